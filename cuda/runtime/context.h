@@ -1,0 +1,25 @@
+// What a kernel's launcher may use of its device.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstddef>
+
+#include "native/core/backend.h"
+
+namespace batchlin::cuda {
+
+class MemoryPool;
+class CublasLt;
+
+// Throws batchlin::Error, naming `action`, unless `status` is success.
+void check(cudaError_t status, const char* action);
+
+struct Context {
+  const DeviceFacts& facts;
+  cudaStream_t stream;
+  MemoryPool& pool;
+  CublasLt& cublasLt;
+};
+
+}  // namespace batchlin::cuda

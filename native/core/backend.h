@@ -1,0 +1,77 @@
+// What a device must provide. One thread owns a back end, from its construction to its end.
+//
+// Work takes effect in call order, but may still be running when a call returns. Failures are
+// thrown as batchlin::Error.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "native/core/params.h"
+
+namespace batchlin {
+
+// All that lib/plan may know of a device.
+struct DeviceFacts {
+  std::string name;
+  uint64_t totalMemory = 0;
+
+  int threads = 0;   // CPU
+  std::string simd;  // CPU: "avx512", "avx2" or "portable".
+
+  int computeCapability = 0;  // GPU: major * 10 + minor.
+  int multiprocessors = 0;
+  int sharedMemoryPerBlock = 0;  // The most bytes that a block can opt in to.
+  bool hopper = false;           // The card has wgmma and this binary has code for it.
+  bool cublasLt = false;
+  std::string unusable;  // Why this card cannot be opened, with the remedy; empty if it can.
+};
+
+// Bytes. Workspace counts as live while an operation holds it.
+struct MemoryUse {
+  uint64_t live = 0;
+  uint64_t peak = 0;
+  uint64_t cached = 0;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual const DeviceFacts& facts() const = 0;
+  // True if operations can address ordinary host memory, so host calls need no copy.
+  virtual bool sharesHostMemory() const = 0;
+
+  virtual void* allocate(size_t bytes) = 0;
+  // Safe while earlier work still uses the memory.
+  virtual void release(void* memory, size_t bytes) noexcept = 0;
+  virtual MemoryUse memory() const = 0;  // Any thread may call this.
+  virtual void resetPeak() = 0;
+
+  // Both return once the host memory is no longer needed.
+  virtual void upload(void* to, const void* host, size_t bytes) = 0;
+  virtual void download(void* host, const void* from, size_t bytes) = 0;
+  virtual void copy(void* to, const void* from, size_t bytes) = 0;  // The two do not overlap.
+  virtual void zero(void* to, size_t bytes) = 0;
+  virtual void synchronize() = 0;
+
+  // Timers nest. stopTimer waits for the work since its startTimer and gives the milliseconds.
+  virtual void startTimer() = 0;
+  virtual double stopTimer() = 0;
+
+  virtual void cholesky(const CholeskyParams& params) = 0;
+  virtual void findAsymmetry(const SymmetryParams& params) = 0;
+};
+
+// `threads` of 0 takes every core that the process may use.
+std::unique_ptr<Backend> openCpu(int threads);
+
+// These two exist only where BATCHLIN_WITH_CUDA is defined. Both throw ErrorCode::NoDevice with the
+// reason and its remedy.
+std::vector<DeviceFacts> listCuda();
+std::unique_ptr<Backend> openCuda(int ordinal);
+
+}  // namespace batchlin

@@ -1,0 +1,49 @@
+// Parameter structs of the operations. Pointers address the back end's own memory, are aligned to
+// their element and no further, and have had their extents checked by the binding.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace batchlin {
+
+enum class Dtype { Float32, Float64 };
+
+constexpr size_t sizeOf(Dtype dtype) { return dtype == Dtype::Float32 ? 4 : 8; }
+
+enum class CholeskyRoute { Interleaved, Panel, Warp, Block, Mcta, Blocked };
+
+// What lib/plan chose. A back end refuses a plan that does not fit; it never re-routes.
+struct CholeskyPlan {
+  CholeskyRoute route = CholeskyRoute::Panel;
+  bool resident = false;   // Block: the whole matrix stays in shared memory.
+  bool hopper = false;     // Products use wgmma and bulk copies, not mma.sync and cp.async.
+  bool cublasLt = false;   // Blocked: cuBLASLt does the trailing updates.
+  int64_t panelTiles = 1;  // Width of a block column, in tiles of 128.
+  int64_t groupSize = 1;   // Matrices in flight at once, which bounds the workspace.
+};
+
+struct CholeskyParams {
+  const void* a = nullptr;  // [batch][n][n], row-major.
+  void* factor = nullptr;   // [batch][n][n]; either `a` itself or disjoint from it.
+  int32_t* info = nullptr;  // [batch]
+  int64_t batch = 0;        // At least 1.
+  int64_t n = 0;            // At least 1.
+  Dtype dtype = Dtype::Float32;
+  bool upper = false;
+  CholeskyPlan plan;
+};
+
+// A pair is asymmetric when |a[i][j] - a[j][i]| > tolerance * sqrt(|a[i][i]|) * sqrt(|a[j][j]|), or
+// when the two differ and either is not finite. Two NaNs count as equal.
+struct SymmetryParams {
+  const void* a = nullptr;  // [batch][n][n]
+  // Receives the lowest flat index of an asymmetric element below a diagonal, or -1.
+  int64_t* first = nullptr;
+  int64_t batch = 0;
+  int64_t n = 0;
+  Dtype dtype = Dtype::Float32;
+  double tolerance = 0;
+};
+
+}  // namespace batchlin
