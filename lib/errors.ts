@@ -1,0 +1,76 @@
+// The errors that batchlin throws, and the one form of message for a bad argument.
+
+export type ErrorCode =
+  | 'ERR_SHAPE'
+  | 'ERR_DTYPE'
+  | 'ERR_OPTION'
+  | 'ERR_NOT_POSITIVE_DEFINITE'
+  | 'ERR_NOT_SYMMETRIC'
+  | 'ERR_NO_DEVICE'
+  | 'ERR_OUT_OF_MEMORY'
+  | 'ERR_DISPOSED'
+  | 'ERR_DEVICE'
+  | 'ERR_FORMAT'
+  | 'ERR_IO'
+  | 'ERR_ADDON';
+
+/** The base of every error of the library. `code` is stable; the message is for people. */
+export class BatchlinError extends Error {
+  override name = 'BatchlinError';
+  readonly code: ErrorCode;
+
+  constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.code = code;
+  }
+}
+
+/** Some matrices of a batch have no Cholesky factor. */
+export class NotPositiveDefiniteError extends BatchlinError {
+  override name = 'NotPositiveDefiniteError';
+  /** Per matrix: 0, or the order of the first leading minor that is not positive definite. */
+  readonly info: Int32Array;
+  /** The flat batch indices of the matrices that failed. */
+  readonly indices: number[];
+
+  constructor(info: Int32Array, indices: number[]) {
+    const first = indices[0];
+    const which =
+      info.length === 1 ? 'its' : `${indices.length} of ${info.length} failed; in matrix ${first} the`;
+    super(
+      'ERR_NOT_POSITIVE_DEFINITE',
+      `Expected a to be positive definite, but ${which} leading minor of order ${info[first]} ` +
+        'is not. choleskyEx reports this per matrix instead of throwing.',
+    );
+    this.info = info;
+    this.indices = indices;
+  }
+}
+
+/** A short account of any value, for a message. */
+export function describe(value: unknown): string {
+  if (typeof value === 'string') return `'${value.slice(0, 60)}'`;
+  if (typeof value === 'bigint') return `${value}n`;
+  if (typeof value === 'function') return 'a function';
+  if (typeof value !== 'object' || value === null) return String(value);
+  if (Array.isArray(value)) {
+    const brief = value.length <= 8 && value.every((item) => typeof item === 'number');
+    return brief ? `[${value.join(', ')}]` : `an array of length ${value.length}`;
+  }
+  const type = Object.prototype.toString.call(value).slice('[object '.length, -1);
+  if (ArrayBuffer.isView(value) && 'length' in value) {
+    return `${type}(${String(value.length)})`;
+  }
+  if (type !== 'Object') return `an object of type ${type}`;
+  return `an object with keys {${Object.keys(value).slice(0, 8).join(', ')}}`;
+}
+
+/** "Expected <name> to be <expected>, but received <received>." */
+export function invalid(
+  code: ErrorCode,
+  name: string,
+  expected: string,
+  received: string,
+): BatchlinError {
+  return new BatchlinError(code, `Expected ${name} to be ${expected}, but received ${received}.`);
+}

@@ -1,0 +1,58 @@
+// What routing takes and gives. Planners are pure functions of these, and need no addon.
+
+/** All that a planner may know of a device. Fields of the other kind are 0, '' or false. */
+export interface DeviceFacts {
+  /** 'cpu', 'cuda:0', 'cuda:1', ... */
+  readonly id: string;
+  readonly kind: 'cpu' | 'cuda';
+  readonly name: string;
+  /** Bytes. */
+  readonly totalMemory: number;
+
+  readonly threads: number;
+  /** 'avx512', 'avx2' or 'portable'. */
+  readonly simd: string;
+
+  /** major * 10 + minor. */
+  readonly computeCapability: number;
+  readonly multiprocessors: number;
+  /** The most bytes that a block can opt in to. */
+  readonly sharedMemoryPerBlock: number;
+  /** The card has wgmma and this binary has code for it. */
+  readonly hopper: boolean;
+  readonly cublasLt: boolean;
+  /** Why this card cannot be opened, with the remedy; empty if it can. */
+  readonly unusable: string;
+}
+
+/** In the order of CholeskyRoute in native/core/params.h: a route crosses as its index. */
+export const CHOLESKY_ROUTES = ['interleaved', 'panel', 'warp', 'block', 'mcta', 'blocked'] as const;
+
+export type CholeskyRoute = (typeof CHOLESKY_ROUTES)[number];
+
+export interface CholeskyProblem {
+  /** At least 1. */
+  readonly batch: number;
+  /** At least 1. */
+  readonly n: number;
+  readonly dtype: 'float32' | 'float64';
+  readonly upper: boolean;
+  /** Forces a route. A planner throws ERR_OPTION if it lacks the route or the shape does not fit. */
+  readonly route?: CholeskyRoute;
+}
+
+/** CholeskyPlan of native/core/params.h, and the reason for it. */
+export interface CholeskyPlan {
+  readonly route: CholeskyRoute;
+  /** Block: the whole matrix stays in shared memory. */
+  readonly resident: boolean;
+  /** Products use wgmma and bulk copies. */
+  readonly hopper: boolean;
+  /** Blocked: cuBLASLt does the trailing updates. */
+  readonly cublasLt: boolean;
+  /** Width of a block column, in tiles of 128. */
+  readonly panelTiles: number;
+  /** Matrices in flight at once, which bounds the workspace. */
+  readonly groupSize: number;
+  readonly reason: string;
+}
