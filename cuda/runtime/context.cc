@@ -1,0 +1,16 @@
+// Turns a CUDA status into a batchlin::Error.
+#include "cuda/runtime/context.h"
+
+#include "cuda/runtime/diagnosis.h"
+#include "native/core/error.h"
+
+namespace batchlin::cuda {
+
+void check(cudaError_t status, const char* action) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // Else the next launch on this thread would be blamed for this failure.
+  throw Error(status == cudaErrorMemoryAllocation ? ErrorCode::OutOfMemory : ErrorCode::Device,
+              whyFailed(status, action));
+}
+
+}  // namespace batchlin::cuda

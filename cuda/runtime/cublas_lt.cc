@@ -1,0 +1,160 @@
+// Describes our row-major product to cuBLASLt, and remembers its choice of algorithm by shape.
+//
+// cuBLASLt is column-major, so it is asked for Cᵀ = B Aᵀ. To it, our B is [depth × columns] and
+// needs transposing, and our A is [depth × rows] and does not: the one form that FP8 supports.
+#include "cuda/runtime/cublas_lt.h"
+
+#include <map>
+#include <string>
+#include <tuple>
+#include <utility>
+
+#include "cuda/runtime/cublas_lt_api.h"
+#include "cuda/runtime/cublas_lt_loader.h"
+#include "cuda/runtime/handle.h"
+#include "cuda/runtime/memory_pool.h"
+#include "native/core/error.h"
+
+namespace batchlin::cuda {
+namespace {
+
+constexpr uint64_t kWorkspaceBytes = uint64_t{32} << 20;  // What Hopper's kernels can make use of.
+constexpr size_t kMostRecipes = 4096;
+constexpr int64_t kExtentMultiple = 128;
+constexpr uintptr_t kAlignment = 256;  // What the heuristic assumes unless told otherwise.
+
+template <typename Object, lt::Status (*lt::Api::*entry)(Object*)>
+void destroy(Object* object) {
+  (lt::api().*entry)(object);
+}
+
+template <typename Object, auto entry>
+using Owned = Handle<Object*, destroy<Object, entry>>;
+using Layout = Owned<lt::Layout, &lt::Api::MatrixLayoutDestroy>;
+
+void check(lt::Status status, const char* action) {
+  if (status == lt::Status::Success) return;
+  throw Error(status == lt::Status::AllocationFailed ? ErrorCode::OutOfMemory : ErrorCode::Device,
+              std::string("cuBLASLt failed (") + action + "): " + lt::api().GetStatusName(status));
+}
+
+std::string describe(const Gemm& gemm) {
+  return std::string(gemm.operand == Operand::Float16 ? "FP16" : "FP8") + " product of " +
+         std::to_string(gemm.rows) + " x " + std::to_string(gemm.columns) + " x " +
+         std::to_string(gemm.depth);
+}
+
+void requireAligned(const Gemm& gemm) {
+  bool aligned = true;
+  for (const int64_t extent : {gemm.rows, gemm.columns, gemm.depth, gemm.lda, gemm.ldb, gemm.ldc}) {
+    aligned &= extent > 0 && extent % kExtentMultiple == 0;
+  }
+  for (const void* operand : {gemm.a, gemm.b, static_cast<const void*>(gemm.c)}) {
+    aligned &= reinterpret_cast<uintptr_t>(operand) % kAlignment == 0;
+  }
+  if (aligned) return;
+  throw Error(ErrorCode::Shape, "The " + describe(gemm) +
+                                    " needs extents that are positive multiples of 128 and "
+                                    "operands aligned to 256 bytes.");
+}
+
+Layout rowMajor(cudaDataType type, int64_t rows, int64_t columns, int64_t ld) {
+  Layout layout;
+  check(lt::api().MatrixLayoutCreate(layout.receive(), type, columns, rows, ld),
+        "describing a matrix");
+  return layout;
+}
+
+// All that a product of one shape needs but its pointers.
+struct Recipe {
+  Layout a, b, c;
+  lt::Algorithm algorithm;
+};
+
+auto shapeOf(const Gemm& gemm) {
+  return std::tuple(gemm.operand, gemm.rows, gemm.columns, gemm.depth, gemm.lda, gemm.ldb,
+                    gemm.ldc);
+}
+
+}  // namespace
+
+class CublasLt::State {
+ public:
+  State() {
+    check(api_.Create(session_.receive()), "starting");
+
+    // The defaults are what we want of the rest: no scales, no fast FP8 accumulation, no epilogue.
+    check(api_.MatmulDescCreate(operation_.receive(), lt::Compute::Float32, CUDA_R_32F),
+          "describing the product");
+    const lt::Transpose transpose = lt::Transpose::Yes;
+    check(api_.MatmulDescSetAttribute(operation_.get(), lt::OperationKey::TransposeA, &transpose,
+                                      sizeof transpose),
+          "describing the product");
+
+    check(api_.MatmulPreferenceCreate(preference_.receive()), "stating preferences");
+    prefer(lt::PreferenceKey::WorkspaceBytes, kWorkspaceBytes);
+    // Split-K is allowed only where a second pass adds up the parts, with no atomics.
+    prefer(lt::PreferenceKey::Reductions, lt::Reduction::SeparatePass);
+  }
+
+  void multiply(const Context& context, const Gemm& gemm) {
+    const Recipe& recipe = recipeFor(gemm);
+    const Workspace workspace(context.pool, kWorkspaceBytes);
+    const float alpha = 1;
+    const float beta = gemm.accumulate ? 1 : 0;
+    check(api_.Matmul(session_.get(), operation_.get(), &alpha, gemm.b, recipe.b.get(), gemm.a,
+                      recipe.a.get(), &beta, gemm.c, recipe.c.get(), gemm.c, recipe.c.get(),
+                      &recipe.algorithm, workspace.data(), kWorkspaceBytes, context.stream),
+          "multiplying");
+  }
+
+ private:
+  template <typename Value>
+  void prefer(lt::PreferenceKey key, Value value) {
+    check(api_.MatmulPreferenceSetAttribute(preference_.get(), key, &value, sizeof value),
+          "stating preferences");
+  }
+
+  const Recipe& recipeFor(const Gemm& gemm) {
+    const auto shape = shapeOf(gemm);
+    if (const auto found = recipes_.find(shape); found != recipes_.end()) return found->second;
+    // Queued products no longer need their descriptors, and the heuristic will choose alike again.
+    if (recipes_.size() == kMostRecipes) recipes_.clear();
+    return recipes_.emplace(shape, makeRecipe(gemm)).first->second;
+  }
+
+  Recipe makeRecipe(const Gemm& gemm) const {
+    const cudaDataType type = gemm.operand == Operand::Float16 ? CUDA_R_16F : CUDA_R_8F_E4M3;
+    Layout a = rowMajor(type, gemm.rows, gemm.depth, gemm.lda);
+    Layout b = rowMajor(type, gemm.columns, gemm.depth, gemm.ldb);
+    Layout c = rowMajor(CUDA_R_32F, gemm.rows, gemm.columns, gemm.ldc);
+    lt::Suggestion best{};
+    int found = 0;
+    const lt::Status status =
+        api_.MatmulAlgoGetHeuristic(session_.get(), operation_.get(), b.get(), a.get(), c.get(),
+                                    c.get(), preference_.get(), 1, &best, &found);
+    if (status != lt::Status::NotSupported) check(status, "choosing an algorithm");
+    if (found == 0 || best.status != lt::Status::Success) {
+      throw Error(ErrorCode::Device, "cuBLASLt has no algorithm for the " + describe(gemm) +
+                                         " on this card. A newer cuBLASLt may have one.");
+    }
+    return {std::move(a), std::move(b), std::move(c), best.algorithm};
+  }
+
+  const lt::Api& api_ = lt::api();
+  Owned<lt::Session, &lt::Api::Destroy> session_;
+  Owned<lt::Operation, &lt::Api::MatmulDescDestroy> operation_;
+  Owned<lt::Preference, &lt::Api::MatmulPreferenceDestroy> preference_;
+  std::map<decltype(shapeOf(Gemm{})), Recipe> recipes_;
+};
+
+CublasLt::CublasLt() = default;
+CublasLt::~CublasLt() = default;
+
+void CublasLt::multiply(const Context& context, const Gemm& gemm) {
+  requireAligned(gemm);
+  if (!state_) state_ = std::make_unique<State>();
+  state_->multiply(context, gemm);
+}
+
+}  // namespace batchlin::cuda

@@ -1,0 +1,19 @@
+// Puts a CUDA failure into words, with its remedy. Pure: nothing here asks the driver anything.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <string>
+
+namespace batchlin::cuda {
+
+// Why the runtime found no card, given what cudaGetDeviceCount returned. Versions are CUDA's
+// 1000 * major + 10 * minor; a `driverVersion` of 0 means that there is no driver.
+std::string whyNoCards(cudaError_t status, int driverVersion, int runtimeVersion);
+
+// Empty if a card of this capability (major * 10 + minor) can run our kernels.
+std::string whyUnsupported(const std::string& name, int computeCapability);
+
+std::string whyFailed(cudaError_t status, const char* action);
+
+}  // namespace batchlin::cuda

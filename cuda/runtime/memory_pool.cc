@@ -1,0 +1,131 @@
+// Size classes, the cache's bound and the out-of-memory path of the pool.
+#include "cuda/runtime/memory_pool.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdio>
+#include <new>
+#include <string>
+
+#include "cuda/runtime/context.h"
+#include "native/core/error.h"
+
+namespace batchlin::cuda {
+namespace {
+
+constexpr size_t kFinestStep = 256;
+constexpr size_t kCoarsestStep = size_t{2} << 20;  // The driver's page, so it rounds as far anyway.
+constexpr size_t kClassesPerDoubling = 8;
+// The cache holds at most this fraction of the card, which other back ends and programs share.
+constexpr uint64_t kCacheDivisor = 4;
+
+size_t blockSize(size_t bytes) {
+  const size_t step =
+      std::clamp(std::bit_floor(bytes) / kClassesPerDoubling, kFinestStep, kCoarsestStep);
+  return (bytes + step - 1) & ~(step - 1);
+}
+
+std::string mebibytes(uint64_t bytes) {
+  char text[40];
+  std::snprintf(text, sizeof text, "%.1f MiB", static_cast<double>(bytes) / (1 << 20));
+  return text;
+}
+
+// Empty if the card is full.
+DeviceMemory tryMalloc(size_t size) {
+  DeviceMemory block;
+  const cudaError_t status = cudaMalloc(block.receive(), size);
+  if (status == cudaErrorMemoryAllocation) {
+    cudaGetLastError();
+    return {};
+  }
+  check(status, "allocating device memory");
+  return block;
+}
+
+}  // namespace
+
+MemoryPool::~MemoryPool() { cudaStreamSynchronize(stream_); }
+
+void* MemoryPool::allocate(size_t bytes) {
+  if (bytes == 0) return nullptr;
+  if (bytes > capacity_) reportFull(bytes);
+  const size_t size = blockSize(bytes);
+  void* memory = takeIdle(size);
+  if (!memory) memory = takeFresh(size);
+  const uint64_t live = live_ += size;
+  if (live > peak_) peak_ = live;
+  return memory;
+}
+
+void MemoryPool::release(void* memory, size_t bytes) noexcept {
+  if (!memory) return;
+  const size_t size = blockSize(bytes);
+  const uint64_t limit = capacity_ / kCacheDivisor;
+  live_ -= size;
+  if (size > limit) return giveBack(memory);
+  trim(limit - size);
+  try {
+    idle_[size].push_back({memory, releases_++});
+    cached_ += size;
+  } catch (const std::bad_alloc&) {
+    giveBack(memory);
+  }
+}
+
+void MemoryPool::trim(uint64_t bytes) noexcept {
+  const auto idleSince = [](const auto& entry) {
+    return entry.second.empty() ? UINT64_MAX : entry.second.front().since;
+  };
+  while (cached_ > bytes) {
+    // All idle blocks of the stalest size go as far as needed, which keeps the scans few.
+    auto& [size, blocks] = *std::ranges::min_element(idle_, {}, idleSince);
+    auto kept = blocks.begin();
+    for (; kept != blocks.end() && cached_ > bytes; ++kept) {
+      giveBack(kept->memory);
+      cached_ -= size;
+    }
+    blocks.erase(blocks.begin(), kept);
+  }
+}
+
+void* MemoryPool::takeIdle(size_t size) {
+  const auto found = idle_.find(size);
+  if (found == idle_.end() || found->second.empty()) return nullptr;
+  void* memory = found->second.back().memory;
+  found->second.pop_back();
+  cached_ -= size;
+  return memory;
+}
+
+void* MemoryPool::takeFresh(size_t size) {
+  DeviceMemory block = tryMalloc(size);
+  if (!block.get() && cached_ > 0) {
+    trim(0);
+    block = tryMalloc(size);
+  }
+  void* memory = block.get();
+  if (!memory) reportFull(size);
+  blocks_.emplace(memory, std::move(block));
+  return memory;
+}
+
+void MemoryPool::giveBack(void* memory) noexcept {
+  // Queued work may still use the block. A failure here is sticky, so a later call reports it.
+  cudaStreamSynchronize(stream_);
+  blocks_.erase(memory);
+}
+
+void MemoryPool::reportFull(size_t bytes) const {
+  size_t available = 0;
+  size_t total = 0;
+  check(cudaMemGetInfo(&available, &total), "asking for the free device memory");
+  throw Error(ErrorCode::OutOfMemory,
+              "Out of GPU memory: " + mebibytes(bytes) + " more is needed, but " +
+                  mebibytes(available) + " of " + mebibytes(total) +
+                  " is free; live tensors and workspace hold " + mebibytes(live_) +
+                  ". Free tensors with dispose(), make them inside device.scope(), or use a "
+                  "smaller batch.");
+}
+
+}  // namespace batchlin::cuda

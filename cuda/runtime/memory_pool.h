@@ -1,0 +1,85 @@
+// Device memory for one stream, cached by size.
+//
+// A released block may be handed out again at once, while queued work still uses it: whatever its
+// next owner queues runs later on the same stream. Work on any other stream must be joined to that
+// one before its memory is released.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "cuda/runtime/handle.h"
+#include "native/core/backend.h"
+
+namespace batchlin::cuda {
+
+class MemoryPool {
+ public:
+  // `capacity` is the size of the card's memory.
+  MemoryPool(cudaStream_t stream, uint64_t capacity) : stream_(stream), capacity_(capacity) {}
+  // Frees every block, released or not.
+  ~MemoryPool();
+
+  // Uninitialised and aligned to 256 bytes; null for 0 bytes. Throws ErrorCode::OutOfMemory.
+  void* allocate(size_t bytes);
+  // `bytes` is what allocate was given.
+  void release(void* memory, size_t bytes) noexcept;
+
+  // Counts whole blocks, rounding included. Any thread may call this.
+  MemoryUse use() const { return {live_.load(), peak_.load(), cached_.load()}; }
+  void resetPeak() { peak_ = live_.load(); }
+
+  // Returns cached blocks to the driver, stalest size first, until at most `bytes` are left.
+  void trim(uint64_t bytes) noexcept;
+
+ private:
+  struct IdleBlock {
+    void* memory;
+    uint64_t since;
+  };
+
+  void* takeIdle(size_t size);
+  void* takeFresh(size_t size);
+  void giveBack(void* memory) noexcept;
+  [[noreturn]] void reportFull(size_t bytes) const;
+
+  cudaStream_t stream_;
+  uint64_t capacity_;
+  std::unordered_map<void*, DeviceMemory> blocks_;           // Live and idle.
+  std::unordered_map<size_t, std::vector<IdleBlock>> idle_;  // By size, each oldest first.
+  uint64_t releases_ = 0;
+  std::atomic<uint64_t> live_ = 0;
+  std::atomic<uint64_t> peak_ = 0;
+  std::atomic<uint64_t> cached_ = 0;
+};
+
+// Scratch memory of an operation. It may go out of scope as soon as its last use is queued.
+class Workspace {
+ public:
+  Workspace(MemoryPool& pool, size_t bytes)
+      : pool_(&pool), bytes_(bytes), data_(static_cast<std::byte*>(pool.allocate(bytes))) {}
+  Workspace(Workspace&& other) noexcept
+      : pool_(other.pool_), bytes_(other.bytes_), data_(std::exchange(other.data_, nullptr)) {}
+  Workspace& operator=(Workspace other) noexcept {
+    std::swap(pool_, other.pool_);
+    std::swap(bytes_, other.bytes_);
+    std::swap(data_, other.data_);
+    return *this;
+  }
+  ~Workspace() { pool_->release(data_, bytes_); }
+
+  std::byte* data() const { return data_; }
+
+ private:
+  MemoryPool* pool_;
+  size_t bytes_;
+  std::byte* data_;
+};
+
+}  // namespace batchlin::cuda
