@@ -1,0 +1,114 @@
+// The CPU back end. Every call has finished its work when it returns.
+#include "native/core/backend.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+
+#include "native/core/error.h"
+#include "native/cpu/context.h"
+#include "native/cpu/machine.h"
+
+namespace batchlin {
+namespace cpu {
+namespace {
+
+constexpr size_t kBytesPerPiece = size_t{1} << 20;
+constexpr double kBytesPerCycle = 8;
+
+const KernelSet& kernelsFor([[maybe_unused]] Simd simd) {
+#ifdef __x86_64__
+  if (simd == Simd::Avx512) return kAvx512Kernels;
+  if (simd == Simd::Avx2) return kAvx2Kernels;
+#endif
+  return kPortableKernels;
+}
+
+DeviceFacts describe(Simd simd, int threads) {
+  DeviceFacts facts;
+  facts.name = processorName();
+  facts.totalMemory = usableMemory();
+  facts.threads = threads;
+  facts.simd = nameOf(simd);
+  return facts;
+}
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(Simd simd, int threads)
+      : facts_(describe(simd, threads)),
+        context_{kernelsFor(simd), Memory(facts_.totalMemory), Pool(threads)} {}
+
+  const DeviceFacts& facts() const override { return facts_; }
+  bool sharesHostMemory() const override { return true; }
+
+  void* allocate(size_t bytes) override { return context_.memory.allocate(bytes); }
+  void release(void* memory, size_t bytes) noexcept override {
+    context_.memory.release(memory, bytes);
+  }
+  MemoryUse memory() const override { return context_.memory.use(); }
+  void resetPeak() override { context_.memory.resetPeak(); }
+
+  void upload(void* to, const void* host, size_t bytes) override { copy(to, host, bytes); }
+  void download(void* host, const void* from, size_t bytes) override { copy(host, from, bytes); }
+  void copy(void* to, const void* from, size_t bytes) override {
+    inPieces(bytes, [&](size_t at, size_t size) {
+      std::memcpy(static_cast<char*>(to) + at, static_cast<const char*>(from) + at, size);
+    });
+  }
+  void zero(void* to, size_t bytes) override {
+    inPieces(bytes,
+             [&](size_t at, size_t size) { std::memset(static_cast<char*>(to) + at, 0, size); });
+  }
+  void synchronize() override {}
+
+  void startTimer() override { timers_.push_back(Clock::now()); }
+  double stopTimer() override {
+    if (timers_.empty()) throw Error(ErrorCode::Device, "cpu: no timer is running");
+    const std::chrono::duration<double, std::milli> elapsed = Clock::now() - timers_.back();
+    timers_.pop_back();
+    return elapsed.count();
+  }
+
+  void cholesky(const CholeskyParams& params) override {
+    switch (params.plan.route) {
+      case CholeskyRoute::Interleaved:
+        return choleskyInterleaved(context_, params);
+      case CholeskyRoute::Panel:
+        return choleskyPanel(context_, params);
+      default:
+        throw Error(ErrorCode::Option,
+                    "route: expected 'interleaved' or 'panel' on the CPU, got a GPU route");
+    }
+  }
+
+  void findAsymmetry(const SymmetryParams& params) override {
+    cpu::findAsymmetry(context_, params);
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  template <class Body>
+  void inPieces(size_t bytes, Body body) {
+    const int64_t pieces = ceilDiv(bytes, kBytesPerPiece);
+    const int width = context_.pool.widthFor(pieces, bytes / kBytesPerCycle);
+    context_.pool.forEach(pieces, width, [&](int64_t piece, int) {
+      const size_t at = piece * kBytesPerPiece;
+      body(at, std::min(kBytesPerPiece, bytes - at));
+    });
+  }
+
+  DeviceFacts facts_;
+  Context context_;
+  std::vector<Clock::time_point> timers_;
+};
+
+}  // namespace
+}  // namespace cpu
+
+std::unique_ptr<Backend> openCpu(int threads) {
+  return std::make_unique<cpu::CpuBackend>(cpu::chooseSimd(), cpu::chooseThreads(threads));
+}
+
+}  // namespace batchlin

@@ -1,0 +1,21 @@
+// What the operations of the CPU back end work with, and their entry points.
+#pragma once
+
+#include "native/core/params.h"
+#include "native/cpu/kernels/kernels.h"
+#include "native/cpu/memory.h"
+#include "native/cpu/pool.h"
+
+namespace batchlin::cpu {
+
+struct Context {
+  const KernelSet& kernels;
+  Memory memory;
+  Pool pool;
+};
+
+void choleskyInterleaved(Context& context, const CholeskyParams& params);
+void choleskyPanel(Context& context, const CholeskyParams& params);
+void findAsymmetry(Context& context, const SymmetryParams& params);
+
+}  // namespace batchlin::cpu

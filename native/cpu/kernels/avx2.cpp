@@ -1,0 +1,71 @@
+// The kernels on AVX2 with FMA: 16 registers of 32 bytes.
+#include "native/cpu/kernels/kernels.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)
+#else
+#pragma GCC push_options
+#pragma GCC target("avx2,fma")
+#endif
+
+namespace batchlin::cpu {
+namespace {
+
+template <class T>
+struct Isa;
+
+template <>
+struct Isa<float> {
+  typedef float Vector __attribute__((vector_size(32)));
+  static constexpr int kRows = 4, kVectors = 3, kSquare = 3;
+
+  static __m256i first(int count) {
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+  }
+  static Vector splat(float value) { return _mm256_set1_ps(value); }
+  static Vector subtractProduct(Vector c, Vector a, Vector b) { return _mm256_fnmadd_ps(a, b, c); }
+  static Vector sqrt(Vector value) { return _mm256_sqrt_ps(value); }
+  static Vector loadFirst(const float* from, int count) {
+    return _mm256_maskload_ps(from, first(count));
+  }
+  static void storeFirst(float* to, Vector value, int count) {
+    _mm256_maskstore_ps(to, first(count), value);
+  }
+};
+
+template <>
+struct Isa<double> {
+  typedef double Vector __attribute__((vector_size(32)));
+  static constexpr int kRows = 4, kVectors = 3, kSquare = 3;
+
+  static __m256i first(int count) {
+    return _mm256_cmpgt_epi64(_mm256_set1_epi64x(count), _mm256_setr_epi64x(0, 1, 2, 3));
+  }
+  static Vector splat(double value) { return _mm256_set1_pd(value); }
+  static Vector subtractProduct(Vector c, Vector a, Vector b) { return _mm256_fnmadd_pd(a, b, c); }
+  static Vector sqrt(Vector value) { return _mm256_sqrt_pd(value); }
+  static Vector loadFirst(const double* from, int count) {
+    return _mm256_maskload_pd(from, first(count));
+  }
+  static void storeFirst(double* to, Vector value, int count) {
+    _mm256_maskstore_pd(to, first(count), value);
+  }
+};
+
+#include "native/cpu/kernels/body.h"
+
+}  // namespace
+
+constinit const KernelSet kAvx2Kernels{kKernels<float>, kKernels<double>};
+
+}  // namespace batchlin::cpu
+
+#ifdef __clang__
+#pragma clang attribute pop
+#else
+#pragma GCC pop_options
+#endif
+#endif

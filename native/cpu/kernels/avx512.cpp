@@ -1,0 +1,67 @@
+// The kernels on AVX-512F: 32 registers of 64 bytes.
+#include "native/cpu/kernels/kernels.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx512f,avx2,fma"))), apply_to = function)
+#else
+#pragma GCC push_options
+#pragma GCC target("avx512f,avx2,fma")
+#endif
+
+namespace batchlin::cpu {
+namespace {
+
+template <class T>
+struct Isa;
+
+template <>
+struct Isa<float> {
+  typedef float Vector __attribute__((vector_size(64)));
+  static constexpr int kRows = 8, kVectors = 3, kSquare = 4;
+
+  static __mmask16 first(int count) { return (1u << count) - 1; }
+  static Vector splat(float value) { return _mm512_set1_ps(value); }
+  static Vector subtractProduct(Vector c, Vector a, Vector b) { return _mm512_fnmadd_ps(a, b, c); }
+  static Vector sqrt(Vector value) { return _mm512_maskz_sqrt_ps(first(16), value); }
+  static Vector loadFirst(const float* from, int count) {
+    return _mm512_maskz_loadu_ps(first(count), from);
+  }
+  static void storeFirst(float* to, Vector value, int count) {
+    _mm512_mask_storeu_ps(to, first(count), value);
+  }
+};
+
+template <>
+struct Isa<double> {
+  typedef double Vector __attribute__((vector_size(64)));
+  static constexpr int kRows = 8, kVectors = 3, kSquare = 4;
+
+  static __mmask8 first(int count) { return (1u << count) - 1; }
+  static Vector splat(double value) { return _mm512_set1_pd(value); }
+  static Vector subtractProduct(Vector c, Vector a, Vector b) { return _mm512_fnmadd_pd(a, b, c); }
+  static Vector sqrt(Vector value) { return _mm512_maskz_sqrt_pd(first(8), value); }
+  static Vector loadFirst(const double* from, int count) {
+    return _mm512_maskz_loadu_pd(first(count), from);
+  }
+  static void storeFirst(double* to, Vector value, int count) {
+    _mm512_mask_storeu_pd(to, first(count), value);
+  }
+};
+
+#include "native/cpu/kernels/body.h"
+
+}  // namespace
+
+constinit const KernelSet kAvx512Kernels{kKernels<float>, kKernels<double>};
+
+}  // namespace batchlin::cpu
+
+#ifdef __clang__
+#pragma clang attribute pop
+#else
+#pragma GCC pop_options
+#endif
+#endif

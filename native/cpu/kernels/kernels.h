@@ -1,0 +1,78 @@
+// The SIMD kernels as the rest of the back end sees them: one table for each instruction set.
+//
+// portable.cpp, avx2.cpp and avx512.cpp each define `Isa<T>` and then include body.h, inside an
+// unnamed namespace and under a target pragma. Everything that the body needs from elsewhere is
+// included here, before that pragma, so no function that the linker may share has wide
+// instructions.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+#include <utility>
+
+namespace batchlin::cpu {
+
+constexpr int64_t ceilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+constexpr int kMostLanes = 16;
+
+// Where row i starts in a packed lower triangle.
+constexpr int triangle(int i) { return i * (i + 1) / 2; }
+
+// Consecutive matrices for the interleaved kernel. Its workspace is triangle(n) vectors, each with
+// one element of as many matrices as there are lanes, and one more that stands for the unread half.
+template <class T>
+struct InterleavedRun {
+  const T* a;
+  T* factor;
+  int32_t* info;
+  int64_t count;
+  int n;
+  const uint16_t* slots;  // The workspace vector of each element of a matrix; padded to `lanes`.
+  const bool* used;       // For each `lanes` elements, whether any lies in the triangle.
+  T* workspace;
+};
+
+// One matrix for the panel kernels, cut into square blocks. Block (row, column), row <= column,
+// names that block of the upper factor; with `upper` false it is stored transposed.
+template <class T>
+struct BlockedMatrix {
+  const T* from;  // The input until the first panel has been applied, then `to`.
+  T* to;
+  int64_t n;
+  int width;  // Of a block: a multiple of kMostLanes.
+  bool upper;
+};
+
+// Elements in the packed copy of a block.
+constexpr int64_t packedSize(int width) { return int64_t{width} * (width + 1); }
+
+template <class T>
+struct Kernels {
+  int lanes;
+  void (*factorInterleaved)(const InterleavedRun<T>& run);
+  // Finishes block (k, k), and leaves it in `packed`. Returns the matrix's info if a pivot fails.
+  int32_t (*factorDiagonal)(const BlockedMatrix<T>& m, int k, T* packed);
+  // Finishes block (k, column), and leaves it in `packed`.
+  void (*solveBlock)(const BlockedMatrix<T>& m, int k, int column, const T* diagonal, T* packed);
+  // Block (row, column) -= leftᵀ right: the packed blocks (k, row) and (k, column) of one panel.
+  void (*updateBlock)(const BlockedMatrix<T>& m, int row, int column, const T* left,
+                      const T* right);
+};
+
+struct KernelSet {
+  Kernels<float> float32;
+  Kernels<double> float64;
+};
+
+extern const KernelSet kPortableKernels;
+#ifdef __x86_64__
+extern const KernelSet kAvx2Kernels;
+extern const KernelSet kAvx512Kernels;
+#endif
+
+}  // namespace batchlin::cpu

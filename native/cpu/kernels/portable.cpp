@@ -1,0 +1,45 @@
+// The kernels on the compiler's generic 16-byte vectors: SSE2, NEON or plain scalars.
+#include "native/cpu/kernels/kernels.h"
+
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
+
+namespace batchlin::cpu {
+namespace {
+
+template <class T>
+struct Isa {
+  typedef T Vector __attribute__((vector_size(16)));
+  static constexpr int kCount = 16 / sizeof(T);
+  static constexpr int kRows = kCount, kVectors = 8 / kCount, kSquare = 3;
+
+  static Vector splat(T value) { return value - Vector{}; }
+  static Vector subtractProduct(Vector c, Vector a, Vector b) { return c - a * b; }
+  static Vector sqrt(Vector value) {
+#ifdef __x86_64__
+    if constexpr (std::is_same_v<T, float>) return _mm_sqrt_ps(value);
+    if constexpr (std::is_same_v<T, double>) return _mm_sqrt_pd(value);
+#endif
+    for (int i = 0; i < kCount; ++i) value[i] = std::sqrt(value[i]);
+    return value;
+  }
+  static Vector loadFirst(const T* from, int count) {
+    Vector value{};
+    for (int i = 0; i < kCount; ++i) value[i] = i < count ? from[i] : 0;
+    return value;
+  }
+  static void storeFirst(T* to, Vector value, int count) {
+    for (int i = 0; i < kCount; ++i) {
+      if (i < count) to[i] = value[i];
+    }
+  }
+};
+
+#include "native/cpu/kernels/body.h"
+
+}  // namespace
+
+constinit const KernelSet kPortableKernels{kKernels<float>, kKernels<double>};
+
+}  // namespace batchlin::cpu

@@ -1,0 +1,105 @@
+// Allocation, accounting and the cache of released blocks.
+#include "native/cpu/memory.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <string>
+
+#include "native/core/error.h"
+
+namespace batchlin::cpu {
+namespace {
+
+constexpr size_t kCacheLine = 64;
+constexpr size_t kHugePage = size_t{2} << 20;
+constexpr size_t kMostCachedBlocks = 16;
+constexpr uint64_t kMostCachedBytes = uint64_t{128} << 20;
+
+void* allocateAligned(size_t bytes) {
+  const bool huge = bytes >= 2 * kHugePage;
+  void* memory = nullptr;
+  if (posix_memalign(&memory, huge ? kHugePage : kCacheLine, std::max<size_t>(bytes, 1)) != 0) {
+    return nullptr;
+  }
+#ifdef MADV_HUGEPAGE
+  // Every row of a large matrix lies on another small page, which overwhelms the TLB.
+  if (huge) madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
+  return memory;
+}
+
+Error outOfMemory(size_t bytes, uint64_t live, uint64_t limit) {
+  return Error(ErrorCode::OutOfMemory,
+               "cpu: out of memory: cannot allocate " + std::to_string(bytes) + " bytes with " +
+                   std::to_string(live) + " of " + std::to_string(limit) +
+                   " in use. Free tensors with dispose() or device.scope(), or split the batch");
+}
+
+}  // namespace
+
+// The reserve lets `release` add a block without allocating.
+Memory::Memory(uint64_t limit) : limit_(limit) { cache_.reserve(kMostCachedBlocks); }
+
+Memory::~Memory() { trimCache(0, 0); }
+
+void* Memory::allocate(size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  // The system would grant more than it has, and kill the process once the pages are touched.
+  if (bytes > limit_ - use_.live) throw outOfMemory(bytes, use_.live, limit_);
+  void* memory = takeCached(bytes);
+  if (!memory) {
+    trimCache(kMostCachedBlocks, limit_ - use_.live - bytes);
+    memory = allocateAligned(bytes);
+  }
+  if (!memory) {
+    trimCache(0, 0);
+    memory = allocateAligned(bytes);
+  }
+  if (!memory) throw outOfMemory(bytes, use_.live, limit_);
+  use_.live += bytes;
+  use_.peak = std::max(use_.peak, use_.live);
+  return memory;
+}
+
+void Memory::release(void* memory, size_t bytes) noexcept {
+  if (!memory) return;
+  const std::lock_guard lock(mutex_);
+  use_.live -= bytes;
+  if (bytes > kMostCachedBytes) return std::free(memory);
+  trimCache(kMostCachedBlocks - 1, kMostCachedBytes - bytes);
+  cache_.push_back({memory, bytes});
+  use_.cached += bytes;
+}
+
+MemoryUse Memory::use() const {
+  const std::lock_guard lock(mutex_);
+  return use_;
+}
+
+void Memory::resetPeak() {
+  const std::lock_guard lock(mutex_);
+  use_.peak = use_.live;
+}
+
+void* Memory::takeCached(size_t bytes) {
+  for (auto block = cache_.end(); block != cache_.begin();) {
+    if ((--block)->bytes != bytes) continue;
+    void* memory = block->memory;
+    cache_.erase(block);
+    use_.cached -= bytes;
+    return memory;
+  }
+  return nullptr;
+}
+
+void Memory::trimCache(size_t blocks, uint64_t bytes) noexcept {
+  while (cache_.size() > blocks || use_.cached > bytes) {
+    std::free(cache_.front().memory);
+    use_.cached -= cache_.front().bytes;
+    cache_.erase(cache_.begin());
+  }
+}
+
+}  // namespace batchlin::cpu

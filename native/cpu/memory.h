@@ -1,0 +1,58 @@
+// Counted, cache-line-aligned host memory for tensors and workspace.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <vector>
+
+#include "native/core/backend.h"
+
+namespace batchlin::cpu {
+
+// Keeps a few released blocks, because faulting in fresh pages can cost more than the arithmetic
+// done on them. Any thread may call it.
+class Memory {
+ public:
+  explicit Memory(uint64_t limit);
+  ~Memory();
+
+  void* allocate(size_t bytes);  // Throws ErrorCode::OutOfMemory.
+  void release(void* memory, size_t bytes) noexcept;
+  MemoryUse use() const;
+  void resetPeak();
+
+ private:
+  struct Block {
+    void* memory;
+    size_t bytes;
+  };
+
+  void* takeCached(size_t bytes);
+  void trimCache(size_t blocks, uint64_t bytes) noexcept;
+
+  const uint64_t limit_;
+  mutable std::mutex mutex_;
+  MemoryUse use_;
+  std::vector<Block> cache_;  // Oldest first.
+};
+
+// Uninitialised scratch space that is held for one scope.
+template <class T>
+class Workspace {
+ public:
+  Workspace(Memory& memory, size_t count)
+      : memory_(memory), bytes_(count * sizeof(T)), data_(memory.allocate(bytes_)) {}
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+  ~Workspace() { memory_.release(data_, bytes_); }
+
+  T* data() const { return static_cast<T*>(data_); }
+
+ private:
+  Memory& memory_;
+  size_t bytes_;
+  void* data_;
+};
+
+}  // namespace batchlin::cpu

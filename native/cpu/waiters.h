@@ -1,0 +1,53 @@
+// Lets threads wait for a condition on atomics: a short spin, then sleep.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+
+namespace batchlin::cpu {
+
+// Conditions must be read and written with sequentially consistent atomics, which is what lets
+// `wake` skip the lock when nobody sleeps.
+class Waiters {
+ public:
+  template <class Condition>
+  void waitUntil(Condition holds) {
+    if (holds()) return;
+    const auto deadline = std::chrono::steady_clock::now() + kSpin;
+    do {
+      relax();
+      if (holds()) return;
+    } while (std::chrono::steady_clock::now() < deadline);
+
+    std::unique_lock lock(mutex_);
+    ++sleepers_;
+    changed_.wait(lock, holds);
+    --sleepers_;
+  }
+
+  // Call after changing what a condition reads.
+  void wake() {
+    if (sleepers_ == 0) return;
+    const std::lock_guard lock(mutex_);
+    changed_.notify_all();
+  }
+
+ private:
+  // About the cost of a sleep and a wake-up. Any longer would, on a crowded machine, keep the core
+  // from the very thread that is being waited for.
+  static constexpr std::chrono::microseconds kSpin{40};
+
+  static void relax() {
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+  }
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::atomic<int> sleepers_{0};
+};
+
+}  // namespace batchlin::cpu
