@@ -1,0 +1,188 @@
+// Binds the testkit to Node.js; test/support/testkit.ts gives the types. Each function takes one
+// object of named fields and is synchronous. Device addresses are trusted: this is never shipped.
+#include <napi.h>
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "bench/native/openblas.h"
+
+#ifdef TESTKIT_WITH_CUDA
+#include "bench/native/check.h"
+#include "bench/native/cusolver.h"
+#include "bench/native/generate.h"
+#include "bench/native/memory.h"
+#endif
+
+namespace testkit {
+namespace {
+
+class Fields {
+ public:
+  explicit Fields(Napi::Value value)
+      : object_(value.IsUndefined() ? Napi::Object::New(value.Env()) : value.ToObject()) {}
+
+  Napi::Env env() const { return object_.Env(); }
+  Napi::Value operator[](const char* name) const { return object_.Get(name); }
+  double number(const char* name) const { return (*this)[name].As<Napi::Number>().DoubleValue(); }
+  bool flag(const char* name) const { return (*this)[name].As<Napi::Boolean>().Value(); }
+  int64_t count(const char* name) const {
+    const int64_t value = (*this)[name].As<Napi::Number>().Int64Value();
+    if (value < 1) throw std::runtime_error(std::string(name) + " must be at least 1");
+    return value;
+  }
+  int order() const { return static_cast<int>(count("n")); }
+
+ private:
+  Napi::Object object_;
+};
+
+Napi::Value bindOpenblasVersion(const Fields& fields) {
+  return Napi::String::New(fields.env(), openblasVersion());
+}
+
+template <typename T>
+double runOpenblasOn(const OpenblasCall& call, Napi::TypedArray input, Napi::TypedArray work) {
+  const size_t bytes = call.batch * call.n * call.n * sizeof(T);
+  if (input.ByteLength() != bytes || work.ByteLength() != bytes) {
+    throw std::runtime_error("input and work must each hold batch * n * n elements of one type");
+  }
+  return runOpenblas(call, input.As<Napi::TypedArrayOf<T>>().Data(),
+                     work.As<Napi::TypedArrayOf<T>>().Data());
+}
+
+Napi::Value bindRunOpenblas(const Fields& fields) {
+  const OpenblasCall call{fields.count("batch"), fields.order(), fields.flag("upper"),
+                          static_cast<int>(fields.count("threads")), fields.flag("spread")};
+  const auto input = fields["input"].As<Napi::TypedArray>();
+  const auto work = fields["work"].As<Napi::TypedArray>();
+  const bool single = input.TypedArrayType() == napi_float32_array;
+  return Napi::Number::New(fields.env(), single ? runOpenblasOn<float>(call, input, work)
+                                                : runOpenblasOn<double>(call, input, work));
+}
+
+#ifdef TESTKIT_WITH_CUDA
+
+float* address(Napi::Value value) {
+  bool lossless = false;
+  return reinterpret_cast<float*>(value.As<Napi::BigInt>().Uint64Value(&lossless));
+}
+
+std::vector<float*> addresses(Napi::Value value) {
+  const auto list = value.As<Napi::Array>();
+  std::vector<float*> result;
+  for (uint32_t i = 0; i < list.Length(); ++i) result.push_back(address(list.Get(i)));
+  return result;
+}
+
+Recipe recipeOf(const Fields& fields) {
+  static const std::map<std::string, Pattern> patterns = {
+      {"covariance", Pattern::Covariance},     {"lowRank", Pattern::LowRank},
+      {"spectrum", Pattern::Spectrum},         {"kernel", Pattern::Kernel},
+      {"sortedKernel", Pattern::SortedKernel}, {"diagonal", Pattern::Diagonal},
+      {"tridiagonal", Pattern::Tridiagonal},   {"equicorrelated", Pattern::Equicorrelated},
+  };
+  const std::string name = fields["pattern"].ToString();
+  if (!patterns.contains(name)) throw std::runtime_error("unknown pattern " + name);
+  return {patterns.at(name), fields.number("parameter"), fields.number("noise"),
+          fields.number("scale"), fields.number("decades")};
+}
+
+Napi::Value bindGenerate(const Fields& fields) {
+  generate(address(fields["a"]), fields.count("batch"), fields.order(),
+           recipeOf(Fields(fields["recipe"])), static_cast<uint64_t>(fields.number("seed")));
+  return fields.env().Undefined();
+}
+
+Napi::Value bindInspect(const Fields& fields) {
+  const int64_t batch = fields.count("batch");
+  auto rho = Napi::Float32Array::New(fields.env(), batch);
+  auto forms = Napi::Uint8Array::New(fields.env(), batch);
+  inspect(address(fields["a"]), address(fields["factor"]), batch, fields.order(),
+          fields.flag("upper"), rho.Data(), reinterpret_cast<Form*>(forms.Data()));
+  auto result = Napi::Object::New(fields.env());
+  result.Set("rho", rho);
+  result.Set("forms", forms);
+  return result;
+}
+
+Napi::Value bindFill(const Fields& fields) {
+  fill(address(fields["data"]), fields.count("count"), static_cast<float>(fields.number("value")));
+  return fields.env().Undefined();
+}
+
+Napi::Value bindPoisonUnread(const Fields& fields) {
+  poisonUnread(address(fields["a"]), fields.count("batch"), fields.order(), fields.flag("upper"));
+  return fields.env().Undefined();
+}
+
+Napi::Value bindFingerprint(const Fields& fields) {
+  const uint64_t hash = fingerprint(address(fields["data"]), fields.count("count"));
+  return Napi::BigInt::New(fields.env(), hash);
+}
+
+Napi::Value bindFlushCache(const Fields& fields) {
+  flushCache();
+  return fields.env().Undefined();
+}
+
+Napi::Value bindTimeCopy(const Fields& fields) {
+  const double time =
+      timeCopy(address(fields["to"]), address(fields["from"]), fields.count("count"));
+  return Napi::Number::New(fields.env(), time);
+}
+
+Napi::Value bindCusolverVersion(const Fields& fields) {
+  return Napi::String::New(fields.env(), cusolverVersion());
+}
+
+Napi::Value bindRunCusolver(const Fields& fields) {
+  const CusolverCall call{fields.count("batch"), fields.order(), fields.flag("upper"),
+                          fields.count("perCall")};
+  const std::vector<float*> inputs = addresses(fields["inputs"]);
+  const std::vector<float*> work = addresses(fields["work"]);
+  if (inputs.empty() || inputs.size() != work.size()) {
+    throw std::runtime_error("inputs and work must be lists of one length, at least 1");
+  }
+  auto info = Napi::Int32Array::New(fields.env(), call.batch);
+  auto result = Napi::Object::New(fields.env());
+  result.Set("milliseconds", runCusolver(call, inputs, work, info.Data()));
+  result.Set("info", info);
+  return result;
+}
+
+#endif
+
+Napi::Object initialize(Napi::Env env, Napi::Object exports) {
+  const auto define = [&](const char* name, Napi::Value (*body)(const Fields&)) {
+    const auto call = [body](const Napi::CallbackInfo& info) {
+      try {
+        return body(Fields(info[0]));
+      } catch (const std::runtime_error& error) {
+        throw Napi::Error::New(info.Env(), error.what());
+      }
+    };
+    exports.Set(name, Napi::Function::New(env, call, name));
+  };
+  define("openblasVersion", bindOpenblasVersion);
+  define("runOpenblas", bindRunOpenblas);
+#ifdef TESTKIT_WITH_CUDA
+  define("generate", bindGenerate);
+  define("inspect", bindInspect);
+  define("fill", bindFill);
+  define("poisonUnread", bindPoisonUnread);
+  define("fingerprint", bindFingerprint);
+  define("flushCache", bindFlushCache);
+  define("timeCopy", bindTimeCopy);
+  define("cusolverVersion", bindCusolverVersion);
+  define("runCusolver", bindRunCusolver);
+#endif
+  return exports;
+}
+
+}  // namespace
+
+NODE_API_MODULE(batchlin_testkit, initialize)
+
+}  // namespace testkit
