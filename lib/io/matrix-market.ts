@@ -1,0 +1,184 @@
+// Reads Matrix Market files into dense arrays: a banner, a size line, then one entry a line.
+import { describe, type BatchlinError, type ErrorCode } from '../errors.js';
+import { allocate, fits, type FileArray, type FileDtype } from './dense.js';
+import type { Source } from './source.js';
+import { errorAt, forEachLine, parseReal } from './text.js';
+
+interface Banner {
+  /** Entries name their place. Otherwise they run down the columns in turn. */
+  coordinate: boolean;
+  integer: boolean;
+  symmetric: boolean;
+}
+
+/** The words that may follow %%MatrixMarket. SciPy also knows 'double' and 'unsigned-integer'. */
+const BANNER_WORDS = {
+  object: ['matrix'],
+  format: ['coordinate', 'array'],
+  field: ['real', 'double', 'integer', 'unsigned-integer'],
+  symmetry: ['general', 'symmetric'],
+};
+
+const NATURAL = /^\+?\d+$/;
+
+/** Makes an error about the line being read. */
+type Fault = (problem: string, code?: ErrorCode) => BatchlinError;
+
+function expected(what: string, words: string[]): string {
+  return `expected ${what}, but found ${describe(words.join(' '))}.`;
+}
+
+function parseBanner(words: string[], fault: Fault): Banner {
+  const [tag, ...kind] = words.map((word) => word.toLowerCase());
+  if (!/^%%?matrixmarket$/.test(tag) || kind.length !== 4) {
+    throw fault(expected("a banner like '%%MatrixMarket matrix array real general'", words));
+  }
+  Object.entries(BANNER_WORDS).forEach(([part, known], at) => {
+    if (known.includes(kind[at])) return;
+    throw fault(`the ${part} ${describe(kind[at])} is not supported, only ${known.join(', ')}.`);
+  });
+  return {
+    coordinate: kind[1] === 'coordinate',
+    integer: kind[2].endsWith('integer'),
+    symmetric: kind[3] === 'symmetric',
+  };
+}
+
+interface Size {
+  rows: number;
+  columns: number;
+  entries: number;
+}
+
+function parseSize(words: string[], banner: Banner, fileBytes: number, fault: Fault): Size {
+  const isCount = (word: string): boolean => NATURAL.test(word) && Number.isSafeInteger(+word);
+  if (words.length !== (banner.coordinate ? 3 : 2) || !words.every(isCount)) {
+    const form = banner.coordinate ? 'rows columns entries' : 'rows columns';
+    throw fault(expected(`the size as '${form}'`, words));
+  }
+  const [rows, columns, listed] = words.map(Number);
+  if (banner.symmetric && rows !== columns) {
+    throw fault(`a symmetric matrix must be square, but the size is ${rows} × ${columns}.`);
+  }
+  const dense = banner.symmetric ? (rows * (rows + 1)) / 2 : rows * columns;
+  const entries = banner.coordinate ? listed : dense;
+  const shortestEntry = banner.coordinate ? '1 1 0\n' : '0\n';
+  if (entries * shortestEntry.length > fileBytes) {
+    throw fault(`the size calls for ${entries} entries, more than ${fileBytes} bytes can hold.`);
+  }
+  return { rows, columns, entries };
+}
+
+/** Puts entries in their places as they come. */
+class Body {
+  private count = 0;
+  /** Where the next entry of the array format goes. */
+  private row = 0;
+  private column = 0;
+  /** A bit per element: its value was given above the diagonal. Made when the first one is. */
+  private givenAbove?: Uint8Array;
+
+  constructor(
+    private readonly banner: Banner,
+    private readonly size: Size,
+    private readonly array: FileArray,
+    private readonly fault: Fault,
+  ) {}
+
+  add(words: string[]): void {
+    if (this.count++ === this.size.entries) {
+      throw this.fault(expected(`the end of the file after ${this.size.entries} entries`, words));
+    }
+    if (this.banner.coordinate) this.addPlaced(words);
+    else this.addNext(words);
+  }
+
+  finish(): FileArray {
+    if (this.count === this.size.entries) return this.array;
+    throw this.fault(`the file ends after ${this.count} of its ${this.size.entries} entries.`);
+  }
+
+  private addNext(words: string[]): void {
+    if (words.length !== 1) throw this.fault(expected('one value on the line', words));
+    this.store(this.row, this.column, this.parseValue(words[0]));
+    if (++this.row === this.size.rows) {
+      this.column++;
+      this.row = this.banner.symmetric ? this.column : 0;
+    }
+  }
+
+  private addPlaced(words: string[]): void {
+    if (words.length !== 3) throw this.fault(expected("an entry as 'row column value'", words));
+    const i = this.parseIndex(words[0], 'row', this.size.rows);
+    const j = this.parseIndex(words[1], 'column', this.size.columns);
+    const value = this.parseValue(words[2]);
+    const earlier = this.array.data[i * this.size.columns + j];
+    if (this.banner.symmetric && i !== j && value !== 0) this.claimSide(i, j, earlier);
+    this.store(i, j, earlier === 0 ? value : earlier + value);
+  }
+
+  /** Repeated entries add up, so a pair given on both sides would come out doubled. */
+  private claimSide(i: number, j: number, earlier: number): void {
+    const above = i < j;
+    const pair = Math.max(i, j) * this.size.columns + Math.min(i, j);
+    const byte = Math.floor(pair / 8);
+    const bit = 1 << (pair % 8);
+    const wasAbove = ((this.givenAbove?.[byte] ?? 0) & bit) !== 0;
+    if (above === wasAbove) return;
+    if (earlier !== 0) {
+      throw this.fault(
+        `both (${j + 1}, ${i + 1}) and (${i + 1}, ${j + 1}) are given, but a symmetric file ` +
+          "lists each pair once. If it lists the whole matrix, make its banner say 'general'.",
+      );
+    }
+    this.givenAbove ??= new Uint8Array(Math.ceil(this.array.data.length / 8));
+    this.givenAbove[byte] ^= bit;
+  }
+
+  private parseIndex(word: string, axis: string, extent: number): number {
+    const index = Number(word);
+    if (NATURAL.test(word) && index >= 1 && index <= extent) return index - 1;
+    throw this.fault(expected(`a ${axis} from 1 to ${extent}`, [word]));
+  }
+
+  private parseValue(word: string): number {
+    const value = parseReal(word);
+    if (value !== undefined && (!this.banner.integer || Number.isInteger(value))) return value;
+    const kind = this.banner.integer ? 'an integer' : 'a float64 number like -1.5e3';
+    throw this.fault(expected(kind, [word]));
+  }
+
+  private store(i: number, j: number, value: number): void {
+    const { data, dtype } = this.array;
+    if (!fits(value, dtype)) {
+      throw this.fault(`${value} does not fit ${dtype}. Read the file as float64.`, 'ERR_DTYPE');
+    }
+    data[i * this.size.columns + j] = value;
+    if (this.banner.symmetric) data[j * this.size.columns + i] = value;
+  }
+}
+
+export async function readMatrixMarket(source: Source, dtype: FileDtype): Promise<FileArray> {
+  let current = 1;
+  const fault: Fault = (problem, code) => errorAt(source, current, problem, code);
+  let banner: Banner | undefined;
+  let body: Body | undefined;
+
+  await forEachLine(source, (text, line) => {
+    current = line;
+    const content = text.trim();
+    if (content === '' || (banner && content.startsWith('%'))) return;
+    const words = content.split(/\s+/);
+    if (body) {
+      body.add(words);
+    } else if (banner) {
+      const size = parseSize(words, banner, source.size, fault);
+      body = new Body(banner, size, allocate(source, [size.rows, size.columns], dtype), fault);
+    } else {
+      banner = parseBanner(words, fault);
+    }
+  });
+
+  if (body) return body.finish();
+  throw fault(banner ? 'the file ends before its size line.' : 'the file is empty.');
+}
