@@ -2,6 +2,7 @@
 // among threads.
 #include <algorithm>
 #include <string>
+#include <vector>
 
 #include "native/core/error.h"
 #include "native/cpu/context.h"
@@ -16,47 +17,102 @@ constexpr int64_t kRunsPerThread = 8;
 // Hardware prefetch runs on to the end of a page, and would steal a neighbouring thread's lines.
 constexpr int64_t kPageBytes = 4096;
 
-struct Layout {
-  uint16_t slots[kLargestN * kLargestN];
-  bool used[kLargestN * kLargestN];
+// Factors beyond this many bytes would leave the cache anyway. Streaming them past it spares
+// reading every line just to overwrite it.
+constexpr int64_t kStreamFromBytes = int64_t{8} << 20;
 
-  Layout(int n, bool upper, int lanes) {
-    const int vectors = ceilDiv(n * n, lanes);
-    std::fill_n(slots, vectors * lanes, triangle(n));
-    std::fill_n(used, vectors, false);
+// How the elements of a matrix relate to the kernel's workspace.
+template <class T>
+class Layout {
+ public:
+  Layout(int n, bool upper, int lanes)
+      : size_(n * n), lanes_(lanes), unread_(triangle(n)), slots_(size_ + lanes, unread_) {
     for (int i = 0; i < n; ++i) {
-      for (int j = 0; j <= i; ++j) {
-        const int element = upper ? j * n + i : i * n + j;
-        slots[element] = triangle(i) + j;
-        used[element / lanes] = true;
-      }
+      for (int j = 0; j <= i; ++j) slots_[upper ? j * n + i : i * n + j] = triangle(i) + j;
     }
   }
+
+  const uint16_t* slots() const { return slots_.data(); }
+
+  // Where all matrices from `base` lie alike, cuts fall on vector boundaries. Their strides are
+  // then often powers of two, and a line that two stretches shared would be evicted between them.
+  std::vector<Stretch> stretches(const void* base) const {
+    std::vector<Stretch> all;
+    all.reserve(size_ / lanes_ + 2);
+    const int skew = size_ % lanes_ == 0 && size_ >= 16 * lanes_ ? elementsPast(base, lanes_) : 0;
+    for (int end = lanes_ - skew, at = 0; at < size_; at = end, end += lanes_) {
+      const int count = std::min(end, size_) - at;
+      all.push_back({at, count, anyUsed(at, count)});
+    }
+    return all;
+  }
+
+  std::vector<int> linesOfGroup(const void* base, const std::vector<Stretch>& reads) const {
+    constexpr int kLine = kCacheLine / sizeof(T);
+    const int skew = elementsPast(base, kLine);
+    std::vector<int> lines;
+    lines.reserve(lanes_ * size_ / kLine + 2);
+    int last = -1;
+    for (int start = 0; start < lanes_ * size_; start += size_) {
+      for (const auto [at, count, used] : reads) {
+        if (!used) continue;
+        for (const int element : {start + at, start + at + count - 1}) {
+          const int line = (element + skew) / kLine;
+          if (std::exchange(last, line) != line) lines.push_back(element);
+        }
+      }
+    }
+    return lines;
+  }
+
+ private:
+  static int elementsPast(const void* address, int boundary) {
+    return reinterpret_cast<uintptr_t>(address) / sizeof(T) % boundary;
+  }
+  bool anyUsed(int at, int count) const {
+    return std::count(&slots_[at], &slots_[at + count], unread_) < count;
+  }
+
+  const int size_, lanes_;
+  const uint16_t unread_;
+  std::vector<uint16_t> slots_;
 };
 
 template <class T>
 void factorBatch(Context& context, const Kernels<T>& kernels, const CholeskyParams& params) {
   const int n = static_cast<int>(params.n), lanes = kernels.lanes;
-  const Layout layout(n, params.upper, lanes);
   const int64_t groups = ceilDiv(params.batch, lanes);
   const double cyclesPerGroup = 100 + 12 * n * n + n * n * n / 8;
   const int width = context.pool.widthFor(groups, groups * cyclesPerGroup);
   const int64_t perRun = ceilDiv(groups, width == 1 ? 1 : width * kRunsPerThread) * lanes;
-  const int64_t perThread = (triangle(n) + 1) * lanes + kPageBytes / sizeof(T);
+  const bool stream =
+      params.a != params.factor && params.batch * n * n * int64_t{sizeof(T)} >= kStreamFromBytes;
+
+  const Layout<T> layout(n, params.upper, lanes);
+  const auto reads = layout.stretches(params.a);
+  const auto writes = layout.stretches(stream ? nullptr : params.factor);
+  const auto lines = perRun > lanes ? layout.linesOfGroup(params.a, reads) : std::vector<int>();
+
+  const int64_t packed = (triangle(n) + 1) * lanes;
+  const int64_t perThread = packed + (stream ? n * n * lanes : 0) + kPageBytes / sizeof(T);
   const Workspace<T> workspace(context.memory, width * perThread);
 
   context.pool.forEach(ceilDiv(params.batch, perRun), width, [&](int64_t run, int slot) {
     // One mode serves all lanes, so flushing would make a matrix depend on its neighbours' scale.
     const FloatMode mode(Subnormals::Keep);
     const int64_t first = run * perRun;
+    T* const own = workspace.data() + slot * perThread;
     kernels.factorInterleaved({.a = static_cast<const T*>(params.a) + first * n * n,
                                .factor = static_cast<T*>(params.factor) + first * n * n,
                                .info = params.info + first,
                                .count = std::min(perRun, params.batch - first),
                                .n = n,
-                               .slots = layout.slots,
-                               .used = layout.used,
-                               .workspace = workspace.data() + slot * perThread});
+                               .reads = reads,
+                               .writes = writes,
+                               .lines = lines,
+                               .slots = layout.slots(),
+                               .workspace = own,
+                               .staging = stream ? own + packed : nullptr});
   });
 }
 

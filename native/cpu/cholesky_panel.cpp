@@ -106,8 +106,13 @@ class PanelCholesky {
 
   // `panel` holds the packed blocks of the step's panel. Returns the info of a failed pivot, or 0.
   int32_t take(Step step, int64_t matrix, T* panel) const {
-    const BlockedMatrix<T> m{step.panel == 0 ? input(matrix) : output(matrix), output(matrix), n_,
-                             width_, params_.upper};
+    const T* next = blocks_ == 1 && matrix + 1 < params_.batch ? input(matrix + 1) : nullptr;
+    const BlockedMatrix<T> m{step.panel == 0 ? input(matrix) : output(matrix),
+                             output(matrix),
+                             n_,
+                             width_,
+                             params_.upper,
+                             next};
     T* left = panel + step.row * packedSize(width_);
     T* right = panel + step.column * packedSize(width_);
     if (step.column == step.panel) return kernels_.factorDiagonal(m, step.panel, left);

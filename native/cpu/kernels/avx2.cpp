@@ -31,6 +31,8 @@ struct Isa<float> {
   static Vector loadFirst(const float* from, int count) {
     return _mm256_maskload_ps(from, first(count));
   }
+  static void stream(float* to, Vector value) { _mm256_stream_ps(to, value); }
+  static void fence() { _mm_sfence(); }
   static void storeFirst(float* to, Vector value, int count) {
     _mm256_maskstore_ps(to, first(count), value);
   }
@@ -50,6 +52,8 @@ struct Isa<double> {
   static Vector loadFirst(const double* from, int count) {
     return _mm256_maskload_pd(from, first(count));
   }
+  static void stream(double* to, Vector value) { _mm256_stream_pd(to, value); }
+  static void fence() { _mm_sfence(); }
   static void storeFirst(double* to, Vector value, int count) {
     _mm256_maskstore_pd(to, first(count), value);
   }

@@ -29,6 +29,8 @@ struct Isa<float> {
   static Vector loadFirst(const float* from, int count) {
     return _mm512_maskz_loadu_ps(first(count), from);
   }
+  static void stream(float* to, Vector value) { _mm512_stream_ps(to, value); }
+  static void fence() { _mm_sfence(); }
   static void storeFirst(float* to, Vector value, int count) {
     _mm512_mask_storeu_ps(to, first(count), value);
   }
@@ -46,6 +48,8 @@ struct Isa<double> {
   static Vector loadFirst(const double* from, int count) {
     return _mm512_maskz_loadu_pd(first(count), from);
   }
+  static void stream(double* to, Vector value) { _mm512_stream_pd(to, value); }
+  static void fence() { _mm_sfence(); }
   static void storeFirst(double* to, Vector value, int count) {
     _mm512_mask_storeu_pd(to, first(count), value);
   }

@@ -6,6 +6,7 @@
 //   splat, sqrt              as named
 //   subtractProduct(c, a, b) c - a b, fused where the processor can
 //   loadFirst, storeFirst    the first `count` lanes, touching no other memory; the rest load as 0
+//   stream, fence            an aligned store that may bypass the cache; a wait for all such
 #pragma once
 
 #include "native/cpu/kernels/interleaved.h"

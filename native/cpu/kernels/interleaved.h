@@ -4,78 +4,63 @@
 // matrix's bits depend neither on its neighbours nor on its place. Part of body.h.
 #pragma once
 
-#include "native/cpu/kernels/vector.h"
+#include "native/cpu/kernels/traffic.h"
 
-// The matrices that are in the lanes at one time. Spare lanes repeat the last matrix.
+// Where each lane's matrix starts in a group. Spare lanes repeat the last matrix.
 template <class T>
-struct Group {
-  const T* a;
-  T* factor;
-  int count;
-  int offsets[kLanes<T>];
-};
-
-// Fetches the next group a little at a time, so that its memory traffic hides behind arithmetic.
-struct Prefetcher {
-  const char* a;
-  const char* factor;
-  int bytes;
-  int bytesPerStep;
-  int done = 0;
-
-  BATCHLIN_INLINE void step() {
-    for (const int end = std::min(done + bytesPerStep, bytes); done < end; done += kCacheLine) {
-      __builtin_prefetch(a + done, 0, 2);
-      __builtin_prefetch(factor + done, 0, 2);
-    }
-  }
-};
+using Offsets = int[kLanes<T>];
 
 template <class T>
-void interleave(const InterleavedRun<T>& run, const Group<T>& group, Prefetcher& next) {
+void interleave(const InterleavedRun<T>& run, const T* group, const Offsets<T>& offsets,
+                Traffic<T>& traffic) {
   constexpr int W = kLanes<T>;
   T* const workspace = run.workspace;
-  const int size = run.n * run.n;
-  for (int at = 0; at < size; at += W) {
-    if (!run.used[at / W]) continue;
-    const T* from = group.a + at;
+  const uint16_t* const slots = run.slots;
+  for (const auto [at, count, used] : run.reads) {
+    if (!used) continue;
     Vector<T> rows[W];
-    if (size - at >= W) {
+    if (count == W) {
       BATCHLIN_UNROLL
-      for (int i = 0; i < W; ++i) rows[i] = load(from + group.offsets[i]);
+      for (int i = 0; i < W; ++i) rows[i] = load(group + at + offsets[i]);
     } else {
       BATCHLIN_UNROLL
-      for (int i = 0; i < W; ++i) rows[i] = Isa<T>::loadFirst(from + group.offsets[i], size - at);
+      for (int i = 0; i < W; ++i) rows[i] = Isa<T>::loadFirst(group + at + offsets[i], count);
     }
     transpose(rows);
+    // Past a short stretch this writes zeros, which the next stretch replaces.
     BATCHLIN_UNROLL
-    for (int i = 0; i < W; ++i) store(workspace + run.slots[at + i] * W, rows[i]);
-    next.step();
+    for (int i = 0; i < W; ++i) store(workspace + slots[at + i] * W, rows[i]);
+    traffic.step();
   }
 }
 
 template <class T>
-void deinterleave(const InterleavedRun<T>& run, const Group<T>& group, Prefetcher& next) {
+void deinterleave(const InterleavedRun<T>& run, T* group, const Offsets<T>& offsets,
+                  Traffic<T>& traffic) {
   constexpr int W = kLanes<T>;
+  store(run.workspace + triangle(run.n) * W, Vector<T>{});
   T* const workspace = run.workspace;
-  const int size = run.n * run.n;
-  store(workspace + triangle(run.n) * W, Vector<T>{});
-  for (int at = 0; at < size; at += W) {
-    Vector<T> rows[W] = {};
-    if (run.used[at / W]) {
+  const uint16_t* const slots = run.slots;
+  for (const auto [at, count, used] : run.writes) {
+    Vector<T> rows[W];
+    if (used) {
       BATCHLIN_UNROLL
-      for (int i = 0; i < W; ++i) rows[i] = load(workspace + run.slots[at + i] * W);
+      for (int i = 0; i < W; ++i) rows[i] = load(workspace + slots[at + i] * W);
       transpose(rows);
-    }
-    T* to = group.factor + at;
-    if (size - at >= W) {
-      BATCHLIN_UNROLL
-      for (int i = 0; i < W; ++i) store(to + group.offsets[i], rows[i]);
+      traffic.step();
+    } else if (run.staging) {
+      continue;  // Its zeros are still there.
     } else {
       BATCHLIN_UNROLL
-      for (int i = 0; i < W; ++i) Isa<T>::storeFirst(to + group.offsets[i], rows[i], size - at);
+      for (int i = 0; i < W; ++i) rows[i] = Vector<T>{};
     }
-    next.step();
+    if (count == W) {
+      BATCHLIN_UNROLL
+      for (int i = 0; i < W; ++i) store(group + at + offsets[i], rows[i]);
+    } else {
+      BATCHLIN_UNROLL
+      for (int i = 0; i < W; ++i) Isa<T>::storeFirst(group + at + offsets[i], rows[i], count);
+    }
   }
 }
 
@@ -105,7 +90,7 @@ BATCHLIN_INLINE void reduceTile(const T* l, int top, int left, Vector<T> (&x)[Ro
 
 // Finishes `Columns` columns from `left` on. The rows below them must make whole tiles.
 template <int Columns, class T>
-void factorColumns(T* l, int n, int left, Vector<T>& info, Prefetcher& next) {
+void factorColumns(T* l, int n, int left, Vector<T>& info, Traffic<T>& traffic) {
   using I = Isa<T>;
   constexpr int W = kLanes<T>, kRows = I::kSquare;
   Vector<T> inverse[Columns], d[Columns][Columns];
@@ -127,7 +112,7 @@ void factorColumns(T* l, int n, int left, Vector<T>& info, Prefetcher& next) {
   }
 
   for (int top = left + Columns; top < n; top += kRows) {
-    next.step();
+    traffic.step();
     Vector<T> x[kRows][Columns];
     reduceTile<false>(l, top, left, x);
     BATCHLIN_UNROLL
@@ -145,43 +130,48 @@ void factorColumns(T* l, int n, int left, Vector<T>& info, Prefetcher& next) {
 
 // Returns each lane's info. The odd columns go first, which leaves only whole tiles after them.
 template <class T, int Odd = Isa<T>::kSquare>
-Vector<T> factorLanes(T* l, int n, Prefetcher& next) {
+Vector<T> factorLanes(T* l, int n, Traffic<T>& traffic) {
   constexpr int kSquare = Isa<T>::kSquare;
   if constexpr (Odd > 1) {
-    if ((n - Odd) % kSquare != 0) return factorLanes<T, Odd - 1>(l, n, next);
+    if ((n - Odd) % kSquare != 0) return factorLanes<T, Odd - 1>(l, n, traffic);
   }
   Vector<T> info{};
-  factorColumns<Odd>(l, n, 0, info, next);
-  for (int left = Odd; left < n; left += kSquare) factorColumns<kSquare>(l, n, left, info, next);
+  factorColumns<Odd>(l, n, 0, info, traffic);
+  for (int left = Odd; left < n; left += kSquare) factorColumns<kSquare>(l, n, left, info, traffic);
   return info;
 }
 
 template <class T>
 void factorInterleaved(const InterleavedRun<T>& run) {
   constexpr int W = kLanes<T>;
-  const int size = run.n * run.n, tiles = run.n / Isa<T>::kSquare;
-  const int steps = ceilDiv(size, W) * 3 / 2 + triangle(tiles - 1);
-  Group<T> group{};
+  const int size = run.n * run.n;
+  int transposes = 0;
+  for (const Stretch& stretch : run.reads) transposes += stretch.used;
+  const int stepsToFactor = transposes + triangle((run.n - 1) / Isa<T>::kSquare);
+  Traffic<T> traffic(run, stepsToFactor + transposes, stepsToFactor);
+  if (run.staging) std::fill_n(run.staging, W * size, T{0});
+
+  Offsets<T> offsets;
   for (int64_t first = 0; first < run.count; first += W) {
-    group.a = run.a + first * size;
-    group.factor = run.factor + first * size;
-    if (const int count = std::min<int64_t>(W, run.count - first); count != group.count) {
-      group.count = count;
-      for (int i = 0; i < W; ++i) group.offsets[i] = std::min(i, count - 1) * size;
+    const int count = std::min<int64_t>(W, run.count - first);
+    if (first == 0 || count < W) {
+      for (int i = 0; i < W; ++i) offsets[i] = std::min(i, count - 1) * size;
     }
-    const int bytes = std::min<int64_t>(W, run.count - first - group.count) * size * sizeof(T);
-    Prefetcher next{reinterpret_cast<const char*>(group.a + group.count * size),
-                    reinterpret_cast<const char*>(group.factor + group.count * size), bytes,
-                    bytes / steps};
+    T* const factors = run.factor + first * size;
+    if (first + 2 * W <= run.count) traffic.fetch((first + W) * size);
 
-    interleave(run, group, next);
+    interleave(run, run.a + first * size, offsets, traffic);
     T info[W];
-    store(info, factorLanes(run.workspace, run.n, next));
-    deinterleave(run, group, next);
+    store(info, factorLanes(run.workspace, run.n, traffic));
+    traffic.finishSending();
+    deinterleave(run, run.staging ? run.staging : factors, offsets, traffic);
+    if (run.staging) traffic.send(factors, count * size);
+    for (int i = 0; i < count; ++i) run.info[first + i] = static_cast<int32_t>(info[i]);
+  }
+  traffic.finishSending();
+  if (run.staging) Isa<T>::fence();
 
-    for (int i = 0; i < group.count; ++i) {
-      run.info[first + i] = static_cast<int32_t>(info[i]);
-      if (info[i] > 0) std::fill_n(group.factor + i * size, size, T{NAN});
-    }
+  for (int64_t i = 0; i < run.count; ++i) {
+    if (run.info[i] != 0) std::fill_n(run.factor + i * size, size, T{NAN});
   }
 }

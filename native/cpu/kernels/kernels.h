@@ -9,8 +9,8 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <cstring>
 #include <limits>
+#include <span>
 #include <type_traits>
 #include <utility>
 
@@ -23,8 +23,15 @@ constexpr int kMostLanes = 16;
 // Where row i starts in a packed lower triangle.
 constexpr int triangle(int i) { return i * (i + 1) / 2; }
 
-// Consecutive matrices for the interleaved kernel. Its workspace is triangle(n) vectors, each with
-// one element of as many matrices as there are lanes, and one more that stands for the unread half.
+constexpr int kCacheLine = 64;
+
+// Consecutive elements of a matrix, a vector of them at most.
+struct Stretch {
+  int at, count;
+  bool used;  // Some lie in the triangle.
+};
+
+// Consecutive matrices for the interleaved kernel, which takes them in groups of `lanes`.
 template <class T>
 struct InterleavedRun {
   const T* a;
@@ -32,9 +39,13 @@ struct InterleavedRun {
   int32_t* info;
   int64_t count;
   int n;
-  const uint16_t* slots;  // The workspace vector of each element of a matrix; padded to `lanes`.
-  const bool* used;       // For each `lanes` elements, whether any lies in the triangle.
+  std::span<const Stretch> reads, writes;
+  std::span<const int> lines;  // An element of each cache line that a group reads.
+  const uint16_t* slots;       // The workspace vector of each element; padded by `lanes`.
+  // A packed triangle of vectors, each with one element of every matrix of the group, and one more
+  // vector that stands for the whole other triangle.
   T* workspace;
+  T* staging;  // Room for a group, through which factors are streamed past the cache; or null.
 };
 
 // One matrix for the panel kernels, cut into square blocks. Block (row, column), row <= column,
@@ -46,6 +57,7 @@ struct BlockedMatrix {
   int64_t n;
   int width;  // Of a block: a multiple of kMostLanes.
   bool upper;
+  const T* next;  // Where the matrix is a single block, the input that follows it; or null.
 };
 
 // Elements in the packed copy of a block.

@@ -145,12 +145,29 @@ void updateTile(const BlockedMatrix<T>& m, int64_t at, const T* left, const T* r
   }
 }
 
+// In a batch of single blocks, memory would sit idle during the arithmetic. So each band of rows
+// fetches its own output, and the same band of the next input.
+template <class T>
+BATCHLIN_INLINE void prefetchBand(const BlockedMatrix<T>& m, int top) {
+  constexpr int kLine = kCacheLine / sizeof(T);
+  const int n = m.n, bottom = std::min(top + Isa<T>::kRows, n);
+  for (int at = top * n; at < bottom * n; at += kLine)
+    __builtin_prefetch(m.to + at, 0, kIntoLevel2);
+  for (int i = top; i < bottom; ++i) {
+    const int end = i * n + (m.upper ? n : bottom);
+    for (int at = i * n + (m.upper ? top : 0); at < end; at += kLine)
+      __builtin_prefetch(m.next + at, 0, kIntoLevel2);
+    __builtin_prefetch(m.next + end - 1, 0, kIntoLevel2);
+  }
+}
+
 template <class T>
 int32_t factorDiagonal(const BlockedMatrix<T>& m, int k, T* packed) {
   constexpr int W = kLanes<T>;
   const Span span = spanOf(m, k);
   pack(m, k, k, packed);
   for (int top = 0; top < span.size; top += Isa<T>::kRows) {
+    if (m.next) prefetchBand(m, top);
     if (const int row = factorTile(packed, m.width, top, span.size - top)) return span.start + row;
     const T* pivots = packedColumn(packed, m.width, top);
     for (int c = top / W * W + W, vectors; c < span.size; c += vectors * W) {

@@ -29,6 +29,8 @@ struct Isa {
     for (int i = 0; i < kCount; ++i) value[i] = i < count ? from[i] : 0;
     return value;
   }
+  static void stream(T* to, Vector value) { *reinterpret_cast<Vector*>(to) = value; }
+  static void fence() {}
   static void storeFirst(T* to, Vector value, int count) {
     for (int i = 0; i < kCount; ++i) {
       if (i < count) to[i] = value[i];

@@ -5,7 +5,7 @@
 #define BATCHLIN_INLINE [[gnu::always_inline]] inline
 #define BATCHLIN_UNROLL _Pragma("GCC unroll 16")
 
-constexpr int kCacheLine = 64;
+constexpr int kIntoLevel2 = 2;  // A prefetch hint that leaves level 1 to the workspace.
 
 template <class T>
 using Vector = typename Isa<T>::Vector;
