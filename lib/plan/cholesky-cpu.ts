@@ -1,30 +1,49 @@
 // Chooses the CPU's Cholesky route and block width.
 //
-// Only n, the type and the SIMD form count. The batch size and the thread count never do, so a
-// matrix has the same bits alone or in any batch, on any number of cores.
-
+// Only n and the type count. The batch size and the thread count never do, so a matrix has the
+// same bits alone or in any batch, on any number of cores.
 import { invalid } from '../errors.js';
-import type { CholeskyPlan, CholeskyProblem, DeviceFacts } from './types.js';
+import type { CholeskyPlan, CholeskyProblem, CholeskyRoute, DeviceFacts } from './types.js';
 
-/** The largest n that native/cpu/cholesky_interleaved.cpp takes. */
+/** The largest n that native/cpu/cholesky_interleaved.cc takes. */
 const INTERLEAVED_LIMIT = 64;
-/** The largest n for which a matrix in each lane beats vectors along the rows. */
-const INTERLEAVED_BEST = 32;
 
+/** Past these, rows are long enough that vectors along them beat vectors across the batch. */
+const INTERLEAVED_UP_TO = { float32: 56, float64: 44 };
+
+/** The unit of `panelTiles`. */
 const TILE = 128;
 
-function panelTiles(n: number): number {
-  return n <= 256 || n > 1500 ? 2 : 1;
+/**
+ * Wider blocks pass over the matrix less often; narrower ones give threads more to share. A matrix
+ * too small to share is a single block.
+ */
+function panelTilesFor(n: number): number {
+  if (n <= 2 * TILE) return 2;
+  if (n <= 12 * TILE) return 1;
+  return n <= 64 * TILE ? 2 : 3;
+}
+
+function plan(route: CholeskyRoute, panelTiles: number, reason: string): CholeskyPlan {
+  return { route, panelTiles, reason, resident: false, hopper: false, cublasLt: false, groupSize: 1 };
 }
 
 export function planCpuCholesky(problem: CholeskyProblem, facts: DeviceFacts): CholeskyPlan {
-  const { n } = problem;
-  const route = problem.route ?? (n <= INTERLEAVED_BEST ? 'interleaved' : 'panel');
-  const plan = { route, resident: false, hopper: false, cublasLt: false, groupSize: 1 };
+  const { n, dtype } = problem;
+  const threshold = INTERLEAVED_UP_TO[dtype];
+  const route = problem.route ?? (n <= threshold ? 'interleaved' : 'panel');
+  const why = problem.route ? 'forced' : `${dtype} with n ${n <= threshold ? '≤' : '>'} ${threshold}`;
+
   if (route === 'interleaved') {
-    if (n > INTERLEAVED_LIMIT) throw invalid('ERR_OPTION', 'n', `at most ${INTERLEAVED_LIMIT} for route 'interleaved'`, `${n}`);
-    return { ...plan, panelTiles: 1, reason: `one matrix in each ${facts.simd} lane` };
+    if (n > INTERLEAVED_LIMIT) {
+      const expected = `at most ${INTERLEAVED_LIMIT} for route 'interleaved'`;
+      throw invalid('ERR_OPTION', 'n', expected, String(n));
+    }
+    return plan(route, 1, `${why}: one matrix in each ${facts.simd} lane`);
   }
-  if (route !== 'panel') throw invalid('ERR_OPTION', 'route', "'interleaved' or 'panel' on the CPU", `'${route}'`);
-  return { ...plan, panelTiles: panelTiles(n), reason: `blocks of ${panelTiles(n) * TILE}` };
+  if (route === 'panel') {
+    const tiles = panelTilesFor(n);
+    return plan(route, tiles, `${why}: blocks of up to ${tiles * TILE}, ${facts.simd} kernels`);
+  }
+  throw invalid('ERR_OPTION', 'route', "'interleaved' or 'panel' on the CPU", `'${route}'`);
 }

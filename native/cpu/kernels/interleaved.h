@@ -8,28 +8,30 @@
 
 // Where each lane's matrix starts in a group. Spare lanes repeat the last matrix.
 template <class T>
-using Offsets = int[kLanes<T>];
+using Offsets = int64_t[kLanes<T>];
 
 template <class T>
 void interleave(const InterleavedRun<T>& run, const T* group, const Offsets<T>& offsets,
                 Traffic<T>& traffic) {
   constexpr int W = kLanes<T>;
   T* const workspace = run.workspace;
-  const uint16_t* const slots = run.slots;
-  for (const auto [at, count, used] : run.reads) {
-    if (!used) continue;
+  for (const Stretch& stretch : run.reads) {
+    if (!stretch.used) continue;
+    const T* const from = group + stretch.at;
+    const uint16_t* const slots = run.slots + stretch.at;
+    const int count = stretch.count;
     Vector<T> rows[W];
     if (count == W) {
       BATCHLIN_UNROLL
-      for (int i = 0; i < W; ++i) rows[i] = load(group + at + offsets[i]);
+      for (int i = 0; i < W; ++i) rows[i] = load(from + offsets[i]);
     } else {
       BATCHLIN_UNROLL
-      for (int i = 0; i < W; ++i) rows[i] = Isa<T>::loadFirst(group + at + offsets[i], count);
+      for (int i = 0; i < W; ++i) rows[i] = Isa<T>::loadFirst(from + offsets[i], count);
     }
     transpose(rows);
     // Past a short stretch this writes zeros, which the next stretch replaces.
     BATCHLIN_UNROLL
-    for (int i = 0; i < W; ++i) store(workspace + slots[at + i] * W, rows[i]);
+    for (int i = 0; i < W; ++i) store(workspace + slots[i], rows[i]);
     traffic.step();
   }
 }
@@ -40,12 +42,14 @@ void deinterleave(const InterleavedRun<T>& run, T* group, const Offsets<T>& offs
   constexpr int W = kLanes<T>;
   store(run.workspace + triangle(run.n) * W, Vector<T>{});
   T* const workspace = run.workspace;
-  const uint16_t* const slots = run.slots;
-  for (const auto [at, count, used] : run.writes) {
+  for (const Stretch& stretch : run.writes) {
+    T* const to = group + stretch.at;
+    const uint16_t* const slots = run.slots + stretch.at;
+    const int count = stretch.count;
     Vector<T> rows[W];
-    if (used) {
+    if (stretch.used) {
       BATCHLIN_UNROLL
-      for (int i = 0; i < W; ++i) rows[i] = load(workspace + slots[at + i] * W);
+      for (int i = 0; i < W; ++i) rows[i] = load(workspace + slots[i]);
       transpose(rows);
       traffic.step();
     } else if (run.staging) {
@@ -56,10 +60,10 @@ void deinterleave(const InterleavedRun<T>& run, T* group, const Offsets<T>& offs
     }
     if (count == W) {
       BATCHLIN_UNROLL
-      for (int i = 0; i < W; ++i) store(group + at + offsets[i], rows[i]);
+      for (int i = 0; i < W; ++i) store(to + offsets[i], rows[i]);
     } else {
       BATCHLIN_UNROLL
-      for (int i = 0; i < W; ++i) Isa<T>::storeFirst(group + at + offsets[i], rows[i], count);
+      for (int i = 0; i < W; ++i) Isa<T>::storeFirst(to + offsets[i], rows[i], count);
     }
   }
 }

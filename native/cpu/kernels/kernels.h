@@ -1,6 +1,6 @@
 // The SIMD kernels as the rest of the back end sees them: one table for each instruction set.
 //
-// portable.cpp, avx2.cpp and avx512.cpp each define `Isa<T>` and then include body.h, inside an
+// portable.cc, avx2.cc and avx512.cc each define `Isa<T>` and then include body.h, inside an
 // unnamed namespace and under a target pragma. Everything that the body needs from elsewhere is
 // included here, before that pragma, so no function that the linker may share has wide
 // instructions.
@@ -41,7 +41,7 @@ struct InterleavedRun {
   int n;
   std::span<const Stretch> reads, writes;
   std::span<const int> lines;  // An element of each cache line that a group reads.
-  const uint16_t* slots;       // The workspace vector of each element; padded by `lanes`.
+  const uint16_t* slots;       // Each element's offset in the workspace; padded by `lanes`.
   // A packed triangle of vectors, each with one element of every matrix of the group, and one more
   // vector that stands for the whole other triangle.
   T* workspace;

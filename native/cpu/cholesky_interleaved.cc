@@ -26,9 +26,10 @@ template <class T>
 class Layout {
  public:
   Layout(int n, bool upper, int lanes)
-      : size_(n * n), lanes_(lanes), unread_(triangle(n)), slots_(size_ + lanes, unread_) {
+      : size_(n * n), lanes_(lanes), unread_(triangle(n) * lanes), slots_(size_ + lanes, unread_) {
     for (int i = 0; i < n; ++i) {
-      for (int j = 0; j <= i; ++j) slots_[upper ? j * n + i : i * n + j] = triangle(i) + j;
+      for (int j = 0; j <= i; ++j)
+        slots_[upper ? j * n + i : i * n + j] = (triangle(i) + j) * lanes;
     }
   }
 

@@ -84,7 +84,7 @@ class PanelCholesky {
     const int threads = context_.pool.widthFor(batch * threadsPerMatrix, batch * cycles_);
     const int64_t shared = batch >= kRoundsThatEvenOut * threads ? 0 : batch % threads;
     if (shared < batch) factorApart(batch - shared);
-    // With as many blocks in a row as threads, one matrix keeps them all busy.
+    // A matrix keeps about one thread busy for every two blocks in a row.
     const int64_t atOnce = ceilDiv(2 * threads, blocks_);
     for (int64_t first = batch - shared; first < batch; first += atOnce) {
       factorTogether(first, std::min(atOnce, batch - first), threads);
