@@ -6,7 +6,16 @@
 
 namespace batchlin {
 
-enum class ErrorCode { Shape, Dtype, Option, NoDevice, OutOfMemory, Disposed, Device };
+enum class ErrorCode {
+  Shape,
+  Dtype,
+  Option,
+  NoDevice,
+  OutOfMemory,
+  Disposed,
+  Device,
+  NotSymmetric
+};
 
 class Error : public std::runtime_error {
  public:

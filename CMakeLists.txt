@@ -1,0 +1,86 @@
+# The addon, with or without CUDA. scripts/build.js drives this through cmake-js.
+cmake_minimum_required(VERSION 3.18)
+project(batchlin LANGUAGES CXX)
+
+option(BATCHLIN_WITH_CUDA "Build the CUDA back end" OFF)
+option(BATCHLIN_TESTKIT "Build the addon of the tests and benchmarks" OFF)
+option(BATCHLIN_WERROR "Treat warnings as errors" OFF)
+set(BATCHLIN_CUDA_ARCHS "80,90a,80-ptx" CACHE STRING
+    "Architectures, with commas between: 90a is machine code, 80-ptx is PTX")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+find_package(Threads REQUIRED)
+
+execute_process(COMMAND node -p "require('path').resolve(require('node-addon-api').include_dir)"
+                WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+                OUTPUT_VARIABLE node_addon_api OUTPUT_STRIP_TRAILING_WHITESPACE)
+
+# These settings also reach bench/native.
+include_directories(${PROJECT_SOURCE_DIR})
+include_directories(SYSTEM ${CMAKE_JS_INC} ${node_addon_api})
+add_compile_definitions(NAPI_CPP_EXCEPTIONS NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
+if(BATCHLIN_WERROR)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Werror>"
+                      "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings;-Xcompiler=-Werror>")
+endif()
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  # A device's thread may outlive the worker that loaded the addon, so the code must stay mapped.
+  # Hiding the static CUDA runtime keeps it apart from any other copy in the process.
+  add_link_options(LINKER:-z,nodelete LINKER:--exclude-libs,ALL)
+endif()
+
+if(BATCHLIN_WITH_CUDA)
+  # Explicit flags, because older CMake knows neither "90a" nor nvcc's C++20.
+  set(CMAKE_CUDA_ARCHITECTURES OFF)
+  set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+  set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+  enable_language(CUDA)
+  if(CMAKE_VERSION VERSION_LESS 3.25.2)
+    set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+    set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+  endif()
+  set(CMAKE_CUDA_STANDARD 20)
+  include_directories(SYSTEM ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+  add_compile_definitions(BATCHLIN_WITH_CUDA)
+  add_compile_options(
+    "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-lineinfo;-Xcompiler=-Wall>")
+
+  string(REGEX MATCHALL "[^,; ]+" archs "${BATCHLIN_CUDA_ARCHS}")
+  foreach(arch IN LISTS archs)
+    if(arch MATCHES "^([0-9]+)-ptx$")
+      set(gencode arch=compute_${CMAKE_MATCH_1},code=compute_${CMAKE_MATCH_1})
+    elseif(arch MATCHES "^[0-9]+[af]?$")
+      set(gencode arch=compute_${arch},code=sm_${arch})
+    else()
+      message(FATAL_ERROR "Expected BATCHLIN_CUDA_ARCHS to hold names such as 80, 90a or 80-ptx, "
+                          "but received '${arch}'.")
+    endif()
+    string(APPEND CMAKE_CUDA_FLAGS " -gencode=${gencode}")
+  endforeach()
+  if("90a" IN_LIST archs)
+    add_compile_definitions(BATCHLIN_HAS_SM90A)
+  endif()
+endif()
+
+function(batchlin_add_sources directory)
+  execute_process(COMMAND node scripts/sources.js ${directory}
+                  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE listing)
+  string(REGEX MATCHALL "[^\n]+" sources "${listing}")
+  target_sources(batchlin PRIVATE ${sources})
+endfunction()
+
+add_library(batchlin SHARED ${CMAKE_JS_SRC})
+set_target_properties(batchlin PROPERTIES PREFIX "" SUFFIX ".node")
+target_link_libraries(batchlin PRIVATE ${CMAKE_JS_LIB} Threads::Threads ${CMAKE_DL_LIBS})
+batchlin_add_sources(native)
+if(BATCHLIN_WITH_CUDA)
+  batchlin_add_sources(cuda)
+endif()
+
+if(BATCHLIN_TESTKIT AND EXISTS ${PROJECT_SOURCE_DIR}/bench/native/CMakeLists.txt)
+  add_subdirectory(bench/native)
+endif()

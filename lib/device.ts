@@ -1,0 +1,159 @@
+// An open device: makes tensors, and controls and measures their queue.
+import { inspect } from 'node:util';
+import { checkDtype, sizeOf, type Dtype, type TypedData } from './dtype.js';
+import { invalid } from './errors.js';
+import { borrow, gather } from './host/gather.js';
+import { checkOrder, requireOrder, shapeOfMatrices, toSource } from './host/source.js';
+import type { HostInput } from './host/types.js';
+import { checkFunction, checkOptions } from './options.js';
+import type { DeviceFacts } from './plan/types.js';
+import type { MemoryUse } from './runtime/addon.js';
+import { retryIfOutOfMemory, type Queue } from './runtime/queue.js';
+import { disown, forEachTensor, runScope } from './runtime/scope.js';
+import { runAsync, type Steps } from './runtime/steps.js';
+import { Stopwatch, type Laps } from './runtime/stopwatch.js';
+import { postZero, Storage } from './runtime/storage.js';
+import { checkShape, elementsOf, type Shape } from './shape.js';
+import { isTensor, Tensor } from './tensor.js';
+
+export interface UploadOptions<D extends Dtype = Dtype> {
+  /** Converts to this type; by default the input keeps its own. */
+  dtype?: D;
+  /** Reads a bare typed array as n × n matrices instead of one vector. */
+  n?: number;
+}
+
+type DtypeOfData<Data> = Data extends Float32Array
+  ? 'float32'
+  : Data extends Int32Array
+    ? 'int32'
+    : Data extends Uint16Array
+      ? 'float16'
+      : 'float64';
+
+/** The type that a host input has unless it is converted. */
+export type DtypeOf<Input> = DtypeOfData<Input extends { readonly data: infer Data } ? Data : Input>;
+
+/** Comes from openDevice, which gives the same object for the same id. */
+export class Device {
+  /** 'cpu', 'cuda:0', 'cuda:1', ... */
+  readonly id: string;
+  readonly kind: 'cpu' | 'cuda';
+  readonly name: string;
+  readonly facts: DeviceFacts;
+  /** @internal */
+  readonly queue: Queue;
+  /** @internal Whether operations can run straight on the caller's memory. */
+  readonly sharesHostMemory: boolean;
+  readonly #stopwatch: Stopwatch;
+
+  /** @internal */
+  constructor(facts: DeviceFacts, queue: Queue) {
+    this.id = facts.id;
+    this.kind = facts.kind;
+    this.name = facts.name;
+    this.facts = facts;
+    this.queue = queue;
+    this.sharesHostMemory = queue.native.sharesHostMemory();
+    this.#stopwatch = new Stopwatch(queue);
+  }
+
+  /** Copies host data into a new tensor. `host` is borrowed until the promise settles. */
+  upload<Input extends HostInput, D extends Dtype = DtypeOf<Input>>(
+    host: Input,
+    options?: UploadOptions<D>,
+  ): Promise<Tensor<D>> {
+    return runAsync(this.#upload(host, options)) as Promise<Tensor<D>>;
+  }
+
+  zeros<D extends Dtype = 'float32'>(shape: Shape, options?: { dtype?: D }): Tensor<D> {
+    const { dtype: requested = 'float32' } = checkOptions(options, ['dtype'], 'zeros');
+    const dtype = checkDtype(requested, 'dtype') as D;
+    const tensor = this.empty(checkShape(shape, 'shape'), dtype);
+    postZero(this.queue, tensor.storage().handle, tensor.bytes);
+    return tensor;
+  }
+
+  /**
+   * Runs a synchronous `fn`, then disposes the tensors that it made, except those that it returns
+   * (also inside arrays and plain objects) or passes to keep().
+   */
+  scope<T>(fn: () => T): T {
+    return runScope(fn);
+  }
+
+  /** Exempts a tensor, or those inside an array or plain object, from every scope. */
+  keep<T>(tensors: T): T {
+    forEachTensor(tensors, disown);
+    return tensors;
+  }
+
+  /** Resolves when the work queued so far has run. Its errors stay with its results. */
+  async synchronize(): Promise<void> {
+    await runAsync(this.queue.request((native, reported) => native.synchronize(reported)).value());
+  }
+
+  /**
+   * The milliseconds that the device takes over the work that `fn` queues. The work of a synchronous
+   * `fn` starts once it has returned, so the time to submit it is not counted.
+   */
+  async time(fn: () => unknown): Promise<number> {
+    checkFunction(fn, 'fn');
+    const laps: Laps = [];
+    try {
+      const result = this.queue.holding(() => {
+        this.#stopwatch.start(laps);
+        const returned = fn();
+        if (!(returned instanceof Promise)) this.#stopwatch.stop(laps);
+        return returned;
+      });
+      if (result instanceof Promise) await result;
+    } finally {
+      this.#stopwatch.stop(laps);
+    }
+    return runAsync(this.#stopwatch.milliseconds(laps));
+  }
+
+  /** As of the work that has run; await synchronize() to count all that is queued. */
+  memory(): MemoryUse {
+    return this.queue.native.memory();
+  }
+
+  /** @internal */
+  [inspect.custom](): string {
+    return `Device(${this.id}: ${this.name})`;
+  }
+
+  /** @internal A tensor of undefined content. */
+  empty<D extends Dtype>(shape: Shape, dtype: D): Tensor<D> {
+    return new Tensor(this, shape, dtype, new Storage(this, elementsOf(shape) * sizeOf(dtype)));
+  }
+
+  *#upload(host: unknown, options: unknown): Steps<Tensor> {
+    const raw = checkOptions(options, ['dtype', 'n'], 'upload');
+    const requested = raw.dtype === undefined ? undefined : checkDtype(raw.dtype, 'dtype');
+    const n = checkOrder(raw.n);
+    if (isTensor(host)) throw invalid('ERR_DTYPE', 'host', 'host data', 'a tensor; read() it first');
+    const source = toSource(host, 'host', {
+      shape: (length) => (n === undefined ? [length] : shapeOfMatrices(length, n, 'host')),
+      dtype: requested,
+    });
+    requireOrder(source.shape, n, 'host');
+    const dtype = requested ?? source.dtype;
+    const data = borrow(source, dtype) ?? (yield* gather(source, dtype));
+    const storage = yield* retryIfOutOfMemory(() => this.#store(data));
+    return new Tensor(this, source.shape, dtype, storage);
+  }
+
+  *#store(data: TypedData): Steps<Storage> {
+    const storage = new Storage(this, data.byteLength);
+    const { handle } = storage;
+    try {
+      yield* this.queue.request((native, reported) => native.upload(reported, data, handle, 0)).value();
+      return storage;
+    } catch (error) {
+      storage.release();
+      throw error;
+    }
+  }
+}

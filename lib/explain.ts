@@ -1,0 +1,44 @@
+// The device and route that a call would take, and why.
+import { place, type DeviceOption } from './devices.js';
+import { checkDtype, type Dtype } from './dtype.js';
+import { describe, invalid } from './errors.js';
+import { checkTask, planTask, SETTING_NAMES, type CholeskySettings } from './ops/cholesky-options.js';
+import { checkOptions } from './options.js';
+import type { CholeskyPlan, CholeskyRoute } from './plan/types.js';
+import { runAsync, type Steps } from './runtime/steps.js';
+import { checkShape, type Shape } from './shape.js';
+
+export interface ExplainOptions extends CholeskySettings {
+  shape: Shape;
+  /** 'float32' by default. */
+  dtype?: Dtype;
+  device?: DeviceOption;
+}
+
+export interface Explanation {
+  /** The device's id. */
+  device: string;
+  route: CholeskyRoute;
+  /** Why this route; and first, where 'auto' is not a GPU, why not. */
+  reason: string;
+  /** The route's tuning, which may change from one version to the next. */
+  plan: CholeskyPlan;
+}
+
+function* explainSteps(op: unknown, options: unknown): Steps<Explanation> {
+  if (op !== 'cholesky' && op !== 'choleskyEx') {
+    throw invalid('ERR_OPTION', 'op', "'cholesky' or 'choleskyEx'", describe(op));
+  }
+  const raw = checkOptions(options, ['shape', 'dtype', 'device', ...SETTING_NAMES], 'explain');
+  const dtype = checkDtype(raw.dtype ?? 'float32', 'dtype');
+  const task = checkTask(checkShape(raw.shape, 'shape'), dtype, raw);
+  const { device, fallback } = yield* place(raw.device, dtype, 'a');
+  const plan = planTask(task, device);
+  const reason = fallback === undefined ? plan.reason : `${fallback} On the CPU: ${plan.reason}`;
+  return { device: device.id, route: plan.route, reason, plan };
+}
+
+/** Asynchronous because it opens the device, as the call would. It rejects where the call would. */
+export function explain(op: 'cholesky' | 'choleskyEx', options: ExplainOptions): Promise<Explanation> {
+  return runAsync(explainSteps(op, options));
+}

@@ -1,0 +1,44 @@
+// The forms that data takes on the host.
+import type { Dtype, TypedData } from '../dtype.js';
+
+/** Row-major; leading axes are the batch. Results carry `dtype` only when it is 'float16'. */
+export interface HostArray<Data extends TypedData = TypedData> {
+  data: Data;
+  shape: number[];
+  dtype?: Dtype;
+}
+
+/** A HostArray, or an ndarray, whose strides are honoured. */
+export interface ShapedData<Data = TypedData | readonly number[]> {
+  readonly data: Data;
+  readonly shape: readonly number[];
+  readonly stride?: readonly number[];
+  readonly offset?: number;
+  readonly dtype?: string;
+}
+
+/** A tensor of onnxruntime. */
+export interface DimsData<Data = TypedData | readonly number[]> {
+  readonly data: Data;
+  readonly dims: readonly number[];
+  readonly type?: string;
+}
+
+export type NestedArray = readonly number[] | readonly (NestedArray | TypedData)[];
+
+/** A matrix of ml-matrix. */
+export interface MatrixLike {
+  to2DArray(): NestedArray;
+}
+
+export type HostInput = TypedData | ShapedData | DimsData | NestedArray | MatrixLike;
+
+/** Host memory that a result can be written to. */
+export type HostOutput = TypedData | ShapedData<TypedData> | DimsData<TypedData>;
+
+type FloatOf<Data> = Data extends Float32Array ? Float32Array : Float64Array;
+
+/** The host array that a floating-point operation gives for an input. */
+export type HostResult<Input> = HostArray<
+  Input extends { readonly data: infer Data } ? FloatOf<Data> : FloatOf<Input>
+>;

@@ -1,0 +1,19 @@
+// The public interface. docs/interface.md is its reference.
+export { Device, type UploadOptions } from './device.js';
+export { listDevices, openDevice, type DeviceId, type DeviceOption } from './devices.js';
+export type { Dtype, TypedData } from './dtype.js';
+export { BatchlinError, NotPositiveDefiniteError, type ErrorCode } from './errors.js';
+export { explain, type ExplainOptions, type Explanation } from './explain.js';
+export type { HostArray, HostInput, HostOutput } from './host/types.js';
+export { cholesky, choleskyEx, choleskyExSync, choleskySync } from './ops/cholesky.js';
+export type {
+  CholeskyExResult,
+  CholeskyMethodOptions,
+  CholeskyOptions,
+  CholeskyResult,
+  Precision,
+} from './ops/cholesky-options.js';
+export type { CholeskyPlan, CholeskyRoute, DeviceFacts } from './plan/types.js';
+export type { MemoryUse } from './runtime/addon.js';
+export type { Shape } from './shape.js';
+export { Tensor } from './tensor.js';

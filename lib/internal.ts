@@ -1,0 +1,46 @@
+// Hooks for this package's tests and benchmarks, which import it as '#internal'. Not public.
+import './index.js';
+import type { Device } from './device.js';
+import { checkDtype, type Dtype } from './dtype.js';
+import { planEdits, type PlanEdit } from './ops/cholesky-options.js';
+import type { Call } from './runtime/queue.js';
+import { runAsync } from './runtime/steps.js';
+import { checkShape, type Shape } from './shape.js';
+import type { Tensor } from './tensor.js';
+
+function locate(tensor: Tensor): Call {
+  const { handle } = tensor.storage();
+  return (native, reported) => native.address(reported, tensor.bytes, handle, tensor.offset);
+}
+
+/** The tensor's raw device pointer, once the work queued so far has finished. */
+export async function addressOf(tensor: Tensor): Promise<bigint> {
+  const located = runAsync(tensor.device.queue.request(locate(tensor)).value());
+  const [address] = await Promise.all([located, tensor.device.synchronize()]);
+  return BigInt(address);
+}
+
+/** A tensor that is allocated, in call order, but not initialised. */
+export function emptyTensor<D extends Dtype>(device: Device, shape: Shape, dtype: D): Tensor<D> {
+  const tensor = device.empty(checkShape(shape, 'shape'), checkDtype(dtype, 'dtype') as D);
+  device.queue.post(locate(tensor));
+  return tensor;
+}
+
+/** Lowers memory().peak to the live bytes, in call order. */
+export async function resetPeak(device: Device): Promise<void> {
+  await runAsync(device.queue.request((native, reported) => native.resetPeak(reported)).value());
+}
+
+/** Passes every plan through `edit` until `fn` returns, or until the promise it returns settles. */
+export function withPlan<T>(edit: PlanEdit, fn: () => T): T {
+  const restore = (): void => void planEdits.splice(planEdits.lastIndexOf(edit), 1);
+  let result: T | undefined;
+  planEdits.push(edit);
+  try {
+    result = fn();
+    return result instanceof Promise ? (result.finally(restore) as T) : result;
+  } finally {
+    if (!(result instanceof Promise)) restore();
+  }
+}

@@ -1,0 +1,113 @@
+// What a Cholesky call takes and gives, and the step from its arguments to its plan.
+import type { Device } from '../device.js';
+import type { DeviceOption } from '../devices.js';
+import type { Dtype } from '../dtype.js';
+import { invalid } from '../errors.js';
+import type { HostArray, HostOutput, HostResult } from '../host/types.js';
+import { checkChoice, checkFlag, type RawOptions } from '../options.js';
+import { planCholesky } from '../plan/cholesky.js';
+import {
+  CHOLESKY_ROUTES,
+  type CholeskyPlan,
+  type CholeskyProblem,
+  type CholeskyRoute,
+} from '../plan/types.js';
+import { elementsOf, formatShape, type Shape } from '../shape.js';
+import type { Tensor } from '../tensor.js';
+
+const PRECISIONS = ['full'] as const;
+
+export type Precision = (typeof PRECISIONS)[number];
+
+export interface CholeskySettings {
+  /** Read the upper triangle and give U with A = UᵀU. By default: the lower, and L with A = LLᵀ. */
+  upper?: boolean;
+  /** The narrowest arithmetic allowed. */
+  precision?: Precision;
+  /** Fail with ERR_NOT_SYMMETRIC, before anything is written, if the two triangles differ. */
+  checkSymmetric?: boolean;
+  /** Forces a route; an error if the device lacks it or it cannot take the shape. */
+  route?: CholeskyRoute;
+}
+
+/** The factor's place; or that and `info`'s, so that a loop allocates nothing. */
+export type ExOut<Place> = Place | { factor?: Place; info?: Place };
+
+export interface CholeskyMethodOptions extends CholeskySettings {
+  out?: ExOut<Tensor>;
+}
+
+export interface CholeskyOptions<Out = Tensor | HostOutput> extends CholeskySettings {
+  device?: DeviceOption;
+  /** The order of the matrices in a bare typed array. */
+  n?: number;
+  /** Receives the factor: the input itself, or memory disjoint from it. */
+  out?: Out;
+}
+
+/** The place that `out` may name for an input. */
+export type OutFor<Input> = Input extends Tensor ? Tensor : HostOutput;
+
+export type CholeskyResult<Input> = Input extends Tensor<infer D> ? Tensor<D> : HostResult<Input>;
+
+export interface CholeskyExResult<Factor = Tensor | HostArray> {
+  factor: Factor;
+  /** Per matrix: 0, or the order of the first leading minor that is not positive definite. */
+  info: Factor extends Tensor ? Tensor<'int32'> : HostArray<Int32Array>;
+  /** Per matrix: what was added to its diagonal, which is nothing. */
+  jitter: Factor extends Tensor ? Tensor<'float64'> : HostArray<Float64Array>;
+}
+
+export const SETTING_NAMES = ['upper', 'precision', 'checkSymmetric', 'route'];
+
+/** In units of ε, relative to the diagonal: room for a product that was summed in two orders. */
+const SYMMETRY_TOLERANCE = 64;
+const EPSILON = { float32: 2 ** -23, float64: 2 ** -52 };
+
+export interface Task extends CholeskyProblem {
+  /** Unlike a planner's, `batch` and `n` may be 0. */
+  readonly batchShape: Shape;
+  /** Negative for no check. */
+  readonly symmetryTolerance: number;
+}
+
+export function checkTask(shape: Shape, dtype: Dtype, options: RawOptions): Task {
+  const upper = checkFlag(options.upper, 'upper');
+  const checkSymmetric = checkFlag(options.checkSymmetric, 'checkSymmetric');
+  const route = checkChoice(options.route, CHOLESKY_ROUTES, 'route');
+  checkChoice(options.precision, PRECISIONS, 'precision');
+  if (dtype !== 'float32' && dtype !== 'float64') {
+    throw invalid('ERR_DTYPE', 'a', 'float32 or float64', dtype);
+  }
+  const rank = shape.length;
+  if (rank < 2 || shape[rank - 1] !== shape[rank - 2]) {
+    throw invalid('ERR_SHAPE', 'a', 'of shape [..., n, n]', formatShape(shape));
+  }
+  const batchShape: number[] = [];
+  for (let axis = 0; axis < rank - 2; axis++) batchShape.push(shape[axis]);
+  return {
+    batch: elementsOf(batchShape),
+    n: shape[rank - 1],
+    dtype,
+    upper,
+    route,
+    batchShape,
+    symmetryTolerance: checkSymmetric ? SYMMETRY_TOLERANCE * EPSILON[dtype] : -1,
+  };
+}
+
+export function isEmpty({ batch, n }: Task): boolean {
+  return batch === 0 || n === 0;
+}
+
+export type PlanEdit = (plan: CholeskyPlan) => CholeskyPlan;
+
+/** Applied to every plan, in order. Only tests and tuning sweeps add to it. */
+export const planEdits: PlanEdit[] = [];
+
+export function planTask(task: Task, device: Device): CholeskyPlan {
+  const problem = isEmpty(task) ? { ...task, batch: task.batch || 1, n: task.n || 1 } : task;
+  let plan = planCholesky(problem, device.facts);
+  for (const edit of planEdits) plan = edit(plan);
+  return plan;
+}

@@ -1,0 +1,116 @@
+// Loads the native addon on first need, and types what native/binding/addon.cc exports.
+import { createRequire } from 'node:module';
+import { join } from 'node:path';
+import type { TypedData } from '../dtype.js';
+import { BatchlinError, type ErrorCode } from '../errors.js';
+import type { DeviceFacts } from '../plan/types.js';
+
+/** The number of a task in its queue. */
+export type Ticket = number;
+/** A buffer's handle; or host memory, on a device that shares it. */
+export type Memory = number | TypedData;
+
+export interface Outcome {
+  readonly ticket: Ticket;
+  readonly value: number;
+  /** Present if the task failed. */
+  readonly code?: ErrorCode;
+  readonly message?: string;
+}
+
+/** Bytes. Workspace counts as live while an operation holds it. */
+export interface MemoryUse {
+  live: number;
+  peak: number;
+  /** Freed, and kept for reuse. */
+  cached: number;
+}
+
+/** A device's thread and queue. `reported` asks for an Outcome; offsets are in bytes. */
+export interface Connection {
+  /** `ordinal` is that of a CUDA card, or -1 for the CPU. Always reported, as is listCuda. */
+  open(ordinal: number, threads: number): Ticket;
+  listCuda(): Ticket;
+  facts(): Omit<DeviceFacts, 'id' | 'kind'>[];
+  sharesHostMemory(): boolean;
+  memory(): MemoryUse;
+
+  createBuffer(bytes: number): number;
+  releaseBuffer(handle: number): void;
+
+  collect(): Outcome[];
+  waitFor(ticket: Ticket): void;
+  hold(): void;
+  resume(): void;
+  park(): void;
+  close(): void;
+
+  synchronize(reported: boolean): Ticket;
+  resetPeak(reported: boolean): Ticket;
+  startTimer(reported: boolean): Ticket;
+  stopTimer(reported: boolean): Ticket;
+  upload(reported: boolean, host: TypedData, to: Memory, offset: number): Ticket;
+  download(reported: boolean, host: TypedData, from: Memory, offset: number): Ticket;
+  copy(
+    reported: boolean,
+    bytes: number,
+    to: Memory,
+    toOffset: number,
+    from: Memory,
+    fromOffset: number,
+  ): Ticket;
+  zero(reported: boolean, bytes: number, to: Memory, offset: number): Ticket;
+  address(reported: boolean, bytes: number, of: Memory, offset: number): Ticket;
+  cholesky(
+    reported: boolean,
+    batch: number,
+    n: number,
+    dtype: number,
+    upper: boolean,
+    /** Negative for no check. */
+    symmetryTolerance: number,
+    a: Memory,
+    aOffset: number,
+    factor: Memory,
+    factorOffset: number,
+    info: Memory,
+    infoOffset: number,
+    route: number,
+    resident: boolean,
+    hopper: boolean,
+    cublasLt: boolean,
+    panelTiles: number,
+    groupSize: number,
+  ): Ticket;
+}
+
+export interface Addon {
+  Connection: new (
+    onOutcomes: () => void,
+    makeError: (code: ErrorCode, message: string) => Error,
+  ) => Connection;
+  adjustExternalMemory(bytes: number): void;
+}
+
+let loaded: Addon | undefined;
+
+function load(): Addon {
+  const require = createRequire(import.meta.url);
+  const root = join(require.resolve('batchlin/package.json'), '..');
+  const path = join(root, 'build/Release/batchlin.node');
+  try {
+    return require(path) as Addon;
+  } catch (cause) {
+    throw new BatchlinError(
+      'ERR_ADDON',
+      `Cannot load the native addon: ${(cause as Error).message.split('\n')[0]}\n` +
+        `Run \`npm run build\` in ${root}; it needs a C++20 compiler. ` +
+        'If the addon was built on another machine, delete build/ first.',
+      { cause },
+    );
+  }
+}
+
+export function addon(): Addon {
+  return (loaded ??= load());
+}

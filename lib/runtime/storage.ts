@@ -1,0 +1,73 @@
+// A device buffer and the count of its users. The garbage collector is the backstop.
+import type { Device } from '../device.js';
+import { BatchlinError } from '../errors.js';
+import { noteExternalMemory } from './pressure.js';
+import type { Queue } from './queue.js';
+
+interface Allocation {
+  readonly queue: Queue;
+  readonly handle: number;
+  readonly bytes: number;
+}
+
+function free({ queue, handle, bytes }: Allocation): void {
+  queue.releaseBuffer(handle);
+  noteExternalMemory(-bytes);
+}
+
+const dropped = new FinalizationRegistry(free);
+
+/** Costs nothing on the device until its handle is first used. It starts with one user. */
+export class Storage {
+  readonly #queue: Queue;
+  readonly #bytes: number;
+  readonly #zeroed: boolean;
+  #allocation: Allocation | undefined;
+  #users = 1;
+
+  constructor(device: Device, bytes: number, content: 'undefined' | 'zeros' = 'undefined') {
+    if (bytes > device.facts.totalMemory) {
+      throw new BatchlinError(
+        'ERR_OUT_OF_MEMORY',
+        `An array of ${bytes} bytes cannot fit on ${device.id}, which has ` +
+          `${device.facts.totalMemory} in all. Split the batch, and free each part with ` +
+          'dispose() or device.scope().',
+      );
+    }
+    this.#queue = device.queue;
+    this.#bytes = bytes;
+    this.#zeroed = content === 'zeros';
+  }
+
+  /** May queue work, so it must be read before the call that uses it is queued. */
+  get handle(): number {
+    return (this.#allocation ?? this.#allocate()).handle;
+  }
+
+  retain(): this {
+    this.#users++;
+    return this;
+  }
+
+  /** Work that is already queued still has the memory. */
+  release(): void {
+    if (--this.#users > 0 || !this.#allocation) return;
+    dropped.unregister(this);
+    free(this.#allocation);
+  }
+
+  #allocate(): Allocation {
+    const queue = this.#queue;
+    const bytes = this.#bytes;
+    const handle = queue.native.createBuffer(bytes);
+    this.#allocation = { queue, handle, bytes };
+    dropped.register(this, this.#allocation, this);
+    noteExternalMemory(bytes);
+    if (this.#zeroed) postZero(queue, handle, bytes);
+    return this.#allocation;
+  }
+}
+
+export function postZero(queue: Queue, handle: number, bytes: number): void {
+  queue.post((native, reported) => native.zero(reported, bytes, handle, 0));
+}

@@ -1,0 +1,53 @@
+// Shapes: checking, counting and comparing.
+import { describe, invalid } from './errors.js';
+
+export type Shape = readonly number[];
+
+export function isCount(value: unknown): value is number {
+  return Number.isSafeInteger(value) && (value as number) >= 0;
+}
+
+export function elementsOf(shape: Shape): number {
+  let elements = 1;
+  for (let axis = 0; axis < shape.length; axis++) elements *= shape[axis];
+  return elements;
+}
+
+export function sameShape(a: Shape, b: Shape): boolean {
+  return a === b || (a.length === b.length && a.every((size, axis) => size === b[axis]));
+}
+
+export function formatShape(shape: Shape): string {
+  return `[${shape.join(', ')}]`;
+}
+
+/** A copy of `value`, once it is known to be a shape whose byte counts are exact in a number. */
+export function checkShape(value: unknown, name: string): number[] {
+  const shape: unknown[] | undefined = Array.isArray(value) ? Array.from(value) : undefined;
+  if (!shape?.every(isCount)) {
+    throw invalid('ERR_SHAPE', name, 'an array of non-negative integers', describe(value));
+  }
+  if (elementsOf(shape.filter((size) => size > 0)) >= 2 ** 50) {
+    throw invalid('ERR_SHAPE', name, 'a shape of fewer than 2^50 elements', formatShape(shape));
+  }
+  return shape;
+}
+
+export function requireShape(name: string, actual: Shape, expected: Shape): void {
+  if (sameShape(actual, expected)) return;
+  throw invalid('ERR_SHAPE', name, `of shape ${formatShape(expected)}`, formatShape(actual));
+}
+
+/** `requested`, with its -1 replaced so that it has as many elements as `current`. */
+export function inferShape(requested: unknown, current: Shape): number[] {
+  const elements = elementsOf(current);
+  const sizes: unknown[] | undefined = Array.isArray(requested) ? Array.from(requested) : undefined;
+  if (sizes?.every((size) => isCount(size) || size === -1)) {
+    const shape = sizes as number[];
+    const free = shape.indexOf(-1);
+    if (free >= 0) shape[free] = Math.abs(elements / elementsOf(shape));
+    if (shape.every(isCount) && elementsOf(shape) === elements) return checkShape(shape, 'shape');
+  }
+  const expected = `sizes whose product is ${elements}, of which one may be -1`;
+  throw invalid('ERR_SHAPE', 'shape', expected, describe(requested));
+}

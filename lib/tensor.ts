@@ -1,0 +1,178 @@
+// An array on a device. Methods queue work and return at once; it takes effect in call order.
+import { inspect } from 'node:util';
+import type { Device } from './device.js';
+import { allocate, sizeOf, type ArrayOfDtype, type Dtype } from './dtype.js';
+import { BatchlinError, describe, invalid } from './errors.js';
+import { borrow, gatherInto } from './host/gather.js';
+import { hostArray, overlapOf, partialOverlap, type Overlap } from './host/out.js';
+import { toSource } from './host/source.js';
+import type { HostArray, HostInput } from './host/types.js';
+import { queueCholesky } from './ops/cholesky.js';
+import type { CholeskyExResult, CholeskyMethodOptions } from './ops/cholesky-options.js';
+import { adopt, disown, type Scope } from './runtime/scope.js';
+import { runAsync, runSync, type Steps } from './runtime/steps.js';
+import type { Storage } from './runtime/storage.js';
+import { elementsOf, formatShape, inferShape, requireShape, type Shape } from './shape.js';
+
+function checkBound(value: unknown, name: string, length: number): number {
+  if (typeof value === 'number' && Number.isInteger(value) && Math.abs(value) <= length) {
+    return value < 0 ? value + length : value + 0;
+  }
+  throw invalid('ERR_SHAPE', name, `an integer from ${-length} to ${length}`, describe(value));
+}
+
+export class Tensor<D extends Dtype = Dtype> {
+  readonly device: Device;
+  readonly shape: Shape;
+  readonly dtype: D;
+  /** @internal Where the tensor starts in its storage, in bytes. */
+  readonly offset: number;
+  /** @internal */
+  readonly bytes: number;
+  /** @internal The scope that will dispose it. */
+  owner: Scope | undefined;
+  #storage: Storage | undefined;
+
+  /** @internal Takes over one use of `storage`, and freezes `shape`. */
+  constructor(device: Device, shape: Shape, dtype: D, storage: Storage, offset = 0) {
+    this.device = device;
+    this.shape = Object.freeze(shape);
+    this.dtype = dtype;
+    this.offset = offset;
+    this.bytes = elementsOf(shape) * sizeOf(dtype);
+    this.#storage = storage;
+    adopt(this);
+  }
+
+  get disposed(): boolean {
+    return this.#storage === undefined;
+  }
+
+  /** A fresh host copy. Rejects with the error of any queued work that the content depends on. */
+  read(): Promise<HostArray<ArrayOfDtype[D]>> {
+    return runAsync(this.#read());
+  }
+
+  /** Blocks until the work queued so far has run. */
+  readSync(): HostArray<ArrayOfDtype[D]> {
+    return runSync(this.#read());
+  }
+
+  /** Replaces the content. `host` is borrowed until the promise settles. */
+  write(host: HostInput): Promise<void> {
+    return runAsync(this.#write(host));
+  }
+
+  /** Queues a copy from a tensor of the same device, shape and type. */
+  copyFrom(source: Tensor): this {
+    const from = this.checkLike(source, 'source', this.shape, this.dtype);
+    const overlap = this.overlap(from);
+    if (overlap === 'partial') throw partialOverlap('source', 'the tensor');
+    if (overlap === 'exact') return this;
+    const target = this.storage().handle;
+    const origin = from.storage().handle;
+    this.device.queue.post((native, reported) =>
+      native.copy(reported, this.bytes, target, this.offset, origin, from.offset),
+    );
+    return this;
+  }
+
+  /** A view with another shape, in which one size may be -1. */
+  reshape(shape: Shape): Tensor<D> {
+    return this.#view(inferShape(shape, this.shape), 0);
+  }
+
+  /** A view of [start, end) on the first axis. A negative index counts from the end. */
+  slice(start = 0, end?: number): Tensor<D> {
+    if (this.shape.length === 0) throw invalid('ERR_SHAPE', 'the tensor', 'of rank 1 or more', '[]');
+    const [length, ...rest] = this.shape;
+    const from = checkBound(start, 'start', length);
+    const to = checkBound(end ?? length, 'end', length);
+    if (to < from) throw invalid('ERR_SHAPE', 'end', `at or after start (${from})`, String(to));
+    return this.#view([to - from, ...rest], from * elementsOf(rest) * sizeOf(this.dtype));
+  }
+
+  /** Queues the Cholesky factorisation of each matrix on the last two axes. */
+  choleskyEx(options?: CholeskyMethodOptions): CholeskyExResult<Tensor<D>> {
+    return queueCholesky(this, options) as CholeskyExResult<Tensor<D>>;
+  }
+
+  /** Frees the memory once queued work and other views are done with it. Safe to repeat. */
+  dispose(): void {
+    disown(this);
+    this.#storage?.release();
+    this.#storage = undefined;
+  }
+
+  [Symbol.dispose](): void {
+    this.dispose();
+  }
+
+  /** @internal */
+  [inspect.custom](): string {
+    const place = this.disposed ? 'disposed' : `on ${this.device.id}`;
+    return `Tensor(${this.dtype} ${formatShape(this.shape)} ${place})`;
+  }
+
+  /** @internal */
+  storage(name = 'the tensor'): Storage {
+    if (this.#storage) return this.#storage;
+    throw new BatchlinError(
+      'ERR_DISPOSED',
+      `Expected ${name} to be live, but it was disposed, by dispose() or at the end of the scope ` +
+        'that made it. To keep a tensor, return it from the scope or pass it to device.keep().',
+    );
+  }
+
+  /** @internal */
+  overlap(other: Tensor): Overlap {
+    if (this.storage() !== other.storage()) return 'none';
+    return overlapOf(this.offset, this.bytes, other.offset, other.bytes);
+  }
+
+  /** @internal `value` as a live tensor of this one's device, with the given shape and type. */
+  checkLike(value: unknown, name: string, shape: Shape, dtype: Dtype): Tensor {
+    if (!isTensor(value) || value.device !== this.device) {
+      const received = isTensor(value) ? `one on ${value.device.id}` : describe(value);
+      throw invalid('ERR_OPTION', name, `a tensor on ${this.device.id}`, received);
+    }
+    value.storage(name);
+    requireShape(name, value.shape, shape);
+    if (value.dtype !== dtype) throw invalid('ERR_DTYPE', name, dtype, value.dtype);
+    return value;
+  }
+
+  #view(shape: Shape, skipped: number): Tensor<D> {
+    return new Tensor(this.device, shape, this.dtype, this.storage().retain(), this.offset + skipped);
+  }
+
+  *#read(): Steps<HostArray<ArrayOfDtype[D]>> {
+    const { handle } = this.storage();
+    const data = allocate(this.dtype, elementsOf(this.shape));
+    yield* this.device.queue
+      .request((native, reported) => native.download(reported, data, handle, this.offset))
+      .value();
+    return hostArray(data, this.shape, this.dtype) as HostArray<ArrayOfDtype[D]>;
+  }
+
+  *#write(host: unknown): Steps<void> {
+    const { shape, dtype } = this;
+    const { handle } = this.storage();
+    if (isTensor(host)) throw invalid('ERR_DTYPE', 'host', 'host data', 'a tensor; use copyFrom');
+    const source = toSource(host, 'host', { shape: () => shape, dtype });
+    requireShape('host', source.shape, shape);
+    if (!source.untyped && (source.dtype === 'int32') !== (dtype === 'int32')) {
+      throw invalid('ERR_DTYPE', 'host', dtype, source.dtype);
+    }
+    const borrowed = borrow(source, dtype);
+    const data = borrowed ?? allocate(dtype, elementsOf(shape));
+    const prepare = borrowed ? undefined : gatherInto(data, dtype, source);
+    yield* this.device.queue
+      .request((native, reported) => native.upload(reported, data, handle, this.offset), prepare)
+      .value();
+  }
+}
+
+export function isTensor(value: unknown): value is Tensor {
+  return value instanceof Tensor;
+}

@@ -1,0 +1,156 @@
+// What the addon exports. lib/runtime/addon.ts holds the matching types.
+#include <napi.h>
+
+#include <algorithm>
+#include <climits>
+
+#include "native/binding/call.h"
+#include "native/binding/connection.h"
+#include "native/binding/operations.h"
+
+namespace batchlin::binding {
+namespace {
+
+Napi::Value toNumber(Napi::Env env, uint64_t value) {
+  return Napi::Number::New(env, static_cast<double>(value));
+}
+
+Napi::Value toObject(Napi::Env env, const DeviceFacts& facts) {
+  Napi::Object object = Napi::Object::New(env);
+  object["name"] = facts.name;
+  object["totalMemory"] = toNumber(env, facts.totalMemory);
+  object["threads"] = facts.threads;
+  object["simd"] = facts.simd;
+  object["computeCapability"] = facts.computeCapability;
+  object["multiprocessors"] = facts.multiprocessors;
+  object["sharedMemoryPerBlock"] = facts.sharedMemoryPerBlock;
+  object["hopper"] = facts.hopper;
+  object["cublasLt"] = facts.cublasLt;
+  object["unusable"] = facts.unusable;
+  return object;
+}
+
+Napi::Value toObject(Napi::Env env, const Outcome& outcome) {
+  Napi::Object object = Napi::Object::New(env);
+  object["ticket"] = toNumber(env, outcome.ticket);
+  object["value"] = outcome.value;
+  if (outcome.failure) {
+    object["code"] = codeName(outcome.failure->code);
+    object["message"] = outcome.failure->message;
+  }
+  return object;
+}
+
+template <class Item>
+Napi::Value toArray(Napi::Env env, const std::vector<Item>& items) {
+  Napi::Array array = Napi::Array::New(env, items.size());
+  for (uint32_t i = 0; i < items.size(); ++i) array[i] = toObject(env, items[i]);
+  return array;
+}
+
+Napi::Value open(Call& call) {
+  const auto ordinal = static_cast<int>(call.integer("ordinal", -1, INT_MAX));
+  const auto threads = static_cast<int>(call.integer("threads", 0, INT_MAX));
+  return toNumber(call.env(), call.connection().open(ordinal, threads));
+}
+
+Napi::Value listCards(Call& call) { return toNumber(call.env(), call.connection().listCuda()); }
+
+Napi::Value facts(Call& call) { return toArray(call.env(), call.connection().facts()); }
+
+Napi::Value sharesHostMemory(Call& call) {
+  return Napi::Boolean::New(call.env(), call.connection().backend().sharesHostMemory());
+}
+
+Napi::Value memory(Call& call) {
+  const MemoryUse use = call.connection().backend().memory();
+  Napi::Object object = Napi::Object::New(call.env());
+  object["live"] = toNumber(call.env(), use.live);
+  object["peak"] = toNumber(call.env(), use.peak);
+  object["cached"] = toNumber(call.env(), use.cached);
+  return object;
+}
+
+Napi::Value createBuffer(Call& call) {
+  return toNumber(call.env(), call.connection().createBuffer(call.integer("bytes")));
+}
+
+Napi::Value collect(Call& call) { return toArray(call.env(), call.connection().collect()); }
+
+void releaseBuffer(Call& call) { call.connection().releaseBuffer(call.integer("handle")); }
+void waitFor(Call& call) { call.connection().queue().waitFor(call.integer("ticket")); }
+void hold(Call& call) { call.connection().queue().hold(); }
+void resume(Call& call) { call.connection().queue().resume(); }
+void park(Call& call) { call.connection().park(); }
+void close(Call& call) { call.connection().close(); }
+
+template <auto Function>
+Connection::PropertyDescriptor method(const char* name) {
+  return Connection::InstanceMethod<&Connection::dispatch<Function>>(name);
+}
+
+void adjustExternalMemory(const Napi::CallbackInfo& info) {
+  // Recent versions of V8 treat a single step of tens of gigabytes as a fatal mistake.
+  constexpr int64_t kLargestStep = int64_t{1} << 34;
+  int64_t left =
+      std::clamp(info[0].As<Napi::Number>().Int64Value(), -Call::kMostExact, Call::kMostExact);
+  while (left != 0) {
+    const int64_t step = std::clamp(left, -kLargestStep, kLargestStep);
+    Napi::MemoryManagement::AdjustExternalMemory(info.Env(), step);
+    left -= step;
+  }
+}
+
+Napi::Object initialize(Napi::Env env, Napi::Object exports) {
+  const std::vector<Connection::PropertyDescriptor> methods = {
+      method<open>("open"),
+      method<listCards>("listCuda"),
+      method<facts>("facts"),
+      method<sharesHostMemory>("sharesHostMemory"),
+      method<memory>("memory"),
+      method<createBuffer>("createBuffer"),
+      method<releaseBuffer>("releaseBuffer"),
+      method<collect>("collect"),
+      method<waitFor>("waitFor"),
+      method<hold>("hold"),
+      method<resume>("resume"),
+      method<park>("park"),
+      method<close>("close"),
+      method<command<&Backend::synchronize>>("synchronize"),
+      method<command<&Backend::resetPeak>>("resetPeak"),
+      method<command<&Backend::startTimer>>("startTimer"),
+      method<command<&Backend::stopTimer>>("stopTimer"),
+      method<upload>("upload"),
+      method<download>("download"),
+      method<copy>("copy"),
+      method<zero>("zero"),
+      method<address>("address"),
+      method<cholesky>("cholesky"),
+  };
+  exports["Connection"] = Connection::DefineClass(env, "Connection", methods);
+  exports["adjustExternalMemory"] = Napi::Function::New<adjustExternalMemory>(env);
+  return exports;
+}
+
+}  // namespace
+
+template <auto Function>
+Napi::Value Connection::dispatch(const Napi::CallbackInfo& info) {
+  try {
+    Call call(*this, info);
+    if constexpr (std::is_void_v<decltype(Function(call))>) {
+      Function(call);
+      return info.Env().Undefined();
+    } else {
+      return Function(call);
+    }
+  } catch (const Napi::Error&) {
+    throw;
+  } catch (...) {
+    throw toJavaScript(currentFailure());
+  }
+}
+
+NODE_API_MODULE(batchlin, initialize)
+
+}  // namespace batchlin::binding

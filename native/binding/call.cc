@@ -1,0 +1,103 @@
+// Checks of the arguments that come from JavaScript: types, ranges, handles and byte extents.
+#include "native/binding/call.h"
+
+#include <cmath>
+#include <string>
+
+namespace batchlin::binding {
+namespace {
+
+[[noreturn]] void refuse(ErrorCode code, const char* name, const std::string& expected) {
+  throw Error(code, std::string("Expected ") + name + " to be " + expected + ".");
+}
+
+}  // namespace
+
+size_t extent(std::initializer_list<uint64_t> factors) {
+  uint64_t product = 1;
+  for (const uint64_t factor : factors) {
+    if (__builtin_mul_overflow(product, factor, &product) || product > Call::kMostExact) {
+      refuse(ErrorCode::Shape, "an operand", "smaller than 2^53 bytes");
+    }
+  }
+  return product;
+}
+
+void requireDisjoint(const Operand& a, const Operand& b, const char* names) {
+  if (a.overlaps(b)) refuse(ErrorCode::Option, names, "disjoint, but they overlap");
+}
+
+bool Call::flag(const char* name) {
+  bool value = false;
+  if (napi_get_value_bool(env(), info_[next_++], &value) != napi_ok) {
+    refuse(ErrorCode::Option, name, "a boolean");
+  }
+  return value;
+}
+
+double Call::number(const char* name) {
+  double value = 0;
+  if (napi_get_value_double(env(), info_[next_++], &value) != napi_ok) {
+    refuse(ErrorCode::Option, name, "a number");
+  }
+  return value;
+}
+
+int64_t Call::integer(const char* name, int64_t least, int64_t most) {
+  const double value = number(name);
+  const bool inRange = value >= static_cast<double>(least) && value <= static_cast<double>(most);
+  if (!inRange || value != std::trunc(value)) {
+    refuse(ErrorCode::Option, name,
+           "an integer from " + std::to_string(least) + " to " + std::to_string(most) +
+               ", but received " + std::to_string(value));
+  }
+  return static_cast<int64_t>(value);
+}
+
+Operand Call::hostArray(const char* name) {
+  const Napi::Value value = info_[next_++];
+  if (!value.IsTypedArray()) refuse(ErrorCode::Option, name, "a typed array");
+  const auto array = value.As<Napi::TypedArray>();
+  void* data = nullptr;
+  if (napi_get_typedarray_info(env(), array, nullptr, nullptr, &data, nullptr, nullptr) !=
+      napi_ok) {
+    throw Napi::Error::New(env());
+  }
+  loans_.push_back(Napi::Persistent(array.As<Napi::Object>()));
+  return {.buffer = nullptr, .host = static_cast<std::byte*>(data), .bytes = array.ByteLength()};
+}
+
+Operand Call::operand(const char* name, size_t bytes, size_t alignment) {
+  Operand operand;
+  if (info_[next_].IsNumber()) {
+    operand.buffer = connection_.buffer(integer(name));
+    operand.bytes = operand.buffer->bytes();
+  } else if (connection_.backend().sharesHostMemory()) {
+    operand = hostArray(name);
+  } else {
+    refuse(ErrorCode::Option, name, "a buffer handle");
+  }
+
+  const size_t capacity = operand.bytes;
+  operand.offset = integer("an offset");
+  operand.bytes = bytes;
+  if (operand.offset > capacity || bytes > capacity - operand.offset) {
+    refuse(ErrorCode::Shape, name,
+           "large enough for " + std::to_string(bytes) + " bytes at offset " +
+               std::to_string(operand.offset) + ", but it has " + std::to_string(capacity));
+  }
+  if ((reinterpret_cast<uintptr_t>(operand.host) + operand.offset) % alignment != 0) {
+    refuse(ErrorCode::Shape, name, "aligned to " + std::to_string(alignment) + " bytes");
+  }
+  return operand;
+}
+
+Napi::Value Call::submit(Task task) {
+  const bool reported = task.reported;
+  const Ticket ticket = connection_.submit(std::move(task), std::move(loans_));
+  // A reported task belongs to a call that may be asynchronous, and must not block.
+  if (!reported) connection_.queue().throttle();
+  return Napi::Number::New(env(), static_cast<double>(ticket));
+}
+
+}  // namespace batchlin::binding

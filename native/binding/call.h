@@ -1,0 +1,101 @@
+// One call from JavaScript: reads its arguments in order, trusting none, and queues its work.
+#pragma once
+
+#include <napi.h>
+
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+#include <type_traits>
+#include <utility>
+
+#include "native/binding/connection.h"
+#include "native/core/buffer.h"
+
+namespace batchlin::binding {
+
+// The product of the factors; throws ErrorCode::Shape if it passes 2^53.
+size_t extent(std::initializer_list<uint64_t> factors);
+
+void requireDisjoint(const Operand& a, const Operand& b, const char* names);
+
+class Call {
+ public:
+  Call(Connection& connection, const Napi::CallbackInfo& info)
+      : connection_(connection), info_(info) {}
+
+  Connection& connection() const { return connection_; }
+  Napi::Env env() const { return info_.Env(); }
+
+  bool flag(const char* name);
+  double number(const char* name);
+  int64_t integer(const char* name, int64_t least = 0, int64_t most = kMostExact);
+
+  template <class Enum>
+  Enum choice(const char* name, Enum last) {
+    return static_cast<Enum>(integer(name, 0, static_cast<int64_t>(last)));
+  }
+
+  // Memory that the back end can address. It is two arguments: a buffer handle, or a typed array
+  // where the back end shares host memory; and a byte offset.
+  Operand operand(const char* name, size_t bytes, size_t alignment = 1);
+  // The whole of a typed array.
+  Operand hostArray(const char* name);
+
+  // Queues work(backend) and returns its ticket. A result of the work becomes the outcome's value.
+  //
+  // A failure, of the work or of anything that it reads, spoils what it writes. The exception is an
+  // input refused before any write, when a caller is there to be told.
+  template <size_t Reads, size_t Writes, class Work>
+  Napi::Value enqueue(bool reported, std::array<Operand, Reads> reads,
+                      std::array<Operand, Writes> writes, Work work) {
+    Task task{.run = [&backend = connection_.backend(), reported, reads = std::move(reads),
+                      writes = std::move(writes), work = std::move(work)] {
+      try {
+        for (const Operand& operand : reads) operand.requireSound();
+      } catch (...) {
+        spoil(writes, currentFailure());
+        throw;
+      }
+      double value = 0;
+      try {
+        if constexpr (std::is_void_v<std::invoke_result_t<Work, Backend&>>) {
+          work(backend);
+        } else {
+          value = work(backend);
+        }
+      } catch (...) {
+        const Failure failure = currentFailure();
+        if (!reported || failure.code != ErrorCode::NotSymmetric) spoil(writes, failure);
+        throw;
+      }
+      for (const Operand& operand : writes) operand.markSound();
+      return value;
+    }};
+    task.reported = reported;
+    return submit(std::move(task));
+  }
+
+  static constexpr int64_t kMostExact = (int64_t{1} << 53) - 1;
+
+ private:
+  template <size_t Count>
+  static void spoil(const std::array<Operand, Count>& operands, const Failure& failure) {
+    for (const Operand& operand : operands) operand.markSpoiled(failure);
+  }
+
+  Napi::Value submit(Task task);
+
+  Connection& connection_;
+  const Napi::CallbackInfo& info_;
+  size_t next_ = 0;
+  Loans loans_;
+};
+
+// The operands of Call::enqueue.
+template <class... Operands>
+std::array<Operand, sizeof...(Operands)> these(const Operands&... operands) {
+  return {operands...};
+}
+
+}  // namespace batchlin::binding

@@ -1,0 +1,24 @@
+// The calls that queue work. lib/runtime/addon.ts lists their arguments.
+//
+// Each takes `reported` first, which asks for an outcome, and returns its task's ticket.
+#pragma once
+
+#include "native/binding/call.h"
+
+namespace batchlin::binding {
+
+Napi::Value upload(Call& call);
+Napi::Value download(Call& call);
+Napi::Value copy(Call& call);
+Napi::Value zero(Call& call);
+Napi::Value address(Call& call);
+Napi::Value cholesky(Call& call);
+
+// A method of the back end that takes no argument.
+template <auto Method>
+Napi::Value command(Call& call) {
+  return call.enqueue(call.flag("reported"), these(), these(),
+                      [](Backend& backend) { return (backend.*Method)(); });
+}
+
+}  // namespace batchlin::binding

@@ -1,0 +1,60 @@
+// The memory behind tensors, and the record of which of its bytes failed work left undefined.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "native/core/backend.h"
+#include "native/core/failure.h"
+
+namespace batchlin {
+
+// Any thread may construct one and ask its size. All else, the destruction of one that has been
+// used included, belongs to the back end's thread.
+class Buffer {
+ public:
+  Buffer(Backend& backend, size_t bytes) : backend_(backend), bytes_(bytes) {}
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer();
+
+  size_t bytes() const { return bytes_; }
+  // Allocates on first use, so memory is held only between the work that needs it and the release.
+  std::byte* memory();
+
+  // Throws the failure, if any, that spoiled a byte of [begin, end).
+  void requireSound(size_t begin, size_t end) const;
+  void markSound(size_t begin, size_t end);
+  void markSpoiled(size_t begin, size_t end, const Failure& failure);
+
+ private:
+  struct Spoiled {
+    size_t begin;
+    size_t end;
+    Failure failure;
+  };
+
+  Backend& backend_;
+  const size_t bytes_;
+  void* memory_ = nullptr;
+  std::vector<Spoiled> spoiled_;  // Disjoint; almost always empty.
+};
+
+// A range of bytes that an operation reads or writes: in a buffer, or else in host memory.
+struct Operand {
+  std::shared_ptr<Buffer> buffer;
+  std::byte* host = nullptr;
+  size_t offset = 0;
+  size_t bytes = 0;
+
+  void* address() const { return (buffer ? buffer->memory() : host) + offset; }
+  bool overlaps(const Operand& other) const;
+  bool coincides(const Operand& other) const;
+
+  void requireSound() const;
+  void markSound() const;
+  void markSpoiled(const Failure& failure) const;
+};
+
+}  // namespace batchlin

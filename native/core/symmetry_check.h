@@ -1,0 +1,12 @@
+// The `checkSymmetric` option, for any back end.
+#pragma once
+
+#include "native/core/backend.h"
+
+namespace batchlin {
+
+// Waits for the verdict, and throws ErrorCode::NotSymmetric naming the first pair that differs.
+// `params.first` is ignored.
+void requireSymmetric(Backend& backend, SymmetryParams params);
+
+}  // namespace batchlin
