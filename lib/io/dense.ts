@@ -2,6 +2,7 @@
 import { totalmem } from 'node:os';
 
 import { BatchlinError } from '../errors.js';
+import type { HostArray } from '../host/types.js';
 import type { Source } from './source.js';
 
 export const ARRAY_TYPES = { float32: Float32Array, float64: Float64Array, int32: Int32Array };
@@ -14,10 +15,7 @@ export interface FileArrays {
 
 export type FileDtype = keyof FileArrays;
 
-/** A row-major HostArray. */
-export interface FileArray<T extends FileDtype = FileDtype> {
-  data: FileArrays[T];
-  shape: number[];
+export interface FileArray<T extends FileDtype = FileDtype> extends HostArray<FileArrays[T]> {
   dtype: T;
 }
 
