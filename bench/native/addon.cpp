@@ -8,7 +8,7 @@
 
 #include "bench/native/openblas.h"
 
-#ifdef TESTKIT_WITH_CUDA
+#ifdef BATCHLIN_WITH_CUDA
 #include "bench/native/check.h"
 #include "bench/native/cusolver.h"
 #include "bench/native/generate.h"
@@ -62,7 +62,7 @@ Napi::Value bindRunOpenblas(const Fields& fields) {
                                                 : runOpenblasOn<double>(call, input, work));
 }
 
-#ifdef TESTKIT_WITH_CUDA
+#ifdef BATCHLIN_WITH_CUDA
 
 float* address(Napi::Value value) {
   bool lossless = false;
@@ -167,7 +167,7 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
   };
   define("openblasVersion", bindOpenblasVersion);
   define("runOpenblas", bindRunOpenblas);
-#ifdef TESTKIT_WITH_CUDA
+#ifdef BATCHLIN_WITH_CUDA
   define("generate", bindGenerate);
   define("inspect", bindInspect);
   define("fill", bindFill);

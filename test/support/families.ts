@@ -92,7 +92,8 @@ function shuffled(n: number, uniform: () => number): number[] {
 
 /** Gives entry (i, j) for j ≤ i, each asked for once. */
 function drawPattern({ pattern, parameter }: Recipe, n: number, uniform: () => number): Entry {
-  const normal = (): number => Math.sqrt(-2 * Math.log(uniform())) * Math.cos(2 * Math.PI * uniform());
+  const normal = (): number =>
+    Math.sqrt(-2 * Math.log(uniform())) * Math.cos(2 * Math.PI * uniform());
   const gaussian = (squared: number): number => Math.exp(-squared / (2 * parameter ** 2));
   switch (pattern) {
     case 'covariance':

@@ -47,7 +47,8 @@ function scaledTriangle(
   const result = new Float64Array((n + 1) * n + 1);
   for (let i = 0; i < n; i++) {
     for (let j = 0; j <= i; j++) {
-      result[i * n + j] = m[upper ? j * n + i : i * n + j] * rowScales[i] * (columnScales?.[j] ?? 1);
+      result[i * n + j] =
+        m[upper ? j * n + i : i * n + j] * rowScales[i] * (columnScales?.[j] ?? 1);
     }
   }
   return result;

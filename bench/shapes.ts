@@ -1,0 +1,71 @@
+// The shapes that the benchmark runs, by group.
+
+export interface Shape {
+  batch: number;
+  n: number;
+}
+
+export interface Case extends Shape {
+  group: string;
+}
+
+export const MIB = 2 ** 20;
+
+/** The case for text such as "64x300": a batch of 64, of order 300. */
+export function parseShape(text: string): Shape | undefined {
+  const match = /^([1-9]\d*)x([1-9]\d*)$/.exec(text);
+  return match ? { batch: Number(match[1]), n: Number(match[2]) } : undefined;
+}
+
+export function label({ batch, n }: Shape): string {
+  return `${batch}x${n}`;
+}
+
+function group(name: string, shapes: string): Case[] {
+  return shapes.split(/\s+/).map((text) => {
+    const shape = parseShape(text);
+    if (!shape) throw new Error(`"${text}" is not a shape`);
+    return { group: name, ...shape };
+  });
+}
+
+const gpuCases: Case[] = [
+  // The shapes of GPU MODE's public `cholesky` problem.
+  ...group(
+    'grid',
+    `4096x32 1024x64 256x128 64x256 16x512 640x512 4x1024 60x1024 2x2048 8x2048
+     1x4096 2x4096 1x8192 1x16384 1x32768`,
+  ),
+  ...group(
+    'off-grid',
+    '1048576x4 524288x6 131072x16 4096x33 16384x100 64x741 4x3000 1x10000 1x20001',
+  ),
+  // Bound by memory traffic, so set against a plain copy.
+  ...[1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 16, 17, 23, 24, 25, 31, 32].map((n) => ({
+    group: 'tiny',
+    batch: Math.ceil((256 * MIB) / (4 * n * n)),
+    n,
+  })),
+  // One row past a tile edge, set against the grid's shape.
+  ...group('edge', '256x129 16x513 640x513 2x2049 8x2049 1x8193'),
+];
+
+const cpuCases: Case[] = [
+  ...group('small', '65536x4 32768x6 16384x8 8192x16 4096x23 4096x32'),
+  ...group('medium', '1024x33 512x64 256x100 128x128 32x256 8x512'),
+  ...group('large', '4x741 1x1024 1x2048 1x3000'),
+];
+
+/** A filter is a group's name or any shape. No filters select everything. */
+export function selectCases(kind: 'cpu' | 'cuda', filters: string[]): Case[] {
+  const all = kind === 'cpu' ? cpuCases : gpuCases;
+  if (filters.length === 0) return all;
+  return filters.flatMap((filter) => {
+    const shape = parseShape(filter);
+    if (shape) return [{ group: 'chosen', ...shape }];
+    const found = all.filter((one) => one.group === filter);
+    if (found.length > 0) return found;
+    const groups = [...new Set(all.map((one) => one.group))].join(', ');
+    throw new Error(`"${filter}" is neither a shape such as 64x300 nor a group (${groups})`);
+  });
+}

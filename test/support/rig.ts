@@ -1,0 +1,94 @@
+// Makes and judges tensors [batch, n, n] where they live: in JavaScript on the CPU, and with the
+// testkit on a GPU.
+//
+// This imports nothing from the library, so tests can use it with the sources and benchmarks with
+// the built package.
+import { createHash } from 'node:crypto';
+
+import { generate, type Recipe } from './families.js';
+import { type FloatArray, type FloatType, inspect, type Inspection } from './oracle.js';
+import { gpuTestkit } from './testkit.js';
+
+interface Stored {
+  readonly shape: readonly number[];
+  readonly dtype: string;
+  read(): Promise<{ data: unknown }>;
+  write(host: { data: FloatArray; shape: readonly number[] }): Promise<void>;
+}
+
+export interface Rig<Tensor> {
+  generate(into: Tensor, family: Recipe, seed: number): Promise<void>;
+  fill(tensor: Tensor, value: number): Promise<void>;
+  /** Writes NaN over the triangle that a factorisation must not read. */
+  poisonUnread(a: Tensor, upper: boolean): Promise<void>;
+  /** Equal for tensors that hold the same bits. */
+  fingerprint(tensor: Tensor): Promise<string>;
+  inspect(a: Tensor, factor: Tensor, upper: boolean): Promise<Inspection>;
+}
+
+export function elementCount({ shape }: Pick<Stored, 'shape'>): number {
+  return shape.reduce((product, extent) => product * extent, 1);
+}
+
+function extents({ shape }: Stored): { batch: number; n: number } {
+  return { batch: elementCount({ shape: shape.slice(0, -2) }), n: shape[shape.length - 1] };
+}
+
+async function dataOf(tensor: Stored): Promise<FloatArray> {
+  return (await tensor.read()).data as FloatArray;
+}
+
+export const hostRig: Rig<Stored> = {
+  async generate(into, family, seed) {
+    const { batch, n } = extents(into);
+    const data = generate(family, batch, n, into.dtype as FloatType, seed);
+    await into.write({ data, shape: into.shape });
+  },
+  async fill(tensor, value) {
+    await tensor.write({ data: (await dataOf(tensor)).fill(value), shape: tensor.shape });
+  },
+  async poisonUnread(a, upper) {
+    const { batch, n } = extents(a);
+    const data = await dataOf(a);
+    for (let row = 0; row < batch * n; row++) {
+      const diagonal = row * n + (row % n);
+      if (upper) data.fill(NaN, row * n, diagonal);
+      else data.fill(NaN, diagonal + 1, (row + 1) * n);
+    }
+    await a.write({ data, shape: a.shape });
+  },
+  async fingerprint(tensor) {
+    return createHash('sha1')
+      .update(await dataOf(tensor))
+      .digest('hex');
+  },
+  async inspect(a, factor, upper) {
+    return inspect(await dataOf(a), await dataOf(factor), extents(a).n, upper);
+  },
+};
+
+/** `addressOf` must also wait for the device's queue to drain. */
+export function gpuRig<Tensor extends Stored>(
+  addressOf: (tensor: Tensor) => Promise<bigint>,
+): Rig<Tensor> {
+  const testkit = gpuTestkit();
+  return {
+    async generate(into, recipe, seed) {
+      testkit.generate({ a: await addressOf(into), ...extents(into), recipe, seed });
+    },
+    async fill(tensor, value) {
+      testkit.fill({ data: await addressOf(tensor), count: elementCount(tensor), value });
+    },
+    async poisonUnread(a, upper) {
+      testkit.poisonUnread({ a: await addressOf(a), ...extents(a), upper });
+    },
+    async fingerprint(tensor) {
+      const data = await addressOf(tensor);
+      return testkit.fingerprint({ data, count: elementCount(tensor) }).toString(16);
+    },
+    async inspect(a, factor, upper) {
+      const addresses = { a: await addressOf(a), factor: await addressOf(factor) };
+      return testkit.inspect({ ...addresses, ...extents(a), upper });
+    },
+  };
+}

@@ -1,0 +1,80 @@
+// Every way to run Cholesky: a route, and the changes to its plan that reach each of its kernels.
+
+export type Route = 'interleaved' | 'panel' | 'warp' | 'block' | 'mcta' | 'blocked';
+
+export interface Variant {
+  name: string;
+  /** Left to the planner if absent. */
+  route?: Route;
+  plan?: {
+    resident?: boolean;
+    hopper?: boolean;
+    cublasLt?: boolean;
+    panelTiles?: number;
+    groupSize?: number;
+  };
+  /** The greatest order that the route takes. */
+  largest?: number;
+}
+
+export const planned: Variant = { name: 'planned' };
+
+/** Each route as the planner sets it up. */
+export const routes: Record<'cpu' | 'cuda', Variant[]> = {
+  cpu: [
+    { name: 'interleaved', route: 'interleaved', largest: 64 },
+    { name: 'panel', route: 'panel' },
+  ],
+  cuda: [
+    { name: 'warp', route: 'warp', largest: 64 },
+    { name: 'block', route: 'block' },
+    { name: 'mcta', route: 'mcta' },
+    { name: 'blocked', route: 'blocked' },
+  ],
+};
+
+/** Narrow block columns and small groups bring the code for large problems down to small ones. */
+export const variants: Record<'cpu' | 'cuda', Variant[]> = {
+  cpu: [...routes.cpu, { name: 'panel/narrow', route: 'panel', plan: { panelTiles: 1 } }],
+  cuda: [
+    ...routes.cuda,
+    { name: 'block/tiled', route: 'block', plan: { resident: false } },
+    { name: 'block/portable', route: 'block', plan: { resident: false, hopper: false } },
+    { name: 'block/groups', route: 'block', plan: { resident: false, groupSize: 5 } },
+    { name: 'mcta/portable', route: 'mcta', plan: { hopper: false } },
+    { name: 'mcta/groups', route: 'mcta', plan: { groupSize: 2 } },
+    { name: 'blocked/own', route: 'blocked', plan: { cublasLt: false, panelTiles: 2 } },
+    {
+      name: 'blocked/portable',
+      route: 'blocked',
+      plan: { cublasLt: false, hopper: false, panelTiles: 1, groupSize: 3 },
+    },
+    { name: 'blocked/cublasLt', route: 'blocked', plan: { cublasLt: true, panelTiles: 2 } },
+  ],
+};
+
+export function takes(variant: Variant, n: number): boolean {
+  return n <= (variant.largest ?? Infinity);
+}
+
+/** Whether a device with these facts can run the variant. */
+export function runsOn(variant: Variant, facts: { cublasLt: boolean }): boolean {
+  return facts.cublasLt || variant.plan?.cublasLt !== true;
+}
+
+/** A variant's name, or a route and changes to its plan: "blocked:panelTiles=8:cublasLt=false". */
+export function parseVariant(text: string): Variant {
+  const [name, ...changes] = text.split(':');
+  const all = [planned, ...variants.cpu, ...variants.cuda];
+  const base = all.find((variant) => variant.name === name);
+  if (!base) throw new Error(`"${name}" is none of ${all.map((one) => one.name).join(', ')}`);
+  if (changes.length === 0) return base;
+  const entries = changes.map((change): [string, unknown] => {
+    const match =
+      /^(resident|hopper|cublasLt)=(true|false)$/.exec(change) ??
+      /^(panelTiles|groupSize)=([1-9]\d*)$/.exec(change);
+    if (!match) throw new Error(`"${change}" is not a change to a plan, such as panelTiles=8`);
+    return [match[1], JSON.parse(match[2])];
+  });
+  return { ...base, name: text, plan: { ...base.plan, ...Object.fromEntries(entries) } };
+}
