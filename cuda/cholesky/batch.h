@@ -1,0 +1,34 @@
+// A batch of float32 matrices on the device, as the Cholesky kernels take it.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstdint>
+
+namespace batchlin::cuda {
+
+struct Batch {
+  const float* a;
+  float* factor;
+  int32_t* info;
+  int64_t count;
+  int n;
+  bool upper;
+
+  __host__ __device__ int64_t elements() const { return int64_t{n} * n; }
+
+  // Whether every row of both arrays starts on 16 bytes.
+  __host__ __device__ bool aligned() const {
+    const uintptr_t starts = reinterpret_cast<uintptr_t>(a) | reinterpret_cast<uintptr_t>(factor);
+    return n % 4 == 0 && starts % 16 == 0;
+  }
+
+  // Whether tensor-core kernels can use a direct StripView.
+  bool direct() const { return aligned() && !upper; }
+
+  __host__ __device__ Batch slice(int64_t first, int64_t size) const {
+    return {a + first * elements(), factor + first * elements(), info + first, size, n, upper};
+  }
+};
+
+}  // namespace batchlin::cuda

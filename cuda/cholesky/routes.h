@@ -1,0 +1,19 @@
+// The launchers behind the Cholesky routes. Each refuses a shape that it cannot take.
+#pragma once
+
+#include "cuda/cholesky/batch.h"
+#include "cuda/runtime/context.h"
+#include "native/core/params.h"
+
+namespace batchlin::cuda {
+
+// warp: n <= 64, in registers.
+void factorInWarps(const Context& context, const Batch& batch);
+
+// block, for a matrix that fits in shared memory.
+void factorResident(const Context& context, const Batch& batch);
+
+// block for larger matrices, mcta and blocked: tile by tile, with a workspace for all of `batch`.
+void factorTiled(const Context& context, const Batch& batch, const CholeskyPlan& plan);
+
+}  // namespace batchlin::cuda

@@ -1,0 +1,63 @@
+// The short kernels before and after the tile kernel.
+//
+// The scales are taken first because, in place, the diagonal is overwritten while tiles below it
+// still need them. Failures are written last because one may be found after most tiles are out.
+#include <algorithm>
+
+#include "cuda/cholesky/numerics.cuh"
+#include "cuda/cholesky/tile_job.h"
+#include "cuda/common/launch.cuh"
+
+namespace batchlin::cuda {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr int kFillPerBlock = 64 * 1024;  // Floats.
+
+__global__ void __launch_bounds__(kThreads)
+    prepare(Batch batch, float* scales, int* flags, int64_t flagCount) {
+  admitNextKernel();
+  awaitEarlierKernels();
+  const int64_t first = int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  const int64_t step = int64_t{gridDim.x} * kThreads;
+  const int rows = ceilDiv(batch.n, kTile) * kTile;
+  for (int64_t i = first; i < flagCount; i += step) flags[i] = 0;
+  for (int64_t i = first; i < batch.count * rows; i += step) {
+    const int64_t row = i % rows;
+    scales[i] = row < batch.n ? rowScale(batch.slice(i / rows, 1).a[row * batch.n + row]) : 1;
+  }
+}
+
+// Blocks come in teams of `team`, each team taking a matrix at a time.
+__global__ void __launch_bounds__(kThreads) finish(Batch batch, const int* failure, int team) {
+  admitNextKernel();
+  awaitEarlierKernels();
+  const int64_t first = blockIdx.x % team * kThreads + threadIdx.x;
+  for (int64_t matrix = blockIdx.x / team; matrix < batch.count; matrix += gridDim.x / team) {
+    const Batch one = batch.slice(matrix, 1);
+    const int rowsLost = failure[matrix];
+    if (first == 0) *one.info = rowsLost == 0 ? 0 : batch.n - rowsLost + 1;
+    if (rowsLost == 0) continue;
+    for (int64_t i = first; i < one.elements(); i += team * kThreads) one.factor[i] = quietNaN();
+  }
+}
+
+int64_t mostBlocks(const Context& context) { return 4 * context.facts.multiprocessors; }
+
+}  // namespace
+
+void prepareTiles(const Context& context, const Batch& batch, float* scales, int* flags,
+                  int64_t flagCount) {
+  const int64_t blocks = ceilDiv(batch.count * ceilDiv(batch.n, kTile) * kTile, kThreads);
+  launch<prepare>(context, {std::min(blocks, mostBlocks(context)), kThreads}, batch, scales, flags,
+                  flagCount);
+}
+
+void finishTiles(const Context& context, const Batch& batch, const int* failure) {
+  const int64_t teams = std::min(batch.count, mostBlocks(context));
+  const int64_t team =
+      std::min(ceilDiv(batch.elements(), kFillPerBlock), mostBlocks(context) / teams);
+  launch<finish>(context, {teams * team, kThreads}, batch, failure, static_cast<int>(team));
+}
+
+}  // namespace batchlin::cuda

@@ -1,0 +1,77 @@
+// One launch of the tile kernel, and the launchers that go with it.
+#pragma once
+
+#include <cstddef>
+
+#include "cuda/cholesky/batch.h"
+#include "cuda/cholesky/tile_order.h"
+#include "cuda/runtime/context.h"
+
+namespace batchlin::cuda {
+
+// A diagonal tile's records (square.cuh), as the tiles below it read them.
+constexpr int kRecordsBytes = 44 * 1024;
+
+// What blocks tell each other. All of it starts at zero.
+struct TileFlags {
+  int* ticket;    // The next task.
+  int* progress;  // [matrix][tile row]: how many columns of that row are packed.
+  int* leaves;    // [matrix][tile column]: a bit for each finished record of the diagonal tile.
+  int* failure;   // [matrix]: n less the first row that failed.
+};
+
+// A block column's meeting with cuBLASLt. Row 0 of both arrays is the job's first.
+struct Exchange {
+  // Products of all earlier columns, to be subtracted; null if there are none.
+  const float* update = nullptr;
+  int64_t updatePitch = 0;
+  // Receives the rows below the job's columns, as FP16 [hi | lo | hi | hi]; null if there are none.
+  std::byte* panel = nullptr;
+  int64_t panelPitch = 0;  // Bytes.
+};
+
+// Factors `columns` tile columns from tile (origin, origin) down, in every matrix of the batch.
+struct TileJob {
+  Batch batch;
+  int origin;
+  int columns;
+  int orderWidth;       // Of TileOrder.
+  bool blockPerMatrix;  // A block takes a whole matrix, not a tile, at a time.
+  const float* scales;  // [matrix][tiles() * kTile]
+  // The operands that tiles pass on: one set per matrix, or with blockPerMatrix one per block.
+  std::byte* operands;
+  TileFlags flags;
+  Exchange exchange;
+
+  __host__ __device__ int tiles() const { return ceilDiv(batch.n, kTile); }
+  __host__ __device__ int rows() const { return tiles() - origin; }
+  __host__ __device__ TileOrder order() const { return {rows(), columns, orderWidth}; }
+
+  // A set of operands is the packed tiles, row by row, then the records of each diagonal tile that
+  // has tiles below it. Tile indices count from the origin.
+  __host__ __device__ int64_t packedOffset(int row, int parts) const {
+    return tilesBelowDiagonal(row, columns) * packedTileBytes(parts);
+  }
+  __host__ __device__ int64_t recordsOffset(int column, int parts) const {
+    return packedOffset(rows(), parts) + int64_t{column} * kRecordsBytes;
+  }
+  __host__ __device__ int64_t operandBytes(int parts) const {
+    return recordsOffset(columns < rows() ? columns : columns - 1, parts);
+  }
+
+  int64_t blocks(const DeviceFacts& facts) const {
+    const int64_t tasks = batch.count * (blockPerMatrix ? 1 : order().size());
+    return tasks < facts.multiprocessors ? tasks : facts.multiprocessors;
+  }
+};
+
+// Works out the scales and zeroes `flagCount` flags.
+void prepareTiles(const Context& context, const Batch& batch, float* scales, int* flags,
+                  int64_t flagCount);
+
+void runTiles(const Context& context, const TileJob& job, bool hopper);
+
+// Writes info, and fills each failed matrix with NaN.
+void finishTiles(const Context& context, const Batch& batch, const int* failure);
+
+}  // namespace batchlin::cuda

@@ -1,0 +1,104 @@
+// The shared memory through which the three roles of a tile block work together.
+//
+// The loader posts tasks and fills a ring of slots. Each task takes one slot for every stage of its
+// product, then one more: a diagonal tile is factored in it, and any other receives there the
+// records that it is solved against.
+#pragma once
+
+#include "cuda/cholesky/square.cuh"
+#include "cuda/cholesky/tile_job.h"
+#include "cuda/common/tile_product.cuh"
+
+namespace batchlin::cuda {
+
+static_assert(kRecordsBytes == cellsBefore(kStrips) * sizeof(Cell));
+
+struct Task {
+  int matrix;       // Negative once the work has run out.
+  int row, column;  // In tiles, from the job's origin.
+
+  __device__ bool onDiagonal() const { return row == column; }
+};
+
+// A place in a ring of barriers, and the parity of its current lap.
+template <int Size>
+struct RingCursor {
+  int index = 0;
+  int parity = 0;
+
+  __device__ void advance() {
+    if (++index == Size) {
+      index = 0;
+      parity ^= 1;
+    }
+  }
+};
+
+// Parities of barriers that only some laps use.
+class Parities {
+ public:
+  __device__ int take(int index) {
+    bits_ ^= 1 << index;
+    return (~bits_ >> index) & 1;
+  }
+
+ private:
+  int bits_ = 0;
+};
+
+constexpr int kQueuedTasks = 2;
+// A solved tile is announced in this many pieces, so that the next diagonal tile starts on the
+// first while the last is still being solved.
+constexpr int kPieces = 2;
+
+template <class EngineType, int PartCount>
+struct TilePipeline {
+  using Engine = EngineType;
+  static constexpr int kParts = PartCount;
+  static constexpr int kSlots = Engine::kSlots;
+  static constexpr int kSlotBytes =
+      2 * Engine::kOperandBytes > kRecordsBytes ? 2 * Engine::kOperandBytes : kRecordsBytes;
+  static constexpr int kStagesPerTile = packedTileBytes(kParts) / Engine::kOperandBytes;
+
+  alignas(128) std::byte slots[kSlots][kSlotBytes];
+  Patch scratch[kStrips];
+  PhaseBarrier slotFull[kSlots], slotFree[kSlots];
+  PhaseBarrier recordFull[kSlots][kStrips];
+  PhaseBarrier taskPosted[kQueuedTasks], taskFree[kQueuedTasks];
+  PhaseBarrier pieceSolved[kQueuedTasks][kPieces];
+  Task tasks[kQueuedTasks];
+
+  __device__ void init() {
+    for (int slot = 0; slot < kSlots; ++slot) {
+      slotFull[slot].init(Engine::kCopyArrivals);
+      slotFree[slot].init(kStrips);
+      for (PhaseBarrier& record : recordFull[slot]) record.init(Engine::kCopyArrivals);
+    }
+    for (int task = 0; task < kQueuedTasks; ++task) {
+      taskPosted[task].init(1);
+      taskFree[task].init(kStrips + 1);  // The workers and the announcer.
+      for (PhaseBarrier& piece : pieceSolved[task]) piece.init(kStrips);
+    }
+    Engine::fenceShared();
+  }
+
+  __device__ Task awaitTask(const RingCursor<kQueuedTasks>& queue) {
+    taskPosted[queue.index].wait(queue.parity);
+    const Task task = tasks[queue.index];
+    // Shuffles show the compiler that the warp agrees.
+    return {__shfl_sync(kAllLanes, task.matrix, 0), __shfl_sync(kAllLanes, task.row, 0),
+            __shfl_sync(kAllLanes, task.column, 0)};
+  }
+
+  __device__ static std::byte* operandsOf(const TileJob& job, const Task& task) {
+    return job.operands +
+           (job.blockPerMatrix ? blockIdx.x : task.matrix) * job.operandBytes(kParts);
+  }
+};
+
+// The index of a tile row's or column's flag.
+__device__ __forceinline__ int64_t flagIndex(const TileJob& job, const Task& task, int tile) {
+  return int64_t{task.matrix} * job.tiles() + job.origin + tile;
+}
+
+}  // namespace batchlin::cuda

@@ -1,0 +1,160 @@
+// Thin wrappers over the PTX that kernels synchronise and copy with.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace batchlin::cuda {
+
+constexpr int kWarpSize = 32;
+constexpr unsigned kAllLanes = 0xffffffffu;
+
+__device__ __forceinline__ int laneId() { return threadIdx.x % kWarpSize; }
+
+// Through a shuffle, which tells the compiler that branches on it keep the warp converged.
+__device__ __forceinline__ int warpId() {
+  return __shfl_sync(kAllLanes, threadIdx.x / kWarpSize, 0);
+}
+
+__device__ __forceinline__ uint32_t sharedAddress(const void* pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+__device__ __forceinline__ float quietNaN() { return __int_as_float(0x7fc00000); }
+
+// Every kernel calls this before it touches global memory: see launch.cuh.
+__device__ __forceinline__ void awaitEarlierKernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// Lets the next kernel's blocks take their places while this one runs.
+__device__ __forceinline__ void admitNextKernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// Warpgroups of one block trade registers, where the card can.
+template <int Registers>
+__device__ __forceinline__ void growRegisters() {
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Registers));
+#endif
+}
+
+template <int Registers>
+__device__ __forceinline__ void shrinkRegisters() {
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Registers));
+#endif
+}
+
+// A hardware barrier among some of a block's warps. `warps` counts those that wait or arrive.
+template <int Id>
+struct NamedBarrier {
+  __device__ static void wait(int warps) {
+    asm volatile("bar.sync %0, %1;" ::"n"(Id), "r"(warps * kWarpSize) : "memory");
+  }
+  __device__ static void arrive(int warps) {
+    asm volatile("bar.arrive %0, %1;" ::"n"(Id), "r"(warps * kWarpSize) : "memory");
+  }
+};
+
+// An mbarrier in shared memory. Its phases alternate between parity 0 and 1.
+class PhaseBarrier {
+ public:
+  __device__ void init(int arrivals) {
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(address()), "r"(arrivals) : "memory");
+  }
+
+  __device__ void arrive() {
+    asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(address())
+                 : "memory");
+  }
+
+  // One arrival that stands for all lanes of the warp.
+  __device__ void arriveAsWarp() {
+    __syncwarp();
+    if (laneId() == 0) arrive();
+  }
+
+  // A whole warp waits for the end of the phase with this parity. A new barrier passes parity 1.
+  __device__ void wait(int parity) {
+    while (!hasEnded(parity)) {
+    }
+    __syncwarp();
+  }
+
+  __device__ uint32_t address() const { return sharedAddress(&state_); }
+
+ private:
+  __device__ bool hasEnded(int parity) {
+    uint32_t ended;
+    asm volatile(
+#if __CUDA_ARCH__ >= 900
+        "{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.b32 %0, 1, 0, p; }"
+#else
+        "{ .reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [%1], %2; selp.b32 %0, 1, 0, p; }"
+#endif
+        : "=r"(ended)
+        : "r"(address()), "r"(parity)
+        : "memory");
+    return ended != 0;
+  }
+
+  uint64_t state_;
+};
+
+// Global to shared memory, without passing through registers.
+__device__ __forceinline__ void copyAsync16(void* to, const void* from) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(sharedAddress(to)), "l"(from)
+               : "memory");
+}
+
+__device__ __forceinline__ void copyAsync4(void* to, const void* from) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(sharedAddress(to)), "l"(from)
+               : "memory");
+}
+
+// Waits for the copies of every lane of the warp.
+__device__ __forceinline__ void awaitCopies() {
+  asm volatile("cp.async.wait_all;" ::: "memory");
+  __syncwarp();
+}
+
+__device__ __forceinline__ void prefetchToL2(const void* pointer) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(pointer));
+}
+
+// Flags between blocks.
+__device__ __forceinline__ int loadAcquire(const int* flag) {
+  int value;
+  asm volatile("ld.acquire.gpu.global.s32 %0, [%1];" : "=r"(value) : "l"(flag) : "memory");
+  return value;
+}
+
+__device__ __forceinline__ void storeRelease(int* flag, int value) {
+  asm volatile("st.release.gpu.global.s32 [%0], %1;" ::"l"(flag), "r"(value) : "memory");
+}
+
+__device__ __forceinline__ void orRelease(int* flag, int bits) {
+  asm volatile("red.release.gpu.global.or.b32 [%0], %1;" ::"l"(flag), "r"(bits) : "memory");
+}
+
+// One special-function instruction each, good to about one unit in the last place. They flush
+// subnormal numbers to zero.
+__device__ __forceinline__ float roughReciprocal(float x) {
+  float y;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
+  return y;
+}
+
+__device__ __forceinline__ float roughInverseRoot(float x) {
+  float y;
+  asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
+  return y;
+}
+
+}  // namespace batchlin::cuda

@@ -1,0 +1,220 @@
+// The tensor-core product of two packed 128-row operands, and the copies that feed it.
+//
+// An operand is a run of slices (geometry.h). Each 512-byte part is four 8 x 8 core matrices,
+// [row half][column half], which is what both wgmma and ldmatrix read, so operands travel from
+// global to shared memory as plain runs of bytes. Eight warps each get a 16 x 128 strip of the
+// product. One stage's sum starts from zero and is folded into the strip by ordinary adds, which
+// keeps the tensor cores' rounding toward zero from building up.
+//
+// An engine is one way to do this: Hopper's, or the portable one for compute capability 8.0 and up.
+#pragma once
+
+#include "cuda/common/fragment.cuh"
+
+namespace batchlin::cuda {
+
+using Strip = Fragment[kStrips];
+
+// Writes a warp's block into a slice.
+template <int Parts>
+__device__ __forceinline__ void pack(std::byte* slice, int strip, const SplitBlock& block) {
+#pragma unroll
+  for (int part = 0; part < Parts; ++part) {
+    const Part& pairs = part == 0 ? block.hi : block.lo;
+    auto* words = reinterpret_cast<uint32_t*>(slice + (part * kStrips + strip) * kPartBytes);
+    words[laneId()] = pairs.x;
+    words[laneId() + kWarpSize] = pairs.y;
+    words[laneId() + 2 * kWarpSize] = pairs.z;
+    words[laneId() + 3 * kWarpSize] = pairs.w;
+  }
+}
+
+// One stage of a product, in shared memory.
+struct Stage {
+  const std::byte* a;
+  const std::byte* b;
+  bool lowerOnly;  // Blocks right of the strip's diagonal one are not needed.
+};
+
+// mma.sync fed by cp.async. It fits the 99 KiB of shared memory of the smallest cards.
+struct PortableEngine {
+  static constexpr bool kCompiled = true;
+  static constexpr int kSlots = 2;
+  static constexpr int kOperandBytes = 16 * 1024;
+  static constexpr int kCopyArrivals = kWarpSize;
+  static constexpr int kStripsTogether = 1;
+
+  // A whole warp calls expect, any number of copies, then commit; the barrier then ends its phase
+  // once the bytes have come.
+  __device__ static void expect(PhaseBarrier&, int) {}
+  __device__ static void copy(std::byte* to, const std::byte* from, int bytes, PhaseBarrier&) {
+#pragma unroll 4
+    for (int at = laneId() * 16; at < bytes; at += kWarpSize * 16) copyAsync16(to + at, from + at);
+  }
+  __device__ static void commit(PhaseBarrier& barrier) {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(barrier.address())
+                 : "memory");
+  }
+  __device__ static void fenceShared() {}
+  __device__ static void fenceGlobal() {}
+  __device__ static void drain() { awaitCopies(); }
+
+  // c -= a * transpose(b). Calls release() once the stage has been read.
+  template <int Parts, class Release>
+  __device__ static void subtract(Strip& c, const Stage& stage, int strip, Release release) {
+    constexpr int kSlices = kOperandBytes / sliceBytes(Parts);
+    SplitBlock a[kSlices];
+#pragma unroll
+    for (int s = 0; s < kSlices; ++s) a[s] = unpack<Parts>(stage.a + s * sliceBytes(Parts), strip);
+#pragma unroll
+    for (int block = 0; block < kStrips; ++block) {
+      if (stage.lowerOnly && block > strip) continue;
+      ProductSum<Parts> sum;
+#pragma unroll
+      for (int s = kSlices - 1; s >= 0; --s) {
+        sum.add(a[s], unpack<Parts>(stage.b + s * sliceBytes(Parts), block));
+      }
+      c[block] -= sum.total();
+    }
+    release();
+  }
+
+ private:
+  __device__ static Part loadPart(const std::byte* part) {
+    Part p;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(p.x), "=r"(p.y), "=r"(p.z), "=r"(p.w)
+                 : "r"(sharedAddress(part + laneId() * 16))
+                 : "memory");
+    return p;
+  }
+  template <int Parts>
+  __device__ static SplitBlock unpack(const std::byte* slice, int strip) {
+    return {loadPart(slice + strip * kPartBytes),
+            Parts == kSplit ? loadPart(slice + (kStrips + strip) * kPartBytes) : Part{}};
+  }
+};
+
+// wgmma fed by the bulk copy engine.
+struct HopperEngine {
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+  static constexpr bool kCompiled = true;
+#else
+  static constexpr bool kCompiled = false;
+#endif
+  static constexpr int kSlots = 3;
+  static constexpr int kOperandBytes = 32 * 1024;
+  static constexpr int kCopyArrivals = 1;
+  static constexpr int kStripsTogether = 4;  // A warpgroup multiplies as one.
+
+  __device__ static void expect(PhaseBarrier& barrier, int bytes) {
+    if (laneId() != 0) return;
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(barrier.address()),
+                 "r"(bytes)
+                 : "memory");
+  }
+  __device__ static void copy(std::byte* to, const std::byte* from, int bytes,
+                              PhaseBarrier& barrier) {
+    if (laneId() != 0) return;
+    asm volatile(
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+            "r"(sharedAddress(to)),
+        "l"(from), "r"(bytes), "r"(barrier.address())
+        : "memory");
+  }
+  __device__ static void commit(PhaseBarrier&) {}
+  // The copy engine sees ordinary accesses only across these fences.
+  __device__ static void fenceShared() {
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+  }
+  __device__ static void fenceGlobal() { asm volatile("fence.proxy.async.global;" ::: "memory"); }
+  __device__ static void drain() {}
+
+  template <int Parts, class Release>
+  __device__ static void subtract(Strip& c, const Stage& stage, int strip, Release release) {
+    const uint64_t a = describe(stage.a + (strip & kStripsTogether) * kPartBytes);
+    const uint64_t b = describe(stage.b);
+    if (stage.lowerOnly && strip < kStripsTogether) {
+      subtractBlocks<Parts, kStrips / 2>(c, a, b, release);
+    } else {
+      subtractBlocks<Parts, kStrips>(c, a, b, release);
+    }
+  }
+
+ private:
+  // Addresses and strides count 16 bytes: 128 to the next core matrix along k, 256 along the rows.
+  __device__ static uint64_t describe(const std::byte* operand) {
+    return (sharedAddress(operand) & 0x3ffff) / 16 | uint64_t{128 / 16} << 16 |
+           uint64_t{256 / 16} << 32;
+  }
+
+  template <int Parts, int Blocks, class Release>
+  __device__ static void subtractBlocks(Strip& c, uint64_t a, uint64_t b, Release release) {
+    constexpr int kSlices = kOperandBytes / sliceBytes(Parts);
+    constexpr int kSlice = sliceBytes(Parts) / 16;
+    constexpr int kLo = kStrips * kPartBytes / 16;
+    Fragment sum[Blocks];
+#pragma unroll
+    for (Fragment& f : sum) {
+#pragma unroll
+      for (float& x : f.v) asm volatile("" : "=f"(x));
+    }
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+    // Small terms first: the cross terms, then the columns from last to first, as a factor's early
+    // columns tend to be its largest.
+    if (Parts == kSplit) {
+#pragma unroll
+      for (int s = 0; s < kSlices; ++s) {
+        wgmma(sum, a + s * kSlice, b + s * kSlice + kLo, s > 0);
+        wgmma(sum, a + s * kSlice + kLo, b + s * kSlice, true);
+      }
+    }
+#pragma unroll
+    for (int s = kSlices - 1; s >= 0; --s) {
+      wgmma(sum, a + s * kSlice, b + s * kSlice, Parts == kSplit || s < kSlices - 1);
+    }
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+    release();
+#pragma unroll
+    for (int block = 0; block < Blocks; ++block) {
+      // Ties the reads to the wait above, which the compiler cannot see that they need.
+#pragma unroll
+      for (float& x : sum[block].v) asm volatile("" : "+f"(x)::"memory");
+      c[block] -= sum[block];
+    }
+  }
+
+#define BATCHLIN_SUM(f)                                                               \
+  "+f"(f.v[0]), "+f"(f.v[1]), "+f"(f.v[2]), "+f"(f.v[3]), "+f"(f.v[4]), "+f"(f.v[5]), \
+      "+f"(f.v[6]), "+f"(f.v[7])
+#define BATCHLIN_FIRST_32                                                  \
+  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
+  "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+
+  __device__ static void wgmma(Fragment (&d)[4], uint64_t a, uint64_t b, int accumulate) {
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %34, 0;"
+        "wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {" BATCHLIN_FIRST_32
+        "}, %32, %33, p, 1, 1, 0, 0; }"
+        : BATCHLIN_SUM(d[0]), BATCHLIN_SUM(d[1]), BATCHLIN_SUM(d[2]), BATCHLIN_SUM(d[3])
+        : "l"(a), "l"(b), "r"(accumulate));
+  }
+
+  __device__ static void wgmma(Fragment (&d)[8], uint64_t a, uint64_t b, int accumulate) {
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %66, 0;"
+        "wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 {" BATCHLIN_FIRST_32
+        ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, "
+        "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+        "}, %64, %65, p, 1, 1, 0, 0; }"
+        : BATCHLIN_SUM(d[0]), BATCHLIN_SUM(d[1]), BATCHLIN_SUM(d[2]), BATCHLIN_SUM(d[3]),
+          BATCHLIN_SUM(d[4]), BATCHLIN_SUM(d[5]), BATCHLIN_SUM(d[6]), BATCHLIN_SUM(d[7])
+        : "l"(a), "l"(b), "r"(accumulate));
+  }
+
+#undef BATCHLIN_FIRST_32
+#undef BATCHLIN_SUM
+};
+
+}  // namespace batchlin::cuda
