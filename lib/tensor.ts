@@ -7,7 +7,7 @@ import { borrow, gatherInto } from './host/gather.js';
 import { hostArray, overlapOf, partialOverlap, type Overlap } from './host/out.js';
 import { toSource } from './host/source.js';
 import type { HostArray, HostInput } from './host/types.js';
-import { queueCholesky } from './ops/cholesky.js';
+import { queueCholesky } from './ops/cholesky-tensor.js';
 import type { CholeskyExResult, CholeskyMethodOptions } from './ops/cholesky-options.js';
 import { adopt, disown, type Scope } from './runtime/scope.js';
 import { runAsync, runSync, type Steps } from './runtime/steps.js';

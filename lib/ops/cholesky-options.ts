@@ -4,7 +4,7 @@ import type { DeviceOption } from '../devices.js';
 import type { Dtype } from '../dtype.js';
 import { invalid } from '../errors.js';
 import type { HostArray, HostOutput, HostResult } from '../host/types.js';
-import { checkChoice, checkFlag, type RawOptions } from '../options.js';
+import { checkChoice, checkFlag, checkOptions, type RawOptions } from '../options.js';
 import { planCholesky } from '../plan/cholesky.js';
 import {
   CHOLESKY_ROUTES,
@@ -59,6 +59,17 @@ export interface CholeskyExResult<Factor = Tensor | HostArray> {
 }
 
 export const SETTING_NAMES = ['upper', 'precision', 'checkSymmetric', 'route'];
+
+/** The places that `out` names, not yet checked. */
+export interface Outs {
+  readonly factor?: unknown;
+  readonly info?: unknown;
+}
+
+export function splitOut(out: unknown): Outs {
+  const both = typeof out === 'object' && out !== null && ('factor' in out || 'info' in out);
+  return both ? checkOptions(out, ['factor', 'info'], 'out') : { factor: out };
+}
 
 /** In units of ε, relative to the diagonal: room for a product that was summed in two orders. */
 const SYMMETRY_TOLERANCE = 64;

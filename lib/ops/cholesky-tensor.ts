@@ -1,0 +1,126 @@
+// Cholesky of a tensor: queued by the method, or awaited by the functions.
+import { requireArithmetic, requireSameDevice } from '../devices.js';
+import { allocate } from '../dtype.js';
+import { partialOverlap } from '../host/out.js';
+import { checkOrder, requireOrder } from '../host/source.js';
+import { checkOptions, type RawOptions } from '../options.js';
+import type { Call, Request } from '../runtime/queue.js';
+import type { Steps } from '../runtime/steps.js';
+import { Storage } from '../runtime/storage.js';
+import { Tensor } from '../tensor.js';
+import { launch, type Operand } from './cholesky-launch.js';
+import {
+  checkTask,
+  planTask,
+  SETTING_NAMES,
+  splitOut,
+  type CholeskyExResult,
+  type Outs,
+  type Task,
+} from './cholesky-options.js';
+import { requirePositiveDefinite } from './cholesky-verdict.js';
+
+const METHOD_OPTIONS = [...SETTING_NAMES, 'out'];
+
+/**
+ * A checked call on a tensor. Its new results are bare storage until they are handed over, so a
+ * scope that ends while the call is awaited does not take them.
+ */
+class TensorCall {
+  readonly call: Call;
+  readonly #a: Tensor;
+  readonly #task: Task;
+  readonly #factor: Tensor | Storage;
+  readonly #info: Tensor | Storage;
+
+  constructor(a: Tensor, options: RawOptions, outs: Outs) {
+    a.storage('a');
+    const task = checkTask(a.shape, a.dtype, options);
+    requireArithmetic(a.device, a.dtype, 'a');
+    const factor =
+      outs.factor === undefined ? undefined : a.checkLike(outs.factor, 'out', a.shape, a.dtype);
+    const info =
+      outs.info === undefined
+        ? undefined
+        : a.checkLike(outs.info, 'out.info', task.batchShape, 'int32');
+    if (factor?.overlap(a) === 'partial') throw partialOverlap('out', 'a');
+    const plan = planTask(task, a.device);
+
+    this.#a = a;
+    this.#task = task;
+    this.#factor = factor ?? new Storage(a.device, a.bytes);
+    this.#info = info ?? new Storage(a.device, task.batch * 4);
+    this.call = launch(task, plan, operandOf(a), operandOf(this.#factor), operandOf(this.#info));
+  }
+
+  requestInfo(into: Int32Array): Request {
+    const [memory, offset] = operandOf(this.#info);
+    return this.#a.device.queue.request((native, reported) =>
+      native.download(reported, into, memory, offset),
+    );
+  }
+
+  get batch(): number {
+    return this.#task.batch;
+  }
+
+  results(): CholeskyExResult<Tensor> {
+    const { device, shape, dtype } = this.#a;
+    const { batch, batchShape } = this.#task;
+    const factor = this.#factor;
+    const info = this.#info;
+    return {
+      factor: factor instanceof Storage ? new Tensor(device, shape, dtype, factor) : factor,
+      info:
+        info instanceof Storage
+          ? new Tensor(device, batchShape, 'int32', info)
+          : (info as Tensor<'int32'>),
+      jitter: new Tensor(device, batchShape, 'float64', new Storage(device, batch * 8, 'zeros')),
+    };
+  }
+
+  abandon(): void {
+    for (const result of [this.#factor, this.#info]) if (result instanceof Storage) result.release();
+  }
+}
+
+function operandOf(place: Tensor | Storage): Operand {
+  return place instanceof Storage ? [place.handle, 0] : [place.storage().handle, place.offset];
+}
+
+export function queueCholesky(a: Tensor, options: unknown): CholeskyExResult<Tensor> {
+  const raw = checkOptions(options, METHOD_OPTIONS, 'tensor.choleskyEx');
+  const work = new TensorCall(a, raw, splitOut(raw.out));
+  try {
+    a.device.queue.post(work.call);
+  } catch (error) {
+    work.abandon();
+    throw error;
+  }
+  return work.results();
+}
+
+export function* onTensor(
+  a: Tensor,
+  options: RawOptions,
+  outs: Outs,
+  mustSucceed: boolean,
+): Steps<CholeskyExResult<Tensor>> {
+  requireSameDevice(options.device, a.device, 'a');
+  requireOrder(a.shape, checkOrder(options.n), 'a');
+  const work = new TensorCall(a, options, outs);
+  try {
+    const info = mustSucceed ? (allocate('int32', work.batch) as Int32Array) : undefined;
+    const launched = a.device.queue.request(work.call);
+    const read = info && work.requestInfo(info);
+    yield* launched.value();
+    if (read) {
+      yield* read.value();
+      yield* requirePositiveDefinite(info);
+    }
+  } catch (error) {
+    work.abandon();
+    throw error;
+  }
+  return work.results();
+}
