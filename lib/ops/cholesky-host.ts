@@ -25,16 +25,17 @@ function* stage(
   const { queue } = device;
   const storages = [new Storage(device, a.byteLength), new Storage(device, info.byteLength)];
   const [matrices, verdicts] = storages.map(({ handle }): Operand => [handle, 0]);
-  const requests = [
-    queue.request((native, reported) => native.upload(reported, a, ...matrices)),
-    queue.request(launch(task, plan, matrices, matrices, verdicts)),
-    queue.request((native, reported) => native.download(reported, factor, ...matrices)),
-    queue.request((native, reported) => native.download(reported, info, ...verdicts)),
-  ];
+  const requests = [queue.request((native, reported) => native.upload(reported, a, ...matrices))];
+  const factorise = launch(task, plan, matrices, matrices, verdicts);
+  // Only a posted call passes a failed symmetry check on to the downloads, which then leave `out` alone.
+  if (task.symmetryTolerance >= 0) queue.post(factorise);
+  else requests.push(queue.request(factorise));
+  requests.push(queue.request((native, reported) => native.download(reported, factor, ...matrices)));
+  const last = queue.request((native, reported) => native.download(reported, info, ...verdicts));
   for (const storage of storages) storage.release();
   // The last comes first: the arrays are borrowed until then, whichever step fails.
-  while (!requests[3].settled) yield requests[3];
-  for (const request of requests) yield* request.value();
+  while (!last.settled) yield last;
+  for (const request of [...requests, last]) yield* request.value();
 }
 
 export function* onHost(
