@@ -1,0 +1,64 @@
+// The library among Node's own machinery: the event loop, process exit and worker threads.
+// Each case is a program of test/programs in a fresh process, which uses the built package.
+import { spawnSync } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+import { expect, it } from 'vitest';
+
+import { describeDevices, describeGpu } from './support/devices.js';
+
+/** Only ends a hang. */
+const TIMEOUT = 120_000;
+
+/** What the program printed, once it has exited with code 0 and no complaint. */
+function run(program: string, args: string[], env: NodeJS.ProcessEnv = {}): unknown {
+  const path = fileURLToPath(new URL(`programs/${program}.js`, import.meta.url));
+  const { status, signal, stdout, stderr } = spawnSync(process.execPath, [path, ...args], {
+    encoding: 'utf8',
+    env: { ...process.env, ...env },
+    timeout: TIMEOUT,
+    killSignal: 'SIGKILL',
+  });
+  expect({ status, signal, stderr }).toEqual({ status: 0, signal: null, stderr: '' });
+  return JSON.parse(stdout);
+}
+
+describeDevices('the event loop', (id) => {
+  it('fires a 10 ms timer during the first call and during a long one', () => {
+    // One thread makes the calls long on any CPU. A blocked loop would count one tick at most.
+    const ticks = run('ticks', [id], { BATCHLIN_THREADS: '1' }) as Record<string, number>;
+    expect(ticks.first).toBeGreaterThanOrEqual(3);
+    expect(ticks.long).toBeGreaterThanOrEqual(3);
+  });
+});
+
+describeDevices('a process', (id) => {
+  it.each([
+    ['ends by itself, with tensors still live', 'idle'],
+    ['stays for a call that nobody awaits', 'unawaited'],
+    ['ends without running queued work that nobody reads', 'unread'],
+    ['obeys process.exit(0) with work pending', 'exit'],
+    ['obeys process.exit(0) while the device opens', 'opening'],
+  ])('%s', (_, ending) => {
+    expect(run('endings', [id, ending])).toBe(ending);
+  });
+});
+
+describeDevices('worker threads', (id) => {
+  it('work 20 in turn, then 8 at once', () => {
+    expect(run('workers', [id, 'many'])).toEqual(new Array(28).fill(2));
+  });
+
+  it.each(['async', 'sync', 'tensor'])('can be terminated amid %s calls', (kind) => {
+    expect(run('workers', [id, kind])).toEqual([2, 2]);
+  });
+});
+
+describeGpu('a hidden GPU', () => {
+  it("is refused with the reason, while 'auto' falls back", () => {
+    expect(run('no-gpu', [], { CUDA_VISIBLE_DEVICES: '' })).toEqual({
+      code: 'ERR_NO_DEVICE',
+      message: expect.stringContaining('CUDA_VISIBLE_DEVICES'),
+      auto: 'cpu',
+    });
+  });
+});
