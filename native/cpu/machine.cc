@@ -5,12 +5,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
-#include <string_view>
 #include <thread>
 #include <vector>
 
@@ -19,12 +17,7 @@
 namespace batchlin::cpu {
 namespace {
 
-constexpr int kMostThreads = 4096;
-
-std::string_view environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value ? value : "";
-}
+constexpr int kMostCores = 4096;
 
 // A file that cannot be read has no lines.
 std::vector<std::string> readLines(const std::string& path) {
@@ -77,7 +70,7 @@ std::vector<std::string> cgroupFolders(const std::string& controller) {
 
 int coresInAffinityMask() {
 #ifdef __linux__
-  cpu_set_t mask[kMostThreads / CPU_SETSIZE];
+  cpu_set_t mask[kMostCores / CPU_SETSIZE];
   if (sched_getaffinity(0, sizeof mask, mask) == 0) return CPU_COUNT_S(sizeof mask, mask);
 #endif
   return static_cast<int>(std::thread::hardware_concurrency());
@@ -93,7 +86,7 @@ int usableCores() {
     }
     if (quota.size() == 2) cores = std::min(cores, std::ceil(quota[0] / quota[1]));
   }
-  return std::clamp(static_cast<int>(cores), 1, kMostThreads);
+  return std::clamp(static_cast<int>(cores), 1, kMostCores);
 }
 
 Simd widestSimd() {
@@ -113,7 +106,8 @@ const char* nameOf(Simd simd) {
 }
 
 Simd chooseSimd() {
-  const std::string cap(environment("BATCHLIN_SIMD"));
+  const char* variable = std::getenv("BATCHLIN_SIMD");
+  const std::string cap = variable ? variable : "";
   if (cap.empty()) return widestSimd();
   for (Simd simd : {Simd::Portable, Simd::Avx2, Simd::Avx512}) {
     if (cap == nameOf(simd)) return std::min(simd, widestSimd());
@@ -122,19 +116,7 @@ Simd chooseSimd() {
               "BATCHLIN_SIMD: expected 'portable', 'avx2' or 'avx512', got '" + cap + "'");
 }
 
-int chooseThreads(int requested) {
-  if (requested > 0) return std::min(requested, kMostThreads);
-  const std::string text(environment("BATCHLIN_THREADS"));
-  if (text.empty()) return usableCores();
-  int threads = 0;
-  const char* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, threads).ptr != end || threads < 1 ||
-      threads > kMostThreads) {
-    throw Error(ErrorCode::Option, "BATCHLIN_THREADS: expected an integer from 1 to " +
-                                       std::to_string(kMostThreads) + ", got '" + text + "'");
-  }
-  return threads;
-}
+int chooseThreads(int requested) { return requested > 0 ? requested : usableCores(); }
 
 uint64_t usableMemory() {
   const long pages = sysconf(_SC_PHYS_PAGES), pageBytes = sysconf(_SC_PAGESIZE);

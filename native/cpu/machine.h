@@ -12,7 +12,7 @@ enum class Simd { Portable, Avx2, Avx512 };
 Simd chooseSimd();
 const char* nameOf(Simd simd);
 
-// `requested` if positive, else BATCHLIN_THREADS, else what affinity and cgroup quota allow.
+// `requested` if positive, else what affinity and cgroup quota allow.
 int chooseThreads(int requested);
 
 // Bytes of physical memory, or the cgroup's limit if that is lower.
