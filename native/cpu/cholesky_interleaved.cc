@@ -11,7 +11,6 @@
 namespace batchlin::cpu {
 namespace {
 
-constexpr int kLargestN = 64;
 // The first group of a run is not prefetched, so runs are long; several a thread even out the load.
 constexpr int64_t kRunsPerThread = 8;
 // Hardware prefetch runs on to the end of a page, and would steal a neighbouring thread's lines.
@@ -99,8 +98,7 @@ void factorBatch(Context& context, const Kernels<T>& kernels, const CholeskyPara
   const Workspace<T> workspace(context.memory, width * perThread);
 
   context.pool.forEach(ceilDiv(params.batch, perRun), width, [&](int64_t run, int slot) {
-    // One mode serves all lanes, so flushing would make a matrix depend on its neighbours' scale.
-    const FloatMode mode(Subnormals::Keep);
+    const FloatMode mode(Subnormals::Keep);  // The kernel lifts subnormal input itself.
     const int64_t first = run * perRun;
     T* const own = workspace.data() + slot * perThread;
     kernels.factorInterleaved({.a = static_cast<const T*>(params.a) + first * n * n,
@@ -120,9 +118,9 @@ void factorBatch(Context& context, const Kernels<T>& kernels, const CholeskyPara
 }  // namespace
 
 void choleskyInterleaved(Context& context, const CholeskyParams& params) {
-  if (params.n > kLargestN) {
+  if (params.n > kLargestInterleaved) {
     throw Error(ErrorCode::Option, "route 'interleaved': expected n of at most " +
-                                       std::to_string(kLargestN) + ", got " +
+                                       std::to_string(kLargestInterleaved) + ", got " +
                                        std::to_string(params.n));
   }
   if (params.dtype == Dtype::Float32) return factorBatch(context, context.kernels.float32, params);

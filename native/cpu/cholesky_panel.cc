@@ -11,6 +11,7 @@
 #include "native/core/error.h"
 #include "native/cpu/context.h"
 #include "native/cpu/float_mode.h"
+#include "native/cpu/lift.h"
 
 namespace batchlin::cpu {
 namespace {
@@ -52,17 +53,6 @@ std::vector<Step> orderSteps(int blocks, int threads) {
   return steps;
 }
 
-// A flushed value is below the least normal number. Against a diagonal 2^54 times that, even n² of
-// them stay under one rounding error; a matrix of smaller scale keeps its subnormals.
-template <class T>
-Subnormals subnormalsFor(const T* a, int64_t n) {
-  constexpr T kLeastDiagonal = std::numeric_limits<T>::min() * T{0x1p54};
-  for (int64_t i = 0; i < n; ++i) {
-    if (a[i * n + i] < kLeastDiagonal) return Subnormals::Keep;
-  }
-  return Subnormals::Flush;
-}
-
 template <class T>
 class PanelCholesky {
  public:
@@ -94,7 +84,6 @@ class PanelCholesky {
  private:
   // How far the threads that share a matrix have come.
   struct Progress {
-    Subnormals subnormals;
     std::atomic<int32_t> info{0};
     std::vector<std::atomic<int>> stepsOnBlock, stepsLeftInPanel;
   };
@@ -104,10 +93,12 @@ class PanelCholesky {
   }
   T* output(int64_t matrix) const { return static_cast<T*>(params_.factor) + matrix * n_ * n_; }
 
+  Lift<T> lift(int64_t matrix) const { return {input(matrix), output(matrix), n_, params_.upper}; }
+
   // `panel` holds the packed blocks of the step's panel. Returns the info of a failed pivot, or 0.
-  int32_t take(Step step, int64_t matrix, T* panel) const {
+  int32_t take(Step step, int64_t matrix, const Lift<T>& lifted, T* panel) const {
     const T* next = blocks_ == 1 && matrix + 1 < params_.batch ? input(matrix + 1) : nullptr;
-    const BlockedMatrix<T> m{step.panel == 0 ? input(matrix) : output(matrix),
+    const BlockedMatrix<T> m{step.panel == 0 ? lifted.input() : output(matrix),
                              output(matrix),
                              n_,
                              width_,
@@ -124,21 +115,22 @@ class PanelCholesky {
     return 0;
   }
 
-  int32_t factorAlone(int64_t matrix, T* panel) const {
-    const FloatMode mode(subnormalsFor(input(matrix), n_));
+  int32_t factorAlone(int64_t matrix, const Lift<T>& lifted, T* panel) const {
+    const FloatMode mode(Subnormals::Flush);
     for (int k = 0; k < blocks_; ++k) {
       for (int row = k; row < blocks_; ++row) {
         for (int column = row; column < blocks_; ++column) {
-          if (const int32_t info = take({k, row, column}, matrix, panel)) return info;
+          if (const int32_t info = take({k, row, column}, matrix, lifted, panel)) return info;
         }
       }
     }
     return 0;
   }
 
-  void report(int64_t matrix, int32_t info) const {
+  void finish(int64_t matrix, const Lift<T>& lifted, int32_t info) const {
     params_.info[matrix] = info;
-    if (info != 0) std::fill_n(output(matrix), n_ * n_, T{NAN});
+    if (info == 0) return lifted.undo();
+    std::fill_n(output(matrix), n_ * n_, T{NAN});
   }
 
   // The first `count` matrices, each on one thread.
@@ -148,7 +140,8 @@ class PanelCholesky {
     const Workspace<T> workspace(context_.memory, threads * panelSize_);
     context_.pool.forEach(ceilDiv(count, perRun), threads, [&](int64_t run, int slot) {
       for (int64_t matrix = run * perRun; matrix < std::min((run + 1) * perRun, count); ++matrix) {
-        report(matrix, factorAlone(matrix, workspace.data() + slot * panelSize_));
+        const Lift<T> lifted = lift(matrix);
+        finish(matrix, lifted, factorAlone(matrix, lifted, workspace.data() + slot * panelSize_));
       }
     });
   }
@@ -170,8 +163,9 @@ class PanelCholesky {
     const std::vector<Step> steps = orderSteps(blocks_, ceilDiv(threads, count));
     const Workspace<T> workspace(context_.memory, count * kPanelsInFlight * panelSize_);
     std::vector<Progress> matrices(count);
+    std::vector<Lift<T>> lifted;
     for (int64_t i = 0; i < count; ++i) {
-      matrices[i].subnormals = subnormalsFor(input(first + i), n_);
+      lifted.push_back(lift(first + i));
       matrices[i].stepsOnBlock = std::vector<std::atomic<int>>(int64_t{blocks_} * blocks_);
       matrices[i].stepsLeftInPanel = std::vector<std::atomic<int>>(blocks_);
       for (int k = 0; k < blocks_; ++k) matrices[i].stepsLeftInPanel[k] = triangle(blocks_ - k);
@@ -185,9 +179,10 @@ class PanelCholesky {
       waiters.waitUntil([&] { return progress.info != 0 || isReady(step, progress); });
       if (progress.info != 0) return;
 
-      const FloatMode mode(progress.subnormals);
+      const FloatMode mode(Subnormals::Flush);
       const int64_t slot = i * kPanelsInFlight + step.panel % kPanelsInFlight;
-      if (const int32_t info = take(step, first + i, workspace.data() + slot * panelSize_)) {
+      T* const panel = workspace.data() + slot * panelSize_;
+      if (const int32_t info = take(step, first + i, lifted[i], panel)) {
         progress.info = info;
       } else {
         ++progress.stepsOnBlock[int64_t{step.row} * blocks_ + step.column];
@@ -195,7 +190,7 @@ class PanelCholesky {
       }
       waiters.wake();
     });
-    for (int64_t i = 0; i < count; ++i) report(first + i, matrices[i].info);
+    for (int64_t i = 0; i < count; ++i) finish(first + i, lifted[i], matrices[i].info);
   }
 
   Context& context_;

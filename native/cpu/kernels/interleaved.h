@@ -146,6 +146,37 @@ Vector<T> factorLanes(T* l, int n, Traffic<T>& traffic) {
 }
 
 template <class T>
+BATCHLIN_INLINE bool needsLift(const T* l, int n) {
+  constexpr int W = kLanes<T>;
+  auto small = load(l) < kLeastDiagonal<T>;
+  for (int i = 1; i < n; ++i) small |= load(l + (triangle(i) + i) * W) < kLeastDiagonal<T>;
+  uint64_t words[sizeof small / sizeof(uint64_t)], any = 0;
+  __builtin_memcpy(words, &small, sizeof small);
+  BATCHLIN_UNROLL
+  for (const uint64_t word : words) any |= word;
+  return any != 0;
+}
+
+// factorLanes between the two scalings of native/cpu/lift.h. Rows that need none are multiplied by
+// 1, which keeps their bits.
+template <class T>
+[[gnu::noinline]] Vector<T> factorLifted(T* l, int n, Traffic<T>& traffic) {
+  using I = Isa<T>;
+  const auto at = [l](int i, int j) { return l + (triangle(i) + j) * kLanes<T>; };
+  Vector<T> scales[kLargestInterleaved];
+  for (int i = 0; i < n; ++i) {
+    scales[i] = load(at(i, i)) < kLeastDiagonal<T> ? I::splat(kLift<T>) : I::splat(1);
+    for (int j = 0; j <= i; ++j) store(at(i, j), load(at(i, j)) * scales[i] * scales[j]);
+  }
+  const Vector<T> info = factorLanes(l, n, traffic);
+  for (int i = 0; i < n; ++i) {
+    const Vector<T> inverse = 1 / scales[i];
+    for (int j = 0; j <= i; ++j) store(at(i, j), load(at(i, j)) * inverse);
+  }
+  return info;
+}
+
+template <class T>
 void factorInterleaved(const InterleavedRun<T>& run) {
   constexpr int W = kLanes<T>;
   const int size = run.n * run.n;
@@ -166,7 +197,8 @@ void factorInterleaved(const InterleavedRun<T>& run) {
 
     interleave(run, run.a + first * size, offsets, traffic);
     T info[W];
-    store(info, factorLanes(run.workspace, run.n, traffic));
+    store(info, needsLift(run.workspace, run.n) ? factorLifted(run.workspace, run.n, traffic)
+                                                : factorLanes(run.workspace, run.n, traffic));
     traffic.finishSending();
     deinterleave(run, run.staging ? run.staging : factors, offsets, traffic);
     if (run.staging) traffic.send(factors, count * size);

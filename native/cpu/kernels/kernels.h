@@ -25,6 +25,18 @@ constexpr int triangle(int i) { return i * (i + 1) / 2; }
 
 constexpr int kCacheLine = 64;
 
+constexpr int kLargestInterleaved = 64;
+
+// A value that underflows is below the least normal number. Against a diagonal 2^54 times that,
+// even n² of them stay under one rounding error.
+template <class T>
+constexpr T kLeastDiagonal = std::numeric_limits<T>::min() * T{0x1p54};
+
+// Scales the row and the column of a smaller diagonal element. Its square brings the least
+// subnormal number of either type past kLeastDiagonal.
+template <class T>
+constexpr T kLift = 0x1p54;
+
 // Consecutive elements of a matrix, a vector of them at most.
 struct Stretch {
   int at, count;
