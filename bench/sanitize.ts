@@ -31,7 +31,7 @@ async function run(device: Device, variant: Variant, n: number, upper: boolean):
   const options = { route: variant.route, upper, out: upper ? a : undefined };
   const result = underPlan(variant, () => a.choleskyEx(options));
   const factor = (await result.factor.read()).data as Float32Array;
-  const info = (await result.info.read()).data as Int32Array;
+  const info = (await result.info.read()).data;
   for (const tensor of new Set([a, result.factor, result.info])) tensor.dispose();
 
   const outcome = { info, ...inspect(data, factor, n, upper) };

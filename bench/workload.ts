@@ -86,7 +86,8 @@ export class Workload {
   /** Throws if a result of the last pass breaks the contract. */
   async measure(method: Method, effort: Effort, hopeless = Infinity): Promise<Measurement> {
     const { device } = this.setup;
-    const flushCache = isGpu(device) ? gpuTestkit().flushCache : undefined;
+    const testkit = isGpu(device) ? gpuTestkit() : undefined;
+    const flushCache = testkit?.flushCache.bind(testkit);
     const infos: Tensor[] = [];
     const dropInfos = (): void => infos.splice(0).forEach((info) => info.dispose());
     const factorAll = (): void => {

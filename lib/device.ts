@@ -32,7 +32,9 @@ type DtypeOfData<Data> = Data extends Float32Array
       : 'float64';
 
 /** The type that a host input has unless it is converted. */
-export type DtypeOf<Input> = DtypeOfData<Input extends { readonly data: infer Data } ? Data : Input>;
+export type DtypeOf<Input> = DtypeOfData<
+  Input extends { readonly data: infer Data } ? Data : Input
+>;
 
 /** Comes from openDevice, which gives the same object for the same id. */
 export class Device {
@@ -133,7 +135,8 @@ export class Device {
     const raw = checkOptions(options, ['dtype', 'n'], 'upload');
     const requested = raw.dtype === undefined ? undefined : checkDtype(raw.dtype, 'dtype');
     const n = checkOrder(raw.n);
-    if (isTensor(host)) throw invalid('ERR_DTYPE', 'host', 'host data', 'a tensor; read() it first');
+    if (isTensor(host))
+      throw invalid('ERR_DTYPE', 'host', 'host data', 'a tensor; read() it first');
     const source = toSource(host, 'host', {
       shape: (length) => (n === undefined ? [length] : shapeOfMatrices(length, n, 'host')),
       dtype: requested,
@@ -149,7 +152,9 @@ export class Device {
     const storage = new Storage(this, data.byteLength);
     const { handle } = storage;
     try {
-      yield* this.queue.request((native, reported) => native.upload(reported, data, handle, 0)).value();
+      yield* this.queue
+        .request((native, reported) => native.upload(reported, data, handle, 0))
+        .value();
       return storage;
     } catch (error) {
       storage.release();

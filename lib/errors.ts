@@ -36,7 +36,9 @@ export class NotPositiveDefiniteError extends BatchlinError {
   constructor(info: Int32Array, indices: number[]) {
     const first = indices[0];
     const which =
-      info.length === 1 ? 'its' : `${indices.length} of ${info.length} failed; in matrix ${first} the`;
+      info.length === 1
+        ? 'its'
+        : `${indices.length} of ${info.length} failed; in matrix ${first} the`;
     super(
       'ERR_NOT_POSITIVE_DEFINITE',
       `Expected a to be positive definite, but ${which} leading minor of order ${info[first]} ` +

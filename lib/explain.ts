@@ -2,7 +2,12 @@
 import { place, type DeviceOption } from './devices.js';
 import { checkDtype, type Dtype } from './dtype.js';
 import { describe, invalid } from './errors.js';
-import { checkTask, planTask, SETTING_NAMES, type CholeskySettings } from './ops/cholesky-options.js';
+import {
+  checkTask,
+  planTask,
+  SETTING_NAMES,
+  type CholeskySettings,
+} from './ops/cholesky-options.js';
 import { checkOptions } from './options.js';
 import type { CholeskyPlan, CholeskyRoute } from './plan/types.js';
 import { runAsync, type Steps } from './runtime/steps.js';
@@ -39,6 +44,9 @@ function* explainSteps(op: unknown, options: unknown): Steps<Explanation> {
 }
 
 /** Asynchronous because it opens the device, as the call would. It rejects where the call would. */
-export function explain(op: 'cholesky' | 'choleskyEx', options: ExplainOptions): Promise<Explanation> {
+export function explain(
+  op: 'cholesky' | 'choleskyEx',
+  options: ExplainOptions,
+): Promise<Explanation> {
   return runAsync(explainSteps(op, options));
 }

@@ -28,7 +28,12 @@ export function checkFlag(value: unknown, name: string): boolean {
 export function checkChoice<T>(value: unknown, choices: readonly T[], name: string): T | undefined {
   if (value === undefined || choices.includes(value as T)) return value as T | undefined;
   const listed = choices.map(describe).join(', ');
-  throw invalid('ERR_OPTION', name, choices.length > 1 ? `one of ${listed}` : listed, describe(value));
+  throw invalid(
+    'ERR_OPTION',
+    name,
+    choices.length > 1 ? `one of ${listed}` : listed,
+    describe(value),
+  );
 }
 
 export function checkFunction(value: unknown, name: string): void {

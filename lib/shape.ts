@@ -41,9 +41,8 @@ export function requireShape(name: string, actual: Shape, expected: Shape): void
 /** `requested`, with its -1 replaced so that it has as many elements as `current`. */
 export function inferShape(requested: unknown, current: Shape): number[] {
   const elements = elementsOf(current);
-  const sizes: unknown[] | undefined = Array.isArray(requested) ? Array.from(requested) : undefined;
-  if (sizes?.every((size) => isCount(size) || size === -1)) {
-    const shape = sizes as number[];
+  const shape: unknown[] | undefined = Array.isArray(requested) ? Array.from(requested) : undefined;
+  if (shape?.every((size) => isCount(size) || size === -1)) {
     const free = shape.indexOf(-1);
     if (free >= 0) shape[free] = Math.abs(elements / elementsOf(shape));
     if (shape.every(isCount) && elementsOf(shape) === elements) return checkShape(shape, 'shape');

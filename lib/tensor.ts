@@ -84,7 +84,8 @@ export class Tensor<D extends Dtype = Dtype> {
 
   /** A view of [start, end) on the first axis. A negative index counts from the end. */
   slice(start = 0, end?: number): Tensor<D> {
-    if (this.shape.length === 0) throw invalid('ERR_SHAPE', 'the tensor', 'of rank 1 or more', '[]');
+    if (this.shape.length === 0)
+      throw invalid('ERR_SHAPE', 'the tensor', 'of rank 1 or more', '[]');
     const [length, ...rest] = this.shape;
     const from = checkBound(start, 'start', length);
     const to = checkBound(end ?? length, 'end', length);
@@ -143,7 +144,13 @@ export class Tensor<D extends Dtype = Dtype> {
   }
 
   #view(shape: Shape, skipped: number): Tensor<D> {
-    return new Tensor(this.device, shape, this.dtype, this.storage().retain(), this.offset + skipped);
+    return new Tensor(
+      this.device,
+      shape,
+      this.dtype,
+      this.storage().retain(),
+      this.offset + skipped,
+    );
   }
 
   *#read(): Steps<HostArray<ArrayOfDtype[D]>> {

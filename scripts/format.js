@@ -5,8 +5,11 @@ import { BuildError, findProgram, run } from './tools.js';
 try {
   // Versions differ in their output; the sources follow 14.
   const program = findProgram('clang-format-14', 'clang-format');
-  if (!program) throw new BuildError('Install clang-format 14: sudo apt-get install clang-format-14');
-  const files = ['native', 'cuda', 'bench'].flatMap((top) => filesUnder(top, /\.(h|cc|cpp|cuh|cu)$/));
+  if (!program)
+    throw new BuildError('Install clang-format 14: sudo apt-get install clang-format-14');
+  const files = ['native', 'cuda', 'bench'].flatMap((top) =>
+    filesUnder(top, /\.(h|cc|cpp|cuh|cu)$/),
+  );
   const mode = process.argv.includes('--check') ? ['--dry-run', '--Werror'] : ['-i'];
   run('clang-format', program, [...mode, ...files]);
 } catch (error) {

@@ -20,7 +20,9 @@ const jobs = env.BATCHLIN_JOBS ?? String(availableParallelism());
 function setting(name, values) {
   const value = values.find((known) => known === env[name]);
   if (value !== undefined || !env[name]) return value;
-  throw new BuildError(`Expected ${name} to be ${values.join(' or ')}, but received '${env[name]}'.`);
+  throw new BuildError(
+    `Expected ${name} to be ${values.join(' or ')}, but received '${env[name]}'.`,
+  );
 }
 
 /** @returns {string | undefined} nvcc's path, if CUDA is to be built. */
@@ -57,14 +59,25 @@ function requireTools(builder) {
       apt: 'g++',
       dnf: 'gcc-c++',
     },
-    { what: 'make', found: findProgram('make', cmake ? 'ninja' : undefined), apt: 'make', dnf: 'make' },
+    {
+      what: 'make',
+      found: findProgram('make', cmake ? 'ninja' : undefined),
+      apt: 'make',
+      dnf: 'make',
+    },
     cmake
       ? { what: 'CMake 3.18 or later', found: hasCmake(), apt: 'cmake', dnf: 'cmake' }
-      : { what: 'Python 3', found: findProgram('python3', 'python'), apt: 'python3', dnf: 'python3' },
+      : {
+          what: 'Python 3',
+          found: findProgram('python3', 'python'),
+          apt: 'python3',
+          dnf: 'python3',
+        },
   ].filter(({ found }) => !found);
   if (needs.length === 0) return;
+  const list = new Intl.ListFormat('en-GB').format(needs.map(({ what }) => what));
   throw new BuildError(
-    `Building the addon needs ${needs.map(({ what }) => what).join(' and ')}. To install:\n` +
+    `Building the addon needs ${list}. To install:\n` +
       `  Debian, Ubuntu: sudo apt-get install ${needs.map(({ apt }) => apt).join(' ')}\n` +
       `  Fedora, RHEL:   sudo dnf install ${needs.map(({ dnf }) => dnf).join(' ')}`,
   );
@@ -76,11 +89,21 @@ function requireTools(builder) {
  */
 function buildWithCmake(definitions, addons) {
   // Each kind has a directory of its own, so that switching between them compiles nothing.
-  const directory = definitions.BATCHLIN_WITH_CUDA === 'ON' ? 'build/cmake-cuda' : 'build/cmake-cpu';
+  const directory =
+    definitions.BATCHLIN_WITH_CUDA === 'ON' ? 'build/cmake-cuda' : 'build/cmake-cpu';
   const common = ['--out', directory, '--log-level', 'warn'];
   const defines = Object.entries(definitions).map(([name, value]) => `--CD${name}=${value}`);
-  runPackage('Configuring the addon', 'cmake-js/bin/cmake-js', ['configure', ...common, ...defines]);
-  runPackage('Compiling the addon', 'cmake-js/bin/cmake-js', ['build', ...common, '--parallel', jobs]);
+  runPackage('Configuring the addon', 'cmake-js/bin/cmake-js', [
+    'configure',
+    ...common,
+    ...defines,
+  ]);
+  runPackage('Compiling the addon', 'cmake-js/bin/cmake-js', [
+    'build',
+    ...common,
+    '--parallel',
+    jobs,
+  ]);
 
   mkdirSync(join(root, 'build/Release'), { recursive: true });
   for (const addon of addons) {
@@ -94,7 +117,9 @@ function buildWithCmake(definitions, addons) {
 function buildWithGyp() {
   // Node.js's own headers, where they are installed, spare a download.
   const prefix = resolve(process.execPath, '../..');
-  const headers = existsSync(join(prefix, 'include/node/common.gypi')) ? [`--nodedir=${prefix}`] : [];
+  const headers = existsSync(join(prefix, 'include/node/common.gypi'))
+    ? [`--nodedir=${prefix}`]
+    : [];
   rmSync(join(root, 'build/Release', ADDON), { force: true });
   const args = ['configure', 'build', '--loglevel=warn', `--jobs=${jobs}`, ...headers];
   runPackage('Compiling the addon', 'node-gyp/bin/node-gyp.js', args);

@@ -30,7 +30,8 @@ describeDevices('a device', (id) => {
     expect(id === 'cpu' ? facts.threads : facts.multiprocessors).toBeGreaterThan(0);
   });
 
-  const [small, large] = id === 'cpu' ? (['interleaved', 'panel'] as const) : (['warp', 'blocked'] as const);
+  const [small, large] =
+    id === 'cpu' ? (['interleaved', 'panel'] as const) : (['warp', 'blocked'] as const);
 
   it('explains its route by the shape', async () => {
     const reason = expect.stringContaining('n ');
@@ -61,9 +62,12 @@ describe('choosing a device', () => {
     expect(reason).toContain('float64 runs on the CPU only');
   });
 
-  it.each(['gpu', 'cuda:', 'cuda:-1', '', 0, null, ['cpu', 'cpu']].map((id) => [id]))('refuses %j', async (id) => {
-    await expect(openDevice(id as never)).rejects.toEqual(failure('ERR_OPTION', /device/));
-  });
+  it.each(['gpu', 'cuda:', 'cuda:-1', '', 0, null, ['cpu', 'cpu']].map((id) => [id]))(
+    'refuses %j',
+    async (id) => {
+      await expect(openDevice(id as never)).rejects.toEqual(failure('ERR_OPTION', /device/));
+    },
+  );
 
   it('refuses a card that is not there', async () => {
     await expect(openDevice('cuda:999')).rejects.toEqual(failure('ERR_NO_DEVICE'));
@@ -72,7 +76,9 @@ describe('choosing a device', () => {
   it('refuses to explain what cannot be called', async () => {
     await expect(explain('lu' as never, { shape })).rejects.toEqual(failure('ERR_OPTION', /'lu'/));
     await expect(explain('cholesky', { shape: [2, 3] })).rejects.toEqual(failure('ERR_SHAPE'));
-    await expect(explain('cholesky', { shape, dtype: 'int32' })).rejects.toEqual(failure('ERR_DTYPE'));
+    await expect(explain('cholesky', { shape, dtype: 'int32' })).rejects.toEqual(
+      failure('ERR_DTYPE'),
+    );
   });
 });
 

@@ -102,14 +102,20 @@ describeDevices('input forms', (device) => {
   });
 
   it('keeps concurrent calls apart', async () => {
-    const inputs = Array.from({ length: 40 }, (_, at) => ({ data: spdBatch(2, at + 1), n: at + 1 }));
+    const inputs = Array.from({ length: 40 }, (_, at) => ({
+      data: spdBatch(2, at + 1),
+      n: at + 1,
+    }));
     const factors = await Promise.all(inputs.map((a) => cholesky(a.data, { device, n: a.n })));
     expect(factors).toEqual(inputs.map((a) => choleskySync(a.data, { device, n: a.n })));
   });
 });
 
 describeOn('cpu', 'float64 input forms', () => {
-  const rows = [[4, NaN], [2, 10]];
+  const rows = [
+    [4, NaN],
+    [2, 10],
+  ];
   const expected = { data: Float64Array.of(2, 0, 1, 3), shape: [2, 2] };
 
   it('reads JavaScript numbers as float64', async () => {

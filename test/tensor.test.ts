@@ -92,7 +92,10 @@ describeTensors('views', () => {
   it('share the memory of their tensor', async () => {
     const tensor = await device.upload(counting(6));
     const rows = tensor.reshape([-1, 2]);
-    expect(await rows.slice(1).slice(-1).read()).toEqual({ data: Float32Array.of(4, 5), shape: [1, 2] });
+    expect(await rows.slice(1).slice(-1).read()).toEqual({
+      data: Float32Array.of(4, 5),
+      shape: [1, 2],
+    });
     expect(await valuesOf(rows.slice(3))).toEqual([]);
     await rows.slice(1, 2).write([[8, 9]]);
     expect(await valuesOf(tensor)).toEqual([0, 1, 8, 9, 4, 5]);
@@ -101,9 +104,17 @@ describeTensors('views', () => {
   it('refuse sizes and bounds that do not fit', () => {
     const tensor = device.zeros([6]);
     for (const shape of [[4], [-1, 4], [-1, -1], [-1, 0], [1.5, 4]]) {
-      expect(thrownBy(() => tensor.reshape(shape)), String(shape)).toEqual(failure('ERR_SHAPE'));
+      expect(
+        thrownBy(() => tensor.reshape(shape)),
+        String(shape),
+      ).toEqual(failure('ERR_SHAPE'));
     }
-    for (const [start, end] of [[0, 7], [-7, 6], [3, 2], [0.5, 2]]) {
+    for (const [start, end] of [
+      [0, 7],
+      [-7, 6],
+      [3, 2],
+      [0.5, 2],
+    ]) {
       expect(thrownBy(() => tensor.slice(start, end))).toEqual(failure('ERR_SHAPE'));
     }
   });
@@ -152,12 +163,15 @@ describeTensors('factoring a tensor', (id) => {
 
   it('refuses a bad out or device, and writes nothing', async () => {
     const a = await device.upload(host);
-    const into = (out: unknown): unknown => thrownBy(() => a.slice(0, 2).choleskyEx({ out } as never));
+    const into = (out: unknown): unknown =>
+      thrownBy(() => a.slice(0, 2).choleskyEx({ out } as never));
     expect(into(a.slice(1, 3))).toEqual(failure('ERR_OPTION', /overlaps/));
     expect(into(a.slice(3))).toEqual(failure('ERR_SHAPE'));
     expect(into(new Float32Array(18))).toEqual(failure('ERR_OPTION', /a tensor/));
     const other = id === 'cpu' ? 'cuda' : 'cpu';
-    await expect(cholesky(a, { device: other })).rejects.toEqual(failure('ERR_OPTION', /where a is/));
+    await expect(cholesky(a, { device: other })).rejects.toEqual(
+      failure('ERR_OPTION', /where a is/),
+    );
     await expect(cholesky(host, { out: a as never })).rejects.toEqual(failure('ERR_OPTION'));
     expect(await a.read()).toEqual(host);
   });
@@ -184,7 +198,9 @@ describeTensors('lifetime', () => {
     a.dispose();
     factor.dispose();
     const { data } = await read;
-    expect(Buffer.from(data.buffer).equals(Buffer.from(choleskySync(host, { device }).data.buffer))).toBe(true);
+    expect(
+      Buffer.from(data.buffer).equals(Buffer.from(choleskySync(host, { device }).data.buffer)),
+    ).toBe(true);
   });
 
   it('spares what a scope returns, keeps or did not make', () => {
@@ -303,7 +319,10 @@ describeTensors('queued work', () => {
   it('rejects the reads that depend on an error, and no others', async () => {
     const a = await device.upload(skewed);
     const failed = a.choleskyEx({ checkSymmetric: true });
-    const derived = [failed.factor.choleskyEx().info, device.zeros(a.shape).copyFrom(failed.factor)];
+    const derived = [
+      failed.factor.choleskyEx().info,
+      device.zeros(a.shape).copyFrom(failed.factor),
+    ];
     const unrelated = a.choleskyEx();
     await device.synchronize();
     for (const tensor of [failed.factor, failed.info, ...derived]) {

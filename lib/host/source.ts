@@ -41,12 +41,15 @@ function isList(value: unknown): value is ArrayLike<unknown> {
 function dtypeOf(data: ArrayLike<unknown>, declared: unknown, name: string): Dtype {
   const dtype = types.isTypedArray(data) ? DTYPE_OF_ARRAY[data[Symbol.toStringTag]] : 'float64';
   if (dtype === undefined || (dtype === 'float16' && declared !== dtype)) {
-    const expected = "a Float32Array, Float64Array, Int32Array, or Uint16Array with dtype 'float16'";
+    const expected =
+      "a Float32Array, Float64Array, Int32Array, or Uint16Array with dtype 'float16'";
     throw invalid('ERR_DTYPE', name, expected, describe(data));
   }
   // ndarray labels a plain array 'array'.
   if (declared === undefined || declared === dtype || declared === 'array') return dtype;
-  const expected = DTYPES.includes(declared as Dtype) ? `${String(declared as Dtype)}, as labelled` : 'labelled with its own type';
+  const expected = DTYPES.includes(declared as Dtype)
+    ? `${describe(declared)}, as labelled`
+    : 'labelled with its own type';
   throw invalid('ERR_DTYPE', name, expected, `${describe(data)} labelled ${describe(declared)}`);
 }
 

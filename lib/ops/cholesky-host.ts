@@ -27,10 +27,12 @@ function* stage(
   const [matrices, verdicts] = storages.map(({ handle }): Operand => [handle, 0]);
   const requests = [queue.request((native, reported) => native.upload(reported, a, ...matrices))];
   const factorise = launch(task, plan, matrices, matrices, verdicts);
-  // Only a posted call passes a failed symmetry check on to the downloads, which then leave `out` alone.
+  // Only a posted call passes a failed symmetry check on to the downloads, which then write nothing.
   if (task.symmetryTolerance >= 0) queue.post(factorise);
   else requests.push(queue.request(factorise));
-  requests.push(queue.request((native, reported) => native.download(reported, factor, ...matrices)));
+  requests.push(
+    queue.request((native, reported) => native.download(reported, factor, ...matrices)),
+  );
   const last = queue.request((native, reported) => native.download(reported, info, ...verdicts));
   for (const storage of storages) storage.release();
   // The last comes first: the arrays are borrowed until then, whichever step fails.
@@ -47,21 +49,34 @@ export function* onHost(
   const source = toSource(input, 'a', {
     shape(length) {
       if (n !== undefined) return shapeOfMatrices(length, n, 'a');
-      throw invalid('ERR_SHAPE', 'a', '{ data, shape }, or to come with option n', 'a bare typed array');
+      throw invalid(
+        'ERR_SHAPE',
+        'a',
+        '{ data, shape }, or to come with option n',
+        'a bare typed array',
+      );
     },
   });
   const { shape, dtype, contiguous } = source;
   requireOrder(shape, n, 'a');
   const task = checkTask(shape, dtype, options);
-  const factorOut = outs.factor === undefined ? undefined : checkHostOut(outs.factor, 'out', shape, dtype);
+  const factorOut =
+    outs.factor === undefined ? undefined : checkHostOut(outs.factor, 'out', shape, dtype);
   const infoOut =
-    outs.info === undefined ? undefined : checkHostOut(outs.info, 'out.info', task.batchShape, 'int32');
+    outs.info === undefined
+      ? undefined
+      : checkHostOut(outs.info, 'out.info', task.batchShape, 'int32');
   if (factorOut && contiguous && hostOverlap(factorOut, contiguous) === 'partial') {
     throw partialOverlap('out', 'a');
   }
   for (const other of [contiguous, factorOut]) {
     if (infoOut && other && hostOverlap(infoOut, other) !== 'none') {
-      throw invalid('ERR_OPTION', 'out.info', 'disjoint from a and the factor', 'overlapping memory');
+      throw invalid(
+        'ERR_OPTION',
+        'out.info',
+        'disjoint from a and the factor',
+        'overlapping memory',
+      );
     }
   }
 
@@ -71,7 +86,12 @@ export function* onHost(
   const a = borrowed ?? (yield* gather(source, dtype));
   const length = task.batch * task.n * task.n;
   if (a.length !== length) {
-    throw invalid('ERR_SHAPE', 'a', `of length ${length} until the call ends`, `length ${a.length}`);
+    throw invalid(
+      'ERR_SHAPE',
+      'a',
+      `of length ${length} until the call ends`,
+      `length ${a.length}`,
+    );
   }
   const factor = lendable(factorOut) ?? (borrowed ? allocate(dtype, length) : a);
   const info = lendable(infoOut) ?? allocate('int32', task.batch);

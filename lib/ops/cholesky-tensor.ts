@@ -80,7 +80,8 @@ class TensorCall {
   }
 
   abandon(): void {
-    for (const result of [this.#factor, this.#info]) if (result instanceof Storage) result.release();
+    for (const result of [this.#factor, this.#info])
+      if (result instanceof Storage) result.release();
   }
 }
 

@@ -2,7 +2,7 @@
 import { types } from 'node:util';
 import { invalid } from '../errors.js';
 import { checkFunction } from '../options.js';
-import { Tensor } from '../tensor.js';
+import { isTensor, type Tensor } from '../tensor.js';
 
 export type Scope = Set<Tensor>;
 
@@ -25,12 +25,12 @@ function isPlain(value: object): boolean {
 
 /** Visits `value` if it is a tensor, and the tensors inside its arrays and plain objects. */
 export function forEachTensor(value: unknown, visit: (tensor: Tensor) => void): void {
-  if (value instanceof Tensor) return visit(value);
+  if (isTensor(value)) return visit(value);
   if (typeof value !== 'object' || value === null) return;
   // A set's iterator sees what is added meanwhile, and each object once, so cycles are harmless.
   const found = new Set<object>([value]);
   for (const item of found) {
-    if (item instanceof Tensor) visit(item);
+    if (isTensor(item)) visit(item);
     else if (Array.isArray(item) || isPlain(item)) {
       for (const part of Object.values(item) as unknown[]) {
         if (typeof part === 'object' && part !== null) found.add(part);
