@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "cuda/cholesky/panel_export.h"
 #include "cuda/runtime/cublas_lt.h"
 #include "cuda/runtime/memory_pool.h"
 
@@ -32,7 +33,7 @@ int64_t widthOf(const TileJob& panel) { return int64_t{panel.columns} * kTile; }
 
 }  // namespace
 
-// Right-looking, so that no tensor-core sum is longer than one block column. The three products of
+// Right-looking, so that no tensor-core sum is longer than one chunk. The three products of
 // the split form are one GEMM, small terms first: [lo | hi | hi] times [hi | lo | hi].
 void factorByPanels(const Context& context, const TileJob& whole, int width, bool hopper) {
   std::vector<TileJob> panels = splitIntoPanels(whole, width);
@@ -53,14 +54,19 @@ void factorByPanels(const Context& context, const TileJob& whole, int width, boo
   for (size_t p = 0; p < panels.size(); ++p) {
     TileJob& panel = panels[p];
     panel.operands = operands.data();
-    panel.exchange = {p > 0 ? sumsOf(p) : nullptr, widthOf(panel), exported.data(), pitch};
+    panel.update = p > 0 ? sumsOf(p) : nullptr;
     runTiles(context, panel, hopper);
+    if (p + 1 < panels.size()) exportSplit(context, panel, exported.data(), pitch);
     for (size_t later = p + 1; later < panels.size(); ++later) {
-      const std::byte* const rows = exported.data() + (later - p) * depth * pitch;
-      context.cublasLt.multiply(
-          context, {Operand::Float16, heightOf(panels[later]), widthOf(panels[later]), 3 * depth,
-                    rows + depth * kHalfBytes, 4 * depth, rows, 4 * depth, sumsOf(later),
-                    widthOf(panels[later]), p > 0});
+      for (int64_t first = 0; first < depth; first += kChunk) {
+        const int64_t chunk = std::min<int64_t>(kChunk, depth - first);
+        const std::byte* const rows =
+            exported.data() + (later - p) * depth * pitch + 4 * first * kHalfBytes;
+        context.cublasLt.multiply(
+            context, {Operand::Float16, heightOf(panels[later]), widthOf(panels[later]), 3 * chunk,
+                      rows + chunk * kHalfBytes, 4 * depth, rows, 4 * depth, sumsOf(later),
+                      widthOf(panels[later]), p > 0 || first > 0});
+      }
     }
   }
 }

@@ -20,16 +20,6 @@ struct TileFlags {
   int* failure;   // [matrix]: n less the first row that failed.
 };
 
-// A block column's meeting with cuBLASLt. Row 0 of both arrays is the job's first.
-struct Exchange {
-  // Products of all earlier columns, to be subtracted; null if there are none.
-  const float* update = nullptr;
-  int64_t updatePitch = 0;
-  // Receives the rows below the job's columns, as FP16 [hi | lo | hi | hi]; null if there are none.
-  std::byte* panel = nullptr;
-  int64_t panelPitch = 0;  // Bytes.
-};
-
 // Factors `columns` tile columns from tile (origin, origin) down, in every matrix of the batch.
 struct TileJob {
   Batch batch;
@@ -41,7 +31,9 @@ struct TileJob {
   // The operands that tiles pass on: one set per matrix, or with blockPerMatrix one per block.
   std::byte* operands;
   TileFlags flags;
-  Exchange exchange;
+  // What cuBLASLt has summed of the columns before the origin, or null: [rows()][columns] tiles,
+  // row-major by element.
+  const float* update;
 
   __host__ __device__ int tiles() const { return ceilDiv(batch.n, kTile); }
   __host__ __device__ int rows() const { return tiles() - origin; }

@@ -48,7 +48,7 @@ class StripIo {
       c[block].scaleRows(rowScales_);
       c[block].scaleColumns(columnScales[block]);
     }
-    if (job_.exchange.update != nullptr) subtractUpdate(c);
+    if (job_.update != nullptr) subtractUpdate(c);
   }
 
   __device__ void store(Fragment f, int block) const {
@@ -61,7 +61,6 @@ class StripIo {
     const int slice = task_.column * kStrips + block;
     pack<kParts>(operands_ + job_.packedOffset(task_.row, kParts) + slice * sliceBytes(kParts),
                  strip_, parts);
-    if (task_.row >= job_.columns) exportBlock(parts, slice);
   }
 
   // The rest is what factorStrip asks of a diagonal tile.
@@ -91,7 +90,7 @@ class StripIo {
   __device__ int top() const { return (job_.origin + task_.row) * kTile; }
   __device__ int left() const { return (job_.origin + task_.column) * kTile; }
   __device__ int row() const { return top() + strip_ * kBlock; }
-  __device__ int64_t exchangeRow(int r) const {
+  __device__ int64_t updateRow(int r) const {
     return task_.row * kTile + strip_ * kBlock + fragmentRow(r);
   }
   __device__ const float* scales() const {
@@ -104,34 +103,16 @@ class StripIo {
   }
 
   __device__ void subtractUpdate(Strip& c) const {
-    const Exchange& exchange = job_.exchange;
-    const float* const first = exchange.update + task_.column * kTile + fragmentColumn();
+    const float* const first = job_.update + task_.column * kTile + fragmentColumn();
 #pragma unroll
     for (int block = 0; block < kStrips; ++block) {
       Fragment update;
 #pragma unroll
       for (int r = 0; r < 2; ++r) {
         update.setRow(r, __ldcs(reinterpret_cast<const float4*>(
-                             first + exchangeRow(r) * exchange.updatePitch + block * kBlock)));
+                             first + updateRow(r) * job_.columns * kTile + block * kBlock)));
       }
       c[block] -= update;
-    }
-  }
-
-  __device__ void exportBlock(const SplitBlock& parts, int slice) const {
-    const Exchange& exchange = job_.exchange;
-    const int wordsPerPart = job_.columns * kTile / 4;
-#pragma unroll
-    for (int r = 0; r < 2; ++r) {
-      auto* const to =
-          reinterpret_cast<uint2*>(exchange.panel + exchangeRow(r) * exchange.panelPitch) +
-          (slice * kBlock + fragmentColumn()) / 4;
-      const uint2 hi = r == 0 ? uint2{parts.hi.x, parts.hi.y} : uint2{parts.hi.z, parts.hi.w};
-      const uint2 lo = r == 0 ? uint2{parts.lo.x, parts.lo.y} : uint2{parts.lo.z, parts.lo.w};
-      to[0] = hi;
-      to[wordsPerPart] = lo;
-      to[2 * wordsPerPart] = hi;
-      to[3 * wordsPerPart] = hi;
     }
   }
 

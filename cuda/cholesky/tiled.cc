@@ -26,7 +26,7 @@ void factorTiled(const Context& context, const Batch& batch, const CholeskyPlan&
   int* const progress = tickets + tiles;
   const TileFlags flags{tickets, progress, progress + tileRows, progress + 2 * tileRows};
   TileJob job{batch,  0,       tiles, width, plan.route == CholeskyRoute::Block,
-              scales, nullptr, flags, {}};
+              scales, nullptr, flags, nullptr};
 
   prepareTiles(context, batch, scales, tickets, flagCount);
   if (byPanels) {

@@ -15,8 +15,8 @@ const WARP_LIMIT = 64;
 const WARP_BEST = 40;
 /** From here the order of tiles matters to L2, and block columns pay. */
 const BLOCKED_FROM = 6144;
-/** Block columns, in tiles. cuBLASLt's are as wide as the accuracy of one tensor-core sum allows. */
-const OWN_PANEL_TILES = 4;
+/** Block columns, in tiles. */
+const OWN_PANEL_TILES = 2;
 const CUBLAS_PANEL_TILES = 8;
 
 /** Workspace stays within this share of the input, plus the allowance. */
@@ -79,7 +79,8 @@ function forced(route: CholeskyRoute, n: number, facts: DeviceFacts): Choice {
 export function planGpuCholesky(problem: CholeskyProblem, facts: DeviceFacts): CholeskyPlan {
   const { route, reason } =
     problem.route === undefined ? choose(problem, facts) : forced(problem.route, problem.n, facts);
-  const cublasLt = route === 'blocked' && facts.cublasLt;
+  // With wgmma our own product is the faster, as it overlaps the updates with the diagonal.
+  const cublasLt = route === 'blocked' && facts.cublasLt && !facts.hopper;
   const blockedTiles = cublasLt ? CUBLAS_PANEL_TILES : OWN_PANEL_TILES;
   return {
     route,

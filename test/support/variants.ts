@@ -43,13 +43,14 @@ export const variants: Record<'cpu' | 'cuda', Variant[]> = {
     { name: 'block/groups', route: 'block', plan: { resident: false, groupSize: 5 } },
     { name: 'mcta/portable', route: 'mcta', plan: { hopper: false } },
     { name: 'mcta/groups', route: 'mcta', plan: { groupSize: 2 } },
-    { name: 'blocked/own', route: 'blocked', plan: { cublasLt: false, panelTiles: 2 } },
+    { name: 'blocked/own', route: 'blocked', plan: { cublasLt: false, panelTiles: 3 } },
     {
       name: 'blocked/portable',
       route: 'blocked',
       plan: { cublasLt: false, hopper: false, panelTiles: 1, groupSize: 3 },
     },
-    { name: 'blocked/cublasLt', route: 'blocked', plan: { cublasLt: true, panelTiles: 2 } },
+    { name: 'blocked/cublasLt', route: 'blocked', plan: { cublasLt: true, panelTiles: 1 } },
+    { name: 'blocked/chunks', route: 'blocked', plan: { cublasLt: true, panelTiles: 7 } },
   ],
 };
 
