@@ -47,6 +47,12 @@ class Layout {
     return all;
   }
 
+  std::vector<Stretch> usedStretches(const void* base) const {
+    std::vector<Stretch> used = stretches(base);
+    std::erase_if(used, [](const Stretch& stretch) { return !stretch.used; });
+    return used;
+  }
+
   std::vector<int> linesOfGroup(const void* base, const std::vector<Stretch>& reads) const {
     constexpr int kLine = kCacheLine / sizeof(T);
     const int skew = elementsPast(base, kLine);
@@ -54,9 +60,8 @@ class Layout {
     lines.reserve(lanes_ * size_ / kLine + 2);
     int last = -1;
     for (int start = 0; start < lanes_ * size_; start += size_) {
-      for (const auto [at, count, used] : reads) {
-        if (!used) continue;
-        for (const int element : {start + at, start + at + count - 1}) {
+      for (const Stretch& read : reads) {
+        for (const int element : {start + read.at, start + read.at + read.count - 1}) {
           const int line = (element + skew) / kLine;
           if (std::exchange(last, line) != line) lines.push_back(element);
         }
@@ -89,8 +94,8 @@ void factorBatch(Context& context, const Kernels<T>& kernels, const CholeskyPara
       params.a != params.factor && params.batch * n * n * int64_t{sizeof(T)} >= kStreamFromBytes;
 
   const Layout<T> layout(n, params.upper, lanes);
-  const auto reads = layout.stretches(params.a);
-  const auto writes = layout.stretches(stream ? nullptr : params.factor);
+  const auto reads = layout.usedStretches(params.a);
+  const auto writes = stream ? layout.usedStretches(nullptr) : layout.stretches(params.factor);
   const auto lines = perRun > lanes ? layout.linesOfGroup(params.a, reads) : std::vector<int>();
 
   const int64_t packed = (triangle(n) + 1) * lanes;

@@ -10,13 +10,17 @@
 template <class T>
 using Offsets = int64_t[kLanes<T>];
 
+// A step of the traffic costs about as much as a narrow transpose, so several of those share one.
+template <class T>
+constexpr unsigned kTransposesPerStep = kMostLanes / kLanes<T>;
+
 template <class T>
 void interleave(const InterleavedRun<T>& run, const T* group, const Offsets<T>& offsets,
                 Traffic<T>& traffic) {
   constexpr int W = kLanes<T>;
   T* const workspace = run.workspace;
+  unsigned transposes = 0;
   for (const Stretch& stretch : run.reads) {
-    if (!stretch.used) continue;
     const T* const from = group + stretch.at;
     const uint16_t* const slots = run.slots + stretch.at;
     const int count = stretch.count;
@@ -32,7 +36,7 @@ void interleave(const InterleavedRun<T>& run, const T* group, const Offsets<T>& 
     // Past a short stretch this writes zeros, which the next stretch replaces.
     BATCHLIN_UNROLL
     for (int i = 0; i < W; ++i) store(workspace + slots[i], rows[i]);
-    traffic.step();
+    if (transposes++ % kTransposesPerStep<T> == 0) traffic.step();
   }
 }
 
@@ -42,6 +46,7 @@ void deinterleave(const InterleavedRun<T>& run, T* group, const Offsets<T>& offs
   constexpr int W = kLanes<T>;
   store(run.workspace + triangle(run.n) * W, Vector<T>{});
   T* const workspace = run.workspace;
+  unsigned transposes = 0;
   for (const Stretch& stretch : run.writes) {
     T* const to = group + stretch.at;
     const uint16_t* const slots = run.slots + stretch.at;
@@ -51,9 +56,7 @@ void deinterleave(const InterleavedRun<T>& run, T* group, const Offsets<T>& offs
       BATCHLIN_UNROLL
       for (int i = 0; i < W; ++i) rows[i] = load(workspace + slots[i]);
       transpose(rows);
-      traffic.step();
-    } else if (run.staging) {
-      continue;  // Its zeros are still there.
+      if (transposes++ % kTransposesPerStep<T> == 0) traffic.step();
     } else {
       BATCHLIN_UNROLL
       for (int i = 0; i < W; ++i) rows[i] = Vector<T>{};
@@ -180,10 +183,9 @@ template <class T>
 void factorInterleaved(const InterleavedRun<T>& run) {
   constexpr int W = kLanes<T>;
   const int size = run.n * run.n;
-  int transposes = 0;
-  for (const Stretch& stretch : run.reads) transposes += stretch.used;
-  const int stepsToFactor = transposes + triangle((run.n - 1) / Isa<T>::kSquare);
-  Traffic<T> traffic(run, stepsToFactor + transposes, stepsToFactor);
+  const int stepsToTranspose = ceilDiv(run.reads.size(), kTransposesPerStep<T>);
+  const int stepsToFactor = stepsToTranspose + triangle((run.n - 1) / Isa<T>::kSquare);
+  Traffic<T> traffic(run, stepsToFactor + stepsToTranspose, stepsToFactor);
   if (run.staging) std::fill_n(run.staging, W * size, T{0});
 
   Offsets<T> offsets;

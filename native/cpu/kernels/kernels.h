@@ -51,6 +51,7 @@ struct InterleavedRun {
   int32_t* info;
   int64_t count;
   int n;
+  // Only the used stretches; but all for writing where there is no staging area to keep the zeros.
   std::span<const Stretch> reads, writes;
   std::span<const int> lines;  // An element of each cache line that a group reads.
   const uint16_t* slots;       // Each element's offset in the workspace; padded by `lanes`.
