@@ -111,7 +111,10 @@ function verifyContract(simd: string, route: keyof typeof sizes, dtype: FloatTyp
     const data = concatenate([bad.data, ...good, bad.data]);
     const failing = { name: 'indefinite', info: bad.info };
     const matrices = [failing, ...chosen.map(([name]) => ({ name, info: 0 })), failing];
-    return [false, true].map((upper) => ({ job: { data, options: { n, route, upper } }, matrices }));
+    return [false, true].map((upper) => ({
+      job: { data, options: { n, route, upper } },
+      matrices,
+    }));
   });
   const jobs = cases.map(({ job }) => job);
   const { results } = runWith({ BATCHLIN_SIMD: simd }, jobs);
