@@ -3,41 +3,58 @@
 //   compute-sanitizer --tool memcheck node build/js/bench/sanitize.js [variant ...]
 //
 // Matrices are made and judged on the host, so the sanitizer sees only the library's kernels.
-import { choleskyEx, type Device, openDevice } from 'batchlin';
+import { choleskyEx, type Device, openDevice, type Precision } from 'batchlin';
 
 import { breachOf, rhoBounds } from '../test/support/contract.js';
 import { contractFamilies, generate } from '../test/support/families.js';
 import { inspect } from '../test/support/oracle.js';
 import { parseVariant, runsOn, type Variant, variants } from '../test/support/variants.js';
+import type { Shape } from './shapes.js';
 import { underPlan } from './workload.js';
 
 /** Each size class of the warp route with vector loads, where it has them, and without. */
 const WARP_SIZES = [1, 2, 3, 4, 5, 6, 7, 8, 11, 12, 15, 16, 21, 24, 31, 32, 33, 40, 47, 48, 61, 64];
 
-/** Aligned and odd. The last has three tiles a side, so every kind of tile and two block columns. */
-function sizesOf({ route }: Variant): number[] {
-  if (route === 'warp') return WARP_SIZES;
-  return route === 'block' ? [37, 128, 200, 259] : [132, 259];
+/** Aligned and odd, with a short first tile and without. Three tiles a side give every kind of tile. */
+function shapesOf({ route, plan }: Variant, device: Device): Shape[] {
+  if (route === 'warp') return WARP_SIZES.map((n) => ({ batch: 9, n }));
+  const shapes = [37, 128, 200, 259, 384].map((n) => ({ batch: 2, n }));
+  // So many that the resident kernel runs with fewer registers.
+  const crowd = { batch: 11 * device.facts.multiprocessors, n: 20 };
+  return route === 'block' && !plan ? [...shapes, crowd] : shapes;
+}
+
+function precisionsOf({ route, plan }: Variant, { facts }: Device): Precision[] {
+  if (route === 'warp') return ['full'];
+  const hasFloat8 = plan?.cublasLt === true && facts.computeCapability >= 89;
+  return hasFloat8 ? ['full', 'float16', 'float8'] : ['full', 'float16'];
 }
 
 /** Factors a batch whose matrix 1 fails half-way, and gives the breaches of the contract. */
-async function run(device: Device, variant: Variant, n: number, upper: boolean): Promise<string[]> {
-  const batch = n <= 64 ? 9 : 2;
+async function run(
+  device: Device,
+  variant: Variant,
+  { batch, n }: Shape,
+  upper: boolean,
+  precision: Precision,
+): Promise<string[]> {
   const data = generate(contractFamilies['kernel+1e-1'], batch, n);
   const pivot = n >> 1;
   data[n * n + pivot * (n + 1)] = -1;
 
   const a = await device.upload({ data, shape: [batch, n, n] });
-  const options = { route: variant.route, upper, out: upper ? a : undefined };
-  const result = underPlan(variant, () => a.choleskyEx(options));
+  const options = { route: variant.route, upper, precision, out: upper ? a : undefined };
+  // The planner keeps FP8 for orders that are too large to watch.
+  const plan = precision === 'float8' ? { ...variant.plan, precision } : variant.plan;
+  const result = underPlan({ ...variant, plan }, () => a.choleskyEx(options));
   const factor = (await result.factor.read()).data as Float32Array;
   const info = (await result.info.read()).data;
   for (const tensor of new Set([a, result.factor, result.info])) tensor.dispose();
 
   const outcome = { info, ...inspect(data, factor, n, upper) };
   return Array.from(info.keys()).flatMap((b) => {
-    const breach = breachOf(outcome, b, rhoBounds.full(n), b === 1 ? pivot + 1 : 0);
-    return breach ? [`n=${n} ${upper ? 'upper' : 'lower'} matrix ${b}: ${breach}`] : [];
+    const breach = breachOf(outcome, b, rhoBounds[precision](Infinity), b === 1 ? pivot + 1 : 0);
+    return breach ? [`n=${n} ${precision} ${upper ? 'upper' : 'lower'} matrix ${b}: ${breach}`] : [];
   });
 }
 
@@ -47,8 +64,12 @@ const chosen = names.length > 0 ? names.map(parseVariant) : variants.cuda;
 for (const variant of chosen.filter((one) => runsOn(one, device.facts))) {
   const start = performance.now();
   const breaches: string[] = [];
-  for (const n of sizesOf(variant)) {
-    for (const upper of [false, true]) breaches.push(...(await run(device, variant, n, upper)));
+  for (const precision of precisionsOf(variant, device)) {
+    for (const shape of shapesOf(variant, device)) {
+      for (const upper of [false, true]) {
+        breaches.push(...(await run(device, variant, shape, upper, precision)));
+      }
+    }
   }
   const seconds = ((performance.now() - start) / 1e3).toFixed(1);
   const verdict =

@@ -1,5 +1,5 @@
 // One shape's matrices on the device, and batchlin's checked time on them.
-import type { Device, Tensor } from 'batchlin';
+import type { CholeskyMethodOptions, Device, Precision, Tensor } from 'batchlin';
 import { addressOf, emptyTensor, withPlan } from '#internal';
 
 import { breachOf, rhoBounds } from '../test/support/contract.js';
@@ -127,11 +127,8 @@ export class Workload {
   }
 }
 
-export function optionsOf({ variant, precision }: Method): {
-  route?: Variant['route'];
-  precision: 'full';
-} {
-  return { route: variant.route, precision: precision as 'full' };
+export function optionsOf({ variant, precision }: Method): Pick<CholeskyMethodOptions, 'route' | 'precision'> {
+  return { route: variant.route, precision: precision as Precision };
 }
 
 /** Runs `work`, which must be synchronous, with the variant's changes to every plan. */

@@ -11,9 +11,8 @@ export type {
   CholeskyMethodOptions,
   CholeskyOptions,
   CholeskyResult,
-  Precision,
 } from './ops/cholesky-options.js';
-export type { CholeskyPlan, CholeskyRoute, DeviceFacts } from './plan/types.js';
+export type { CholeskyPlan, CholeskyRoute, DeviceFacts, Precision } from './plan/types.js';
 export type { MemoryUse } from './runtime/addon.js';
 export type { Shape } from './shape.js';
 export { Tensor } from './tensor.js';

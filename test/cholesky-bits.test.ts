@@ -208,9 +208,8 @@ describeCholesky(
             await once(contender.events, 'message');
             for (const { a, alone } of cases) await verifyRepeats(lab, a, alone, 12);
             contender.stop();
-            expect(await once(contender.events, 'message'), "the contender's failures").toEqual([
-              0,
-            ]);
+            const sent: unknown[] = await once(contender.events, 'message');
+            expect(sent[0], "the contender's failures").toBe(0);
           } finally {
             await contender.end();
           }

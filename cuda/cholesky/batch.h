@@ -5,6 +5,8 @@
 
 #include <cstdint>
 
+#include "cuda/common/geometry.h"
+
 namespace batchlin::cuda {
 
 struct Batch {
@@ -23,8 +25,9 @@ struct Batch {
     return n % 4 == 0 && starts % 16 == 0;
   }
 
-  // Whether tensor-core kernels can use a direct StripView.
-  bool direct() const { return aligned() && !upper; }
+  Layout layout() const {
+    return upper ? Layout::Upper : aligned() ? Layout::Aligned : Layout::Shifted;
+  }
 
   __host__ __device__ Batch slice(int64_t first, int64_t size) const {
     return {a + first * elements(), factor + first * elements(), info + first, size, n, upper};

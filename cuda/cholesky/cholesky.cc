@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cuda/cholesky/routes.h"
+#include "cuda/runtime/memory_pool.h"
 #include "native/core/error.h"
 
 namespace batchlin::cuda {
@@ -11,8 +12,49 @@ namespace {
 // Far past what any card's memory holds, and low enough that tile counts fit an int.
 constexpr int64_t kLargestOrder = 1 << 21;
 
+// The most of its input that a call in place copies at a time, unless one matrix is more.
+constexpr int64_t kMostKeptFloats = 1 << 27;
+
 void require(bool holds, const char* what) {
   if (!holds) throw Error(ErrorCode::Option, std::string("the plan does not fit: ") + what);
+}
+
+void requireFit(const CholeskyPlan& plan, const DeviceFacts& facts) {
+  require(plan.route != CholeskyRoute::Interleaved && plan.route != CholeskyRoute::Panel,
+          "its route is the CPU's");
+  require(!plan.hopper || facts.hopper, "it needs wgmma, which this card or build lacks");
+  require(plan.panelTiles >= 1 && plan.groupSize >= 1, "panelTiles and groupSize must be positive");
+  require(!plan.cublasLt || plan.route == CholeskyRoute::Blocked,
+          "only the blocked route uses cuBLASLt");
+  require(plan.precision != Precision::Float8 || (plan.cublasLt && facts.computeCapability >= 89),
+          "FP8 needs cuBLASLt and compute capability 8.9");
+}
+
+// A second try at a higher precision needs the input, which a first try in place would destroy.
+bool mustKeepInput(const Batch& batch, const CholeskyPlan& plan) {
+  return plan.precision != Precision::Full && batch.a == batch.factor;
+}
+
+int64_t groupSize(const Batch& batch, const CholeskyPlan& plan) {
+  if (plan.cublasLt) return 1;
+  if (!mustKeepInput(batch, plan)) return plan.groupSize;
+  return std::clamp<int64_t>(kMostKeptFloats / batch.elements(), 1, plan.groupSize);
+}
+
+void factorGroup(const Context& context, Batch group, const CholeskyPlan& plan) {
+  const bool keepsInput = mustKeepInput(group, plan);
+  const size_t bytes = keepsInput ? group.count * group.elements() * sizeof(float) : 0;
+  const Workspace input(context.pool, bytes);
+  if (keepsInput) {
+    check(cudaMemcpyAsync(input.data(), group.a, bytes, cudaMemcpyDeviceToDevice, context.stream),
+          "keeping the input");
+    group.a = reinterpret_cast<const float*>(input.data());
+  }
+  if (plan.route == CholeskyRoute::Block && plan.resident) {
+    factorResident(context, group, plan.precision);
+  } else {
+    factorTiled(context, group, plan);
+  }
 }
 
 }  // namespace
@@ -23,10 +65,7 @@ void cholesky(const Context& context, const CholeskyParams& params) {
     throw Error(ErrorCode::Dtype, "Cholesky on the GPU takes float32, but got float64");
   }
   require(params.n <= kLargestOrder, "n is too large");
-  require(plan.route != CholeskyRoute::Interleaved && plan.route != CholeskyRoute::Panel,
-          "its route is the CPU's");
-  require(!plan.hopper || context.facts.hopper, "it needs wgmma, which this card or build lacks");
-  require(plan.panelTiles >= 1 && plan.groupSize >= 1, "panelTiles and groupSize must be positive");
+  requireFit(plan, context.facts);
 
   const Batch batch{static_cast<const float*>(params.a),
                     static_cast<float*>(params.factor),
@@ -35,12 +74,10 @@ void cholesky(const Context& context, const CholeskyParams& params) {
                     static_cast<int>(params.n),
                     params.upper};
   if (plan.route == CholeskyRoute::Warp) return factorInWarps(context, batch);
-  if (plan.route == CholeskyRoute::Block && plan.resident) return factorResident(context, batch);
 
-  // cuBLASLt takes one matrix at a time.
-  const int64_t group = plan.route == CholeskyRoute::Blocked && plan.cublasLt ? 1 : plan.groupSize;
+  const int64_t group = groupSize(batch, plan);
   for (int64_t first = 0; first < batch.count; first += group) {
-    factorTiled(context, batch.slice(first, std::min(group, batch.count - first)), plan);
+    factorGroup(context, batch.slice(first, std::min(group, batch.count - first)), plan);
   }
 }
 

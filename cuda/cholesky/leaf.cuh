@@ -29,7 +29,7 @@ struct StoredLeaf {
     if (refine) {
       factor.store<kSplit>(factorParts);
     } else if (laneId() == 0) {
-      factor.hi[0].x = 0;
+      factor.hi.words[0][0] = 0;
     }
   }
 };
@@ -42,7 +42,7 @@ __device__ __forceinline__ SplitBlock splitRightSide(const Fragment& c) {
 __device__ __forceinline__ Fragment solveLeaf(Fragment c, const SplitBlock& parts,
                                               const StoredLeaf& leaf) {
   const SplitBlock inverse = leaf.inverse.load<kSplit>();
-  const bool refine = leaf.factor.hi[0].x != 0;
+  const bool refine = leaf.factor.hi.words[0][0] != 0;
   Fragment x = product<kSplit>(parts, inverse).total();
   if (__any_sync(kAllLanes, refine)) {
     product<kSplit>(split(x), leaf.factor.load<kSplit>()).subtractFrom(c);

@@ -1,58 +1,180 @@
-// Turns packed tiles into the row-major operands of cuBLASLt, a thread block to each tile.
+// Turns packed tiles into the row-major operands of cuBLASLt, a warp to each strip of each tile.
 //
-// Columns keep their packed order, to which a product is blind.
+// A lane writes all its 32 columns of a row side by side: a product is blind to their order.
 #include "cuda/cholesky/panel_export.h"
+
+#include <cuda_fp8.h>
+
+#include "cuda/cholesky/numerics.cuh"
+#include "cuda/common/fragment.cuh"
 #include "cuda/common/launch.cuh"
-#include "cuda/common/ptx.cuh"
 
 namespace batchlin::cuda {
 namespace {
 
 constexpr int kThreads = kStrips * kWarpSize;
+constexpr int kLaneColumns = kTile / 4;
+constexpr int kLanePairs = kLaneColumns / 2;
 
-// One row of one part of a block.
-struct Halves {
-  uint4 front, back;
+// One FP16 part of a lane's two rows.
+struct LaneRows {
+  alignas(16) __half2 pairs[2][kLanePairs];
 };
 
-__device__ __forceinline__ Halves loadHalves(const std::byte* row) {
-  return {*reinterpret_cast<const uint4*>(row),
-          *reinterpret_cast<const uint4*>(row + kPartBytes / 4)};
+class ExportedStrip {
+ public:
+  __device__ explicit ExportedStrip(const TileJob& job)
+      : job_(job), row_(blockIdx.x / job.columns), column_(blockIdx.x % job.columns) {}
+
+  __device__ LaneRows load(int part) const {
+    const std::byte* const tile = job_.operands + job_.packedOffset(job_.columns + row_) +
+                                  column_ * packedTileBytes(job_.parts);
+    LaneRows rows;
+#pragma unroll
+    for (int slice = 0; slice < kStrips; ++slice) {
+      const auto* const parts =
+          reinterpret_cast<const StoredPart*>(tile + slice * sliceBytes(job_.parts));
+      const bool missing = slice < job_.missingStrips(column_);
+      const Part p = missing ? Part{} : parts[part * kStrips + strip()].loadGlobal();
+      rows.pairs[0][2 * slice] = bitCast<__half2>(p.x);
+      rows.pairs[0][2 * slice + 1] = bitCast<__half2>(p.y);
+      rows.pairs[1][2 * slice] = bitCast<__half2>(p.z);
+      rows.pairs[1][2 * slice + 1] = bitCast<__half2>(p.w);
+    }
+    return rows;
+  }
+
+  __device__ int row(int r) const { return row_ * kTile + strip() * kBlock + fragmentRow(r); }
+  __device__ int column() const { return column_ * kTile + laneId() % 4 * kLaneColumns; }
+
+  template <class Pair>
+  __device__ void store(const Pair (&pairs)[2][kLanePairs], PanelRows to, int column) const {
+    constexpr int kWords = sizeof pairs[0] / sizeof(uint4);
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      auto* const words =
+          reinterpret_cast<uint4*>(to.first + row(r) * to.pitch + column * (sizeof(Pair) / 2));
+#pragma unroll
+      for (int i = 0; i < kWords; ++i) words[i] = reinterpret_cast<const uint4*>(pairs[r])[i];
+    }
+  }
+
+ private:
+  __device__ static int strip() { return threadIdx.x / kWarpSize; }
+
+  const TileJob& job_;
+  int row_, column_;  // In tiles, among those exported.
+};
+
+__global__ void __launch_bounds__(kThreads)
+    copySplit(const __grid_constant__ TileJob job, PanelRows to) {
+  awaitEarlierKernels();
+  const ExportedStrip strip(job);
+  const LaneRows hi = strip.load(0), lo = strip.load(1);
+  const int chunk = strip.column() / kChunk * kChunk;
+  const int width = min(kChunk, job.columns * kTile - chunk);
+#pragma unroll
+  for (int place = 0; place < 4; ++place) {
+    strip.store((place == 1 ? lo : hi).pairs, to, 3 * chunk + place * width + strip.column());
+  }
 }
 
-__global__ void __launch_bounds__(kThreads) copySplit(TileJob job, std::byte* to, int64_t pitch) {
+__global__ void __launch_bounds__(kThreads)
+    copyFloat16(const __grid_constant__ TileJob job, PanelRows to) {
   awaitEarlierKernels();
-  const int tileRow = job.columns + blockIdx.x / job.columns;
-  const int tileColumn = blockIdx.x % job.columns;
-  const int strip = threadIdx.x / kWarpSize;
-  const int line = laneId() % 8;
-  const std::byte* const tile =
-      job.operands + job.packedOffset(tileRow, kSplit) + tileColumn * packedTileBytes(kSplit);
-#pragma unroll
-  for (int piece = 0; piece < 4; ++piece) {
-    const int r = piece / 2;
-    const int slice = piece % 2 * 4 + laneId() / 8;
-    const std::byte* const from =
-        tile + slice * sliceBytes(kSplit) + strip * kPartBytes + r * kPartBytes / 2 + line * 16;
-    const Halves hi = loadHalves(from);
-    const Halves lo = loadHalves(from + kStrips * kPartBytes);
+  const ExportedStrip strip(job);
+  strip.store(strip.load(0).pairs, to, strip.column());
+}
 
-    const int row = tileRow * kTile + strip * kBlock + line / 2 * 4 + 2 * r + line % 2;
-    const int column = tileColumn * kTile + slice * kBlock;
-    const int first = column / kChunk * kChunk;
-    const int blocks = min(kChunk, job.columns * kTile - first) / kBlock;
-    Halves* const chunk = reinterpret_cast<Halves*>(to + row * pitch) + 4 * first / kBlock;
-    Halves* const at = chunk + (column - first) / kBlock;
-    at[0] = at[2 * blocks] = at[3 * blocks] = hi;
-    at[blocks] = lo;
+// The last strip's rows past the matrix's edge hold anything.
+__device__ __forceinline__ bool inside(const TileJob& job, int row) {
+  return job.start(job.columns) + row < job.batch.n;
+}
+
+__global__ void __launch_bounds__(kThreads)
+    sumColumns(const __grid_constant__ TileJob job, unsigned long long* columns) {
+  __shared__ float2 sums[kStrips][kTile / 2];
+  awaitEarlierKernels();
+  const ExportedStrip strip(job);
+  const LaneRows rows = strip.load(0);
+#pragma unroll
+  for (int i = 0; i < kLanePairs; ++i) {
+    __half2 sum{};
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      if (inside(job, strip.row(r))) {
+        sum = __hfma2(__habs2(rows.pairs[r][i]), __float2half2_rn(1.0f / kBlock), sum);
+      }
+    }
+#pragma unroll
+    for (int step = 4; step < kWarpSize; step *= 2) {
+      sum = __hadd2(sum, __shfl_xor_sync(kAllLanes, sum, step));
+    }
+    if (laneId() < 4)
+      sums[threadIdx.x / kWarpSize][laneId() * kLanePairs + i] = __half22float2(sum);
   }
+  __syncthreads();
+  if (threadIdx.x >= kTile) return;
+  float total = 0;
+  for (const auto& ofStrip : sums) total += reinterpret_cast<const float*>(ofStrip)[threadIdx.x];
+  atomicAdd(columns + strip.column() / kTile * kTile + threadIdx.x, __float2ull_rn(total * kBlock));
+}
+
+// Entry (j, k), moved by d, adds d times column k to the residual's column j. The other rows'
+// errors add about kTypicalError times as much as the entry itself would.
+__global__ void __launch_bounds__(kThreads)
+    copyFloat8(const __grid_constant__ TileJob job, PanelRows to, RoundingRisk risk) {
+  constexpr float kTypicalError = 0.026f;
+  constexpr float kUnit = 1.0f / (1 << kFactorExponent);
+  __shared__ float weights[kTile];
+  awaitEarlierKernels();
+  const ExportedStrip strip(job);
+  const LaneRows rows = strip.load(0);
+  if (threadIdx.x < kTile) {
+    const float norm = risk.columns[strip.column() / kTile * kTile + threadIdx.x] * kUnit;
+    weights[threadIdx.x] = norm * norm;
+  }
+  __syncthreads();
+
+  alignas(16) __nv_fp8x2_storage_t narrow[2][kLanePairs];
+#pragma unroll
+  for (int r = 0; r < 2; ++r) {
+    float sum = 0;
+#pragma unroll
+    for (int i = 0; i < kLanePairs; ++i) {
+      const __half2 scaled = __hmul2(rows.pairs[r][i], __float2half2_rn(kFloat8Scale));
+      narrow[r][i] = __nv_cvt_halfraw2_to_fp8x2(scaled, __NV_SATFINITE, __NV_E4M3);
+      const __half2 rounded = __nv_cvt_fp8x2_to_halfraw2(narrow[r][i], __NV_E4M3);
+      const __half2 error = __hsub2(scaled, rounded);
+      const __half2 typical = __hmul2(scaled, __float2half2_rn(kTypicalError));
+      const float2 square = __half22float2(__hfma2(error, error, __hmul2(typical, typical)));
+      const float* const weight = weights + laneId() % 4 * kLaneColumns + 2 * i;
+      sum = fmaf(square.x, weight[0], fmaf(square.y, weight[1], sum));
+    }
+    sum += __shfl_xor_sync(kAllLanes, sum, 1);
+    sum += __shfl_xor_sync(kAllLanes, sum, 2);
+    if (laneId() % 4 == 0) atomicAdd(risk.rows + strip.row(r), __float2ull_rn(sum));
+  }
+  strip.store(narrow, to, strip.column());
+}
+
+LaunchShape blockPerTile(const TileJob& job) {
+  return {int64_t{job.rows() - job.columns} * job.columns, kThreads};
 }
 
 }  // namespace
 
-void exportSplit(const Context& context, const TileJob& job, std::byte* to, int64_t pitch) {
-  launch<copySplit>(context, {int64_t{job.rows() - job.columns} * job.columns, kThreads}, job, to,
-                    pitch);
+void exportSplit(const Context& context, const TileJob& job, PanelRows to) {
+  launch<copySplit>(context, blockPerTile(job), job, to);
+}
+
+void exportFloat16(const Context& context, const TileJob& job, PanelRows to) {
+  launch<copyFloat16>(context, blockPerTile(job), job, to);
+}
+
+void exportFloat8(const Context& context, const TileJob& job, PanelRows to, RoundingRisk risk) {
+  launch<sumColumns>(context, blockPerTile(job), job, risk.columns);
+  launch<copyFloat8>(context, blockPerTile(job), job, to, risk);
 }
 
 }  // namespace batchlin::cuda

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "cuda/cholesky/audit.h"
 #include "cuda/cholesky/panel_export.h"
 #include "cuda/runtime/cublas_lt.h"
 #include "cuda/runtime/memory_pool.h"
@@ -15,60 +16,120 @@ namespace {
 
 constexpr int64_t kHalfBytes = 2;
 
-std::vector<TileJob> splitIntoPanels(const TileJob& whole, int width) {
-  std::vector<TileJob> panels;
-  for (int origin = 0; origin < whole.tiles(); origin += width) {
-    TileJob panel = whole;
-    panel.origin = origin;
-    panel.columns = std::min(width, whole.tiles() - origin);
-    panel.orderWidth = 1;
-    panel.flags.ticket += panels.size();
-    panels.push_back(panel);
-  }
-  return panels;
-}
-
 int64_t heightOf(const TileJob& panel) { return int64_t{panel.rows()} * kTile; }
 int64_t widthOf(const TileJob& panel) { return int64_t{panel.columns} * kTile; }
+int64_t originOf(const TileJob& panel) { return int64_t{panel.origin} * kTile; }
+
+// The block columns of a matrix, which take turns with one set of operands.
+struct Panels {
+  Panels(const Context& context, const TileJob& whole, int width)
+      : jobs(cut(whole, width)), operands(context.pool, jobs[0].operandBytes()) {
+    for (TileJob& job : jobs) job.operands = operands.data();
+  }
+
+  static std::vector<TileJob> cut(const TileJob& whole, int width) {
+    std::vector<TileJob> jobs;
+    for (int origin = 0; origin < whole.tiles(); origin += width) {
+      TileJob panel = whole;
+      panel.origin = origin;
+      panel.columns = std::min(width, whole.tiles() - origin);
+      panel.orderWidth = 1;
+      panel.flags.ticket += jobs.size();
+      jobs.push_back(panel);
+    }
+    return jobs;
+  }
+
+  std::vector<TileJob> jobs;
+  Workspace operands;
+};
+
+// Left-looking: one GEMM gives a block column the products of all the columns before it.
+template <class Export>
+void factorByNarrowPanels(const Context& context, const TileJob& whole, PanelPlan plan,
+                          Operand operand, float scale, Export exportPanel) {
+  Panels panels(context, whole, plan.width);
+  const int64_t elementBytes = operand == Operand::Float16 ? kHalfBytes : 1;
+  const int64_t columns = originOf(panels.jobs.back());
+  const int64_t pitch = columns * elementBytes;
+  const int64_t width = widthOf(panels.jobs[0]);
+  // Neither holds the rows of the first diagonal square.
+  const Workspace factor(context.pool, (heightOf(whole) - width) * pitch);
+  const Workspace sums(context.pool, (heightOf(whole) - width) * width * sizeof(float));
+
+  for (TileJob& panel : panels.jobs) {
+    if (panel.origin > 0) {
+      const std::byte* const rows = factor.data() + (originOf(panel) - width) * pitch;
+      auto* const update = reinterpret_cast<float*>(sums.data());
+      context.cublasLt.multiply(
+          context, {operand, heightOf(panel), widthOf(panel), originOf(panel), rows, columns, rows,
+                    columns, update, widthOf(panel), false, 1 / (scale * scale)});
+      panel.update = update;
+    }
+    runTiles(context, panel, plan.hopper);
+    if (panel.columns < panel.rows()) {
+      exportPanel(panel,
+                  PanelRows{factor.data() + originOf(panel) * (pitch + elementBytes), pitch});
+    }
+  }
+}
 
 }  // namespace
 
-// Right-looking, so that no tensor-core sum is longer than one chunk. The three products of
-// the split form are one GEMM, small terms first: [lo | hi | hi] times [hi | lo | hi].
-void factorByPanels(const Context& context, const TileJob& whole, int width, bool hopper) {
-  std::vector<TileJob> panels = splitIntoPanels(whole, width);
-  const int64_t depth = widthOf(panels[0]);
+// Right-looking, so that no tensor-core sum is longer than one chunk. The three products of the
+// split form are one GEMM, small terms first: [lo | hi | hi] times [hi | lo | hi].
+void factorBySplitPanels(const Context& context, const TileJob& whole, PanelPlan plan) {
+  Panels panels(context, whole, plan.width);
+  std::vector<TileJob>& jobs = panels.jobs;
+  const int64_t depth = widthOf(jobs[0]);
   const int64_t pitch = 4 * depth * kHalfBytes;
 
-  std::vector<int64_t> sumsBefore(panels.size() + 1);
-  for (size_t p = 1; p < panels.size(); ++p) {
-    sumsBefore[p + 1] = sumsBefore[p] + heightOf(panels[p]) * widthOf(panels[p]);
+  std::vector<int64_t> sumsBefore(jobs.size() + 1);
+  for (size_t p = 1; p < jobs.size(); ++p) {
+    sumsBefore[p + 1] = sumsBefore[p] + heightOf(jobs[p]) * widthOf(jobs[p]);
   }
   const Workspace sums(context.pool, sumsBefore.back() * sizeof(float));
-  const Workspace operands(context.pool, panels[0].operandBytes(kSplit));
-  const Workspace exported(context.pool, heightOf(panels[0]) * pitch);
+  const Workspace exported(context.pool, (heightOf(whole) - depth) * pitch);
   const auto sumsOf = [&](size_t p) {
     return reinterpret_cast<float*>(sums.data()) + sumsBefore[p];
   };
 
-  for (size_t p = 0; p < panels.size(); ++p) {
-    TileJob& panel = panels[p];
-    panel.operands = operands.data();
-    panel.update = p > 0 ? sumsOf(p) : nullptr;
-    runTiles(context, panel, hopper);
-    if (p + 1 < panels.size()) exportSplit(context, panel, exported.data(), pitch);
-    for (size_t later = p + 1; later < panels.size(); ++later) {
+  for (size_t p = 0; p < jobs.size(); ++p) {
+    if (p > 0) jobs[p].update = sumsOf(p);
+    runTiles(context, jobs[p], plan.hopper);
+    if (p + 1 < jobs.size()) exportSplit(context, jobs[p], {exported.data(), pitch});
+    for (size_t later = p + 1; later < jobs.size(); ++later) {
       for (int64_t first = 0; first < depth; first += kChunk) {
         const int64_t chunk = std::min<int64_t>(kChunk, depth - first);
         const std::byte* const rows =
-            exported.data() + (later - p) * depth * pitch + 4 * first * kHalfBytes;
+            exported.data() + (later - p - 1) * depth * pitch + 4 * first * kHalfBytes;
         context.cublasLt.multiply(
-            context, {Operand::Float16, heightOf(panels[later]), widthOf(panels[later]), 3 * chunk,
+            context, {Operand::Float16, heightOf(jobs[later]), widthOf(jobs[later]), 3 * chunk,
                       rows + chunk * kHalfBytes, 4 * depth, rows, 4 * depth, sumsOf(later),
-                      widthOf(panels[later]), p > 0 || first > 0});
+                      widthOf(jobs[later]), p > 0 || first > 0, 1});
       }
     }
   }
+}
+
+void factorByFloat16Panels(const Context& context, const TileJob& whole, PanelPlan plan) {
+  factorByNarrowPanels(
+      context, whole, plan, Operand::Float16, 1,
+      [&](const TileJob& panel, PanelRows to) { exportFloat16(context, panel, to); });
+}
+
+bool factorByFloat8Panels(const Context& context, const TileJob& whole, PanelPlan plan) {
+  const size_t bytes = 2 * heightOf(whole) * sizeof(unsigned long long);
+  const Workspace risks(context.pool, bytes);
+  check(cudaMemsetAsync(risks.data(), 0, bytes, context.stream), "clearing memory");
+  auto* const columns = reinterpret_cast<unsigned long long*>(risks.data());
+  auto* const rows = columns + heightOf(whole);
+  factorByNarrowPanels(
+      context, whole, plan, Operand::Float8, kFloat8Scale, [&](const TileJob& panel, PanelRows to) {
+        exportFloat8(context, panel, to,
+                     {columns + originOf(panel), rows + panel.start(panel.columns)});
+      });
+  return passesAudit(context, whole, rows);
 }
 
 }  // namespace batchlin::cuda

@@ -1,30 +1,39 @@
 // Cholesky with one thread block per matrix, the whole triangle in shared memory.
 //
 // Reads one triangle of a[batch][n][n]; writes the factor and info[batch]. Leaves are FP32 and the
-// rest runs on tensor cores. It needs few registers, so that several matrices share a
-// multiprocessor and one's chain of pivots hides behind another's memory traffic.
+// rest runs on tensor cores. Several matrices share a multiprocessor, so that one's chain of pivots
+// hides behind another's memory traffic.
+#include "cuda/cholesky/other_triangle.cuh"
+#include "cuda/cholesky/pivot_floor.h"
 #include "cuda/cholesky/routes.h"
 #include "cuda/cholesky/square.cuh"
 #include "cuda/common/launch.cuh"
-#include "cuda/common/strip_view.cuh"
+#include "cuda/common/strip_writer.cuh"
 
 namespace batchlin::cuda {
 namespace {
 
-constexpr int kMaxThreads = 1024;
+// The most warps that a multiprocessor holds, which sets the registers that each may use: 96, or 64
+// for many small matrices. 18 strips are all that any card's shared memory takes.
+constexpr int kRoomyWarps = 20;
+constexpr int kLeanWarps = 32;
 constexpr int kNoFailure = INT32_MAX;
 
-// Shared memory holds the records, a scratch patch per strip, a scale per row, and the verdict.
+template <Layout Of>
+using Scratch = typename StripWriter<Of>::Scratch;
+
+// Shared memory holds the records, a scratch per strip, a scale per row, and the verdict.
+template <Layout Of>
 constexpr size_t sharedBytes(int strips) {
-  return (cellsBefore(strips) + strips) * sizeof(Cell) + strips * kBlock * sizeof(float) +
-         sizeof(int);
+  return cellsBefore(strips) * sizeof(Cell) +
+         strips * (sizeof(Scratch<Of>) + kBlock * sizeof(float)) + sizeof(int);
 }
 
-template <bool Direct>
+template <int Parts, Layout Of>
 struct ResidentIo {
-  StripView<Direct> view;
+  StripWriter<Of> writer;
   const float* scales;
-  Patch& scratch;
+  Scratch<Of>& scratch;
   int& firstFailure;
   int row, n;
 
@@ -35,69 +44,101 @@ struct ResidentIo {
     f.scaleRows(rowScales());
     f.scaleColumns(*reinterpret_cast<const float4*>(scales + block * kBlock + fragmentColumn()));
   }
-  __device__ void store(Fragment f, int block) const {
+  __device__ void store(Fragment f, int block, bool last) {
     f.scaleRows(inverseScales(rowScales()));
-    view.store(f, block, scratch);
+    writer.store(f, block, last, scratch);
   }
   __device__ void share(const SplitBlock&, int) const {}
   __device__ void shareLeaf(const SplitBlock&, bool, const SplitBlock&) const {}
-  __device__ float pivotFloor() const { return 0; }
+  __device__ float pivotFloor() const {
+    return cuda::pivotFloor(Parts == kSplit ? Precision::Full : Precision::Float16);
+  }
   __device__ void fail(int failure) const {
     if (row + failure < n) atomicMin(&firstFailure, row + failure);
   }
 };
 
-template <int Parts, bool Direct>
-__global__ void __launch_bounds__(kMaxThreads) choleskyResident(Batch batch) {
+// Returns info.
+template <int Parts, Layout Of>
+__device__ __forceinline__ int factorMatrix(const Batch& one) {
   extern __shared__ Cell cells[];
   const int strips = blockDim.x / kWarpSize;
   const int strip = warpId();
   const int row = strip * kBlock;
+  const int n = one.n;
   Cell* const record = cells + cellsBefore(strip);
-  Patch& scratch = cells[cellsBefore(strips) + strip].input;
-  auto* const scales = reinterpret_cast<float*>(cells + cellsBefore(strips) + strips);
+  auto* const scratches = reinterpret_cast<Scratch<Of>*>(cells + cellsBefore(strips));
+  Scratch<Of>& scratch = scratches[strip];
+  auto* const scales = reinterpret_cast<float*>(scratches + strips);
   int& firstFailure = *reinterpret_cast<int*>(scales + strips * kBlock);
-  const Batch one = batch.slice(blockIdx.x, 1);
-  const int n = batch.n;
-  const StripView<Direct> view(one.a, one.factor, n, batch.upper, row, 0);
 
-  awaitEarlierKernels();
   const int own = row + laneId() % kBlock;
   const float ownDiagonal = own < n ? one.a[own * n + own] : 1;
+  const StripReader<Of> input(one.a, n, row, 0);
 #pragma unroll 1
-  for (int block = 0; block <= strip; ++block) {
-    view.copyTo(record[block].input, block);
-  }
+  for (int block = 0; block <= strip; ++block) input.copyTo(record[block].input, block);
   if (laneId() < kBlock) scales[own] = rowScale(ownDiagonal);
   if (threadIdx.x == 0) firstFailure = kNoFailure;
   __syncthreads();
   awaitCopies();
 
-  ResidentIo<Direct> io{view, scales, scratch, firstFailure, row, n};
+  ResidentIo<Parts, Of> io{{one.factor, n, row, 0}, scales, scratch, firstFailure, row, n};
   Fragment diagonal = record[strip].input.load();
   io.prepare(diagonal, strip);
   factorStrip<Parts>(cells, scratch, strip, strips, diagonal, io);
-  zeroBesideDiagonal<Direct>(one.factor, n, batch.upper, row, 0, n);
-
-  __syncthreads();
-  const bool failed = firstFailure != kNoFailure;
-  if (threadIdx.x == 0) *one.info = failed ? firstFailure + 1 : 0;
-  if (failed) {
-    for (int i = threadIdx.x; i < n * n; i += blockDim.x) one.factor[i] = quietNaN();
+  if constexpr (Of == Layout::Aligned) {
+    zeroRightOfDiagonal(one, row);
+  } else {
+    zeroOtherTriangle<false>(one, row, min(row + kBlock, n), 0, n);
   }
+  __syncthreads();
+  return firstFailure == kNoFailure ? 0 : firstFailure + 1;
+}
+
+template <int Parts, Layout Of, int Warps>
+__global__ void __launch_bounds__(Warps* kWarpSize, 1) choleskyResident(Batch batch) {
+  const Batch one = batch.slice(blockIdx.x, 1);
+  awaitEarlierKernels();
+  int info = factorMatrix<Parts, Of>(one);
+  if (Parts == kHalf && info != 0) {
+    __syncthreads();
+    info = factorMatrix<kSplit, Of>(one);
+  }
+  if (threadIdx.x == 0) *one.info = info;
+  if (info != 0) {
+    for (int i = threadIdx.x; i < one.n * one.n; i += blockDim.x) one.factor[i] = quietNaN();
+  }
+}
+
+// Whether fewer registers would let more of the batch run at once.
+bool needsMoreWarps(const DeviceFacts& facts, const LaunchShape& shape) {
+  const int warps = shape.threads / kWarpSize;
+  const int64_t blocks = kRoomyWarps / warps;
+  return shape.blocks > blocks * facts.multiprocessors && kLeanWarps / warps > blocks &&
+         (blocks + 1) * static_cast<int64_t>(shape.sharedBytes) <= facts.sharedMemoryPerBlock;
 }
 
 }  // namespace
 
-void factorResident(const Context& context, const Batch& batch) {
+void factorResident(const Context& context, const Batch& batch, Precision precision) {
   const int strips = ceilDiv(batch.n, kBlock);
-  if (strips > kMaxThreads / kWarpSize) {
+  if (strips > kRoomyWarps) {
     throw Error(ErrorCode::Option,
                 "n = " + std::to_string(batch.n) + " is too large to stay in shared memory");
   }
-  const LaunchShape shape{batch.count, strips * kWarpSize, sharedBytes(strips)};
-  withFlag(batch.direct(),
-           [&]<bool Direct>() { launch<choleskyResident<kSplit, Direct>>(context, shape, batch); });
+  withLayout(batch.layout(), [&]<Layout Of>() {
+    const LaunchShape shape{batch.count, strips * kWarpSize, sharedBytes<Of>(strips)};
+    withFlag(precision == Precision::Full, [&]<bool Split>() {
+      constexpr int kParts = Split ? kSplit : kHalf;
+      // The other layouts lose as much to spilled registers as they gain from more warps.
+      if constexpr (Of == Layout::Aligned) {
+        if (needsMoreWarps(context.facts, shape)) {
+          return launch<choleskyResident<kParts, Of, kLeanWarps>>(context, shape, batch);
+        }
+      }
+      launch<choleskyResident<kParts, Of, kRoomyWarps>>(context, shape, batch);
+    });
+  });
 }
 
 }  // namespace batchlin::cuda

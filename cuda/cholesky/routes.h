@@ -1,4 +1,5 @@
-// The launchers behind the Cholesky routes. Each refuses a shape that it cannot take.
+// The launchers behind the Cholesky routes. Each refuses a shape that it cannot take. In a reduced
+// precision the input must be apart from the factor.
 #pragma once
 
 #include "cuda/cholesky/batch.h"
@@ -11,7 +12,7 @@ namespace batchlin::cuda {
 void factorInWarps(const Context& context, const Batch& batch);
 
 // block, for a matrix that fits in shared memory.
-void factorResident(const Context& context, const Batch& batch);
+void factorResident(const Context& context, const Batch& batch, Precision precision);
 
 // block for larger matrices, mcta and blocked: tile by tile, with a workspace for all of `batch`.
 void factorTiled(const Context& context, const Batch& batch, const CholeskyPlan& plan);

@@ -29,7 +29,7 @@ __device__ __forceinline__ StoredLeaf& leafOf(Cell* record, int strip) {
 // One warp's share. Its record holds the blocks left of `diagonal`, and `io` connects it to the
 // matrix:
 //   prepare(fragment, block)  finishes an input block
-//   store(fragment, block)    takes a block of the factor
+//   store(fragment, block, last)  takes the factor's blocks, in order
 //   share(parts, block), shareLeaf(...)  take the record as it is made
 //   pivotFloor(), fail(row)   the lane's lowest good pivot; the strip's first row to fall short
 template <int Parts, class Io>
@@ -47,10 +47,10 @@ __device__ __forceinline__ void factorStrip(Cell* cells, Patch& scratch, int str
     ProductSum<Parts> update;
     if (block > 0) {
       StripReady::wait(strips - block);
-      io.store(x, block - 1);
+      io.store(x, block - 1, false);
 #pragma unroll 1
       for (int k = block - 1; k >= 0; --k) {
-        update.add(mine[k].solved.load<Parts>(), above[k].solved.load<Parts>());
+        update.add(mine[k].solved.load<Parts, Side::Left>(), above[k].solved.load<Parts>());
       }
     }
     Fragment c = mine[block].input.load();
@@ -82,8 +82,9 @@ __device__ __forceinline__ void factorStrip(Cell* cells, Patch& scratch, int str
 
   const int failure = leaf.firstFailure(io.pivotFloor());
   if (failure >= 0 && laneId() == 0) io.fail(failure);
-  io.store(leaf.factor(), strip);
-  if (strip > 0) io.store(x, strip - 1);
+  const Fragment factor = leaf.factor();
+  if (strip > 0) io.store(x, strip - 1, false);
+  io.store(factor, strip, true);
 }
 
 }  // namespace batchlin::cuda

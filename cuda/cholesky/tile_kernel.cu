@@ -16,9 +16,9 @@ namespace {
 constexpr int kLoaderWarp = kStrips;
 constexpr int kAnnouncerWarp = kStrips + 1;
 // Whole warpgroups, so that the last can hand its spare registers to the workers.
-constexpr int kThreads = (kStrips + 4) * kWarpSize;
+constexpr int kThreads = (kStrips + 2 + kZeroingWarps) * kWarpSize;
 
-template <class Pipeline, bool Direct>
+template <class Pipeline>
 __global__ void __launch_bounds__(kThreads, 1) choleskyTiles(const __grid_constant__ TileJob job) {
   if constexpr (Pipeline::Engine::kCompiled) {
     extern __shared__ __align__(128) std::byte memory[];
@@ -29,12 +29,13 @@ __global__ void __launch_bounds__(kThreads, 1) choleskyTiles(const __grid_consta
 
     const int warp = warpId();
     if (warp < kStrips) {
-      growRegisters<224>();
-      TileWorker<Pipeline, Direct>(job, pipeline, warp).run();
+      growRegisters<216>();
+      TileWorker<Pipeline>(job, pipeline, warp).run();
     } else {
-      shrinkRegisters<56>();
+      shrinkRegisters<72>();
       if (warp == kLoaderWarp) TileLoader<Pipeline>(job, pipeline).run();
       if (warp == kAnnouncerWarp) announceTiles(job, pipeline);
+      if (warp > kAnnouncerWarp) zeroMirrors(job, pipeline, warp - kAnnouncerWarp - 1);
     }
   } else {
     __trap();  // Reached only if the driver is told to ignore the machine code for this card.
@@ -45,11 +46,13 @@ __global__ void __launch_bounds__(kThreads, 1) choleskyTiles(const __grid_consta
 
 void runTiles(const Context& context, const TileJob& job, bool hopper) {
   withFlag(hopper, [&]<bool Hopper>() {
-    withFlag(job.batch.direct(), [&]<bool Direct>() {
-      using Engine = std::conditional_t<Hopper, HopperEngine, PortableEngine>;
-      using Pipeline = TilePipeline<Engine, kSplit>;
-      launch<choleskyTiles<Pipeline, Direct>>(
-          context, {job.blocks(context.facts), kThreads, sizeof(Pipeline)}, job);
+    withLayout(job.batch.layout(), [&]<Layout Of>() {
+      withFlag(job.parts == kSplit, [&]<bool Split>() {
+        using Engine = std::conditional_t<Hopper, HopperEngine, PortableEngine>;
+        using Pipeline = TilePipeline<Engine, Split ? kSplit : kHalf, Of>;
+        launch<choleskyTiles<Pipeline>>(
+            context, {job.blocks(context.facts), kThreads, sizeof(Pipeline)}, job);
+      });
     });
   });
 }

@@ -1,6 +1,7 @@
-// The two warps of a tile block that talk to other blocks: the loader and the announcer.
+// The warps that serve a tile block's workers: the loader, the announcer and the zeroers.
 #pragma once
 
+#include "cuda/cholesky/other_triangle.cuh"
 #include "cuda/cholesky/tile_pipeline.cuh"
 
 namespace batchlin::cuda {
@@ -12,7 +13,10 @@ class TileLoader {
 
  public:
   __device__ TileLoader(const TileJob& job, Pipeline& pipeline)
-      : job_(job), pipeline_(pipeline), order_(job.order()) {}
+      : job_(job),
+        pipeline_(pipeline),
+        order_(job.order()),
+        count_(job.chosen ? job.chosen[0] : static_cast<int>(job.batch.count)) {}
 
   __device__ void run() {
     for (RingCursor<kQueuedTasks> queue;; queue.advance()) {
@@ -24,9 +28,9 @@ class TileLoader {
       }
       if (task.matrix < 0) break;
 
-      prefetchInput(task);
+      loadInput(task);
       loadStages(task);
-      Engine::commit(claimSlot(0));
+      Engine::commit(claimSlot(), 0);
       if (!task.onDiagonal()) {
         loadRecords(task);
       } else if (!job_.blockPerMatrix) {
@@ -35,7 +39,7 @@ class TileLoader {
       }
       ring_.advance();
     }
-    Engine::drain();
+    awaitCopies();
   }
 
  private:
@@ -45,46 +49,42 @@ class TileLoader {
 
   __device__ Task taskAt(int matrix, int index) {
     const TileIndex tile = order_.at(index);
-    return {matrix, tile.row, tile.column};
+    return {job_.chosen ? job_.chosen[1 + matrix] : matrix, tile.row, tile.column};
   }
 
   // The matrices advance side by side.
   __device__ Task nextOfBatch() {
-    const int count = static_cast<int>(job_.batch.count);
     const int ticket = takeTicket();
-    return ticket / count < order_.size() ? taskAt(ticket % count, ticket / count) : Task{-1, 0, 0};
+    if (ticket >= count_ * order_.size()) return {-1, 0, 0};
+    return taskAt(ticket % count_, ticket / count_);
   }
 
   __device__ Task nextOfMatrix() {
     if (tilesLeft_ == 0) {
       matrix_ = takeTicket();
-      if (matrix_ >= job_.batch.count) return {-1, 0, 0};
+      if (matrix_ >= count_) return {-1, 0, 0};
       order_ = job_.order();
       tilesLeft_ = order_.size();
     }
     return taskAt(matrix_, order_.size() - tilesLeft_--);
   }
 
-  // The workers are still on the task before, so this hides the trip to memory.
-  __device__ void prefetchInput(const Task& task) const {
-    constexpr int kLineFloats = 32;
-    const Batch one = job_.batch.slice(task.matrix, 1);
-    const int top = (job_.origin + (one.upper ? task.column : task.row)) * kTile;
-    const int left = (job_.origin + (one.upper ? task.row : task.column)) * kTile;
-    const int column = left + laneId() % 4 * kLineFloats;
-    if (column >= one.n) return;
-
-#pragma unroll 1
-    for (int row = top + laneId() / 4; row < min(top + kTile, one.n); row += kWarpSize / 4) {
-      const bool read = one.upper ? column + kLineFloats > row : column <= row;
-      if (read) prefetchToL2(one.a + int64_t{row} * one.n + column);
-    }
+  __device__ PhaseBarrier& claimSlot() {
+    pipeline_.slotFree[ring_.index].wait(ring_.parity ^ 1);
+    return pipeline_.slotFull[ring_.index];
   }
 
-  __device__ PhaseBarrier& claimSlot(int bytes) {
-    pipeline_.slotFree[ring_.index].wait(ring_.parity ^ 1);
-    Engine::expect(pipeline_.slotFull[ring_.index], bytes);
-    return pipeline_.slotFull[ring_.index];
+  __device__ void loadInput(const Task& task) {
+    const Batch one = job_.batch.slice(task.matrix, 1);
+    const float* const scales = job_.scales + int64_t{task.matrix} * job_.tiles() * kTile;
+#pragma unroll 1
+    for (int first = 0; first < kTile; first += Pipeline::kInputRows) {
+      Engine::commit(claimSlot(), 0);
+      auto& input = *reinterpret_cast<typename Pipeline::Input*>(pipeline_.slots[ring_.index]);
+      input.template fill<Pipeline::kLayout>(one, scales, boundsOf(job_, task), first);
+      pipeline_.inputFull[ring_.index].arriveAfterCopies();
+      ring_.advance();
+    }
   }
 
   // Spins until the least of the lanes' flags reaches `needed`, and returns it.
@@ -99,44 +99,47 @@ class TileLoader {
   }
 
   __device__ void loadStages(const Task& task) {
-    constexpr int kBytes = Engine::kOperandBytes;
+    constexpr int kSliceBytes = sliceBytes(Pipeline::kParts);
     const std::byte* const operands = Pipeline::operandsOf(job_, task);
-    const std::byte* a = operands + job_.packedOffset(task.row, Pipeline::kParts);
-    const std::byte* b = operands + job_.packedOffset(task.column, Pipeline::kParts);
+    const std::byte* const a = operands + job_.packedOffset(task.row);
+    const std::byte* const b = operands + job_.packedOffset(task.column);
     const int* const progress =
         job_.flags.progress + flagIndex(job_, task, laneId() % 2 == 0 ? task.row : task.column);
     int packed = 0;
-    for (int stage = 1; stage <= task.column * Pipeline::kStagesPerTile; ++stage) {
-      const int needed = job_.origin * kTile + stage * (kTile / Pipeline::kStagesPerTile);
+    for (int slice = job_.missingStrips(0), end; slice < task.column * kStrips; slice = end) {
+      // Stages end on multiples of their length, so a short tile's first is short too.
+      end = (slice | (Pipeline::kSlicesPerStage - 1)) + 1;
+      const int needed = job_.origin * kStrips + end;
       if (packed < needed) packed = awaitFlags(progress, needed);
-      PhaseBarrier& full = claimSlot(task.onDiagonal() ? kBytes : 2 * kBytes);
+      PhaseBarrier& full = claimSlot();
       std::byte* const slot = pipeline_.slots[ring_.index];
-      Engine::copy(slot, a, kBytes, full);
-      if (!task.onDiagonal()) Engine::copy(slot + kBytes, b, kBytes, full);
-      Engine::commit(full);
+      const int bytes = (end - slice) * kSliceBytes;
+      Engine::copy(slot, a + slice * kSliceBytes, bytes, full);
+      if (!task.onDiagonal()) {
+        Engine::copy(slot + Engine::kOperandBytes, b + slice * kSliceBytes, bytes, full);
+      }
+      Engine::commit(full, task.onDiagonal() ? bytes : 2 * bytes);
       ring_.advance();
-      a += kBytes;
-      b += kBytes;
     }
   }
 
   // Record by record, so that the solve follows one step behind the diagonal tile.
   __device__ void loadRecords(const Task& task) {
     const std::byte* const records =
-        Pipeline::operandsOf(job_, task) + job_.recordsOffset(task.column, Pipeline::kParts);
+        Pipeline::operandsOf(job_, task) + job_.recordsOffset(task.column);
     const int* const leaves = job_.flags.leaves + flagIndex(job_, task, task.column);
-    for (int strip = 0; strip < kStrips;) {
+    for (int strip = 0; strip < kStrips - job_.missingStrips(task.column);) {
       const unsigned finished = __reduce_and_sync(kAllLanes, loadAcquire(leaves));
       if ((finished >> strip & 1) == 0) continue;
       __syncwarp();
       Engine::fenceGlobal();
+#pragma unroll 1
       for (; finished >> strip & 1; ++strip) {
         const int at = cellsBefore(strip) * sizeof(Cell);
         const int bytes = (strip + kLeafCells) * sizeof(Cell);
         PhaseBarrier& full = pipeline_.recordFull[ring_.index][strip];
-        Engine::expect(full, bytes);
         Engine::copy(pipeline_.slots[ring_.index] + at, records + at, bytes, full);
-        Engine::commit(full);
+        Engine::commit(full, bytes);
       }
     }
   }
@@ -144,6 +147,7 @@ class TileLoader {
   const TileJob& job_;
   Pipeline& pipeline_;
   TileOrder order_;
+  int count_;  // Of matrices.
   RingCursor<Pipeline::kSlots> ring_;
   int matrix_ = 0, tilesLeft_ = 0;  // With blockPerMatrix.
 };
@@ -160,13 +164,32 @@ __device__ void announceTiles(const TileJob& job, Pipeline& pipeline) {
       const int parity = parities.take(queue.index);
       for (int piece = 0; piece < kPieces; ++piece) {
         pipeline.pieceSolved[queue.index][piece].wait(parity);
-        if (laneId() == 0) {
+        // A block that works alone is busy until the last piece.
+        if (laneId() == 0 && (!job.blockPerMatrix || piece + 1 == kPieces)) {
           storeRelease(job.flags.progress + flagIndex(job, task, task.row),
-                       (job.origin + task.column) * kTile + (piece + 1) * (kTile / kPieces));
+                       (job.origin + task.column) * kStrips + (piece + 1) * (kStrips / kPieces));
         }
       }
     }
     pipeline.taskFree[queue.index].arriveAsWarp();
+  }
+}
+
+// Zeroes each task's mirror tile. Nothing in this kernel reads it.
+template <class Pipeline>
+__device__ void zeroMirrors(const TileJob& job, Pipeline& pipeline, int zeroer) {
+  constexpr int kShare = kTile / kZeroingWarps;
+  for (RingCursor<kQueuedTasks> queue;; queue.advance()) {
+    const Task task = pipeline.awaitTask(queue);
+    if (task.matrix < 0) return;
+    pipeline.taskFree[queue.index].arriveAsWarp();
+    const Batch one = job.batch.slice(task.matrix, 1);
+    const TileBounds tile = boundsOf(job, task);
+    const TileBounds mirror =
+        one.upper ? tile : TileBounds{tile.left, tile.right, tile.top, tile.bottom};
+    const int top = mirror.top + zeroer * kShare;
+    zeroOtherTriangle<Pipeline::kLayout == Layout::Aligned>(
+        one, top, min(top + kShare, mirror.bottom), mirror.left, mirror.right);
   }
 }
 

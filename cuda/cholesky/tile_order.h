@@ -5,7 +5,8 @@
 // another running block already holds. That is why the tile kernel cannot hang.
 //
 // Tiles go by block columns, row by row, so that tiles in flight share their operands in L2. The
-// next diagonal square is moved ahead of the far rows: that is the look-ahead.
+// next diagonal square is moved ahead of the far rows: that is the look-ahead. A block that works
+// alone does without, so as not to wait for the tile that it has just written.
 #pragma once
 
 #include "cuda/common/geometry.h"
@@ -25,8 +26,8 @@ __host__ __device__ constexpr int64_t tilesBelowDiagonal(int64_t rows, int64_t c
 class TileOrder {
  public:
   // The first `columns` tile columns of a matrix of `rows` tiles, in block columns of `width`.
-  __host__ __device__ TileOrder(int rows, int columns, int width)
-      : rows_(rows), columns_(columns), width_(width) {}
+  __host__ __device__ TileOrder(int rows, int columns, int width, bool lookAhead)
+      : rows_(rows), columns_(columns), width_(width), lookAhead_(lookAhead) {}
 
   __host__ __device__ int size() const {
     return static_cast<int>(tilesBelowDiagonal(rows_, columns_)) + columns_;
@@ -37,7 +38,7 @@ class TileOrder {
     while (true) {
       const int width = end_ - begin_;
       const int nextWidth = columns_ - end_ < width_ ? columns_ - end_ : width_;
-      const int near = nextWidth * width;
+      const int near = (lookAhead_ ? nextWidth : rows_ - end_) * width;
       const int square = triangular(nextWidth);
       const int count = (rows_ - end_) * width + square;
       int place = index - passed_;
@@ -58,6 +59,7 @@ class TileOrder {
 
  private:
   int rows_, columns_, width_;
+  bool lookAhead_;
   int begin_ = 0, end_ = 0;  // The current block column.
   int passed_ = 0;           // Tiles before it.
 };

@@ -1,13 +1,15 @@
-// The shared memory through which the three roles of a tile block work together.
+// The shared memory through which the roles of a tile block work together.
 //
-// The loader posts tasks and fills a ring of slots. Each task takes one slot for every stage of its
-// product, then one more: a diagonal tile is factored in it, and any other receives there the
-// records that it is solved against.
+// The loader posts tasks and fills a ring of slots. Each task takes a slot or two for its input,
+// one for every stage of its product, then one more: a diagonal tile is factored in it, and any
+// other receives there the records that it is solved against.
 #pragma once
 
+#include <algorithm>
+
 #include "cuda/cholesky/square.cuh"
-#include "cuda/cholesky/tile_job.h"
-#include "cuda/common/tile_product.cuh"
+#include "cuda/cholesky/tile_input.cuh"
+#include "cuda/common/strip_writer.cuh"
 
 namespace batchlin::cuda {
 
@@ -37,32 +39,39 @@ struct RingCursor {
 // Parities of barriers that only some laps use.
 class Parities {
  public:
-  __device__ int take(int index) {
-    bits_ ^= 1 << index;
-    return (~bits_ >> index) & 1;
+  // Those of `count` barriers from `first`, a bit each.
+  __device__ int take(int first, int count = 1) {
+    const int mask = (1 << count) - 1;
+    bits_ ^= mask << first;
+    return (~bits_ >> first) & mask;
   }
 
  private:
   int bits_ = 0;
 };
 
-constexpr int kQueuedTasks = 2;
+constexpr int kQueuedTasks = 3;
 // A solved tile is announced in this many pieces, so that the next diagonal tile starts on the
 // first while the last is still being solved.
 constexpr int kPieces = 2;
+constexpr int kZeroingWarps = 2;
 
-template <class EngineType, int PartCount>
+template <class EngineType, int PartCount, Layout Of>
 struct TilePipeline {
   using Engine = EngineType;
   static constexpr int kParts = PartCount;
+  static constexpr Layout kLayout = Of;
   static constexpr int kSlots = Engine::kSlots;
+  static constexpr int kInputRows = Engine::kOperandBytes / 256;
+  using Input = InputSlot<kInputRows>;
   static constexpr int kSlotBytes =
-      2 * Engine::kOperandBytes > kRecordsBytes ? 2 * Engine::kOperandBytes : kRecordsBytes;
-  static constexpr int kStagesPerTile = packedTileBytes(kParts) / Engine::kOperandBytes;
+      std::max({2 * Engine::kOperandBytes, kRecordsBytes, ceilDiv(int{sizeof(Input)}, 128) * 128});
+  static constexpr int kSlicesPerStage = Engine::kOperandBytes / sliceBytes(kParts);
 
   alignas(128) std::byte slots[kSlots][kSlotBytes];
-  Patch scratch[kStrips];
+  typename StripWriter<Of>::Scratch scratch[kStrips];
   PhaseBarrier slotFull[kSlots], slotFree[kSlots];
+  PhaseBarrier inputFull[kSlots];
   PhaseBarrier recordFull[kSlots][kStrips];
   PhaseBarrier taskPosted[kQueuedTasks], taskFree[kQueuedTasks];
   PhaseBarrier pieceSolved[kQueuedTasks][kPieces];
@@ -71,12 +80,13 @@ struct TilePipeline {
   __device__ void init() {
     for (int slot = 0; slot < kSlots; ++slot) {
       slotFull[slot].init(Engine::kCopyArrivals);
-      slotFree[slot].init(kStrips);
+      slotFree[slot].init(kStrips * kWarpSize);
+      inputFull[slot].init(kWarpSize);
       for (PhaseBarrier& record : recordFull[slot]) record.init(Engine::kCopyArrivals);
     }
     for (int task = 0; task < kQueuedTasks; ++task) {
       taskPosted[task].init(1);
-      taskFree[task].init(kStrips + 1);  // The workers and the announcer.
+      taskFree[task].init(kStrips + 1 + kZeroingWarps);  // All but the loader.
       for (PhaseBarrier& piece : pieceSolved[task]) piece.init(kStrips);
     }
     Engine::fenceShared();
@@ -84,17 +94,20 @@ struct TilePipeline {
 
   __device__ Task awaitTask(const RingCursor<kQueuedTasks>& queue) {
     taskPosted[queue.index].wait(queue.parity);
-    const Task task = tasks[queue.index];
-    // Shuffles show the compiler that the warp agrees.
+    const Task task = laneId() == 0 ? tasks[queue.index] : Task{};
     return {__shfl_sync(kAllLanes, task.matrix, 0), __shfl_sync(kAllLanes, task.row, 0),
             __shfl_sync(kAllLanes, task.column, 0)};
   }
 
   __device__ static std::byte* operandsOf(const TileJob& job, const Task& task) {
-    return job.operands +
-           (job.blockPerMatrix ? blockIdx.x : task.matrix) * job.operandBytes(kParts);
+    return job.operands + (job.blockPerMatrix ? blockIdx.x : task.matrix) * job.operandBytes();
   }
 };
+
+__device__ __forceinline__ TileBounds boundsOf(const TileJob& job, const Task& task) {
+  return {job.start(task.row), min(job.start(task.row + 1), job.batch.n), job.start(task.column),
+          min(job.start(task.column + 1), job.batch.n)};
+}
 
 // The index of a tile row's or column's flag.
 __device__ __forceinline__ int64_t flagIndex(const TileJob& job, const Task& task, int tile) {

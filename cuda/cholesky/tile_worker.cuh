@@ -3,138 +3,83 @@
 #pragma once
 
 #include "cuda/cholesky/tile_pipeline.cuh"
-#include "cuda/common/strip_view.cuh"
 
 namespace batchlin::cuda {
 
-// One warp's strip of one tile: where it comes from and where it goes.
-template <class Pipeline, bool Direct>
-class StripIo {
+// Where one warp's strip of one tile goes.
+template <class Pipeline>
+class StripOutput {
+  using Writer = StripWriter<Pipeline::kLayout>;
   static constexpr int kParts = Pipeline::kParts;
 
  public:
-  __device__ StripIo(const TileJob& job, const Task& task, int strip, Patch& scratch)
+  __device__ StripOutput(const TileJob& job, const Task& task, int strip, float2 rowScales,
+                         typename Writer::Scratch& scratch)
       : job_(job),
         task_(task),
         strip_(strip),
         scratch_(scratch),
-        matrix_(job.batch.slice(task.matrix, 1)),
-        view_(matrix_.a, matrix_.factor, matrix_.n, matrix_.upper, row(), left()),
-        operands_(Pipeline::operandsOf(job, task)) {
-    rowScales_ = {scales()[row() + fragmentRow(0)], scales()[row() + fragmentRow(1)]};
+        writer_(job.batch.slice(task.matrix, 1).factor, job.batch.n, row(), job.start(task.column)),
+        inverseScales_(inverseScales(rowScales)) {
+    if (job.origin + task.column > 0) writer_.resume(carry());
   }
 
-  // Strips of the tile that lie inside the matrix.
-  __device__ int strips() const { return min(kStrips, ceilDiv(matrix_.n - top(), kBlock)); }
-
-  // The scaled input, less what cuBLASLt has summed. The mirror tile is zeroed while it comes.
-  __device__ void load(Strip& c) const {
-    const int last = strip_ >= strips() ? -1 : task_.onDiagonal() ? strip_ : kStrips - 1;
-    float4 columnScales[kStrips];
-#pragma unroll
-    for (int block = 0; block < kStrips; ++block) {
-      c[block] = block <= last ? view_.fetch(block) : Fragment{};
-      columnScales[block] =
-          *reinterpret_cast<const float4*>(scales() + left() + block * kBlock + fragmentColumn());
-    }
-    if (!task_.onDiagonal()) {
-      const int mirrorLeft = matrix_.upper ? left() : top();
-      zeroStrip<Direct>(matrix_.factor, matrix_.n, matrix_.upper ? row() : left() + strip_ * kBlock,
-                        mirrorLeft, mirrorLeft + kTile);
-    }
-#pragma unroll
-    for (int block = 0; block < kStrips; ++block) {
-      if (block <= last) view_.arrange(c[block], scratch_);
-      c[block].scaleRows(rowScales_);
-      c[block].scaleColumns(columnScales[block]);
-    }
-    if (job_.update != nullptr) subtractUpdate(c);
+  __device__ void store(Fragment f, int block, bool last) {
+    f.scaleRows(inverseScales_);
+    writer_.store(f, block, last, scratch_);
   }
 
-  __device__ void store(Fragment f, int block) const {
-    f.scaleRows(inverseScales(rowScales_));
-    view_.store(f, block, scratch_);
-  }
-
-  // Passes a solved block on to later tiles.
-  __device__ void publish(const SplitBlock& parts, int block) const {
-    const int slice = task_.column * kStrips + block;
-    pack<kParts>(operands_ + job_.packedOffset(task_.row, kParts) + slice * sliceBytes(kParts),
-                 strip_, parts);
-  }
+  // Leaves the rest of the strip to the next tile of its row.
+  __device__ void suspend() const { writer_.suspend(carry()); }
 
   // The rest is what factorStrip asks of a diagonal tile.
+  __device__ void shareThrough(Cell* record) { record_ = record; }
   __device__ void prepare(Fragment&, int) const {}
   __device__ void share(const SplitBlock& parts, int block) const {
-    if (hasTilesBelow()) record()[block].solved.template store<kParts>(parts);
+    if (record_) record_[block].solved.template store<kParts>(parts);
   }
   __device__ void shareLeaf(const SplitBlock& inverse, bool refine,
                             const SplitBlock& factor) const {
-    if (!hasTilesBelow()) return;
-    leafOf(record(), strip_).store(inverse, refine, factor);
+    if (!record_) return;
+    leafOf(record_, strip_).store(inverse, refine, factor);
     __syncwarp();
-    if (laneId() == 0)
+    if (laneId() == 0) {
       orRelease(job_.flags.leaves + flagIndex(job_, task_, task_.row), 1 << strip_);
+    }
   }
-  __device__ float pivotFloor() const { return 0; }
+  __device__ float pivotFloor() const { return job_.pivotFloor; }
   __device__ void fail(int failure) const {
-    // Rows past the edge give zero or less, which changes nothing.
-    atomicMax(job_.flags.failure + task_.matrix, matrix_.n - (row() + failure));
-  }
-  __device__ void zeroOtherTriangle() const {
-    zeroBesideDiagonal<Direct>(matrix_.factor, matrix_.n, matrix_.upper, row(), left(),
-                               left() + kTile);
+    const int rowsLost = job_.batch.n - (row() + failure);
+    if (rowsLost > 0 && atomicMax(job_.flags.failure + task_.matrix, rowsLost) == 0) {
+      job_.flags.failed[1 + atomicAdd(job_.flags.failed, 1)] = task_.matrix;
+    }
   }
 
  private:
-  __device__ int top() const { return (job_.origin + task_.row) * kTile; }
-  __device__ int left() const { return (job_.origin + task_.column) * kTile; }
-  __device__ int row() const { return top() + strip_ * kBlock; }
-  __device__ int64_t updateRow(int r) const {
-    return task_.row * kTile + strip_ * kBlock + fragmentRow(r);
-  }
-  __device__ const float* scales() const {
-    return job_.scales + int64_t{task_.matrix} * job_.tiles() * kTile;
-  }
-  __device__ bool hasTilesBelow() const { return task_.row + 1 < job_.rows(); }
-  __device__ Cell* record() const {
-    return reinterpret_cast<Cell*>(operands_ + job_.recordsOffset(task_.row, kParts)) +
-           cellsBefore(strip_);
-  }
-
-  __device__ void subtractUpdate(Strip& c) const {
-    const float* const first = job_.update + task_.column * kTile + fragmentColumn();
-#pragma unroll
-    for (int block = 0; block < kStrips; ++block) {
-      Fragment update;
-#pragma unroll
-      for (int r = 0; r < 2; ++r) {
-        update.setRow(r, __ldcs(reinterpret_cast<const float4*>(
-                             first + updateRow(r) * job_.columns * kTile + block * kBlock)));
-      }
-      c[block] -= update;
-    }
+  __device__ int row() const { return job_.start(task_.row) + strip_ * kBlock; }
+  __device__ StripCarry* carry() const {
+    return reinterpret_cast<StripCarry*>(job_.carries) +
+           (flagIndex(job_, task_, task_.row) * kStrips + strip_);
   }
 
   const TileJob& job_;
   Task task_;
   int strip_;
-  Patch& scratch_;
-  Batch matrix_;
-  StripView<Direct> view_;
-  std::byte* operands_;
-  float2 rowScales_;
+  typename Writer::Scratch& scratch_;
+  Writer writer_;
+  float2 inverseScales_;
+  Cell* record_ = nullptr;  // In global memory, if tiles below need it.
 };
 
-template <class Pipeline, bool Direct>
+template <class Pipeline>
 class TileWorker {
   using Engine = typename Pipeline::Engine;
-  using Io = StripIo<Pipeline, Direct>;
+  using Output = StripOutput<Pipeline>;
   static constexpr int kParts = Pipeline::kParts;
 
  public:
-  __device__ TileWorker(const TileJob& job, Pipeline& pipeline, int strip)
-      : job_(job), pipeline_(pipeline), strip_(strip) {}
+  __device__ TileWorker(const TileJob& job, Pipeline& pipeline, int warp)
+      : job_(job), pipeline_(pipeline), warp_(warp) {}
 
   __device__ void run() {
     for (;; queue_.advance()) {
@@ -142,18 +87,21 @@ class TileWorker {
       if (task.matrix < 0) return;
       pipeline_.taskFree[queue_.index].arriveAsWarp();
 
-      const Io io(job_, task, strip_, pipeline_.scratch[strip_]);
-      Strip c;
-      io.load(c);
+      // A short tile goes to the last warps, so they meet in the same groups as in any other.
+      strip_ = (warp_ - job_.missingStrips(task.row)) & (kStrips - 1);
+      Strip c{};
+      const float2 rowScales = takeInput(c, task);
+      if (job_.update != nullptr) subtractUpdate(c, task);
       // No warp may reach factorStrip's barriers while another is still in an earlier tile's.
       if (task.onDiagonal()) NamedBarrier<3>::wait(kStrips);
-      subtractProducts(c, task, io.strips());
+      subtractProducts(c, task);
 
+      Output output(job_, task, strip_, rowScales, pipeline_.scratch[warp_]);
       auto* const cells = reinterpret_cast<Cell*>(awaitSlot());
       if (task.onDiagonal()) {
-        factor(c, cells, io);
+        factor(c, task, cells, output);
       } else {
-        solve(c, cells, io);
+        solve(c, task, cells, output);
       }
       releaseSlot();
     }
@@ -165,70 +113,133 @@ class TileWorker {
     return pipeline_.slots[ring_.index];
   }
 
+  // Without the fence the copy engine could refill the slot ahead of a read that is still queued.
   __device__ void releaseSlot() {
-    pipeline_.slotFree[ring_.index].arriveAsWarp();
+    Engine::fenceShared();
+    pipeline_.slotFree[ring_.index].arrive();
     ring_.advance();
   }
 
-  __device__ void subtractProducts(Strip& c, const Task& task, int strips) {
-    const bool inside = strip_ / Engine::kStripsTogether * Engine::kStripsTogether < strips;
-    for (int left = task.column * Pipeline::kStagesPerTile; left > 0; --left) {
-      const std::byte* const a = awaitSlot();
-      const Stage stage{a, task.onDiagonal() ? a : a + Engine::kOperandBytes, task.onDiagonal()};
-      if (inside) {
-        Engine::template subtract<kParts>(c, stage, strip_, [&] { releaseSlot(); });
-      } else {
-        releaseSlot();
+  // Returns the row scales.
+  __device__ float2 takeInput(Strip& c, const Task& task) {
+    const int mine = strip_ * kBlock / Pipeline::kInputRows;
+    skipInput(mine);
+    const float2 rowScales = awaitInput().template take<Pipeline::kLayout>(
+        c, job_.batch.slice(task.matrix, 1), strip_ * kBlock,
+        task.onDiagonal() ? strip_ + 1 : kStrips - job_.missingStrips(task.column));
+    releaseSlot();
+    skipInput(kTile / Pipeline::kInputRows - 1 - mine);
+    return rowScales;
+  }
+
+  __device__ const typename Pipeline::Input& awaitInput() {
+    pipeline_.inputFull[ring_.index].wait(inputParities_.take(ring_.index));
+    return *reinterpret_cast<const typename Pipeline::Input*>(awaitSlot());
+  }
+
+  __device__ void skipInput(int slots) {
+    for (; Pipeline::kInputRows < kTile && slots > 0; --slots) {
+      awaitInput();
+      releaseSlot();
+    }
+  }
+
+  __device__ void subtractUpdate(Strip& c, const Task& task) const {
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      const int64_t row = task.row * kTile + strip_ * kBlock + fragmentRow(r);
+      const auto* const from = reinterpret_cast<const float4*>(
+          job_.update + (row * job_.columns + task.column) * kTile + fragmentColumn());
+#pragma unroll
+      for (int block = 0; block < kStrips; ++block) {
+        const float4 x = __ldcs(from + block * kBlock / 4);
+        const float4 y = c[block].row(r);
+        c[block].setRow(r, {y.x - x.x, y.y - x.y, y.z - x.z, y.w - x.w});
       }
     }
   }
 
-  __device__ void factor(const Strip& c, Cell* cells, const Io& io) {
-    if (strip_ >= io.strips()) return;
-    Fragment diagonal = c[kStrips - 1];
-#pragma unroll
-    for (int block = 0; block < kStrips - 1; ++block) {
-      if (block < strip_) cells[cellsBefore(strip_) + block].input.store(c[block]);
-      if (block == strip_) diagonal = c[block];
+  __device__ void subtractProducts(Strip& c, const Task& task) {
+    const auto awaitStage = [&] {
+      const std::byte* const a = awaitSlot();
+      return Stage{a, task.onDiagonal() ? a : a + Engine::kOperandBytes, task.onDiagonal()};
+    };
+    if (task.column == 0) return;
+    const int slices = task.column * kStrips - job_.missingStrips(0);
+    if (slices % Pipeline::kSlicesPerStage != 0) {
+      subtractSlices<kParts>(c, awaitStage(), slices % Pipeline::kSlicesPerStage, strip_);
+      releaseSlot();
     }
-    factorStrip<kParts>(cells, pipeline_.scratch[strip_], strip_, io.strips(), diagonal, io);
-    io.zeroOtherTriangle();
-    Engine::fenceShared();
+    for (int left = slices / Pipeline::kSlicesPerStage; left > 0; --left) {
+      Engine::template subtract<kParts>(c, awaitStage(), strip_, pipeline_.slotFree[ring_.index]);
+      ring_.advance();
+    }
+  }
+
+  __device__ void factor(const Strip& c, const Task& task, Cell* cells, Output& output) {
+    const int strips = kStrips - job_.missingStrips(task.row);
+    if (strip_ >= strips) return;
+    if (task.row + 1 < job_.rows()) {
+      std::byte* const records = Pipeline::operandsOf(job_, task) + job_.recordsOffset(task.row);
+      output.shareThrough(reinterpret_cast<Cell*>(records) + cellsBefore(strip_));
+    }
+    // The diagonal block takes the cell after them, so one loop of stores serves all.
+    Cell* const mine = cells + cellsBefore(strip_);
+#pragma unroll
+    for (int block = 0; block < kStrips; ++block) {
+      if (block <= strip_) mine[block].input.store(c[block]);
+    }
+    factorStrip<kParts>(cells, pipeline_.scratch[warp_], strip_, strips, mine[strip_].input.load(),
+                        output);
   }
 
   // Left-looking against the diagonal tile's records. Rows are independent, so warps never meet.
-  __device__ void solve(Strip& c, Cell* cells, const Io& io) {
-    const int parity = recordParities_.take(ring_.index);
-    const bool inside = strip_ < io.strips();
-    SplitBlock solved[kStrips];
+  //
+  // The loop stays rolled, or it would outgrow the instruction cache. So c is a queue: the next
+  // block leaves at its front, and joins the back once it is solved, as the bits of its split form.
+  __device__ void solve(Strip& c, const Task& task, Cell* cells, Output& output) {
+    constexpr int kPieceSlices = kStrips / kPieces;
+    const int missing = job_.missingStrips(task.column);
+    const int parities = recordParities_.take(ring_.index * kStrips, kStrips - missing);
+    std::byte* packed = Pipeline::operandsOf(job_, task) + job_.packedOffset(task.row) +
+                        (task.column * kStrips + missing) * sliceBytes(kParts);
+    PhaseBarrier* const pieces = pipeline_.pieceSolved[queue_.index];
+    for (int piece = 0; piece < missing / kPieceSlices; ++piece) pieces[piece].arriveAsWarp();
+
+#pragma unroll 1
+    for (int block = 0; block < kStrips - missing; ++block) {
+      Cell* const record = cells + cellsBefore(block);
+      pipeline_.recordFull[ring_.index][block].wait(parities >> block & 1);
+      ProductSum<kParts> update;
 #pragma unroll
-    for (int block = 0; block < kStrips; ++block) {
-      Fragment x;
-      if (inside) {
-        Cell* const record = cells + cellsBefore(block);
-        pipeline_.recordFull[ring_.index][block].wait(parity);
-        ProductSum<kParts> update;
+      for (int back = 1; back < kStrips; ++back) {
+        if (back > block) break;
+        update.add(bitCast<SplitBlock>(c[kStrips - back]),
+                   record[block - back].solved.load<kParts>());
+      }
+      Fragment rest = c[0];
+      update.subtractFrom(rest);
 #pragma unroll
-        for (int k = 0; k < block; ++k) update.add(solved[k], record[k].solved.load<kParts>());
-        if (block > 0) update.subtractFrom(c[block]);
-        x = solveLeaf(c[block], splitRightSide(c[block]), leafOf(record, block));
-        solved[block] = split(x);
-        io.publish(solved[block], block);
-      }
-      constexpr int kPieceBlocks = kStrips / kPieces;
-      if ((block + 1) % kPieceBlocks == 0) {
-        pipeline_.pieceSolved[queue_.index][block / kPieceBlocks].arriveAsWarp();
-      }
-      if (inside) io.store(x, block);
+      for (int i = 1; i < kStrips; ++i) c[i - 1] = c[i];
+      const Fragment x = solveLeaf(rest, splitRightSide(rest), leafOf(record, block));
+      const SplitBlock parts = split(x);
+      c[kStrips - 1] = bitCast<Fragment>(parts);
+      pack<kParts>(packed, strip_, parts);
+      packed += sliceBytes(kParts);
+      output.store(x, block, false);
+      const int slices = missing + block + 1;
+      if (slices == kStrips) output.suspend();
+      if (slices % kPieceSlices == 0) pieces[slices / kPieceSlices - 1].arriveAsWarp();
     }
   }
 
   const TileJob& job_;
   Pipeline& pipeline_;
-  int strip_;
+  int warp_;
+  int strip_ = 0;
   RingCursor<kQueuedTasks> queue_;
   RingCursor<Pipeline::kSlots> ring_;
-  Parities recordParities_;
+  Parities inputParities_, recordParities_;
 };
 
 }  // namespace batchlin::cuda

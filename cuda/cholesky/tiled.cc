@@ -2,42 +2,90 @@
 #include <algorithm>
 
 #include "cuda/cholesky/panels.h"
+#include "cuda/cholesky/pivot_floor.h"
 #include "cuda/cholesky/routes.h"
 #include "cuda/runtime/memory_pool.h"
 #include "native/core/error.h"
 
 namespace batchlin::cuda {
+namespace {
+
+int64_t flagCount(const Batch& batch) {
+  const int tiles = ceilDiv(batch.n, kTile);
+  return tiles + batch.count * (2 * tiles + 2) + 1;
+}
+
+// One pass over the batch, with flagCount() flags of its own.
+TileJob makeJob(const Batch& batch, const CholeskyPlan& plan, Precision precision,
+                const float* scales, std::byte* carries, int* flags) {
+  const int tiles = ceilDiv(batch.n, kTile);
+  int* const progress = flags + tiles;
+  int* const leaves = progress + batch.count * tiles;
+  int* const failure = leaves + batch.count * tiles;
+  return {.batch = batch,
+          .chosen = nullptr,
+          .parts = precision == Precision::Full ? kSplit : kHalf,
+          .pivotFloor = pivotFloor(precision),
+          .origin = 0,
+          .columns = tiles,
+          .orderWidth = static_cast<int>(std::min<int64_t>(plan.panelTiles, tiles)),
+          .blockPerMatrix = plan.route == CholeskyRoute::Block,
+          .scales = scales,
+          .carries = carries,
+          .operands = nullptr,
+          .flags = {flags, progress, leaves, failure, failure + batch.count},
+          .update = nullptr};
+}
+
+void runWhole(const Context& context, TileJob job, bool hopper) {
+  const int64_t sets = job.blockPerMatrix ? job.blocks(context.facts) : job.batch.count;
+  const Workspace operands(context.pool, sets * job.operandBytes());
+  job.operands = operands.data();
+  runTiles(context, job, hopper);
+}
+
+}  // namespace
 
 void factorTiled(const Context& context, const Batch& batch, const CholeskyPlan& plan) {
   const int tiles = ceilDiv(batch.n, kTile);
-  const int width = static_cast<int>(std::min<int64_t>(plan.panelTiles, tiles));
-  const bool byPanels = plan.route == CholeskyRoute::Blocked && plan.cublasLt;
-  const int64_t tileRows = batch.count * tiles;
+  const int64_t rows = batch.count * tiles * kTile;
   // Tickets are ints, and every block draws one past the last.
-  if (tileRows * tiles > INT32_MAX / 2) {
+  if (batch.count * tiles * tiles > INT32_MAX / 2) {
     throw Error(ErrorCode::Option, "the plan's group of " + std::to_string(batch.count) +
                                        " matrices has too many tiles for one launch");
   }
 
-  const int64_t flagCount = tiles + 2 * tileRows + batch.count;
-  const Workspace small(context.pool, (tileRows * kTile + flagCount) * sizeof(int));
+  const int64_t allFlags = (plan.precision == Precision::Float16 ? 2 : 1) * flagCount(batch);
+  const Workspace small(context.pool, (rows + allFlags) * sizeof(int));
   auto* const scales = reinterpret_cast<float*>(small.data());
-  int* const tickets = reinterpret_cast<int*>(scales + tileRows * kTile);
-  int* const progress = tickets + tiles;
-  const TileFlags flags{tickets, progress, progress + tileRows, progress + 2 * tileRows};
-  TileJob job{batch,  0,       tiles, width, plan.route == CholeskyRoute::Block,
-              scales, nullptr, flags, nullptr};
+  int* const flags = reinterpret_cast<int*>(scales + rows);
+  const Workspace carries(context.pool,
+                          batch.layout() == Layout::Shifted ? rows / kBlock * kCarryBytes : 0);
+  prepareTiles(context, batch, scales, flags, allFlags);
 
-  prepareTiles(context, batch, scales, tickets, flagCount);
-  if (byPanels) {
-    factorByPanels(context, job, width, plan.hopper);
-  } else {
-    const int64_t sets = job.blockPerMatrix ? job.blocks(context.facts) : batch.count;
-    const Workspace operands(context.pool, sets * job.operandBytes(kSplit));
-    job.operands = operands.data();
-    runTiles(context, job, plan.hopper);
+  TileJob job = makeJob(batch, plan, plan.precision, scales, carries.data(), flags);
+  const PanelPlan panels{job.orderWidth, plan.hopper};
+  if (!plan.cublasLt) {
+    runWhole(context, job, plan.hopper);
+  } else if (plan.precision == Precision::Full) {
+    factorBySplitPanels(context, job, panels);
+  } else if (plan.precision == Precision::Float16) {
+    factorByFloat16Panels(context, job, panels);
+  } else if (!factorByFloat8Panels(context, job, panels)) {
+    CholeskyPlan higher = plan;
+    higher.precision = Precision::Float16;
+    return factorTiled(context, batch, higher);
   }
-  finishTiles(context, batch, flags.failure);
+
+  // The second pass finds its matrices on the device, so the host need not wait for the first.
+  if (plan.precision == Precision::Float16) {
+    const int* const failed = job.flags.failed;
+    job = makeJob(batch, plan, Precision::Full, scales, carries.data(), flags + flagCount(batch));
+    job.chosen = failed;
+    if (plan.cublasLt) job.orderWidth = 1;
+    runWhole(context, job, plan.hopper);
+  }
+  finishTiles(context, batch, job.flags.failure);
 }
 
 }  // namespace batchlin::cuda

@@ -5,99 +5,60 @@
 // and skips the unread triangle where rows are aligned.
 #include "cuda/cholesky/numerics.cuh"
 #include "cuda/cholesky/routes.h"
-#include "cuda/common/geometry.h"
+#include "cuda/cholesky/warp_staging.cuh"
 #include "cuda/common/launch.cuh"
 
 namespace batchlin::cuda {
 namespace {
 
-// Matrices of order up to N, `Lanes` lanes each. A warp factors `Rounds` sets of them in turn, so
-// that even the tiniest keep enough bytes in flight.
-template <int N, int Lanes, int Rounds = 1>
-struct SizeClass {
-  static constexpr int kOrder = N;
-  static constexpr int kLanes = Lanes;
-  static constexpr int kRounds = Rounds;
-  static constexpr int kRows = ceilDiv(N, Lanes);  // Lane l holds rows l, l + Lanes, ...
-  static constexpr int kAtOnce = kWarpSize / Lanes;
-  static constexpr int kMatrices = kAtOnce * Rounds;
-  static constexpr int kWarps = N < 16 ? 4 : 2;
-
-  // Aligned rows are padded, and matrices too, to keep 16-byte loads free of bank conflicts.
-  static constexpr bool kPads = N % 4 == 0;
-  static constexpr int kPitch = kPads ? (N / 4 | 1) * 4 : N;
-  static constexpr int kMatrixPitch = N * kPitch + (kPads && Lanes < 8 ? 4 * Lanes : 0);
-  static constexpr int kFloats = kMatrices * kMatrixPitch;
-
-  __host__ __device__ static constexpr int columnsOf(int slot) {
-    return (slot + 1) * Lanes < N ? (slot + 1) * Lanes : N;
-  }
-};
-
-// Calls visit(sharedIndex, globalIndex, row, column) for each 16-byte word of padded matrices.
-template <class Size, class Visit>
-__device__ __forceinline__ void forPaddedWords(const Batch& run, Visit visit) {
-  constexpr unsigned kWords = ceilDiv(Size::kOrder, 4);
-  const int count = static_cast<int>(run.count);
-#pragma unroll 8
-  for (unsigned first = 0; first < Size::kMatrices * Size::kOrder * kWords; first += kWarpSize) {
-    const unsigned word = first + laneId();
-    const int column = word % kWords * 4;
-    const int row = word / kWords % Size::kOrder;
-    const int matrix = word / (kWords * Size::kOrder);
-    if (matrix < count && row < run.n && column < run.n) {
-      visit(matrix * Size::kMatrixPitch + row * Size::kPitch + column,
-            (matrix * run.n + row) * run.n + column, row, column);
+// Sums lose their low bits near underflow, so the rare row with a tiny diagonal is scaled up, with
+// its column, while the matrix is factored. That is exact, and changes nothing for other rows.
+template <class Size>
+class Lift {
+ public:
+  __device__ explicit Lift(const Staged& m) : m_(m) {
+    bool tiny = false;
+#pragma unroll
+    for (int slot = 0; slot < Size::kRows; ++slot) {
+      tiny |= scaleOf(min(Size::rowOf(slot), m.n - 1)) != 1;
     }
-  }
-}
-
-// Calls visitWord or visitFloat with each index of an unpadded run that starts at `global`.
-template <class Word, class Float>
-__device__ __forceinline__ void forRun(const Batch& run, const float* global, Word visitWord,
-                                       Float visitFloat) {
-  const int floats = static_cast<int>(run.count) * run.n * run.n;
-  const int inWords = reinterpret_cast<uintptr_t>(global) % 16 == 0 ? floats & ~3 : 0;
-#pragma unroll 4
-  for (int i = laneId() * 4; i < inWords; i += kWarpSize * 4) visitWord(i);
-#pragma unroll 4
-  for (int i = inWords + laneId(); i < floats; i += kWarpSize) visitFloat(i);
-}
-
-template <class Size>
-__device__ __forceinline__ void copyIn(float* shared, const Batch& run, bool padded) {
-  if (padded) {
-    forPaddedWords<Size>(run, [&](int to, int from, int row, int column) {
-      if (run.upper ? column + 3 >= row : column <= row) copyAsync16(shared + to, run.a + from);
+    needed_ = Size::kOrder > 1 && __any_sync(kAllLanes, tiny);
+    if (!needed_) return;
+    forRows([&](int slot, int row) {
+      if (scaleOf(row) != 1) lifted_ |= 1 << slot;
+#pragma unroll 1
+      for (int j = 0; j < row; ++j) at(row, j) *= scaleOf(row) * scaleOf(j);
     });
-  } else {
-    forRun(
-        run, run.a, [&](int i) { copyAsync16(shared + i, run.a + i); },
-        [&](int i) { copyAsync4(shared + i, run.a + i); });
+    forRows([&](int, int row) { at(row, row) *= scaleOf(row) * scaleOf(row); });
   }
-  awaitCopies();
-}
 
-template <class Size>
-__device__ __forceinline__ void copyOut(const float* shared, const Batch& run, bool padded) {
-  const auto copyWord = [&](int from, int to) {
-    __stcs(reinterpret_cast<float4*>(run.factor + to),
-           *reinterpret_cast<const float4*>(shared + from));
-  };
-  __syncwarp();
-  if (padded) {
-    forPaddedWords<Size>(run, [&](int from, int to, int, int) { copyWord(from, to); });
-  } else {
-    forRun(
-        run, run.factor, [&](int i) { copyWord(i, i); }, [&](int i) { run.factor[i] = shared[i]; });
+  __device__ void undo() const {
+    if (!needed_) return;
+    forRows([&](int slot, int row) {
+#pragma unroll 1
+      for (int j = 0; (lifted_ >> slot & 1) && j <= row; ++j) at(row, j) *= 1 / kScale;
+    });
   }
-}
 
-// One matrix in shared memory, by the rows and columns of its lower triangle.
-struct Staged {
-  float* data;
-  int n, rowStep, columnStep;
-  bool byWords;
+ private:
+  static constexpr float kTiny = 0x1p-100f;
+  static constexpr float kScale = 0x1p32f;
+
+  __device__ float& at(int i, int j) const { return m_.data[i * m_.rowStep + j * m_.columnStep]; }
+  __device__ float scaleOf(int row) const {
+    return at(row, row) > 0 && at(row, row) < kTiny ? kScale : 1;
+  }
+
+  template <class Visit>
+  __device__ void forRows(Visit visit) const {
+#pragma unroll 1
+    for (int slot = 0; Size::rowOf(slot) < m_.n; ++slot) visit(slot, Size::rowOf(slot));
+    __syncwarp();
+  }
+
+  const Staged& m_;
+  bool needed_;
+  int lifted_ = 0;  // A bit for each slot.
 };
 
 // A lane's rows of one matrix. Entries above the diagonal or past n hold anything: they only ever
@@ -171,7 +132,7 @@ class Rows {
   }
 
  private:
-  __device__ static int rowOf(int slot) { return slot * Size::kLanes + laneId() % Size::kLanes; }
+  __device__ static int rowOf(int slot) { return Size::rowOf(slot); }
 
   __device__ float entry(int row, int column) const {
     const float own = a_[row / Size::kLanes][column];
@@ -199,10 +160,12 @@ __global__ void __launch_bounds__(Size::kWarps* kWarpSize) choleskyWarp(Batch ba
     const int matrix = round * Size::kAtOnce + laneId() / Size::kLanes;
     const Staged staged{shared + matrix * (padded ? Size::kMatrixPitch : run.n * run.n), run.n,
                         run.upper ? 1 : pitch, run.upper ? pitch : 1, padded && !run.upper};
+    const Lift<Size> lift(staged);
     Rows<Size> rows(staged);
     const int info = rows.factor(run.n);
     __syncwarp();
     rows.store(staged, info != 0);
+    lift.undo();
     if (laneId() % Size::kLanes == 0 && matrix < run.count) run.info[matrix] = info;
   }
   copyOut<Size>(shared, run, padded);

@@ -83,18 +83,52 @@ __device__ __forceinline__ SplitBlock split(const Fragment& f) {
   return s;
 }
 
-// A split block at rest, lane by lane, in shared or global memory.
-struct StoredBlock {
-  Part hi[kWarpSize], lo[kWarpSize];
+// The side of a product that a block is loaded for. The two want their registers in different
+// orders, and ldmatrix delivers either for nothing.
+enum class Side { Left, Right };
 
-  template <int Parts>
+// A part at rest: four 8 x 8 core matrices, [row half][column half], as wgmma and ldmatrix read.
+struct alignas(16) StoredPart {
+  uint32_t words[4][kWarpSize];
+
+  __device__ void store(const Part& part) {
+    words[0][laneId()] = part.x;
+    words[1][laneId()] = part.y;
+    words[2][laneId()] = part.z;
+    words[3][laneId()] = part.w;
+  }
+
+  __device__ Part loadGlobal() const {
+    return {words[0][laneId()], words[1][laneId()], words[2][laneId()], words[3][laneId()]};
+  }
+
+  // From shared memory. Lanes read each other's words, so a barrier must follow the store.
+  template <Side Of>
+  __device__ Part load() const {
+    const int lane = laneId();
+    const int line = Of == Side::Right ? lane : (lane & 7) | (lane & 8) << 1 | (lane & 16) >> 1;
+    Part p;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(p.x), "=r"(p.y), "=r"(p.z), "=r"(p.w)
+                 : "r"(sharedAddress(this) + line * 16)
+                 : "memory");
+    return Of == Side::Right ? p : Part{p.x, p.z, p.y, p.w};
+  }
+};
+
+static_assert(sizeof(StoredPart) == kPartBytes);
+
+struct StoredBlock {
+  StoredPart hi, lo;
+
+  template <int Parts, Side Of = Side::Right>
   __device__ SplitBlock load() const {
-    return {hi[laneId()], Parts == kSplit ? lo[laneId()] : Part{}};
+    return {hi.load<Of>(), Parts == kSplit ? lo.load<Of>() : Part{}};
   }
   template <int Parts>
   __device__ void store(const SplitBlock& block) {
-    hi[laneId()] = block.hi;
-    if (Parts == kSplit) lo[laneId()] = block.lo;
+    hi.store(block.hi);
+    if (Parts == kSplit) lo.store(block.lo);
   }
 };
 
@@ -163,15 +197,20 @@ struct alignas(16) Patch {
       x[j] = four.x, x[j + 1] = four.y, x[j + 2] = four.z, x[j + 3] = four.w;
     }
   }
+  // The lane's chunk of its fragment's row r.
+  __device__ float4& ownChunk(int r) {
+    const int first = (laneId() & 24) * 8 + ((laneId() & 7) * 4 ^ (laneId() & 8));
+    return reinterpret_cast<float4&>(v[(first ^ 4 * r) + 2 * r * kBlock]);
+  }
   __device__ Fragment load() {
     Fragment f;
-    f.setRow(0, chunk(fragmentRow(0), fragmentColumn()));
-    f.setRow(1, chunk(fragmentRow(1), fragmentColumn()));
+    f.setRow(0, ownChunk(0));
+    f.setRow(1, ownChunk(1));
     return f;
   }
   __device__ void store(const Fragment& f) {
-    chunk(fragmentRow(0), fragmentColumn()) = f.row(0);
-    chunk(fragmentRow(1), fragmentColumn()) = f.row(1);
+    ownChunk(0) = f.row(0);
+    ownChunk(1) = f.row(1);
   }
 };
 

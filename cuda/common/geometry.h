@@ -22,6 +22,12 @@ constexpr int kPartBytes = kBlock * kBlock * 2;
 __host__ __device__ constexpr int sliceBytes(int parts) { return parts * kStrips * kPartBytes; }
 __host__ __device__ constexpr int packedTileBytes(int parts) { return kStrips * sliceBytes(parts); }
 
+// What a strip's writer hands on to the next: see strip_writer.cuh.
+constexpr int kCarryBytes = 512;
+
+// How a triangle lies in memory: lower with every row on 16 bytes, any other lower, or upper.
+enum class Layout { Aligned, Shifted, Upper };
+
 template <class T>
 __host__ __device__ constexpr T ceilDiv(T value, int step) {
   return (value + step - 1) / step;

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <string>
 
+#include "cuda/common/geometry.h"
 #include "cuda/runtime/context.h"
 #include "native/core/error.h"
 
@@ -30,7 +31,7 @@ inline bool prepareKernel(const Context& context, const void* kernel) {
   return attributes.ptxVersion >= 90;
 }
 
-// Turns a run-time choice into a template argument of `use`.
+// These turn a run-time choice into a template argument of `use`.
 template <class Use>
 void withFlag(bool flag, Use use) {
   if (flag) {
@@ -38,6 +39,13 @@ void withFlag(bool flag, Use use) {
   } else {
     use.template operator()<false>();
   }
+}
+
+template <class Use>
+void withLayout(Layout layout, Use use) {
+  if (layout == Layout::Aligned) use.template operator()<Layout::Aligned>();
+  if (layout == Layout::Shifted) use.template operator()<Layout::Shifted>();
+  if (layout == Layout::Upper) use.template operator()<Layout::Upper>();
 }
 
 template <auto Kernel, class... Arguments>

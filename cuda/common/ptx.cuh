@@ -20,6 +20,14 @@ __device__ __forceinline__ uint32_t sharedAddress(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
+template <class To, class From>
+__device__ __forceinline__ To bitCast(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
+
 __device__ __forceinline__ float quietNaN() { return __int_as_float(0x7fc00000); }
 
 // Every kernel calls this before it touches global memory: see launch.cuh.
@@ -74,6 +82,16 @@ class PhaseBarrier {
                  : "memory");
   }
 
+  // From compute capability 9.0.
+  __device__ void arrive(int count) {
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0], %1;" ::"r"(address()), "r"(count) : "memory");
+  }
+
+  // Arrives once this thread's copyAsync calls have ended.
+  __device__ void arriveAfterCopies() {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(address()) : "memory");
+  }
+
   // One arrival that stands for all lanes of the warp.
   __device__ void arriveAsWarp() {
     __syncwarp();
@@ -113,6 +131,17 @@ __device__ __forceinline__ void copyAsync16(void* to, const void* from) {
                : "memory");
 }
 
+// The same for data that is read once, which L2 then drops first.
+__device__ __forceinline__ void streamInIf(bool wanted, void* to, const void* from) {
+  uint64_t policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %0, 0;"
+      "@p cp.async.cg.shared.global.L2::cache_hint [%1], [%2], 16, %3; }" ::"r"(int{wanted}),
+      "r"(sharedAddress(to)), "l"(from), "l"(policy)
+      : "memory");
+}
+
 __device__ __forceinline__ void copyAsync4(void* to, const void* from) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(sharedAddress(to)), "l"(from)
                : "memory");
@@ -124,8 +153,18 @@ __device__ __forceinline__ void awaitCopies() {
   __syncwarp();
 }
 
-__device__ __forceinline__ void prefetchToL2(const void* pointer) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(pointer));
+// Stores that are not read again soon. They are predicated here because the compiler would branch.
+__device__ __forceinline__ void streamOutIf(bool wanted, float* to, float x) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.cs.f32 [%1], %2; }" ::"r"(int{wanted}),
+      "l"(to), "f"(x));
+}
+
+__device__ __forceinline__ void streamOutIf(bool wanted, float* to, float4 x) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.cs.v4.f32 [%1], {%2, %3, %4, %5}; }" ::
+          "r"(int{wanted}),
+      "l"(to), "f"(x.x), "f"(x.y), "f"(x.z), "f"(x.w));
 }
 
 // Flags between blocks.

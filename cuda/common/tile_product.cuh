@@ -1,8 +1,7 @@
 // The tensor-core product of two packed 128-row operands, and the copies that feed it.
 //
-// An operand is a run of slices (geometry.h). Each 512-byte part is four 8 x 8 core matrices,
-// [row half][column half], which is what both wgmma and ldmatrix read, so operands travel from
-// global to shared memory as plain runs of bytes. Eight warps each get a 16 x 128 strip of the
+// An operand is a run of slices (geometry.h), made of StoredParts, so it travels from global to
+// shared memory as a plain run of bytes. Eight warps each get a 16 x 128 strip of the
 // product. One stage's sum starts from zero and is folded into the strip by ordinary adds, which
 // keeps the tensor cores' rounding toward zero from building up.
 //
@@ -18,15 +17,16 @@ using Strip = Fragment[kStrips];
 // Writes a warp's block into a slice.
 template <int Parts>
 __device__ __forceinline__ void pack(std::byte* slice, int strip, const SplitBlock& block) {
-#pragma unroll
-  for (int part = 0; part < Parts; ++part) {
-    const Part& pairs = part == 0 ? block.hi : block.lo;
-    auto* words = reinterpret_cast<uint32_t*>(slice + (part * kStrips + strip) * kPartBytes);
-    words[laneId()] = pairs.x;
-    words[laneId() + kWarpSize] = pairs.y;
-    words[laneId() + 2 * kWarpSize] = pairs.z;
-    words[laneId() + 3 * kWarpSize] = pairs.w;
-  }
+  StoredPart* const parts = reinterpret_cast<StoredPart*>(slice) + strip;
+  parts[0].store(block.hi);
+  if (Parts == kSplit) parts[kStrips].store(block.lo);
+}
+
+template <int Parts, Side Of>
+__device__ __forceinline__ SplitBlock unpack(const std::byte* operand, int slice, int strip) {
+  const StoredPart* const parts =
+      reinterpret_cast<const StoredPart*>(operand + slice * sliceBytes(Parts)) + strip;
+  return {parts[0].load<Of>(), Parts == kSplit ? parts[kStrips].load<Of>() : Part{}};
 }
 
 // One stage of a product, in shared memory.
@@ -36,62 +36,57 @@ struct Stage {
   bool lowerOnly;  // Blocks right of the strip's diagonal one are not needed.
 };
 
+// c -= a * transpose(b), for a stage of fewer slices than an engine takes.
+template <int Parts>
+__device__ __forceinline__ void subtractSlices(Strip& c, const Stage& stage, int slices,
+                                               int strip) {
+#pragma unroll 1
+  for (int s = 0; s < slices; ++s) {
+    const SplitBlock a = unpack<Parts, Side::Left>(stage.a, s, strip);
+#pragma unroll
+    for (int block = 0; block < kStrips; ++block) {
+      c[block] -= product<Parts>(a, unpack<Parts, Side::Right>(stage.b, s, block)).total();
+    }
+  }
+}
+
 // mma.sync fed by cp.async. It fits the 99 KiB of shared memory of the smallest cards.
 struct PortableEngine {
   static constexpr bool kCompiled = true;
   static constexpr int kSlots = 2;
   static constexpr int kOperandBytes = 16 * 1024;
   static constexpr int kCopyArrivals = kWarpSize;
-  static constexpr int kStripsTogether = 1;
 
-  // A whole warp calls expect, any number of copies, then commit; the barrier then ends its phase
-  // once the bytes have come.
-  __device__ static void expect(PhaseBarrier&, int) {}
-  __device__ static void copy(std::byte* to, const std::byte* from, int bytes, PhaseBarrier&) {
+  // A whole warp makes any number of copies, then commits their bytes; the barrier ends its phase
+  // once they have come.
+  __device__ static void copy(void* to, const void* from, int bytes, PhaseBarrier&) {
 #pragma unroll 4
-    for (int at = laneId() * 16; at < bytes; at += kWarpSize * 16) copyAsync16(to + at, from + at);
+    for (int at = laneId() * 16; at < bytes; at += kWarpSize * 16) {
+      copyAsync16(static_cast<std::byte*>(to) + at, static_cast<const std::byte*>(from) + at);
+    }
   }
-  __device__ static void commit(PhaseBarrier& barrier) {
-    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(barrier.address())
-                 : "memory");
-  }
+  __device__ static void commit(PhaseBarrier& barrier, int) { barrier.arriveAfterCopies(); }
   __device__ static void fenceShared() {}
   __device__ static void fenceGlobal() {}
-  __device__ static void drain() { awaitCopies(); }
 
-  // c -= a * transpose(b). Calls release() once the stage has been read.
-  template <int Parts, class Release>
-  __device__ static void subtract(Strip& c, const Stage& stage, int strip, Release release) {
+  // c -= a * transpose(b). Once the stage has been read, `free` gets an arrival for each lane.
+  template <int Parts>
+  __device__ static void subtract(Strip& c, const Stage& stage, int strip, PhaseBarrier& free) {
     constexpr int kSlices = kOperandBytes / sliceBytes(Parts);
     SplitBlock a[kSlices];
 #pragma unroll
-    for (int s = 0; s < kSlices; ++s) a[s] = unpack<Parts>(stage.a + s * sliceBytes(Parts), strip);
+    for (int s = 0; s < kSlices; ++s) a[s] = unpack<Parts, Side::Left>(stage.a, s, strip);
 #pragma unroll
     for (int block = 0; block < kStrips; ++block) {
       if (stage.lowerOnly && block > strip) continue;
       ProductSum<Parts> sum;
 #pragma unroll
       for (int s = kSlices - 1; s >= 0; --s) {
-        sum.add(a[s], unpack<Parts>(stage.b + s * sliceBytes(Parts), block));
+        sum.add(a[s], unpack<Parts, Side::Right>(stage.b, s, block));
       }
       c[block] -= sum.total();
     }
-    release();
-  }
-
- private:
-  __device__ static Part loadPart(const std::byte* part) {
-    Part p;
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(p.x), "=r"(p.y), "=r"(p.z), "=r"(p.w)
-                 : "r"(sharedAddress(part + laneId() * 16))
-                 : "memory");
-    return p;
-  }
-  template <int Parts>
-  __device__ static SplitBlock unpack(const std::byte* slice, int strip) {
-    return {loadPart(slice + strip * kPartBytes),
-            Parts == kSplit ? loadPart(slice + (kStrips + strip) * kPartBytes) : Part{}};
+    free.arrive();
   }
 };
 
@@ -107,14 +102,7 @@ struct HopperEngine {
   static constexpr int kCopyArrivals = 1;
   static constexpr int kStripsTogether = 4;  // A warpgroup multiplies as one.
 
-  __device__ static void expect(PhaseBarrier& barrier, int bytes) {
-    if (laneId() != 0) return;
-    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(barrier.address()),
-                 "r"(bytes)
-                 : "memory");
-  }
-  __device__ static void copy(std::byte* to, const std::byte* from, int bytes,
-                              PhaseBarrier& barrier) {
+  __device__ static void copy(void* to, const void* from, int bytes, PhaseBarrier& barrier) {
     if (laneId() != 0) return;
     asm volatile(
         "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
@@ -122,22 +110,26 @@ struct HopperEngine {
         "l"(from), "r"(bytes), "r"(barrier.address())
         : "memory");
   }
-  __device__ static void commit(PhaseBarrier&) {}
+  __device__ static void commit(PhaseBarrier& barrier, int bytes) {
+    if (laneId() != 0) return;
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(barrier.address()),
+                 "r"(bytes)
+                 : "memory");
+  }
   // The copy engine sees ordinary accesses only across these fences.
   __device__ static void fenceShared() {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
   }
   __device__ static void fenceGlobal() { asm volatile("fence.proxy.async.global;" ::: "memory"); }
-  __device__ static void drain() {}
 
-  template <int Parts, class Release>
-  __device__ static void subtract(Strip& c, const Stage& stage, int strip, Release release) {
+  template <int Parts>
+  __device__ static void subtract(Strip& c, const Stage& stage, int strip, PhaseBarrier& free) {
     const uint64_t a = describe(stage.a + (strip & kStripsTogether) * kPartBytes);
     const uint64_t b = describe(stage.b);
     if (stage.lowerOnly && strip < kStripsTogether) {
-      subtractBlocks<Parts, kStrips / 2>(c, a, b, release);
+      subtractBlocks<Parts, kStrips / 2>(c, a, b, free);
     } else {
-      subtractBlocks<Parts, kStrips>(c, a, b, release);
+      subtractBlocks<Parts, kStrips>(c, a, b, free);
     }
   }
 
@@ -148,8 +140,8 @@ struct HopperEngine {
            uint64_t{256 / 16} << 32;
   }
 
-  template <int Parts, int Blocks, class Release>
-  __device__ static void subtractBlocks(Strip& c, uint64_t a, uint64_t b, Release release) {
+  template <int Parts, int Blocks>
+  __device__ static void subtractBlocks(Strip& c, uint64_t a, uint64_t b, PhaseBarrier& free) {
     constexpr int kSlices = kOperandBytes / sliceBytes(Parts);
     constexpr int kSlice = sliceBytes(Parts) / 16;
     constexpr int kLo = kStrips * kPartBytes / 16;
@@ -175,7 +167,7 @@ struct HopperEngine {
     }
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
     asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
-    release();
+    if (laneId() == 0) free.arrive(kWarpSize);
 #pragma unroll
     for (int block = 0; block < Blocks; ++block) {
       // Ties the reads to the wait above, which the compiler cannot see that they need.

@@ -100,9 +100,8 @@ class CublasLt::State {
   void multiply(const Context& context, const Gemm& gemm) {
     const Recipe& recipe = recipeFor(gemm);
     const Workspace workspace(context.pool, kWorkspaceBytes);
-    const float alpha = 1;
     const float beta = gemm.accumulate ? 1 : 0;
-    check(api_.Matmul(session_.get(), operation_.get(), &alpha, gemm.b, recipe.b.get(), gemm.a,
+    check(api_.Matmul(session_.get(), operation_.get(), &gemm.scale, gemm.b, recipe.b.get(), gemm.a,
                       recipe.a.get(), &beta, gemm.c, recipe.c.get(), gemm.c, recipe.c.get(),
                       &recipe.algorithm, workspace.data(), kWorkspaceBytes, context.stream),
           "multiplying");

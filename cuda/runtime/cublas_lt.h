@@ -23,6 +23,7 @@ struct Gemm {
   float* c;
   int64_t ldc;
   bool accumulate;  // Add to C. Otherwise C is not read.
+  float scale;      // Of the product.
 };
 
 class CublasLt {

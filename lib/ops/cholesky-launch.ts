@@ -1,5 +1,5 @@
 // The native call of a Cholesky factorisation, for host data and tensors alike.
-import { CHOLESKY_ROUTES, type CholeskyPlan } from '../plan/types.js';
+import { CHOLESKY_ROUTES, PLANNED_PRECISIONS, type CholeskyPlan } from '../plan/types.js';
 import type { Memory } from '../runtime/addon.js';
 import type { Call } from '../runtime/queue.js';
 import { isEmpty, type Task } from './cholesky-options.js';
@@ -32,6 +32,7 @@ export function launch(
       info[0],
       info[1],
       CHOLESKY_ROUTES.indexOf(plan.route),
+      PLANNED_PRECISIONS.indexOf(plan.precision),
       plan.resident,
       plan.hopper,
       plan.cublasLt,

@@ -8,16 +8,14 @@ import { checkChoice, checkFlag, checkOptions, type RawOptions } from '../option
 import { planCholesky } from '../plan/cholesky.js';
 import {
   CHOLESKY_ROUTES,
+  PRECISIONS,
   type CholeskyPlan,
   type CholeskyProblem,
   type CholeskyRoute,
+  type Precision,
 } from '../plan/types.js';
 import { elementsOf, formatShape, type Shape } from '../shape.js';
 import type { Tensor } from '../tensor.js';
-
-const PRECISIONS = ['full'] as const;
-
-export type Precision = (typeof PRECISIONS)[number];
 
 export interface CholeskySettings {
   /** Read the upper triangle and give U with A = UᵀU. By default: the lower, and L with A = LLᵀ. */
@@ -86,7 +84,7 @@ export function checkTask(shape: Shape, dtype: Dtype, options: RawOptions): Task
   const upper = checkFlag(options.upper, 'upper');
   const checkSymmetric = checkFlag(options.checkSymmetric, 'checkSymmetric');
   const route = checkChoice(options.route, CHOLESKY_ROUTES, 'route');
-  checkChoice(options.precision, PRECISIONS, 'precision');
+  const precision = checkChoice(options.precision, PRECISIONS, 'precision') ?? 'full';
   if (dtype !== 'float32' && dtype !== 'float64') {
     throw invalid('ERR_DTYPE', 'a', 'float32 or float64', dtype);
   }
@@ -101,6 +99,7 @@ export function checkTask(shape: Shape, dtype: Dtype, options: RawOptions): Task
     n: shape[rank - 1],
     dtype,
     upper,
+    precision,
     route,
     batchShape,
     symmetryTolerance: checkSymmetric ? SYMMETRY_TOLERANCE * EPSILON[dtype] : -1,

@@ -24,8 +24,22 @@ function panelTilesFor(n: number): number {
   return n <= 64 * TILE ? 2 : 3;
 }
 
-function plan(route: CholeskyRoute, panelTiles: number, reason: string): CholeskyPlan {
-  return { route, panelTiles, reason, resident: false, hopper: false, cublasLt: false, groupSize: 1 };
+function plan(
+  { precision: asked }: CholeskyProblem,
+  route: CholeskyRoute,
+  panelTiles: number,
+  reason: string,
+): CholeskyPlan {
+  return {
+    route,
+    precision: 'full',
+    resident: false,
+    hopper: false,
+    cublasLt: false,
+    panelTiles,
+    groupSize: 1,
+    reason: asked === 'full' ? reason : `${reason}; '${asked}' runs as 'full' on the CPU`,
+  };
 }
 
 export function planCpuCholesky(problem: CholeskyProblem, facts: DeviceFacts): CholeskyPlan {
@@ -39,11 +53,12 @@ export function planCpuCholesky(problem: CholeskyProblem, facts: DeviceFacts): C
       const expected = `at most ${INTERLEAVED_LIMIT} for route 'interleaved'`;
       throw invalid('ERR_OPTION', 'n', expected, String(n));
     }
-    return plan(route, 1, `${why}: one matrix in each ${facts.simd} lane`);
+    return plan(problem, route, 1, `${why}: one matrix in each ${facts.simd} lane`);
   }
   if (route === 'panel') {
     const tiles = panelTilesFor(n);
-    return plan(route, tiles, `${why}: blocks of up to ${tiles * TILE}, ${facts.simd} kernels`);
+    const reason = `${why}: blocks of up to ${tiles * TILE}, ${facts.simd} kernels`;
+    return plan(problem, route, tiles, reason);
   }
   throw invalid('ERR_OPTION', 'route', "'interleaved' or 'panel' on the CPU", `'${route}'`);
 }

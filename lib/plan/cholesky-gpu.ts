@@ -1,7 +1,14 @@
 // Chooses the GPU route of a Cholesky factorisation from its shape and the card's facts.
-
-import { BatchlinError } from '../errors.js';
-import type { CholeskyPlan, CholeskyProblem, CholeskyRoute, DeviceFacts } from './types.js';
+//
+// The thresholds come from `npm run bench -- --sweep` on an H100.
+import { invalid } from '../errors.js';
+import type {
+  CholeskyPlan,
+  CholeskyProblem,
+  CholeskyRoute,
+  DeviceFacts,
+  PlannedPrecision,
+} from './types.js';
 
 const KIB = 1024;
 const MIB = 1024 * KIB;
@@ -11,13 +18,29 @@ const STRIP = 16;
 const TILE = 128;
 const WARP_LIMIT = 64;
 
-/** Up to here registers beat tensor cores. */
+/** Up to here registers beat tensor cores; for few matrices, only up to the lower figure. */
 const WARP_BEST = 40;
+const WARP_BEST_FOR_FEW = 32;
+const FEW_PER_MULTIPROCESSOR = 16;
+/** A block to each matrix pays up to this order, once its rounds keep this share of the card busy. */
+const BLOCK_BEST = 1024;
+const BLOCK_BUSY_SHARE = 0.75;
 /** From here the order of tiles matters to L2, and block columns pay. */
-const BLOCKED_FROM = 6144;
+const BLOCKED_FROM = 4096;
+/** From here cuBLASLt's FP16 product beats ours with wgmma, which L2 cannot feed fast enough. */
+const CUBLAS_FLOAT16_FROM = 25000;
+/** The contract allows FP8 from here. */
+const FLOAT8_FROM = 8192;
+const FLOAT8_CAPABILITY = 89;
+
 /** Block columns, in tiles. */
 const OWN_PANEL_TILES = 2;
 const CUBLAS_PANEL_TILES = 8;
+/** FP8 products are so quick that below these orders wider columns, and fewer launches, pay. */
+const FLOAT8_PANELS = [
+  { below: 11000, tiles: 32 },
+  { below: 24000, tiles: 16 },
+];
 
 /** Workspace stays within this share of the input, plus the allowance. */
 const WORKSPACE_SHARE = 0.55;
@@ -31,12 +54,13 @@ interface Choice {
 /** Whether the triangle fits one block's shared memory, as cuda/cholesky/resident.cu lays it out. */
 function fitsSharedMemory(n: number, facts: DeviceFacts): boolean {
   const strips = Math.ceil(n / STRIP);
-  const bytes = ((strips * (strips + 5)) / 2) * KIB + strips * STRIP * 4 + 4;
+  const bytes = ((strips * (strips + 6)) / 2) * KIB + strips * STRIP * 4 + 4;
   return bytes <= facts.sharedMemoryPerBlock;
 }
 
 function choose({ batch, n }: CholeskyProblem, facts: DeviceFacts): Choice {
-  if (n <= WARP_BEST) {
+  const few = batch <= FEW_PER_MULTIPROCESSOR * facts.multiprocessors;
+  if (n <= (few ? WARP_BEST_FOR_FEW : WARP_BEST)) {
     return { route: 'warp', reason: `n = ${n} fits in the registers of part of a warp` };
   }
   if (fitsSharedMemory(n, facts)) {
@@ -45,50 +69,84 @@ function choose({ batch, n }: CholeskyProblem, facts: DeviceFacts): Choice {
   if (n >= BLOCKED_FROM) {
     return { route: 'blocked', reason: `at n = ${n} the trailing updates are most of the work` };
   }
-  if (batch >= 4 * facts.multiprocessors) {
-    return { route: 'block', reason: `${batch} matrices keep every multiprocessor busy` };
+  const places = Math.ceil(batch / facts.multiprocessors) * facts.multiprocessors;
+  if (n <= BLOCK_BEST && batch >= BLOCK_BUSY_SHARE * places) {
+    return { route: 'block', reason: `${batch} matrices keep the multiprocessors busy` };
   }
   return { route: 'mcta', reason: `${batch} of n = ${n} need several blocks each to fill the card` };
 }
 
-/** The most matrices whose workspace stays within bounds, evened out over the groups. */
-function groupSize({ batch, n }: CholeskyProblem, route: CholeskyRoute, facts: DeviceFacts): number {
-  const tiles = Math.ceil(n / TILE);
-  const scalesAndFlags = tiles * (TILE + 8) * 4;
-  const operands = (tiles - 1) * (tiles * 32 + 44) * KIB;
-  const budget = WORKSPACE_SHARE * batch * n * n * 4 + WORKSPACE_ALLOWANCE;
-  // On the block route operands belong to a block, not to a matrix.
-  const spare = route === 'block' ? budget - facts.multiprocessors * operands : 0;
-  const most = Math.max(budget / (scalesAndFlags + operands), spare / scalesAndFlags, 1);
-  return Math.ceil(batch / Math.ceil(batch / Math.floor(most)));
-}
-
 function forced(route: CholeskyRoute, n: number, facts: DeviceFacts): Choice {
   if (route === 'interleaved' || route === 'panel') {
-    throw new BatchlinError(
-      'ERR_OPTION',
-      `route: expected 'warp', 'block', 'mcta' or 'blocked' on ${facts.id}, got '${route}'`,
-    );
+    const expected = `'warp', 'block', 'mcta' or 'blocked' on ${facts.id}`;
+    throw invalid('ERR_OPTION', 'route', expected, `'${route}'`);
   }
   if (route === 'warp' && n > WARP_LIMIT) {
-    throw new BatchlinError('ERR_OPTION', `route: 'warp' takes n up to ${WARP_LIMIT}, got n = ${n}`);
+    throw invalid('ERR_OPTION', 'n', `at most ${WARP_LIMIT} for route 'warp'`, String(n));
   }
   return { route, reason: 'the route option forces it' };
 }
 
+function whyNoFloat8(n: number, route: CholeskyRoute, facts: DeviceFacts): string | undefined {
+  if (n < FLOAT8_FROM) return `FP8 starts at n = ${FLOAT8_FROM}`;
+  if (route !== 'blocked') return 'only the blocked route has FP8';
+  if (facts.computeCapability < FLOAT8_CAPABILITY) return `${facts.name} has no FP8 tensor cores`;
+  return facts.cublasLt ? undefined : 'FP8 needs cuBLASLt, which is not installed';
+}
+
+/** The precision of the first try, and a note wherever it is not the one asked for. */
+function choosePrecision(
+  { precision: asked, n }: CholeskyProblem,
+  route: CholeskyRoute,
+  facts: DeviceFacts,
+): [precision: PlannedPrecision, note: string] {
+  if (asked === 'full' || asked === 'float32') return ['full', ''];
+  if (route === 'warp') return ['full', `; '${asked}' runs as 'full': this route is all FP32`];
+  const obstacle = asked === 'float8' ? whyNoFloat8(n, route, facts) : undefined;
+  return obstacle ? ['float16', `; 'float8' runs as 'float16': ${obstacle}`] : [asked, ''];
+}
+
+/** With wgmma our own split product is the faster, as it overlaps the updates with the diagonal. */
+function usesCublasLt(n: number, precision: PlannedPrecision, facts: DeviceFacts): boolean {
+  if (!facts.cublasLt) return false;
+  if (!facts.hopper || precision === 'float8') return true;
+  return precision === 'float16' && n >= CUBLAS_FLOAT16_FROM;
+}
+
+function blockedTiles(n: number, precision: PlannedPrecision, cublasLt: boolean): number {
+  if (!cublasLt) return OWN_PANEL_TILES;
+  const wider = precision === 'float8' ? FLOAT8_PANELS.find(({ below }) => n < below) : undefined;
+  return wider?.tiles ?? CUBLAS_PANEL_TILES;
+}
+
+/** The most matrices whose tiles' workspace stays within bounds, evened out over the groups. */
+function groupSize({ batch, n }: CholeskyProblem, route: CholeskyRoute, facts: DeviceFacts): number {
+  const tiles = Math.ceil(n / TILE);
+  // A scale and a carry of 8 floats for each row, and the flags.
+  const perMatrix = tiles * (9 * TILE + 16) * 4;
+  const operands = (tiles - 1) * (tiles * 32 + 44) * KIB;
+  const budget = WORKSPACE_SHARE * batch * n * n * 4 + WORKSPACE_ALLOWANCE;
+  // On the block route operands belong to a block, not to a matrix.
+  const spare = route === 'block' ? budget - facts.multiprocessors * operands : 0;
+  const most = Math.max(budget / (perMatrix + operands), spare / perMatrix, 1);
+  return Math.ceil(batch / Math.ceil(batch / Math.floor(most)));
+}
+
 export function planGpuCholesky(problem: CholeskyProblem, facts: DeviceFacts): CholeskyPlan {
+  const { n, batch } = problem;
   const { route, reason } =
-    problem.route === undefined ? choose(problem, facts) : forced(problem.route, problem.n, facts);
-  // With wgmma our own product is the faster, as it overlaps the updates with the diagonal.
-  const cublasLt = route === 'blocked' && facts.cublasLt && !facts.hopper;
-  const blockedTiles = cublasLt ? CUBLAS_PANEL_TILES : OWN_PANEL_TILES;
+    problem.route === undefined ? choose(problem, facts) : forced(problem.route, n, facts);
+  const [precision, note] = choosePrecision(problem, route, facts);
+  const resident = route === 'block' && fitsSharedMemory(n, facts);
+  const cublasLt = route === 'blocked' && usesCublasLt(n, precision, facts);
   return {
     route,
-    resident: route === 'block' && fitsSharedMemory(problem.n, facts),
+    precision,
+    resident,
     hopper: facts.hopper,
     cublasLt,
-    panelTiles: route === 'blocked' ? blockedTiles : 1,
-    groupSize: groupSize(problem, route, facts),
-    reason,
+    panelTiles: route === 'blocked' ? blockedTiles(n, precision, cublasLt) : 1,
+    groupSize: route === 'warp' || resident ? batch : groupSize(problem, route, facts),
+    reason: reason + note,
   };
 }

@@ -30,6 +30,16 @@ export const CHOLESKY_ROUTES = ['interleaved', 'panel', 'warp', 'block', 'mcta',
 
 export type CholeskyRoute = (typeof CHOLESKY_ROUTES)[number];
 
+/** The narrowest arithmetic that a caller allows. */
+export const PRECISIONS = ['full', 'float32', 'float16', 'float8'] as const;
+
+export type Precision = (typeof PRECISIONS)[number];
+
+/** In the order of Precision in native/core/params.h. */
+export const PLANNED_PRECISIONS = ['full', 'float16', 'float8'] as const;
+
+export type PlannedPrecision = (typeof PLANNED_PRECISIONS)[number];
+
 export interface CholeskyProblem {
   /** At least 1. */
   readonly batch: number;
@@ -37,6 +47,7 @@ export interface CholeskyProblem {
   readonly n: number;
   readonly dtype: 'float32' | 'float64';
   readonly upper: boolean;
+  readonly precision: Precision;
   /** Forces a route. A planner throws ERR_OPTION if it lacks the route or the shape does not fit. */
   readonly route?: CholeskyRoute;
 }
@@ -44,6 +55,8 @@ export interface CholeskyProblem {
 /** CholeskyPlan of native/core/params.h, and the reason for it. */
 export interface CholeskyPlan {
   readonly route: CholeskyRoute;
+  /** Of the first try. Never narrower than the caller allows. */
+  readonly precision: PlannedPrecision;
   /** Block: the whole matrix stays in shared memory. */
   readonly resident: boolean;
   /** Products use wgmma and bulk copies. */

@@ -76,6 +76,7 @@ export interface Connection {
     info: Memory,
     infoOffset: number,
     route: number,
+    precision: number,
     resident: boolean,
     hopper: boolean,
     cublasLt: boolean,

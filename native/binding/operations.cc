@@ -73,6 +73,7 @@ Napi::Value cholesky(Call& call) {
   requireDisjoint(factor, info, "factor and info");
 
   params.plan.route = call.choice("route", CholeskyRoute::Blocked);
+  params.plan.precision = call.choice("precision", Precision::Float8);
   params.plan.resident = call.flag("resident");
   params.plan.hopper = call.flag("hopper");
   params.plan.cublasLt = call.flag("cublasLt");

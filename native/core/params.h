@@ -13,9 +13,13 @@ constexpr size_t sizeOf(Dtype dtype) { return dtype == Dtype::Float32 ? 4 : 8; }
 
 enum class CholeskyRoute { Interleaved, Panel, Warp, Block, Mcta, Blocked };
 
+// The narrowest operands of a first try.
+enum class Precision { Full, Float16, Float8 };
+
 // What lib/plan chose. A back end refuses a plan that does not fit; it never re-routes.
 struct CholeskyPlan {
   CholeskyRoute route = CholeskyRoute::Panel;
+  Precision precision = Precision::Full;
   bool resident = false;   // Block: the whole matrix stays in shared memory.
   bool hopper = false;     // Products use wgmma and bulk copies, not mma.sync and cp.async.
   bool cublasLt = false;   // Blocked: cuBLASLt does the trailing updates.

@@ -2,7 +2,7 @@
 // fails once, with a short list, and not at its first bad case.
 import { it } from 'vitest';
 
-import { type Device, openDevice, type Tensor } from '../../lib/index.js';
+import { type Device, openDevice, type Precision, type Tensor } from '../../lib/index.js';
 import { addressOf, emptyTensor, resetPeak, withPlan } from '../../lib/internal.js';
 import { breachOf, type Outcome, rhoBounds } from './contract.js';
 import { describeOn, type DeviceId, deviceIds, floatTypes } from './devices.js';
@@ -12,8 +12,8 @@ import { elementCount, gpuRig, hostRig, type Rig } from './rig.js';
 import { gpuTestkit } from './testkit.js';
 import { planned, runsOn, type Variant } from './variants.js';
 
-/** Every suite runs once for each of these, held to its bound in contract.ts. */
-const precisions = { cpu: ['full'], cuda: ['full'] } as const;
+/** A suite runs once for each of these unless it names others, held to its bound in contract.ts. */
+const precisions = { cpu: ['full'], cuda: ['full', 'float16'] } as const;
 
 const MOST_LINES = 6;
 const MOST_MATRICES_A_LINE = 3;
@@ -21,7 +21,7 @@ const MOST_MATRICES_A_LINE = 3;
 export interface Setting {
   id: DeviceId;
   dtype: FloatType;
-  precision: (typeof precisions)[DeviceId][number];
+  precision: Precision;
 }
 
 /** A batch of inputs. */
@@ -221,10 +221,11 @@ export function describeCholesky(
   title: string,
   declare: (test: LabTest, setting: Setting) => void,
   ids: readonly DeviceId[] = deviceIds,
+  only?: readonly Precision[],
 ): void {
   const settings = ids.flatMap((id) =>
     floatTypes[id].flatMap((dtype) =>
-      precisions[id].map((precision) => ({ id, dtype, precision })),
+      (only ?? precisions[id]).map((precision) => ({ id, dtype, precision })),
     ),
   );
   for (const setting of settings) {

@@ -7,6 +7,7 @@ export interface Variant {
   /** Left to the planner if absent. */
   route?: Route;
   plan?: {
+    precision?: 'full' | 'float16' | 'float8';
     resident?: boolean;
     hopper?: boolean;
     cublasLt?: boolean;
