@@ -1,4 +1,4 @@
-// The CUDA back end: one stream on one card, with its memory pool.
+// The CUDA back end: one stream of work on one card, with its memory pool and its link to the host.
 //
 // Back ends of several threads may share a card. Their streams do not wait for one another.
 #include "native/core/backend.h"
@@ -10,7 +10,9 @@
 #include <vector>
 
 #include "cuda/cholesky/cholesky.h"
+#include "cuda/host/link.h"
 #include "cuda/runtime/context.h"
+#include "cuda/runtime/crash.h"
 #include "cuda/runtime/cublas_lt.h"
 #include "cuda/runtime/device.h"
 #include "cuda/runtime/handle.h"
@@ -22,21 +24,9 @@ namespace batchlin {
 namespace cuda {
 namespace {
 
-Stream makeStream() {
-  Stream stream;
-  check(cudaStreamCreateWithFlags(stream.receive(), cudaStreamNonBlocking), "creating a stream");
-  return stream;
-}
-
-Event makeEvent() {
-  Event event;
-  check(cudaEventCreate(event.receive()), "creating a timer");
-  return event;
-}
-
 class CudaBackend final : public Backend {
  public:
-  explicit CudaBackend(int ordinal) : facts_(selectDevice(ordinal)) {}
+  explicit CudaBackend(int ordinal) : ordinal_(ordinal), facts_(selectDevice(ordinal)) {}
 
   const DeviceFacts& facts() const override { return facts_; }
   bool sharesHostMemory() const override { return false; }
@@ -45,19 +35,27 @@ class CudaBackend final : public Backend {
   void release(void* memory, size_t bytes) noexcept override { pool_.release(memory, bytes); }
   MemoryUse memory() const override { return pool_.use(); }
   void resetPeak() override { pool_.resetPeak(); }
+  void limitMemory(uint64_t bytes) override { pool_.limit(bytes); }
 
-  void upload(void* to, const void* host, size_t bytes) override {
-    queueCopy(to, host, bytes, cudaMemcpyHostToDevice);
-    synchronize();
+  std::function<void()> pin(void* host, size_t bytes) override {
+    check(cudaHostRegister(host, bytes, cudaHostRegisterPortable), "pinning host memory");
+    return [host, ordinal = ordinal_] {
+      // These fail only on a dead context, which pins nothing.
+      cudaSetDevice(ordinal);
+      cudaHostUnregister(host);
+      cudaGetLastError();
+    };
   }
 
+  void upload(void* to, const void* host, size_t bytes) override { link_.upload(to, host, bytes); }
   void download(void* host, const void* from, size_t bytes) override {
-    queueCopy(host, from, bytes, cudaMemcpyDeviceToHost);
-    synchronize();
+    link_.download(host, from, bytes);
   }
+  void stream(const StreamParams& params) override { link_.stream(params); }
 
   void copy(void* to, const void* from, size_t bytes) override {
-    queueCopy(to, from, bytes, cudaMemcpyDeviceToDevice);
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream_.get()),
+          "copying memory");
   }
 
   void zero(void* to, size_t bytes) override {
@@ -87,6 +85,11 @@ class CudaBackend final : public Backend {
     return milliseconds;
   }
 
+  void crash() override {
+    queueCrash(context_);
+    synchronize();
+  }
+
   void cholesky(const CholeskyParams& params) override { cuda::cholesky(context_, params); }
   void findAsymmetry(const SymmetryParams& params) override {
     cuda::findAsymmetry(context_, params);
@@ -97,16 +100,14 @@ class CudaBackend final : public Backend {
     Event start, stop;
   };
 
-  void queueCopy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
-    if (bytes > 0) check(cudaMemcpyAsync(to, from, bytes, kind, stream_.get()), "copying memory");
-  }
-
   // The pool's destructor waits for the stream, so it ends before what queued work may still use.
+  const int ordinal_;
   const DeviceFacts facts_;
   const Stream stream_ = makeStream();
   CublasLt cublasLt_;
-  MemoryPool pool_{stream_.get(), facts_.totalMemory};
+  MemoryPool pool_{ordinal_, stream_.get(), facts_.totalMemory};
   const Context context_{facts_, stream_.get(), pool_, cublasLt_};
+  Link link_{context_};
   std::vector<Timer> timers_;
 };
 

@@ -10,6 +10,8 @@ export type ErrorCode =
   | 'ERR_OUT_OF_MEMORY'
   | 'ERR_DISPOSED'
   | 'ERR_DEVICE'
+  | 'ERR_DEVICE_LOST'
+  | 'ERR_ABORTED'
   | 'ERR_FORMAT'
   | 'ERR_IO'
   | 'ERR_ADDON';

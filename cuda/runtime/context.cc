@@ -9,6 +9,7 @@ namespace batchlin::cuda {
 void check(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // Else the next launch on this thread would be blamed for this failure.
+  if (isFatal(status)) throw Error(ErrorCode::DeviceLost, whyFailed(status, action));
   throw Error(status == cudaErrorMemoryAllocation ? ErrorCode::OutOfMemory : ErrorCode::Device,
               whyFailed(status, action));
 }

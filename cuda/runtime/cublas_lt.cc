@@ -11,6 +11,7 @@
 
 #include "cuda/runtime/cublas_lt_api.h"
 #include "cuda/runtime/cublas_lt_loader.h"
+#include "cuda/runtime/diagnosis.h"
 #include "cuda/runtime/handle.h"
 #include "cuda/runtime/memory_pool.h"
 #include "native/core/error.h"
@@ -34,6 +35,8 @@ using Layout = Owned<lt::Layout, &lt::Api::MatrixLayoutDestroy>;
 
 void check(lt::Status status, const char* action) {
   if (status == lt::Status::Success) return;
+  // cuBLASLt has no status for a dead context.
+  if (const cudaError_t cause = cudaDeviceSynchronize(); isFatal(cause)) cuda::check(cause, action);
   throw Error(status == lt::Status::AllocationFailed ? ErrorCode::OutOfMemory : ErrorCode::Device,
               std::string("cuBLASLt failed (") + action + "): " + lt::api().GetStatusName(status));
 }

@@ -37,7 +37,18 @@ const char* remedyFor(cudaError_t status) {
       return " Update the NVIDIA driver, or rebuild batchlin with a CUDA toolkit as old as it.";
     case cudaErrorDevicesUnavailable:
       return " Another process may hold the card: see its compute mode in nvidia-smi.";
+    default:
+      return isFatal(status) ? " CUDA cannot recover from this: restart the process to use the GPU."
+                             : "";
+  }
+}
+
+}  // namespace
+
+bool isFatal(cudaError_t status) {
+  switch (status) {
     case cudaErrorAssert:
+    case cudaErrorContextIsDestroyed:
     case cudaErrorECCUncorrectable:
     case cudaErrorHardwareStackError:
     case cudaErrorIllegalAddress:
@@ -47,13 +58,12 @@ const char* remedyFor(cudaError_t status) {
     case cudaErrorLaunchFailure:
     case cudaErrorLaunchTimeout:
     case cudaErrorMisalignedAddress:
-      return " CUDA cannot recover from this: restart the process to use the GPU again.";
+    case cudaErrorNvlinkUncorrectable:
+      return true;
     default:
-      return "";
+      return false;
   }
 }
-
-}  // namespace
 
 std::string whyNoCards(cudaError_t status, int driverVersion, int runtimeVersion) {
   if (status == cudaErrorStubLibrary) {

@@ -7,6 +7,9 @@
 
 namespace batchlin::cuda {
 
+// Whether this ends the card's context, for every thread of the process.
+bool isFatal(cudaError_t status);
+
 // Why the runtime found no card, given what cudaGetDeviceCount returned. Versions are CUDA's
 // 1000 * major + 10 * minor; a `driverVersion` of 0 means that there is no driver.
 std::string whyNoCards(cudaError_t status, int driverVersion, int runtimeVersion);

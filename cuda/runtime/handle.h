@@ -5,6 +5,8 @@
 
 #include <utility>
 
+#include "cuda/runtime/context.h"
+
 namespace batchlin::cuda {
 
 // The verdict of `destroy` is dropped: it fails only on a dead context or while the runtime
@@ -37,5 +39,19 @@ class Handle {
 using Stream = Handle<cudaStream_t, cudaStreamDestroy>;
 using Event = Handle<cudaEvent_t, cudaEventDestroy>;
 using DeviceMemory = Handle<void*, cudaFree>;
+using PinnedMemory = Handle<void*, cudaFreeHost>;
+
+// It does not wait for other streams.
+inline Stream makeStream() {
+  Stream stream;
+  check(cudaStreamCreateWithFlags(stream.receive(), cudaStreamNonBlocking), "creating a stream");
+  return stream;
+}
+
+inline Event makeEvent(unsigned flags = cudaEventDefault) {
+  Event event;
+  check(cudaEventCreateWithFlags(event.receive(), flags), "creating an event");
+  return event;
+}
 
 }  // namespace batchlin::cuda

@@ -43,25 +43,57 @@ DeviceMemory tryMalloc(size_t size) {
   return block;
 }
 
+struct Pools {
+  std::mutex mutex;
+  std::vector<MemoryPool*> all;
+};
+
+// Never destroyed: device threads may outlive static objects.
+Pools& pools() {
+  static Pools* const pools = new Pools;
+  return *pools;
+}
+
 }  // namespace
 
-MemoryPool::~MemoryPool() { cudaStreamSynchronize(stream_); }
+MemoryPool::MemoryPool(int ordinal, cudaStream_t stream, uint64_t capacity)
+    : ordinal_(ordinal), stream_(stream), capacity_(capacity), limit_(capacity) {
+  const std::lock_guard lock(pools().mutex);
+  pools().all.push_back(this);
+}
+
+MemoryPool::~MemoryPool() {
+  cudaStreamSynchronize(stream_);
+  const std::lock_guard lock(pools().mutex);
+  std::erase(pools().all, this);
+}
 
 void* MemoryPool::allocate(size_t bytes) {
   if (bytes == 0) return nullptr;
-  if (bytes > capacity_) reportFull(bytes);
+  if (bytes > limit_ || live_ + blockSize(bytes) > limit_) reportFull(bytes);
   const size_t size = blockSize(bytes);
-  void* memory = takeIdle(size);
-  if (!memory) memory = takeFresh(size);
+  void* memory = take(size);
+  if (!memory) {
+    trimAllPools();
+    memory = take(size);
+  }
+  if (!memory) reportFull(size);
   const uint64_t live = live_ += size;
   if (live > peak_) peak_ = live;
   return memory;
+}
+
+void MemoryPool::limit(uint64_t bytes) {
+  limit_ = bytes == 0 ? capacity_ : std::min(bytes, capacity_);
+  const std::lock_guard lock(mutex_);
+  trim(limit_ - std::min(limit_, live_.load()));
 }
 
 void MemoryPool::release(void* memory, size_t bytes) noexcept {
   if (!memory) return;
   const size_t size = blockSize(bytes);
   const uint64_t limit = capacity_ / kCacheDivisor;
+  const std::lock_guard lock(mutex_);
   live_ -= size;
   if (size > limit) return giveBack(memory);
   trim(limit - size);
@@ -98,15 +130,23 @@ void* MemoryPool::takeIdle(size_t size) {
   return memory;
 }
 
-void* MemoryPool::takeFresh(size_t size) {
-  DeviceMemory block = tryMalloc(size);
-  if (!block.get() && cached_ > 0) {
-    trim(0);
-    block = tryMalloc(size);
+void MemoryPool::trimAllPools() {
+  const std::lock_guard lock(pools().mutex);
+  for (MemoryPool* pool : pools().all) {
+    if (pool->ordinal_ != ordinal_) continue;
+    const std::lock_guard poolLock(pool->mutex_);
+    pool->trim(0);
   }
+}
+
+// Null if the card is full.
+void* MemoryPool::take(size_t size) {
+  const std::lock_guard lock(mutex_);
+  if (void* memory = takeIdle(size)) return memory;
+  trim(limit_ - live_ - size);
+  DeviceMemory block = tryMalloc(size);
   void* memory = block.get();
-  if (!memory) reportFull(size);
-  blocks_.emplace(memory, std::move(block));
+  if (memory) blocks_.emplace(memory, std::move(block));
   return memory;
 }
 
@@ -120,6 +160,8 @@ void MemoryPool::reportFull(size_t bytes) const {
   size_t available = 0;
   size_t total = 0;
   check(cudaMemGetInfo(&available, &total), "asking for the free device memory");
+  total = std::min<uint64_t>(total, limit_);
+  available = std::min<uint64_t>(available + cached_, limit_ - std::min(limit_, live_.load()));
   throw Error(ErrorCode::OutOfMemory,
               "Out of GPU memory: " + mebibytes(bytes) + " more is needed, but " +
                   mebibytes(available) + " of " + mebibytes(total) +

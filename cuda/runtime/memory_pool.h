@@ -10,6 +10,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <mutex>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -22,11 +23,12 @@ namespace batchlin::cuda {
 class MemoryPool {
  public:
   // `capacity` is the size of the card's memory.
-  MemoryPool(cudaStream_t stream, uint64_t capacity) : stream_(stream), capacity_(capacity) {}
+  MemoryPool(int ordinal, cudaStream_t stream, uint64_t capacity);
   // Frees every block, released or not.
   ~MemoryPool();
 
-  // Uninitialised and aligned to 256 bytes; null for 0 bytes. Throws ErrorCode::OutOfMemory.
+  // Uninitialised and aligned to 256 bytes; null for 0 bytes. Throws ErrorCode::OutOfMemory, but
+  // only once every pool of the process on this card has emptied its cache.
   void* allocate(size_t bytes);
   // `bytes` is what allocate was given.
   void release(void* memory, size_t bytes) noexcept;
@@ -35,8 +37,8 @@ class MemoryPool {
   MemoryUse use() const { return {live_.load(), peak_.load(), cached_.load()}; }
   void resetPeak() { peak_ = live_.load(); }
 
-  // Returns cached blocks to the driver, stalest size first, until at most `bytes` are left.
-  void trim(uint64_t bytes) noexcept;
+  // See Backend::limitMemory.
+  void limit(uint64_t bytes);
 
  private:
   struct IdleBlock {
@@ -44,13 +46,19 @@ class MemoryPool {
     uint64_t since;
   };
 
+  // Returns cached blocks to the driver, stalest size first, until at most `bytes` are left.
+  void trim(uint64_t bytes) noexcept;
+  void trimAllPools();
+  void* take(size_t size);
   void* takeIdle(size_t size);
-  void* takeFresh(size_t size);
   void giveBack(void* memory) noexcept;
   [[noreturn]] void reportFull(size_t bytes) const;
 
-  cudaStream_t stream_;
-  uint64_t capacity_;
+  const int ordinal_;
+  const cudaStream_t stream_;
+  const uint64_t capacity_;
+  uint64_t limit_;
+  std::mutex mutex_;  // Guards the blocks from another pool that is short of memory.
   std::unordered_map<void*, DeviceMemory> blocks_;           // Live and idle.
   std::unordered_map<size_t, std::vector<IdleBlock>> idle_;  // By size, each oldest first.
   uint64_t releases_ = 0;

@@ -44,6 +44,10 @@ const char* codeName(ErrorCode code) {
       return "ERR_DISPOSED";
     case ErrorCode::NotSymmetric:
       return "ERR_NOT_SYMMETRIC";
+    case ErrorCode::DeviceLost:
+      return "ERR_DEVICE_LOST";
+    case ErrorCode::Aborted:
+      return "ERR_ABORTED";
     case ErrorCode::Device:
       break;
   }

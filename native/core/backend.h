@@ -6,11 +6,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "native/core/params.h"
+#include "native/core/stream.h"
 
 namespace batchlin {
 
@@ -50,10 +52,19 @@ class Backend {
   virtual void release(void* memory, size_t bytes) noexcept = 0;
   virtual MemoryUse memory() const = 0;  // Any thread may call this.
   virtual void resetPeak() = 0;
+  // Lets live and cached memory come to at most this, as if the device had no more. 0 lifts it.
+  virtual void limitMemory(uint64_t bytes) = 0;
+
+  // Locks page-aligned host memory, so that every card can reach it at the speed of the link.
+  // Returns what undoes that, or null if nothing needs undoing. Any thread may call the result,
+  // also after the back end's end; it never throws, and may wait for the card.
+  virtual std::function<void()> pin(void* host, size_t bytes) = 0;
 
   // Both return once the host memory is no longer needed.
   virtual void upload(void* to, const void* host, size_t bytes) = 0;
   virtual void download(void* host, const void* from, size_t bytes) = 0;
+  // Returns, or throws, once no host memory is in use.
+  virtual void stream(const StreamParams& params) = 0;
   virtual void copy(void* to, const void* from, size_t bytes) = 0;  // The two do not overlap.
   virtual void zero(void* to, size_t bytes) = 0;
   virtual void synchronize() = 0;
@@ -61,6 +72,9 @@ class Backend {
   // Timers nest. stopTimer waits for the work since its startTimer and gives the milliseconds.
   virtual void startTimer() = 0;
   virtual double stopTimer() = 0;
+
+  // For tests: makes the device fail as a faulty kernel would, with ErrorCode::DeviceLost.
+  virtual void crash() = 0;
 
   virtual void cholesky(const CholeskyParams& params) = 0;
   virtual void findAsymmetry(const SymmetryParams& params) = 0;

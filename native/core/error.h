@@ -14,7 +14,9 @@ enum class ErrorCode {
   OutOfMemory,
   Disposed,
   Device,
-  NotSymmetric
+  DeviceLost,  // The device can do no more work in this process.
+  NotSymmetric,
+  Aborted
 };
 
 class Error : public std::runtime_error {

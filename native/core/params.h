@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "native/core/watch.h"
+
 namespace batchlin {
 
 enum class Dtype { Float32, Float64 };
@@ -36,6 +38,7 @@ struct CholeskyParams {
   Dtype dtype = Dtype::Float32;
   bool upper = false;
   CholeskyPlan plan;
+  Watch watch;
 };
 
 // A pair is asymmetric when |a[i][j] - a[j][i]| > tolerance * sqrt(|a[i][i]|) * sqrt(|a[j][j]|), or

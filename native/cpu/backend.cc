@@ -49,6 +49,20 @@ class CpuBackend final : public Backend {
   MemoryUse memory() const override { return context_.memory.use(); }
   void resetPeak() override { context_.memory.resetPeak(); }
 
+  void limitMemory(uint64_t bytes) override { context_.memory.limit(bytes); }
+  std::function<void()> pin(void*, size_t) override { return nullptr; }
+
+  // Works in the host's arrays, so there is nothing to gain from chunks.
+  void stream(const StreamParams& params) override {
+    std::vector<LaneChunk> lanes;
+    for (const Lane& lane : params.lanes) lanes.push_back({lane.from, lane.to});
+    params.run(lanes, params.items, params.watch);
+  }
+
+  void crash() override {
+    throw Error(ErrorCode::DeviceLost, "The CPU back end was made to fail.");
+  }
+
   void upload(void* to, const void* host, size_t bytes) override { copy(to, host, bytes); }
   void download(void* host, const void* from, size_t bytes) override { copy(host, from, bytes); }
   void copy(void* to, const void* from, size_t bytes) override {

@@ -40,14 +40,16 @@ Error outOfMemory(size_t bytes, uint64_t live, uint64_t limit) {
 }  // namespace
 
 // The reserve lets `release` add a block without allocating.
-Memory::Memory(uint64_t limit) : limit_(limit) { cache_.reserve(kMostCachedBlocks); }
+Memory::Memory(uint64_t capacity) : capacity_(capacity), limit_(capacity) {
+  cache_.reserve(kMostCachedBlocks);
+}
 
 Memory::~Memory() { trimCache(0, 0); }
 
 void* Memory::allocate(size_t bytes) {
   const std::lock_guard lock(mutex_);
   // The system would grant more than it has, and kill the process once the pages are touched.
-  if (bytes > limit_ - use_.live) throw outOfMemory(bytes, use_.live, limit_);
+  if (use_.live > limit_ || bytes > limit_ - use_.live) throw outOfMemory(bytes, use_.live, limit_);
   void* memory = takeCached(bytes);
   if (!memory) {
     trimCache(kMostCachedBlocks, limit_ - use_.live - bytes);
@@ -81,6 +83,12 @@ MemoryUse Memory::use() const {
 void Memory::resetPeak() {
   const std::lock_guard lock(mutex_);
   use_.peak = use_.live;
+}
+
+void Memory::limit(uint64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  limit_ = bytes == 0 ? capacity_ : std::min(bytes, capacity_);
+  trimCache(kMostCachedBlocks, limit_ - std::min(limit_, use_.live));
 }
 
 void* Memory::takeCached(size_t bytes) {

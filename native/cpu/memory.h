@@ -14,13 +14,14 @@ namespace batchlin::cpu {
 // done on them. Any thread may call it.
 class Memory {
  public:
-  explicit Memory(uint64_t limit);
+  explicit Memory(uint64_t capacity);
   ~Memory();
 
   void* allocate(size_t bytes);  // Throws ErrorCode::OutOfMemory.
   void release(void* memory, size_t bytes) noexcept;
   MemoryUse use() const;
   void resetPeak();
+  void limit(uint64_t bytes);  // See Backend::limitMemory.
 
  private:
   struct Block {
@@ -31,8 +32,9 @@ class Memory {
   void* takeCached(size_t bytes);
   void trimCache(size_t blocks, uint64_t bytes) noexcept;
 
-  const uint64_t limit_;
+  const uint64_t capacity_;
   mutable std::mutex mutex_;
+  uint64_t limit_;
   MemoryUse use_;
   std::vector<Block> cache_;  // Oldest first.
 };

@@ -1,0 +1,64 @@
+// Finds room on the card for a stream's chunks, and runs the pipeline over them.
+#include "cuda/host/link.h"
+
+#include "cuda/host/pipeline.h"
+#include "cuda/runtime/memory_pool.h"
+#include "native/core/error.h"
+
+namespace batchlin::cuda {
+namespace {
+
+// One chunk comes up, one is worked on, and one goes down.
+constexpr int64_t kMostSlots = 3;
+// Up to here the driver's own staging is as quick.
+constexpr size_t kLargestPlainCopy = 256 * 1024;
+
+void copyPlainly(const Context& context, void* to, const void* from, size_t bytes) {
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, context.stream), "copying memory");
+  check(cudaStreamSynchronize(context.stream), "running queued work");
+}
+
+}  // namespace
+
+void Link::upload(void* to, const void* host, size_t bytes) {
+  if (bytes <= kLargestPlainCopy) return copyPlainly(context_, to, host, bytes);
+  transfer({.from = host, .itemBytes = bytes}, to);
+}
+
+// The array is usually new, and treating an old one so costs little.
+void Link::download(void* host, const void* from, size_t bytes) {
+  if (bytes <= kLargestPlainCopy) return copyPlainly(context_, host, from, bytes);
+  transfer({.to = host, .itemBytes = bytes, .fresh = true}, const_cast<void*>(from));
+}
+
+void Link::transfer(const Lane& lane, void* device) {
+  const StreamParams params{1, 1, {lane}, [](auto, int64_t, const Watch&) {}, {}};
+  int64_t done = 0;
+  Pipeline(*this, params, 1, {{static_cast<std::byte*>(device)}}, done).run();
+}
+
+void Link::stream(const StreamParams& params) {
+  int64_t chunkItems = std::clamp<int64_t>(params.chunkItems, 1, params.items);
+  int64_t slots = std::min(kMostSlots, (params.items + chunkItems - 1) / chunkItems);
+  for (int64_t done = 0;;) {
+    try {
+      std::vector<Workspace> memory;
+      Pipeline::Slots places(slots);
+      for (auto& place : places) {
+        for (const Lane& lane : params.lanes) {
+          place.push_back(memory.emplace_back(context_.pool, chunkItems * lane.itemBytes).data());
+        }
+      }
+      return Pipeline(*this, params, chunkItems, std::move(places), done).run();
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::OutOfMemory || chunkItems * slots == 1) throw;
+      if (chunkItems > 1) {
+        chunkItems /= 2;
+      } else {
+        --slots;
+      }
+    }
+  }
+}
+
+}  // namespace batchlin::cuda

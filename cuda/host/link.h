@@ -1,0 +1,29 @@
+// Everything that moves between the host and one card.
+#pragma once
+
+#include "cuda/host/channel.h"
+#include "cuda/host/host_copier.h"
+#include "cuda/runtime/context.h"
+
+namespace batchlin::cuda {
+
+class Link {
+ public:
+  explicit Link(const Context& context) : context_(context) {}
+
+  // As Backend's methods of these names.
+  void upload(void* to, const void* host, size_t bytes);
+  void download(void* host, const void* from, size_t bytes);
+  void stream(const StreamParams& params);
+
+ private:
+  friend class Pipeline;
+
+  void transfer(const Lane& lane, void* device);
+
+  const Context& context_;
+  Channel up_, down_;
+  HostCopier copier_;
+};
+
+}  // namespace batchlin::cuda

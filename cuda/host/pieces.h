@@ -1,0 +1,47 @@
+// Cuts a lane of a stream into the pieces that cross the link one at a time.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "native/core/stream.h"
+
+namespace batchlin::cuda {
+
+// Long enough that the link loses little between copies, short enough to overlap well.
+constexpr size_t kPieceBytes = size_t{4} << 20;
+
+struct ByteRange {
+  size_t begin, end;
+
+  size_t size() const { return end - begin; }
+};
+
+// A run of bytes of a lane. Of a triangle it is whole matrices, or some rows of one, and only a
+// staircase moves: each band of rows as far as the diagonal.
+struct Piece {
+  size_t offset = 0;  // From the lane's start.
+  size_t bytes = 0;
+  Region region = Region::Whole;
+
+  // The rest describes a triangle.
+  int64_t order = 0;
+  size_t rowBytes = 0;
+  int64_t items = 0;
+  int64_t firstRow = 0, rows = 0;  // Of each item.
+  int64_t bandRows = 0;
+
+  // The bytes that move of a row, counted from firstRow.
+  ByteRange moved(int64_t row) const {
+    const size_t element = rowBytes / order;
+    const int64_t top = row / bandRows * bandRows;
+    if (region == Region::Upper) return {(firstRow + top) * element, rowBytes};
+    return {0, (firstRow + std::min(top + bandRows, rows)) * element};
+  }
+};
+
+// The piece that starts at `offset` and stops at or before `end`, which is the end of an item.
+Piece pieceAt(const Lane& lane, size_t offset, size_t end);
+
+}  // namespace batchlin::cuda
