@@ -1,4 +1,5 @@
 // Element types, and the typed arrays that hold them on the host.
+import { Buffer } from 'node:buffer';
 import { BatchlinError, describe, invalid } from './errors.js';
 
 export interface ArrayOfDtype {
@@ -14,6 +15,7 @@ export type TypedData = ArrayOfDtype[Dtype];
 
 interface TypedDataConstructor {
   new (length: number): TypedData;
+  new (buffer: ArrayBuffer): TypedData;
   readonly BYTES_PER_ELEMENT: number;
 }
 
@@ -35,15 +37,27 @@ export function checkDtype(value: unknown, name: string): Dtype {
   throw invalid('ERR_DTYPE', name, `one of ${DTYPES.map(describe).join(', ')}`, describe(value));
 }
 
-/** Zeroed host memory. */
-export function allocate(dtype: Dtype, length: number): TypedData {
+/** Between these sizes calloc clears a block itself. Larger ones are fresh pages from the system. */
+const CLEARED_FROM_BYTES = 2 ** 16;
+const CLEARED_UP_TO_BYTES = 2 ** 25;
+
+/** Host memory. An array that is `overwritten` in full before anyone sees it need not be zeroed. */
+export function allocate(
+  dtype: Dtype,
+  length: number,
+  content: 'zeros' | 'overwritten' = 'zeros',
+): TypedData {
+  const bytes = length * sizeOf(dtype);
   try {
+    if (content === 'overwritten' && bytes >= CLEARED_FROM_BYTES && bytes <= CLEARED_UP_TO_BYTES) {
+      return new ARRAYS[dtype](Buffer.allocUnsafeSlow(bytes).buffer);
+    }
     return new ARRAYS[dtype](length);
   } catch (cause) {
     throw new BatchlinError(
       'ERR_OUT_OF_MEMORY',
       `Cannot allocate a host array of ${length} ${dtype} elements ` +
-        `(${length * sizeOf(dtype)} bytes). Work on slices of the batch.`,
+        `(${bytes} bytes). Work on slices of the batch.`,
       { cause },
     );
   }

@@ -32,6 +32,17 @@ export async function resetPeak(device: Device): Promise<void> {
   await runAsync(device.queue.request((native, reported) => native.resetPeak(reported)).value());
 }
 
+/** Makes the device act as if it had only this much memory, in call order. 0 lifts the limit. */
+export async function limitMemory(device: Device, bytes: number): Promise<void> {
+  const limit: Call = (native, reported) => native.limitMemory(reported, bytes);
+  await runAsync(device.queue.request(limit).value());
+}
+
+/** Queues a fatal fault. On a GPU it ends CUDA for the whole process. */
+export function crash(device: Device): void {
+  device.queue.post((native, reported) => native.crash(reported));
+}
+
 /** Passes every plan through `edit` until `fn` returns, or until the promise it returns settles. */
 export function withPlan<T>(edit: PlanEdit, fn: () => T): T {
   const restore = (): void => void planEdits.splice(planEdits.lastIndexOf(edit), 1);

@@ -155,7 +155,7 @@ export class Tensor<D extends Dtype = Dtype> {
 
   *#read(): Steps<HostArray<ArrayOfDtype[D]>> {
     const { handle } = this.storage();
-    const data = allocate(this.dtype, elementsOf(this.shape));
+    const data = allocate(this.dtype, elementsOf(this.shape), 'overwritten');
     yield* this.device.queue
       .request((native, reported) => native.download(reported, data, handle, this.offset))
       .value();
@@ -172,7 +172,7 @@ export class Tensor<D extends Dtype = Dtype> {
       throw invalid('ERR_DTYPE', 'host', dtype, source.dtype);
     }
     const borrowed = borrow(source, dtype);
-    const data = borrowed ?? allocate(dtype, elementsOf(shape));
+    const data = borrowed ?? allocate(dtype, elementsOf(shape), 'overwritten');
     const prepare = borrowed ? undefined : gatherInto(data, dtype, source);
     yield* this.device.queue
       .request((native, reported) => native.upload(reported, data, handle, this.offset), prepare)

@@ -115,7 +115,7 @@ export function* gatherInto(to: TypedData, dtype: Dtype, source: Source): Steps<
 }
 
 export function* gather(source: Source, dtype: Dtype): Steps<TypedData> {
-  const data = allocate(dtype, elementsOf(source.shape));
+  const data = allocate(dtype, elementsOf(source.shape), 'overwritten');
   yield* gatherInto(data, dtype, source);
   return data;
 }

@@ -1,5 +1,4 @@
-// Cholesky of host data: in the caller's memory on the CPU, through a copy on a GPU.
-import type { Device } from '../device.js';
+// Cholesky of host data: in the caller's memory on the CPU, chunk by chunk on a GPU.
 import { place } from '../devices.js';
 import { allocate, type TypedData } from '../dtype.js';
 import { invalid } from '../errors.js';
@@ -8,37 +7,10 @@ import { checkHostOut, hostArray, hostOverlap, partialOverlap } from '../host/ou
 import { checkOrder, requireOrder, shapeOfMatrices, toSource } from '../host/source.js';
 import type { HostArray } from '../host/types.js';
 import type { RawOptions } from '../options.js';
-import type { CholeskyPlan } from '../plan/types.js';
 import { retryIfOutOfMemory } from '../runtime/queue.js';
 import type { Steps } from '../runtime/steps.js';
-import { Storage } from '../runtime/storage.js';
-import { launch, type Operand } from './cholesky-launch.js';
-import { checkTask, planTask, type Outs, type Task } from './cholesky-options.js';
-
-/** Upload, factor in place and download, queued together so that calls never pile up on a device. */
-function* stage(
-  device: Device,
-  task: Task,
-  plan: CholeskyPlan,
-  [a, factor, info]: readonly TypedData[],
-): Steps<void> {
-  const { queue } = device;
-  const storages = [new Storage(device, a.byteLength), new Storage(device, info.byteLength)];
-  const [matrices, verdicts] = storages.map(({ handle }): Operand => [handle, 0]);
-  const requests = [queue.request((native, reported) => native.upload(reported, a, ...matrices))];
-  const factorise = launch(task, plan, matrices, matrices, verdicts);
-  // Only a posted call passes a failed symmetry check on to the downloads, which then write nothing.
-  if (task.symmetryTolerance >= 0) queue.post(factorise);
-  else requests.push(queue.request(factorise));
-  requests.push(
-    queue.request((native, reported) => native.download(reported, factor, ...matrices)),
-  );
-  const last = queue.request((native, reported) => native.download(reported, info, ...verdicts));
-  for (const storage of storages) storage.release();
-  // The last comes first: the arrays are borrowed until then, whichever step fails.
-  while (!last.settled) yield last;
-  for (const request of [...requests, last]) yield* request.value();
-}
+import { launchOnHost, launchSymmetryCheck } from './cholesky-launch.js';
+import { checkTask, isEmpty, planTask, type Outs } from './cholesky-options.js';
 
 export function* onHost(
   input: unknown,
@@ -93,12 +65,20 @@ export function* onHost(
       `length ${a.length}`,
     );
   }
-  const factor = lendable(factorOut) ?? (borrowed ? allocate(dtype, length) : a);
-  const info = lendable(infoOut) ?? allocate('int32', task.batch);
-  if (device.sharesHostMemory) {
-    yield* device.queue.request(launch(task, plan, [a, 0], [factor, 0], [info, 0])).value();
+  const lent = lendable(factorOut);
+  const factor = lent ?? (borrowed ? allocate(dtype, length, 'overwritten') : a);
+  const info = lendable(infoOut) ?? allocate('int32', task.batch, 'overwritten');
+  if (isEmpty(task)) {
+    info.fill(0);
   } else {
-    yield* retryIfOutOfMemory(() => stage(device, task, plan, [a, factor, info]));
+    if (task.symmetryTolerance >= 0) {
+      const cpu = (yield* place('cpu', dtype, 'a')).device;
+      yield* cpu.queue.request(launchSymmetryCheck(task, a)).value();
+    }
+    const call = launchOnHost(task, plan, { a, factor, info, fresh: !lent && factor !== a });
+    const attempt = (): Steps<number> => device.queue.request(call).value();
+    // In place, a first attempt may have overwritten part of the input.
+    yield* hostOverlap(a, factor) === 'none' ? retryIfOutOfMemory(attempt) : attempt();
   }
   if (factorOut && factorOut !== factor) yield* copyInSlices(factorOut, factor, 'out');
   if (infoOut && infoOut !== info) yield* copyInSlices(infoOut, info, 'out.info');

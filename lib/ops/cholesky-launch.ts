@@ -1,11 +1,38 @@
-// The native call of a Cholesky factorisation, for host data and tensors alike.
+// The native calls of a Cholesky factorisation.
+import type { TypedData } from '../dtype.js';
+import { choleskyLatency, planChunkItems } from '../plan/transfer.js';
 import { CHOLESKY_ROUTES, PLANNED_PRECISIONS, type CholeskyPlan } from '../plan/types.js';
-import type { Memory } from '../runtime/addon.js';
+import type { Memory, PlanArguments, WatchCell } from '../runtime/addon.js';
 import type { Call } from '../runtime/queue.js';
 import { isEmpty, type Task } from './cholesky-options.js';
 
 /** Memory and a byte offset. */
 export type Operand = readonly [Memory, number];
+
+/** The arrays of a batch in host memory, or of one shard of it. */
+export interface HostOperands {
+  readonly a: TypedData;
+  readonly factor: TypedData;
+  readonly info: TypedData;
+  /** The factor is a new result, whose pages may not exist yet. */
+  readonly fresh: boolean;
+}
+
+function dtypeIndex({ dtype }: Task): number {
+  return dtype === 'float32' ? 0 : 1;
+}
+
+function planArguments(plan: CholeskyPlan): PlanArguments {
+  return [
+    CHOLESKY_ROUTES.indexOf(plan.route),
+    PLANNED_PRECISIONS.indexOf(plan.precision),
+    plan.resident,
+    plan.hopper,
+    plan.cublasLt,
+    plan.panelTiles,
+    plan.groupSize,
+  ];
+}
 
 export function launch(
   task: Task,
@@ -13,6 +40,7 @@ export function launch(
   a: Operand,
   factor: Operand,
   info: Operand,
+  cell?: WatchCell,
 ): Call {
   if (isEmpty(task)) {
     return (native, reported) => native.zero(reported, task.batch * 4, info[0], info[1]);
@@ -22,7 +50,7 @@ export function launch(
       reported,
       task.batch,
       task.n,
-      task.dtype === 'float32' ? 0 : 1,
+      dtypeIndex(task),
       task.upper,
       task.symmetryTolerance,
       a[0],
@@ -31,12 +59,41 @@ export function launch(
       factor[1],
       info[0],
       info[1],
-      CHOLESKY_ROUTES.indexOf(plan.route),
-      PLANNED_PRECISIONS.indexOf(plan.precision),
-      plan.resident,
-      plan.hopper,
-      plan.cublasLt,
-      plan.panelTiles,
-      plan.groupSize,
+      ...planArguments(plan),
+      cell,
     );
+}
+
+/** `plan` is that of the whole batch, also for a shard. */
+export function launchOnHost(
+  task: Task,
+  plan: CholeskyPlan,
+  { a, factor, info, fresh }: HostOperands,
+  cell?: WatchCell,
+): Call {
+  const { n, upper } = task;
+  const batch = info.length;
+  const chunkItems = planChunkItems(batch, n * n * a.BYTES_PER_ELEMENT, choleskyLatency(n, plan));
+  return (native, reported) =>
+    native.choleskyHost(
+      reported,
+      batch,
+      n,
+      dtypeIndex(task),
+      upper,
+      a,
+      factor,
+      info,
+      fresh,
+      chunkItems,
+      ...planArguments(plan),
+      cell,
+    );
+}
+
+/** For the CPU device. */
+export function launchSymmetryCheck(task: Task, a: TypedData, cell?: WatchCell): Call {
+  const { batch, n, symmetryTolerance } = task;
+  return (native, reported) =>
+    native.checkSymmetric(reported, batch, n, dtypeIndex(task), symmetryTolerance, a, 0, cell);
 }

@@ -10,6 +10,19 @@ export type Ticket = number;
 /** A buffer's handle; or host memory, on a device that shares it. */
 export type Memory = number | TypedData;
 
+/** The two words of WatchCell in native/core/watch.h. */
+export type WatchCell = Int32Array;
+
+export type PlanArguments = [
+  route: number,
+  precision: number,
+  resident: boolean,
+  hopper: boolean,
+  cublasLt: boolean,
+  panelTiles: number,
+  groupSize: number,
+];
+
 export interface Outcome {
   readonly ticket: Ticket;
   readonly value: number;
@@ -39,7 +52,13 @@ export interface Connection {
   releaseBuffer(handle: number): void;
 
   collect(): Outcome[];
-  waitFor(ticket: Ticket): void;
+  hasOutcomes(): boolean;
+  /** While this is on, outcomes are not announced. */
+  setPolling(polling: boolean): void;
+  /** Why the device is lost, if it is. */
+  loss(): string | undefined;
+  /** Gives up after `milliseconds`, unless that is 0. */
+  waitFor(ticket: Ticket, milliseconds: number): void;
   hold(): void;
   resume(): void;
   park(): void;
@@ -49,6 +68,8 @@ export interface Connection {
   resetPeak(reported: boolean): Ticket;
   startTimer(reported: boolean): Ticket;
   stopTimer(reported: boolean): Ticket;
+  crash(reported: boolean): Ticket;
+  limitMemory(reported: boolean, bytes: number): Ticket;
   upload(reported: boolean, host: TypedData, to: Memory, offset: number): Ticket;
   download(reported: boolean, host: TypedData, from: Memory, offset: number): Ticket;
   copy(
@@ -61,6 +82,16 @@ export interface Connection {
   ): Ticket;
   zero(reported: boolean, bytes: number, to: Memory, offset: number): Ticket;
   address(reported: boolean, bytes: number, of: Memory, offset: number): Ticket;
+  checkSymmetric(
+    reported: boolean,
+    batch: number,
+    n: number,
+    dtype: number,
+    tolerance: number,
+    a: Memory,
+    aOffset: number,
+    watch?: WatchCell,
+  ): Ticket;
   cholesky(
     reported: boolean,
     batch: number,
@@ -75,13 +106,21 @@ export interface Connection {
     factorOffset: number,
     info: Memory,
     infoOffset: number,
-    route: number,
-    precision: number,
-    resident: boolean,
-    hopper: boolean,
-    cublasLt: boolean,
-    panelTiles: number,
-    groupSize: number,
+    ...rest: [...PlanArguments, watch?: WatchCell]
+  ): Ticket;
+  choleskyHost(
+    reported: boolean,
+    batch: number,
+    n: number,
+    dtype: number,
+    upper: boolean,
+    a: TypedData,
+    factor: TypedData,
+    info: TypedData,
+    /** The factor is a new result, whose pages may not exist yet. */
+    fresh: boolean,
+    chunkItems: number,
+    ...rest: [...PlanArguments, watch?: WatchCell]
   ): Ticket;
 }
 

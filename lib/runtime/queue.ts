@@ -102,7 +102,7 @@ export class Queue {
   waitFor(request: Request): void {
     this.#flush();
     if (request.settled || request.ticket === undefined) return;
-    this.native.waitFor(request.ticket);
+    this.native.waitFor(request.ticket, 0);
     this.#collect();
   }
 

@@ -77,8 +77,24 @@ Napi::Value createBuffer(Call& call) {
 
 Napi::Value collect(Call& call) { return toArray(call.env(), call.connection().collect()); }
 
+Napi::Value hasOutcomes(Call& call) {
+  return Napi::Boolean::New(call.env(), call.connection().queue().hasOutcomes());
+}
+
+Napi::Value loss(Call& call) {
+  const Failure* const failure = call.connection().queue().loss();
+  return failure ? Napi::String::New(call.env(), failure->message) : call.env().Undefined();
+}
+
+void waitFor(Call& call) {
+  const Ticket ticket = call.integer("ticket");
+  const WorkQueue::Grace patience{call.integer("milliseconds", 0, INT_MAX)};
+  call.connection().queue().waitFor(ticket,
+                                    patience.count() ? std::optional(patience) : std::nullopt);
+}
+
 void releaseBuffer(Call& call) { call.connection().releaseBuffer(call.integer("handle")); }
-void waitFor(Call& call) { call.connection().queue().waitFor(call.integer("ticket")); }
+void setPolling(Call& call) { call.connection().queue().setPolling(call.flag("polling")); }
 void hold(Call& call) { call.connection().queue().hold(); }
 void resume(Call& call) { call.connection().queue().resume(); }
 void park(Call& call) { call.connection().park(); }
@@ -111,6 +127,9 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
       method<createBuffer>("createBuffer"),
       method<releaseBuffer>("releaseBuffer"),
       method<collect>("collect"),
+      method<hasOutcomes>("hasOutcomes"),
+      method<setPolling>("setPolling"),
+      method<loss>("loss"),
       method<waitFor>("waitFor"),
       method<hold>("hold"),
       method<resume>("resume"),
@@ -120,12 +139,16 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
       method<command<&Backend::resetPeak>>("resetPeak"),
       method<command<&Backend::startTimer>>("startTimer"),
       method<command<&Backend::stopTimer>>("stopTimer"),
+      method<command<&Backend::crash>>("crash"),
+      method<limitMemory>("limitMemory"),
       method<upload>("upload"),
       method<download>("download"),
       method<copy>("copy"),
       method<zero>("zero"),
       method<address>("address"),
+      method<checkSymmetric>("checkSymmetric"),
       method<cholesky>("cholesky"),
+      method<choleskyHost>("choleskyHost"),
   };
   exports["Connection"] = Connection::DefineClass(env, "Connection", methods);
   exports["adjustExternalMemory"] = Napi::Function::New<adjustExternalMemory>(env);

@@ -11,6 +11,12 @@ namespace {
   throw Error(code, std::string("Expected ") + name + " to be " + expected + ".");
 }
 
+void requireAligned(const Operand& operand, const char* name, size_t alignment) {
+  if ((reinterpret_cast<uintptr_t>(operand.host) + operand.offset) % alignment != 0) {
+    refuse(ErrorCode::Shape, name, "aligned to " + std::to_string(alignment) + " bytes");
+  }
+}
+
 }  // namespace
 
 size_t extent(std::initializer_list<uint64_t> factors) {
@@ -67,6 +73,26 @@ Operand Call::hostArray(const char* name) {
   return {.buffer = nullptr, .host = static_cast<std::byte*>(data), .bytes = array.ByteLength()};
 }
 
+Operand Call::hostArray(const char* name, size_t bytes, size_t alignment) {
+  const Operand operand = hostArray(name);
+  if (operand.bytes != bytes) {
+    refuse(ErrorCode::Shape, name,
+           "of " + std::to_string(bytes) + " bytes, but it has " + std::to_string(operand.bytes));
+  }
+  requireAligned(operand, name, alignment);
+  return operand;
+}
+
+Watch Call::watch() {
+  if (info_[next_].IsUndefined()) {
+    ++next_;
+  } else {
+    cell_ = static_cast<WatchCell*>(
+        hostArray("watch", sizeof(WatchCell), alignof(WatchCell)).address());
+  }
+  return {cell_, &connection_.queue().ending()};
+}
+
 Operand Call::operand(const char* name, size_t bytes, size_t alignment) {
   Operand operand;
   if (info_[next_].IsNumber()) {
@@ -86,10 +112,15 @@ Operand Call::operand(const char* name, size_t bytes, size_t alignment) {
            "large enough for " + std::to_string(bytes) + " bytes at offset " +
                std::to_string(operand.offset) + ", but it has " + std::to_string(capacity));
   }
-  if ((reinterpret_cast<uintptr_t>(operand.host) + operand.offset) % alignment != 0) {
-    refuse(ErrorCode::Shape, name, "aligned to " + std::to_string(alignment) + " bytes");
-  }
+  requireAligned(operand, name, alignment);
   return operand;
+}
+
+void Call::begin(WatchCell& cell) {
+  int32_t expected = WatchCell::kQueued;
+  if (!cell.state.compare_exchange_strong(expected, WatchCell::kRunning)) {
+    throw Error(ErrorCode::Aborted, "The call was aborted before it started.");
+  }
 }
 
 Napi::Value Call::submit(Task task) {

@@ -41,6 +41,11 @@ class Call {
   Operand operand(const char* name, size_t bytes, size_t alignment = 1);
   // The whole of a typed array.
   Operand hostArray(const char* name);
+  // A typed array of exactly this size, on any back end.
+  Operand hostArray(const char* name, size_t bytes, size_t alignment);
+  // A WatchCell as an Int32Array, or undefined. If the cell is aborted before the task starts, the
+  // task touches nothing.
+  Watch watch();
 
   // Queues work(backend) and returns its ticket. A result of the work becomes the outcome's value.
   //
@@ -49,8 +54,10 @@ class Call {
   template <size_t Reads, size_t Writes, class Work>
   Napi::Value enqueue(bool reported, std::array<Operand, Reads> reads,
                       std::array<Operand, Writes> writes, Work work) {
-    Task task{.run = [&backend = connection_.backend(), reported, reads = std::move(reads),
-                      writes = std::move(writes), work = std::move(work)] {
+    Task task{.run = [&backend = connection_.backend(), reported, cell = cell_,
+                      reads = std::move(reads), writes = std::move(writes),
+                      work = std::move(work)] {
+      if (cell) begin(*cell);
       try {
         for (const Operand& operand : reads) operand.requireSound();
       } catch (...) {
@@ -84,12 +91,14 @@ class Call {
     for (const Operand& operand : operands) operand.markSpoiled(failure);
   }
 
+  static void begin(WatchCell& cell);
   Napi::Value submit(Task task);
 
   Connection& connection_;
   const Napi::CallbackInfo& info_;
   size_t next_ = 0;
   Loans loans_;
+  WatchCell* cell_ = nullptr;
 };
 
 // The operands of Call::enqueue.

@@ -1,9 +1,40 @@
 // Each operation: its arguments, what it reads and writes, and its call to the back end.
 #include "native/binding/operations.h"
 
+#include "native/core/host_cholesky.h"
 #include "native/core/symmetry_check.h"
 
 namespace batchlin::binding {
+namespace {
+
+// Reads what every call on a batch of matrices starts with, and gives the batch's bytes.
+template <class Params>
+size_t readMatrices(Call& call, Params& params) {
+  const uint64_t batch = params.batch = call.integer("batch", 1);
+  const uint64_t n = params.n = call.integer("n", 1);
+  params.dtype = call.choice("dtype", Dtype::Float64);
+  return extent({batch, n, n, sizeOf(params.dtype)});
+}
+
+CholeskyPlan readCholeskyPlan(Call& call) {
+  CholeskyPlan plan;
+  plan.route = call.choice("route", CholeskyRoute::Blocked);
+  plan.precision = call.choice("precision", Precision::Float8);
+  plan.resident = call.flag("resident");
+  plan.hopper = call.flag("hopper");
+  plan.cublasLt = call.flag("cublasLt");
+  plan.panelTiles = call.integer("panelTiles", 1);
+  plan.groupSize = call.integer("groupSize", 1);
+  return plan;
+}
+
+void requireApart(const Operand& a, const Operand& factor, const Operand& info) {
+  if (!a.coincides(factor)) requireDisjoint(a, factor, "a and factor");
+  requireDisjoint(a, info, "a and info");
+  requireDisjoint(factor, info, "factor and info");
+}
+
+}  // namespace
 
 Napi::Value upload(Call& call) {
   const bool reported = call.flag("reported");
@@ -53,32 +84,39 @@ Napi::Value address(Call& call) {
   });
 }
 
+Napi::Value limitMemory(Call& call) {
+  const bool reported = call.flag("reported");
+  const uint64_t bytes = call.integer("bytes");
+  return call.enqueue(reported, these(), these(),
+                      [=](Backend& backend) { backend.limitMemory(bytes); });
+}
+
+Napi::Value checkSymmetric(Call& call) {
+  const bool reported = call.flag("reported");
+  SymmetryParams params;
+  const size_t bytes = readMatrices(call, params);
+  params.tolerance = call.number("tolerance");
+  const Operand a = call.operand("a", bytes, sizeOf(params.dtype));
+  call.watch();
+  return call.enqueue(reported, these(a), these(), [=](Backend& backend) {
+    SymmetryParams bound = params;
+    bound.a = a.address();
+    requireSymmetric(backend, bound);
+  });
+}
+
 Napi::Value cholesky(Call& call) {
   const bool reported = call.flag("reported");
   CholeskyParams params;
-  params.batch = call.integer("batch", 1);
-  params.n = call.integer("n", 1);
-  params.dtype = call.choice("dtype", Dtype::Float64);
+  const size_t bytes = readMatrices(call, params);
   params.upper = call.flag("upper");
   const double tolerance = call.number("symmetryTolerance");
-
-  const size_t element = sizeOf(params.dtype);
-  const uint64_t batch = params.batch, n = params.n;
-  const size_t bytes = extent({batch, n, n, element});
-  const Operand a = call.operand("a", bytes, element);
-  const Operand factor = call.operand("factor", bytes, element);
-  const Operand info = call.operand("info", extent({batch, sizeof(int32_t)}), sizeof(int32_t));
-  if (!a.coincides(factor)) requireDisjoint(a, factor, "a and factor");
-  requireDisjoint(a, info, "a and info");
-  requireDisjoint(factor, info, "factor and info");
-
-  params.plan.route = call.choice("route", CholeskyRoute::Blocked);
-  params.plan.precision = call.choice("precision", Precision::Float8);
-  params.plan.resident = call.flag("resident");
-  params.plan.hopper = call.flag("hopper");
-  params.plan.cublasLt = call.flag("cublasLt");
-  params.plan.panelTiles = call.integer("panelTiles", 1);
-  params.plan.groupSize = call.integer("groupSize", 1);
+  const Operand a = call.operand("a", bytes, sizeOf(params.dtype));
+  const Operand factor = call.operand("factor", bytes, sizeOf(params.dtype));
+  const Operand info = call.operand("info", params.batch * sizeof(int32_t), sizeof(int32_t));
+  requireApart(a, factor, info);
+  params.plan = readCholeskyPlan(call);
+  params.watch = call.watch();
 
   return call.enqueue(reported, these(a), these(factor, info), [=](Backend& backend) {
     CholeskyParams bound = params;
@@ -89,6 +127,28 @@ Napi::Value cholesky(Call& call) {
     bound.factor = factor.address();
     bound.info = static_cast<int32_t*>(info.address());
     backend.cholesky(bound);
+  });
+}
+
+Napi::Value choleskyHost(Call& call) {
+  const bool reported = call.flag("reported");
+  CholeskyParams params;
+  const size_t bytes = readMatrices(call, params);
+  params.upper = call.flag("upper");
+  const Operand a = call.hostArray("a", bytes, sizeOf(params.dtype));
+  const Operand factor = call.hostArray("factor", bytes, sizeOf(params.dtype));
+  const Operand info = call.hostArray("info", params.batch * sizeof(int32_t), sizeof(int32_t));
+  requireApart(a, factor, info);
+  params.a = a.address();
+  params.factor = factor.address();
+  params.info = static_cast<int32_t*>(info.address());
+  const bool fresh = call.flag("fresh");
+  const int64_t chunkItems = call.integer("chunkItems", 1, params.batch);
+  params.plan = readCholeskyPlan(call);
+  params.watch = call.watch();
+
+  return call.enqueue(reported, these(), these(), [=](Backend& backend) {
+    choleskyOnHost(backend, params, chunkItems, fresh);
   });
 }
 

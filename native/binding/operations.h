@@ -12,7 +12,10 @@ Napi::Value download(Call& call);
 Napi::Value copy(Call& call);
 Napi::Value zero(Call& call);
 Napi::Value address(Call& call);
+Napi::Value limitMemory(Call& call);
+Napi::Value checkSymmetric(Call& call);
 Napi::Value cholesky(Call& call);
+Napi::Value choleskyHost(Call& call);
 
 // A method of the back end that takes no argument.
 template <auto Method>

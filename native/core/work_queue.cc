@@ -54,17 +54,23 @@ Ticket WorkQueue::push(Task task) {
 
 std::vector<Outcome> WorkQueue::takeOutcomes() {
   std::lock_guard lock(mutex_);
+  hasOutcomes_ = false;
   return std::exchange(outcomes_, {});
 }
 
-void WorkQueue::waitFor(Ticket ticket) {
+void WorkQueue::waitFor(Ticket ticket, std::optional<Grace> patience) {
   if (ticket > pushed_) throw Error(ErrorCode::Option, "Expected the ticket of a queued task.");
+  ending_ = false;  // An exit handler may still make synchronous calls.
   if (limit_ < ticket) setLimit(ticket);
   const auto done = [&] { return finished_ >= ticket; };
   if (spinUntil(done)) return;
   std::unique_lock lock(mutex_);
   awaited_ = ticket;
-  progress_.wait(lock, done);
+  if (patience) {
+    progress_.wait_for(lock, *patience, done);
+  } else {
+    progress_.wait(lock, done);
+  }
   awaited_ = kNoLimit;
 }
 
@@ -84,6 +90,7 @@ void WorkQueue::resume() { setLimit(kNoLimit); }
 
 void WorkQueue::park(Grace grace) {
   limit_ = 0;
+  ending_ = true;
   std::unique_lock lock(mutex_);
   awaited_ = 0;
   progress_.wait_for(lock, grace, [&] { return activity_ == Activity::Idle; });
@@ -96,6 +103,7 @@ void WorkQueue::stop(std::function<void()> last, Grace grace) {
   limit_ = 0;
   awaited_ = 0;
   stopping_ = true;
+  ending_ = true;
   work_.notify_one();
   progress_.wait(lock, [&] { return activity_ != Activity::Borrowing; });
   progress_.wait_for(lock, grace, [&] { return activity_ == Activity::Ended; });
@@ -140,9 +148,14 @@ void WorkQueue::runNext() {
   outcome.ticket = finished_ + 1;
   try {
     try {
+      if (lost_) throw Error(loss_.code, loss_.message);
       outcome.value = task.run();
     } catch (...) {
       outcome.failure = currentFailure();
+      if (outcome.failure->code == ErrorCode::DeviceLost && !lost_) {
+        loss_ = *outcome.failure;
+        lost_ = true;
+      }
     }
   } catch (const std::bad_alloc&) {
     outcome.failure = Failure{ErrorCode::OutOfMemory, {}};
@@ -153,7 +166,8 @@ void WorkQueue::runNext() {
   if (task.reported) {
     std::lock_guard lock(mutex_);
     outcomes_.push_back(std::move(outcome));
-    if (!stopping_) announce_();
+    hasOutcomes_ = true;
+    if (!stopping_ && !polling_) announce_();
   }
   finished_ = ticket;
 }

@@ -43,9 +43,18 @@ class WorkQueue {
 
   Ticket push(Task task);
   std::vector<Outcome> takeOutcomes();
+  bool hasOutcomes() const { return hasOutcomes_; }
+  // While the owner polls for outcomes they are not announced, which saves the thread a system
+  // call. The owner must look once more after it has turned this off.
+  void setPolling(bool polling) { polling_ = polling; }
 
-  // Blocks until the task has run. A hold gives way as far as that task.
-  void waitFor(Ticket ticket);
+  // Null until a task fails with ErrorCode::DeviceLost. Later tasks fail with it and do not run.
+  const Failure* loss() const { return lost_ ? &loss_ : nullptr; }
+  // For a Watch: true after park() or stop(), so that a long task gives up.
+  const std::atomic<bool>& ending() const { return ending_; }
+
+  // Blocks until the task has run, or for `patience`. A hold gives way as far as that task.
+  void waitFor(Ticket ticket, std::optional<Grace> patience = {});
   // Blocks while the owner is far ahead, which bounds the memory of a long synchronous loop.
   void throttle();
 
@@ -90,6 +99,12 @@ class WorkQueue {
   std::atomic<Ticket> awaited_ = kNoLimit;  // The owner sleeps until this task has finished.
   std::atomic<bool> asleep_ = false;
   std::atomic<bool> stopping_ = false;
+  std::atomic<bool> ending_ = false;
+  std::atomic<bool> lost_ = false;
+  Failure loss_{};  // Written once, before `lost_`.
+
+  alignas(kCacheLine) std::atomic<bool> hasOutcomes_ = false;
+  std::atomic<bool> polling_ = false;
 
   std::mutex mutex_;  // Guards what follows.
   std::condition_variable work_;
