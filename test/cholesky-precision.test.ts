@@ -95,6 +95,20 @@ only('float8', (test) => {
     await lab.verify({ a, nameOf: () => 'group' }, twoModes);
   });
 
+  test('nor can one row on another scale', async (lab) => {
+    // E4M3 holds 1.875 exactly but not 1.038, in a row that scaling leaves half as long as the rest.
+    const [n, half, rank] = [8192, 4096, 256];
+    const entry = (i: number): number => (i === n - 1 ? 1.038 : 1.875) / rank;
+    const data = new Float32Array(n * n);
+    for (let i = half; i < n; i++) {
+      data.fill(entry(i), i * n, i * n + rank);
+      data.fill(rank * entry(i) * entry(half), i * n + half, i * n + i);
+    }
+    for (let i = 0; i < n; i++) data[i * n + i] = i === n - 1 ? 0.2501 : 1;
+    const a = lab.own(await lab.device.upload({ data, shape: [1, n, n] }));
+    await lab.verify({ a, nameOf: () => 'short row' }, [plainMode]);
+  });
+
   test('a real failure is reported as at full precision', async (lab) => {
     const n = 8192;
     const data = generate(contractFamilies.tridiagonal, 1, n);

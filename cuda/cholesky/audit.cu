@@ -59,7 +59,10 @@ __global__ void __launch_bounds__(kGatherThreads)
   unsigned long long own = 0;
   for (int row = sample * n / kSamples + threadIdx.x; row < (sample + 1) * n / kSamples;
        row += kGatherThreads) {
-    own = max(own, static_cast<unsigned long long>(__float_as_uint(risks[row])) << 32 | row);
+    // Risks were summed on the scale of powers of two; the bound is for a unit diagonal.
+    const float toUnit = unitScale(job, row) / job.scales[row];
+    const float risk = risks[row] * toUnit * toUnit;
+    own = max(own, static_cast<unsigned long long>(__float_as_uint(risk)) << 32 | row);
   }
   if (own > 0) atomicMax(&worst, own);
   __syncthreads();

@@ -18,6 +18,7 @@ struct Batch {
   bool upper;
 
   __host__ __device__ int64_t elements() const { return int64_t{n} * n; }
+  double flopsEach() const { return elements() * (n / 3.0); }
 
   // Whether every row of both arrays starts on 16 bytes.
   __host__ __device__ bool aligned() const {

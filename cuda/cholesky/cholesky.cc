@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cuda/cholesky/routes.h"
+#include "cuda/runtime/checkpoint.h"
 #include "cuda/runtime/memory_pool.h"
 #include "native/core/error.h"
 
@@ -14,6 +15,9 @@ constexpr int64_t kLargestOrder = 1 << 21;
 
 // The most of its input that a call in place copies at a time, unless one matrix is more.
 constexpr int64_t kMostKeptFloats = 1 << 27;
+
+// A watched step of small matrices, which memory traffic bounds.
+constexpr int64_t kStepFloats = 1 << 30;
 
 void require(bool holds, const char* what) {
   if (!holds) throw Error(ErrorCode::Option, std::string("the plan does not fit: ") + what);
@@ -35,13 +39,21 @@ bool mustKeepInput(const Batch& batch, const CholeskyPlan& plan) {
   return plan.precision != Precision::Full && batch.a == batch.factor;
 }
 
-int64_t groupSize(const Batch& batch, const CholeskyPlan& plan) {
+int64_t groupSize(const Batch& batch, const CholeskyPlan& plan, const Watch& watch) {
   if (plan.cublasLt) return 1;
-  if (!mustKeepInput(batch, plan)) return plan.groupSize;
-  return std::clamp<int64_t>(kMostKeptFloats / batch.elements(), 1, plan.groupSize);
+  int64_t most = plan.groupSize;
+  if (mustKeepInput(batch, plan)) most = std::min(most, kMostKeptFloats / batch.elements());
+  if (watch.active()) {
+    most = std::min({most, kStepFloats / batch.elements(),
+                     static_cast<int64_t>(kStepFlops / batch.flopsEach())});
+  }
+  return std::max<int64_t>(most, 1);
 }
 
-void factorGroup(const Context& context, Batch group, const CholeskyPlan& plan) {
+void factorGroup(const Context& context, Batch group, const CholeskyPlan& plan,
+                 const Watch& watch) {
+  if (plan.route == CholeskyRoute::Warp) return factorInWarps(context, group);
+
   const bool keepsInput = mustKeepInput(group, plan);
   const size_t bytes = keepsInput ? group.count * group.elements() * sizeof(float) : 0;
   const Workspace input(context.pool, bytes);
@@ -53,7 +65,7 @@ void factorGroup(const Context& context, Batch group, const CholeskyPlan& plan) 
   if (plan.route == CholeskyRoute::Block && plan.resident) {
     factorResident(context, group, plan.precision);
   } else {
-    factorTiled(context, group, plan);
+    factorTiled(context, group, plan, watch);
   }
 }
 
@@ -73,11 +85,13 @@ void cholesky(const Context& context, const CholeskyParams& params) {
                     params.batch,
                     static_cast<int>(params.n),
                     params.upper};
-  if (plan.route == CholeskyRoute::Warp) return factorInWarps(context, batch);
-
-  const int64_t group = groupSize(batch, plan);
+  const int64_t group = groupSize(batch, plan, params.watch);
+  const auto share = [&](int64_t done) { return static_cast<double>(done) / batch.count; };
   for (int64_t first = 0; first < batch.count; first += group) {
-    factorGroup(context, batch.slice(first, std::min(group, batch.count - first)), plan);
+    const int64_t end = std::min(first + group, batch.count);
+    if (first > 0) checkpoint(context, params.watch, share(first));
+    factorGroup(context, batch.slice(first, end - first), plan,
+                params.watch.part(share(first), share(end)));
   }
 }
 

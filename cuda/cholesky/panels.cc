@@ -8,6 +8,7 @@
 
 #include "cuda/cholesky/audit.h"
 #include "cuda/cholesky/panel_export.h"
+#include "cuda/runtime/checkpoint.h"
 #include "cuda/runtime/cublas_lt.h"
 #include "cuda/runtime/memory_pool.h"
 
@@ -19,6 +20,11 @@ constexpr int64_t kHalfBytes = 2;
 int64_t heightOf(const TileJob& panel) { return int64_t{panel.rows()} * kTile; }
 int64_t widthOf(const TileJob& panel) { return int64_t{panel.columns} * kTile; }
 int64_t originOf(const TileJob& panel) { return int64_t{panel.origin} * kTile; }
+
+void runPanel(const Context& context, const TileJob& panel, const PanelPlan& plan) {
+  checkpoint(context, plan.watch, static_cast<double>(panel.origin) / panel.tiles());
+  runTiles(context, panel, plan.hopper);
+}
 
 // The block columns of a matrix, which take turns with one set of operands.
 struct Panels {
@@ -66,7 +72,7 @@ void factorByNarrowPanels(const Context& context, const TileJob& whole, PanelPla
                     columns, update, widthOf(panel), false, 1 / (scale * scale)});
       panel.update = update;
     }
-    runTiles(context, panel, plan.hopper);
+    runPanel(context, panel, plan);
     if (panel.columns < panel.rows()) {
       exportPanel(panel,
                   PanelRows{factor.data() + originOf(panel) * (pitch + elementBytes), pitch});
@@ -96,7 +102,7 @@ void factorBySplitPanels(const Context& context, const TileJob& whole, PanelPlan
 
   for (size_t p = 0; p < jobs.size(); ++p) {
     if (p > 0) jobs[p].update = sumsOf(p);
-    runTiles(context, jobs[p], plan.hopper);
+    runPanel(context, jobs[p], plan);
     if (p + 1 < jobs.size()) exportSplit(context, jobs[p], {exported.data(), pitch});
     for (size_t later = p + 1; later < jobs.size(); ++later) {
       for (int64_t first = 0; first < depth; first += kChunk) {

@@ -9,6 +9,7 @@ namespace batchlin::cuda {
 struct PanelPlan {
   int width;  // In tiles.
   bool hopper;
+  Watch watch;
 };
 
 void factorBySplitPanels(const Context& context, const TileJob& whole, PanelPlan plan);

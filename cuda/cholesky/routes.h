@@ -15,6 +15,7 @@ void factorInWarps(const Context& context, const Batch& batch);
 void factorResident(const Context& context, const Batch& batch, Precision precision);
 
 // block for larger matrices, mcta and blocked: tile by tile, with a workspace for all of `batch`.
-void factorTiled(const Context& context, const Batch& batch, const CholeskyPlan& plan);
+void factorTiled(const Context& context, const Batch& batch, const CholeskyPlan& plan,
+                 const Watch& watch);
 
 }  // namespace batchlin::cuda

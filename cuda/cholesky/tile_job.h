@@ -14,7 +14,7 @@ constexpr int kRecordsBytes = 44 * 1024;
 
 // What blocks tell each other. All of it starts at zero.
 struct TileFlags {
-  int* ticket;    // The next task.
+  int* ticket;    // The next task. There is one for each launch, up to tiles().
   int* progress;  // [matrix][tile row]: how many slices of that row are packed.
   int* leaves;    // [matrix][tile column]: a bit for each finished record of the diagonal tile.
   int* failure;   // [matrix]: n less the first row that failed.
@@ -32,10 +32,11 @@ struct TileJob {
   float pivotFloor;
   int origin;
   int columns;
-  int orderWidth;       // Of TileOrder.
-  bool blockPerMatrix;  // A block takes a whole matrix, not a tile, at a time.
-  const float* scales;  // [matrix][tiles() * kTile]
-  std::byte* carries;   // [matrix][tiles() * kStrips][kCarryBytes], for Layout::Shifted.
+  int orderWidth;           // Of TileOrder.
+  bool blockPerMatrix;      // A block takes a whole matrix, not a tile, at a time.
+  int firstTask, tasksEnd;  // This launch's tickets, unless blockPerMatrix.
+  const float* scales;      // [matrix][tiles() * kTile]
+  std::byte* carries;       // [matrix][tiles() * kStrips][kCarryBytes], for Layout::Shifted.
   // The operands that tiles pass on: one set per matrix, or with blockPerMatrix one per block.
   std::byte* operands;
   TileFlags flags;

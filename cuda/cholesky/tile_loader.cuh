@@ -54,8 +54,8 @@ class TileLoader {
 
   // The matrices advance side by side.
   __device__ Task nextOfBatch() {
-    const int ticket = takeTicket();
-    if (ticket >= count_ * order_.size()) return {-1, 0, 0};
+    const int ticket = job_.firstTask + takeTicket();
+    if (ticket >= min(job_.tasksEnd, count_ * order_.size())) return {-1, 0, 0};
     return taskAt(ticket % count_, ticket / count_);
   }
 

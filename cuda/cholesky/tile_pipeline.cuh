@@ -63,13 +63,16 @@ struct TilePipeline {
   static constexpr Layout kLayout = Of;
   static constexpr int kSlots = Engine::kSlots;
   static constexpr int kInputRows = Engine::kOperandBytes / 256;
+  // The smallest cards have no room for a SectorWriter's windows.
+  using Writer =
+      std::conditional_t<std::is_same_v<Engine, PortableEngine>, BlockWriter<Of>, StripWriter<Of>>;
   using Input = InputSlot<kInputRows>;
   static constexpr int kSlotBytes =
       std::max({2 * Engine::kOperandBytes, kRecordsBytes, ceilDiv(int{sizeof(Input)}, 128) * 128});
   static constexpr int kSlicesPerStage = Engine::kOperandBytes / sliceBytes(kParts);
 
   alignas(128) std::byte slots[kSlots][kSlotBytes];
-  typename StripWriter<Of>::Scratch scratch[kStrips];
+  typename Writer::Scratch scratch[kStrips];
   PhaseBarrier slotFull[kSlots], slotFree[kSlots];
   PhaseBarrier inputFull[kSlots];
   PhaseBarrier recordFull[kSlots][kStrips];

@@ -9,7 +9,7 @@ namespace batchlin::cuda {
 // Where one warp's strip of one tile goes.
 template <class Pipeline>
 class StripOutput {
-  using Writer = StripWriter<Pipeline::kLayout>;
+  using Writer = typename Pipeline::Writer;
   static constexpr int kParts = Pipeline::kParts;
 
  public:

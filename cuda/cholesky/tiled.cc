@@ -4,6 +4,7 @@
 #include "cuda/cholesky/panels.h"
 #include "cuda/cholesky/pivot_floor.h"
 #include "cuda/cholesky/routes.h"
+#include "cuda/runtime/checkpoint.h"
 #include "cuda/runtime/memory_pool.h"
 #include "native/core/error.h"
 
@@ -30,6 +31,8 @@ TileJob makeJob(const Batch& batch, const CholeskyPlan& plan, Precision precisio
           .columns = tiles,
           .orderWidth = static_cast<int>(std::min<int64_t>(plan.panelTiles, tiles)),
           .blockPerMatrix = plan.route == CholeskyRoute::Block,
+          .firstTask = 0,
+          .tasksEnd = INT32_MAX,
           .scales = scales,
           .carries = carries,
           .operands = nullptr,
@@ -37,16 +40,28 @@ TileJob makeJob(const Batch& batch, const CholeskyPlan& plan, Precision precisio
           .update = nullptr};
 }
 
-void runWhole(const Context& context, TileJob job, bool hopper) {
+// A task waits only for earlier ones, so watched work can end a launch at any ticket.
+void runWhole(const Context& context, TileJob job, bool hopper, const Watch& watch) {
   const int64_t sets = job.blockPerMatrix ? job.blocks(context.facts) : job.batch.count;
   const Workspace operands(context.pool, sets * job.operandBytes());
   job.operands = operands.data();
-  runTiles(context, job, hopper);
+
+  const int64_t tasks = job.batch.count * job.order().size();
+  const double wanted = job.batch.count * job.batch.flopsEach() / kStepFlops;
+  const bool divisible = watch.active() && !job.blockPerMatrix;
+  const int steps = divisible ? static_cast<int>(std::clamp<double>(wanted, 1, job.tiles())) : 1;
+  for (int step = 0; step < steps; ++step, ++job.flags.ticket) {
+    if (step > 0) checkpoint(context, watch, static_cast<double>(step) / steps);
+    job.firstTask = static_cast<int>(tasks * step / steps);
+    job.tasksEnd = static_cast<int>(tasks * (step + 1) / steps);
+    runTiles(context, job, hopper);
+  }
 }
 
 }  // namespace
 
-void factorTiled(const Context& context, const Batch& batch, const CholeskyPlan& plan) {
+void factorTiled(const Context& context, const Batch& batch, const CholeskyPlan& plan,
+                 const Watch& watch) {
   const int tiles = ceilDiv(batch.n, kTile);
   const int64_t rows = batch.count * tiles * kTile;
   // Tickets are ints, and every block draws one past the last.
@@ -64,9 +79,9 @@ void factorTiled(const Context& context, const Batch& batch, const CholeskyPlan&
   prepareTiles(context, batch, scales, flags, allFlags);
 
   TileJob job = makeJob(batch, plan, plan.precision, scales, carries.data(), flags);
-  const PanelPlan panels{job.orderWidth, plan.hopper};
+  const PanelPlan panels{job.orderWidth, plan.hopper, watch};
   if (!plan.cublasLt) {
-    runWhole(context, job, plan.hopper);
+    runWhole(context, job, plan.hopper, watch);
   } else if (plan.precision == Precision::Full) {
     factorBySplitPanels(context, job, panels);
   } else if (plan.precision == Precision::Float16) {
@@ -74,7 +89,7 @@ void factorTiled(const Context& context, const Batch& batch, const CholeskyPlan&
   } else if (!factorByFloat8Panels(context, job, panels)) {
     CholeskyPlan higher = plan;
     higher.precision = Precision::Float16;
-    return factorTiled(context, batch, higher);
+    return factorTiled(context, batch, higher, watch);
   }
 
   // The second pass finds its matrices on the device, so the host need not wait for the first.
@@ -83,7 +98,7 @@ void factorTiled(const Context& context, const Batch& batch, const CholeskyPlan&
     job = makeJob(batch, plan, Precision::Full, scales, carries.data(), flags + flagCount(batch));
     job.chosen = failed;
     if (plan.cublasLt) job.orderWidth = 1;
-    runWhole(context, job, plan.hopper);
+    runWhole(context, job, plan.hopper, {});
   }
   finishTiles(context, batch, job.flags.failure);
 }

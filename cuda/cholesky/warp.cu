@@ -166,7 +166,7 @@ __global__ void __launch_bounds__(Size::kWarps* kWarpSize) choleskyWarp(Batch ba
     __syncwarp();
     rows.store(staged, info != 0);
     lift.undo();
-    if (laneId() % Size::kLanes == 0 && matrix < run.count) run.info[matrix] = info;
+    if (laneId() % Size::kLanes == 0 && matrix < run.count) __stcs(run.info + matrix, info);
   }
   copyOut<Size>(shared, run, padded);
 }
@@ -190,7 +190,7 @@ bool launchSmallestFit(const Context& context, const Batch& batch) {
 }  // namespace
 
 void factorInWarps(const Context& context, const Batch& batch) {
-  if (!launchSmallestFit<SizeClass<1, 1, 16>, SizeClass<2, 1, 4>, SizeClass<4, 1, 2>,
+  if (!launchSmallestFit<SizeClass<1, 1, 32>, SizeClass<2, 1, 4>, SizeClass<4, 1, 2>,
                          SizeClass<6, 1>, SizeClass<8, 1>, SizeClass<12, 4>, SizeClass<16, 4>,
                          SizeClass<20, 8>, SizeClass<24, 8>, SizeClass<32, 8>, SizeClass<40, 16>,
                          SizeClass<48, 16>, SizeClass<64, 32>>(context, batch)) {

@@ -4,6 +4,8 @@
 // second resumes from the same StripCarry.
 #pragma once
 
+#include <type_traits>
+
 #include "cuda/common/strip_view.cuh"
 
 namespace batchlin::cuda {
@@ -15,13 +17,13 @@ struct StripCarry {
 static_assert(sizeof(StripCarry) == kCarryBytes);
 
 template <Layout Of>
-class StripWriter {
+class BlockWriter {
  public:
   // Shared memory that is the warp's own for the length of each store.
   using Scratch = Patch;
 
   // Block 0 starts at (row, column).
-  __device__ StripWriter(float* matrix, int n, int row, int column)
+  __device__ BlockWriter(float* matrix, int n, int row, int column)
       : view_(matrix, n, row, column) {}
 
   __device__ void store(const Fragment& f, int block, bool /* last */, Scratch& scratch) {
@@ -34,11 +36,10 @@ class StripWriter {
   StripView<Of, float> view_;
 };
 
-// A write to part of a 32-byte sector costs L2 several times what a whole one does. So each row is
-// shifted onto the grid of sectors, in a window of three, and what spills into the third is carried
-// over to the next block. Only a strip's two ends are written in part.
-template <>
-class StripWriter<Layout::Shifted> {
+// For Layout::Shifted. A write to part of a 32-byte sector costs L2 several times what a whole one
+// does. So each row is shifted onto the grid of sectors, in a window of three, and what spills into
+// the third is carried over to the next block. Only a strip's two ends are written in part.
+class SectorWriter {
   static constexpr int kSector = 8;
   static constexpr int kWindow = kBlock + kSector;
 
@@ -50,7 +51,7 @@ class StripWriter<Layout::Shifted> {
     __device__ operator Patch&() { return patch; }
   };
 
-  __device__ StripWriter(float* matrix, int n, int row, int column)
+  __device__ SectorWriter(float* matrix, int n, int row, int column)
       : first_(matrix + int64_t{row} * n), n_(n), rows_(n - row), column_(column) {}
 
   __device__ void store(const Fragment& f, int block, bool last, Scratch& scratch) {
@@ -115,5 +116,8 @@ class StripWriter<Layout::Shifted> {
   int column_;
   float4 carry_{};
 };
+
+template <Layout Of>
+using StripWriter = std::conditional_t<Of == Layout::Shifted, SectorWriter, BlockWriter<Of>>;
 
 }  // namespace batchlin::cuda
