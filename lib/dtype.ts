@@ -62,3 +62,7 @@ export function allocate(
     );
   }
 }
+
+export function arrayOver(dtype: Dtype, buffer: ArrayBuffer): TypedData {
+  return new ARRAYS[dtype](buffer);
+}

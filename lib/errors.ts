@@ -9,6 +9,7 @@ export type ErrorCode =
   | 'ERR_NO_DEVICE'
   | 'ERR_OUT_OF_MEMORY'
   | 'ERR_DISPOSED'
+  | 'ERR_RING_FULL'
   | 'ERR_DEVICE'
   | 'ERR_DEVICE_LOST'
   | 'ERR_ABORTED'

@@ -4,6 +4,7 @@ export { listDevices, openDevice, type DeviceId, type DeviceOption } from './dev
 export type { Dtype, TypedData } from './dtype.js';
 export { BatchlinError, NotPositiveDefiniteError, type ErrorCode } from './errors.js';
 export { explain, type ExplainOptions, type Explanation } from './explain.js';
+export { pinned } from './host/pinned.js';
 export type { HostArray, HostInput, HostOutput } from './host/types.js';
 export { cholesky, choleskyEx, choleskyExSync, choleskySync } from './ops/cholesky.js';
 export type {
@@ -13,6 +14,8 @@ export type {
   CholeskyResult,
 } from './ops/cholesky-options.js';
 export type { CholeskyPlan, CholeskyRoute, DeviceFacts, Precision } from './plan/types.js';
+export { createRing, Ring } from './ring/ring.js';
+export type { DeviceRing, HostRing, Lease, RingOptions } from './ring/ring.js';
 export type { MemoryUse } from './runtime/addon.js';
 export type { Shape } from './shape.js';
 export { Tensor } from './tensor.js';

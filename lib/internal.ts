@@ -2,7 +2,9 @@
 import './index.js';
 import type { Device } from './device.js';
 import { checkDtype, type Dtype } from './dtype.js';
+import { externalBuffers } from './host/block.js';
 import { planEdits, type PlanEdit } from './ops/cholesky-options.js';
+import { addon } from './runtime/addon.js';
 import type { Call } from './runtime/queue.js';
 import { runAsync } from './runtime/steps.js';
 import { checkShape, type Shape } from './shape.js';
@@ -18,6 +20,16 @@ export async function addressOf(tensor: Tensor): Promise<bigint> {
   const located = runAsync(tensor.device.queue.request(locate(tensor)).value());
   const [address] = await Promise.all([located, tensor.device.synchronize()]);
   return BigInt(address);
+}
+
+/** Makes new pinned arrays and host rings act as in a runtime that has no external buffers. */
+export function forbidExternalBuffers(forbidden: boolean): void {
+  externalBuffers.forbidden = forbidden;
+}
+
+/** The bytes behind all pinned arrays and host rings of the process, in whole pages. */
+export function pinnedBytes(): number {
+  return addon().pinnedBytes();
 }
 
 /** A tensor that is allocated, in call order, but not initialised. */

@@ -45,7 +45,7 @@ export class Tensor<D extends Dtype = Dtype> {
   }
 
   get disposed(): boolean {
-    return this.#storage === undefined;
+    return this.#storage === undefined || this.#storage.revoked;
   }
 
   /** A fresh host copy. Rejects with the error of any queued work that the content depends on. */
@@ -117,11 +117,12 @@ export class Tensor<D extends Dtype = Dtype> {
 
   /** @internal */
   storage(name = 'the tensor'): Storage {
-    if (this.#storage) return this.#storage;
+    if (this.#storage && !this.#storage.revoked) return this.#storage;
     throw new BatchlinError(
       'ERR_DISPOSED',
-      `Expected ${name} to be live, but it was disposed, by dispose() or at the end of the scope ` +
-        'that made it. To keep a tensor, return it from the scope or pass it to device.keep().',
+      `Expected ${name} to be live, but it was disposed, by dispose(), by the release() of its ` +
+        'lease, or at the end of the scope that made it. To keep a tensor, return it from the ' +
+        'scope or pass it to device.keep().',
     );
   }
 

@@ -23,6 +23,9 @@ export type PlanArguments = [
   groupSize: number,
 ];
 
+/** A reference to a block of pinned host memory. */
+export type BlockHandle = { readonly opaque: unique symbol };
+
 export interface Outcome {
   readonly ticket: Ticket;
   readonly value: number;
@@ -50,6 +53,9 @@ export interface Connection {
 
   createBuffer(bytes: number): number;
   releaseBuffer(handle: number): void;
+  /** `limit` is the most that all blocks of the process may come to. */
+  reserveBlock(bytes: number, limit: number): BlockHandle;
+  commitBlock(reported: boolean, block: BlockHandle): Ticket;
 
   collect(): Outcome[];
   hasOutcomes(): boolean;
@@ -130,6 +136,12 @@ export interface Addon {
     makeError: (code: ErrorCode, message: string) => Error,
   ) => Connection;
   adjustExternalMemory(bytes: number): void;
+  /** Undefined where the runtime forbids external buffers. */
+  viewBlock(block: BlockHandle, bytes: number, onGone?: () => void): ArrayBuffer | undefined;
+  dropBlock(block: BlockHandle): void;
+  /** False if it was detached already. */
+  detach(buffer: ArrayBuffer): boolean;
+  pinnedBytes(): number;
 }
 
 let loaded: Addon | undefined;

@@ -19,6 +19,8 @@ const dropped = new FinalizationRegistry(free);
 
 /** Costs nothing on the device until its handle is first used. It starts with one user. */
 export class Storage {
+  /** Set when a lease ends: every tensor over this storage then counts as disposed. */
+  revoked = false;
   readonly #queue: Queue;
   readonly #bytes: number;
   readonly #zeroed: boolean;

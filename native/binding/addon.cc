@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "native/binding/blocks.h"
 #include "native/binding/call.h"
 #include "native/binding/connection.h"
 #include "native/binding/operations.h"
@@ -126,6 +127,8 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
       method<memory>("memory"),
       method<createBuffer>("createBuffer"),
       method<releaseBuffer>("releaseBuffer"),
+      method<reserveBlock>("reserveBlock"),
+      method<commitBlock>("commitBlock"),
       method<collect>("collect"),
       method<hasOutcomes>("hasOutcomes"),
       method<setPolling>("setPolling"),
@@ -152,6 +155,7 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
   };
   exports["Connection"] = Connection::DefineClass(env, "Connection", methods);
   exports["adjustExternalMemory"] = Napi::Function::New<adjustExternalMemory>(env);
+  exportBlockFunctions(env, exports);
   return exports;
 }
 

@@ -70,6 +70,7 @@ Operand Call::hostArray(const char* name) {
     throw Napi::Error::New(env());
   }
   loans_.push_back(Napi::Persistent(array.As<Napi::Object>()));
+  if (auto block = HostBlock::containing(data)) blocks_.push_back(std::move(block));
   return {.buffer = nullptr, .host = static_cast<std::byte*>(data), .bytes = array.ByteLength()};
 }
 
@@ -125,6 +126,9 @@ void Call::begin(WatchCell& cell) {
 
 Napi::Value Call::submit(Task task) {
   const bool reported = task.reported;
+  if (!blocks_.empty()) {
+    task.run = [run = std::move(task.run), blocks = std::move(blocks_)] { return run(); };
+  }
   const Ticket ticket = connection_.submit(std::move(task), std::move(loans_));
   // A reported task belongs to a call that may be asynchronous, and must not block.
   if (!reported) connection_.queue().throttle();

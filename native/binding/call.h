@@ -11,6 +11,7 @@
 
 #include "native/binding/connection.h"
 #include "native/core/buffer.h"
+#include "native/core/host_block.h"
 
 namespace batchlin::binding {
 
@@ -27,6 +28,7 @@ class Call {
   Connection& connection() const { return connection_; }
   Napi::Env env() const { return info_.Env(); }
 
+  Napi::Value value() { return info_[next_++]; }  // Unchecked.
   bool flag(const char* name);
   double number(const char* name);
   int64_t integer(const char* name, int64_t least = 0, int64_t most = kMostExact);
@@ -99,6 +101,8 @@ class Call {
   size_t next_ = 0;
   Loans loans_;
   WatchCell* cell_ = nullptr;
+  // A loan does not keep these alive, because releasing a lease detaches its array.
+  std::vector<std::shared_ptr<HostBlock>> blocks_;
 };
 
 // The operands of Call::enqueue.

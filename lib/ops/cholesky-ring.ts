@@ -1,0 +1,161 @@
+// Cholesky into a slot of a ring. The ring decides where the results are, wherever the input is.
+import { requireArithmetic, requireSameDevice } from '../devices.js';
+import { allocate, type TypedData } from '../dtype.js';
+import { describe, invalid } from '../errors.js';
+import { borrow, copyInSlices, gather } from '../host/gather.js';
+import { checkHostOut, hostArray } from '../host/out.js';
+import { checkOrder, requireOrder, shapeOfMatrices, toSource, type Source } from '../host/source.js';
+import type { HostArray } from '../host/types.js';
+import type { RawOptions } from '../options.js';
+import { Ring } from '../ring/ring.js';
+import { disown } from '../runtime/scope.js';
+import type { Steps } from '../runtime/steps.js';
+import { isTensor, type Tensor } from '../tensor.js';
+import { onHost } from './cholesky-host.js';
+import { checkTask, splitOut, type CholeskyOptions, type Outs } from './cholesky-options.js';
+import { onTensor } from './cholesky-tensor.js';
+import { requirePositiveDefinite } from './cholesky-verdict.js';
+
+export type RingCallOptions<Out> = CholeskyOptions<Out> & { out: Out };
+/** The ring; or that and a plain place for `info`, of the same kind as the ring's results. */
+export type RingExOut<Result extends HostArray | Tensor> =
+  | Ring<Result>
+  | { factor: Ring<Result>; info?: Result extends Tensor ? Tensor : HostArray | Int32Array };
+
+interface Verdict {
+  readonly info: HostArray | Tensor;
+  readonly jitter: HostArray | Tensor;
+}
+
+interface RingCall {
+  readonly options: RawOptions;
+  readonly infoOut: unknown;
+  readonly mustSucceed: boolean;
+}
+
+function hostVerdict(info: HostArray): Verdict {
+  return { info, jitter: hostArray(allocate('float64', info.data.length), info.shape, 'float64') };
+}
+
+function* download(to: TypedData, from: Tensor): Steps<void> {
+  const { handle } = from.storage();
+  yield* from.device.queue
+    .request((native, reported) => native.download(reported, to, handle, from.offset))
+    .value();
+}
+
+function* hostToHost(a: unknown, slot: HostArray, call: RingCall): Steps<Verdict> {
+  const { info } = yield* onHost(a, call.options, { factor: slot, info: call.infoOut });
+  if (call.mustSucceed) yield* requirePositiveDefinite(info.data as Int32Array);
+  return hostVerdict(info);
+}
+
+function* tensorToTensor(a: Tensor, slot: Tensor, call: RingCall): Steps<Verdict> {
+  const outs: Outs = { factor: slot, info: call.infoOut };
+  return yield* onTensor(a, call.options, outs, call.mustSucceed);
+}
+
+function* hostToTensor(a: Source, slot: Tensor, call: RingCall): Steps<Verdict> {
+  const data = borrow(a, a.dtype) ?? (yield* gather(a, a.dtype));
+  if (data.byteLength !== slot.bytes) {
+    const expected = `of ${slot.bytes} bytes until the call ends`;
+    throw invalid('ERR_SHAPE', 'a', expected, `${data.byteLength} bytes`);
+  }
+  const { handle } = slot.storage();
+  yield* slot.device.queue
+    .request((native, reported) => native.upload(reported, data, handle, slot.offset))
+    .value();
+  return yield* tensorToTensor(slot, slot, call);
+}
+
+function* tensorToHost(a: Tensor, slot: HostArray, call: RingCall): Steps<Verdict> {
+  const batchShape = a.shape.slice(0, -2);
+  const infoOut =
+    call.infoOut === undefined
+      ? undefined
+      : checkHostOut(call.infoOut, 'out.info', batchShape, 'int32');
+  const { factor, info, jitter } = yield* onTensor(a, call.options, {}, call.mustSucceed);
+  try {
+    const verdicts = allocate('int32', info.bytes / Int32Array.BYTES_PER_ELEMENT);
+    yield* download(slot.data, factor);
+    if (!call.mustSucceed) yield* download(verdicts, info);
+    if (infoOut) yield* copyInSlices(infoOut, verdicts, 'out.info');
+    return hostVerdict(hostArray(infoOut ?? verdicts, batchShape, 'int32'));
+  } finally {
+    for (const tensor of [factor, info, jitter]) tensor.dispose();
+  }
+}
+
+function toMatrices(input: unknown, n: number | undefined): Source {
+  return toSource(input, 'a', {
+    shape(length) {
+      if (n !== undefined) return shapeOfMatrices(length, n, 'a');
+      const expected = '{ data, shape }, or to come with option n';
+      throw invalid('ERR_SHAPE', 'a', expected, 'a bare typed array');
+    },
+  });
+}
+
+function checkSignal(value: unknown): AbortSignal | undefined {
+  if (value === undefined || value instanceof AbortSignal) return value;
+  throw invalid('ERR_OPTION', 'signal', 'an AbortSignal', describe(value));
+}
+
+/** A view that no scope owns, so the caller may dispose of the input while the call waits. */
+function hold(a: Tensor): Tensor {
+  a.storage('a');
+  const view = a.reshape(a.shape);
+  disown(view);
+  return view;
+}
+
+function* intoRing(
+  input: unknown,
+  ring: Ring,
+  call: RingCall,
+): Steps<[HostArray | Tensor, Verdict]> {
+  const { options } = call;
+  const n = checkOrder(options.n);
+  const a = isTensor(input) ? hold(input) : toMatrices(input, n);
+  try {
+    // Whatever is wrong with the arguments is reported now, not after the wait for a slot.
+    requireOrder(a.shape, n, 'a');
+    checkTask(a.shape, a.dtype, options);
+    const device = isTensor(a) ? a.device : ring.device;
+    if (device) {
+      if (ring.device && ring.device !== device) {
+        const expected = `a ring on the host or on ${device.id}, where a is`;
+        throw invalid('ERR_OPTION', 'out', expected, `one on ${ring.device.id}`);
+      }
+      requireSameDevice(options.device, device, isTensor(a) ? 'a' : 'out');
+      requireArithmetic(device, a.dtype, 'a');
+    }
+    return yield* ring.fill(a.shape, a.dtype, checkSignal(options.signal), (slot) => {
+      if (!isTensor(a)) {
+        return isTensor(slot) ? hostToTensor(a, slot, call) : hostToHost(input, slot, call);
+      }
+      return isTensor(slot) ? tensorToTensor(a, slot, call) : tensorToHost(a, slot, call);
+    });
+  } finally {
+    if (isTensor(a)) a.dispose();
+  }
+}
+
+/** Whether `out`, in either form that choleskyEx takes, sends the factor to a ring. */
+export function namesRing(out: unknown): boolean {
+  return splitOut(out).factor instanceof Ring;
+}
+
+export function* leaseFactor(a: unknown, options: RawOptions): Steps<unknown> {
+  const call = { options, infoOut: undefined, mustSucceed: true };
+  const [lease, { info, jitter }] = yield* intoRing(a, options.out as Ring, call);
+  for (const unwanted of [info, jitter]) if (isTensor(unwanted)) unwanted.dispose();
+  return lease;
+}
+
+export function* leaseFactorAndReport(a: unknown, options: RawOptions): Steps<unknown> {
+  const outs = splitOut(options.out);
+  const call = { options, infoOut: outs.info, mustSucceed: false };
+  const [factor, { info, jitter }] = yield* intoRing(a, outs.factor as Ring, call);
+  return { factor, info, jitter };
+}

@@ -1,0 +1,72 @@
+// The slots of a host ring. Each lease gets an ArrayBuffer of its own, which its end detaches.
+import { allocate, arrayOver, sizeOf, type Dtype } from '../dtype.js';
+import { Block, requireRoom } from '../host/block.js';
+import { hostArray } from '../host/out.js';
+import type { HostArray } from '../host/types.js';
+import { addon } from '../runtime/addon.js';
+import { noteExternalMemory } from '../runtime/pressure.js';
+import { elementsOf, type Shape } from '../shape.js';
+import type { Slot, Tenancy } from './slot.js';
+
+const collected = new FinalizationRegistry<() => void>((callback) => callback());
+
+/** Apart from its caller, so that the closure cannot keep the slot alive. */
+function discount(bytes: number): () => void {
+  return () => noteExternalMemory(-bytes);
+}
+
+class PinnedSlot implements Slot<HostArray> {
+  readonly #block: Block;
+  readonly #discount: () => void;
+
+  constructor(block: Block, bytes: number) {
+    this.#block = block;
+    this.#discount = discount(bytes);
+    noteExternalMemory(bytes);
+    collected.register(this, this.#discount, this);
+  }
+
+  occupy(shape: Shape, dtype: Dtype, vacate: () => void): Tenancy<HostArray> {
+    const buffer = this.#block.view(elementsOf(shape) * sizeOf(dtype), vacate);
+    const end = (): void => {
+      // A buffer that was transferred lives on in another, whose finalizer vacates the slot.
+      if (addon().detach(buffer)) vacate();
+    };
+    return { place: hostArray(arrayOver(dtype, buffer), shape, dtype), end };
+  }
+
+  free(): void {
+    collected.unregister(this);
+    this.#discount();
+    this.#block.drop();
+  }
+}
+
+/** The memory of a detached buffer, kept while a call that borrowed the buffer may be using it. */
+const remains = new WeakMap<ArrayBuffer, ArrayBuffer>();
+
+/** Where external buffers are forbidden, a slot is only the right to one ordinary array. */
+class OrdinarySlot implements Slot<HostArray> {
+  occupy(shape: Shape, dtype: Dtype, vacate: () => void): Tenancy<HostArray> {
+    const data = allocate(dtype, elementsOf(shape));
+    const buffer = data.buffer as ArrayBuffer;
+    collected.register(buffer, vacate, buffer);
+    const end = (): void => {
+      collected.unregister(buffer);
+      if (buffer.byteLength > 0) remains.set(buffer, structuredClone(buffer, { transfer: [buffer] }));
+      vacate();
+    };
+    return { place: hostArray(data, shape, dtype), end };
+  }
+
+  free(): void {
+    // Each array belongs to its lease.
+  }
+}
+
+export async function hostSlots(count: number, bytes: number): Promise<Slot<HostArray>[]> {
+  requireRoom(count, bytes);
+  const blocks = await Block.allocate(count, bytes);
+  if (blocks) return blocks.map((block) => new PinnedSlot(block, bytes));
+  return Array.from({ length: count }, () => new OrdinarySlot());
+}
