@@ -51,13 +51,22 @@ export interface Summary {
   worstShape: string;
 }
 
-export interface Report {
-  device: string;
-  dtype: string;
+export interface Comparison {
   /** Each peer's name and version. */
   peers: string[];
   rows: Row[];
   summaries: Summary[];
+}
+
+export interface Report extends Comparison {
+  device: string;
+  dtype: string;
+}
+
+export type Print = (line: string) => void;
+
+export function geometricMean(values: number[]): number {
+  return Math.exp(values.reduce((sum, value) => sum + Math.log(value), 0) / values.length);
 }
 
 export function summarise(rows: Row[]): Summary[] {
@@ -70,12 +79,11 @@ export function summarise(rows: Row[]): Summary[] {
       if (members.length === 0) return [];
       const values = members.map((row) => row.figures?.[metric] ?? NaN);
       const worst = metrics[metric].worst(...values);
-      const logSum = values.reduce((sum, value) => sum + Math.log(value), 0);
       return {
         group: members[0].group,
         precision: members[0].precision,
         metric,
-        geometricMean: Math.exp(logSum / values.length),
+        geometricMean: geometricMean(values),
         worst,
         worstShape: label(members[values.indexOf(worst)]),
       };

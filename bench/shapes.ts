@@ -21,13 +21,23 @@ export function label({ batch, n }: Shape): string {
   return `${batch}x${n}`;
 }
 
-function group(name: string, shapes: string): Case[] {
-  return shapes.split(/\s+/).map((text) => {
+/** Shapes with white space between them. */
+export function parseShapes(list: string): Shape[] {
+  return list.split(/\s+/).map((text) => {
     const shape = parseShape(text);
     if (!shape) throw new Error(`"${text}" is not a shape`);
-    return { group: name, ...shape };
+    return shape;
   });
 }
+
+function group(name: string, shapes: string): Case[] {
+  return parseShapes(shapes).map((shape) => ({ group: name, ...shape }));
+}
+
+/** The groups of bench/calls, which have shapes of their own. */
+export const CALL_GROUPS = ['host', 'latency', 'stall', 'scaling', 'placement'] as const;
+
+export type CallGroup = (typeof CALL_GROUPS)[number];
 
 const gpuCases: Case[] = [
   // The shapes of GPU MODE's public `cholesky` problem.
@@ -65,7 +75,7 @@ export function selectCases(kind: 'cpu' | 'cuda', filters: string[]): Case[] {
     if (shape) return [{ group: 'chosen', ...shape }];
     const found = all.filter((one) => one.group === filter);
     if (found.length > 0) return found;
-    const groups = [...new Set(all.map((one) => one.group))].join(', ');
+    const groups = [...new Set(all.map((one) => one.group)), ...CALL_GROUPS].join(', ');
     throw new Error(`"${filter}" is neither a shape such as 64x300 nor a group (${groups})`);
   });
 }

@@ -14,6 +14,9 @@ export const efforts = {
   cuda: { milliseconds: 40, fewest: 3, most: 15 },
   cpu: { milliseconds: 300, fewest: 5, most: 41 },
   sweep: { milliseconds: 2, fewest: 3, most: 5 },
+  host: { milliseconds: 250, fewest: 5, most: 41 },
+  latency: { milliseconds: 150, fewest: 101, most: 3001 },
+  placement: { milliseconds: 60, fewest: 5, most: 201 },
 } satisfies Record<string, Effort>;
 
 function median(values: number[]): number {
@@ -35,6 +38,15 @@ export async function medianOf(pass: Pass, effort: Effort, hopeless = Infinity):
     spent += times[times.length - 1];
   }
   return median(times);
+}
+
+/** A pass that times `work` by the clock. */
+export function byTheClock(work: () => Promise<unknown>): Pass {
+  return async () => {
+    const start = performance.now();
+    await work();
+    return performance.now() - start;
+  };
 }
 
 export interface Fastest {
