@@ -71,8 +71,8 @@ async function main(path: string | URL): Promise<void> {
   const shape = [LENGTH_SCALES.length, n, n];
   const data = kernelMatrices(record.map(({ year }) => year));
 
-  const { route, reason } = await explain('cholesky', { shape, dtype: 'float32' });
   const device = await openDevice();
+  const { route, reason } = await explain('cholesky', { shape, dtype: 'float32', device });
   const a = await device.upload({ data, shape });
   const factor = await cholesky(a); // The first call also pays for loading code and mapping memory.
   const milliseconds = await device.time(() => a.choleskyEx({ out: factor }));

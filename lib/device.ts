@@ -7,12 +7,13 @@ import { checkOrder, requireOrder, shapeOfMatrices, toSource } from './host/sour
 import type { HostInput } from './host/types.js';
 import { checkFunction, checkOptions } from './options.js';
 import type { DeviceFacts } from './plan/types.js';
+import { Admission } from './runtime/admission.js';
 import type { MemoryUse } from './runtime/addon.js';
 import { retryIfOutOfMemory, type Queue } from './runtime/queue.js';
 import { disown, forEachTensor, runScope } from './runtime/scope.js';
 import { runAsync, type Steps } from './runtime/steps.js';
 import { Stopwatch, type Laps } from './runtime/stopwatch.js';
-import { postZero, Storage } from './runtime/storage.js';
+import { postZero, requireRoom, Storage } from './runtime/storage.js';
 import { checkShape, elementsOf, type Shape } from './shape.js';
 import { isTensor, Tensor } from './tensor.js';
 
@@ -45,6 +46,10 @@ export class Device {
   readonly facts: DeviceFacts;
   /** @internal */
   readonly queue: Queue;
+  /** @internal `queue`, then those opened for shards of a list that names the device again. */
+  readonly queues: Queue[];
+  /** @internal */
+  readonly admission = new Admission();
   /** @internal Whether operations can run straight on the caller's memory. */
   readonly sharesHostMemory: boolean;
   readonly #stopwatch: Stopwatch;
@@ -56,8 +61,21 @@ export class Device {
     this.name = facts.name;
     this.facts = facts;
     this.queue = queue;
+    this.queues = [queue];
     this.sharesHostMemory = queue.native.sharesHostMemory();
     this.#stopwatch = new Stopwatch(queue);
+  }
+
+  /** Whether a fatal error has ended the device. Its calls then reject with ERR_DEVICE_LOST. */
+  get lost(): boolean {
+    return this.loss !== undefined;
+  }
+
+  /** @internal The message of the fatal error. */
+  get loss(): string | undefined {
+    let loss: string | undefined;
+    for (const queue of this.queues) loss ??= queue.native.loss();
+    return loss;
   }
 
   /** Copies host data into a new tensor. `host` is borrowed until the promise settles. */
@@ -143,9 +161,17 @@ export class Device {
     });
     requireOrder(source.shape, n, 'host');
     const dtype = requested ?? source.dtype;
-    const data = borrow(source, dtype) ?? (yield* gather(source, dtype));
-    const storage = yield* retryIfOutOfMemory(() => this.#store(data));
-    return new Tensor(this, source.shape, dtype, storage);
+    const bytes = elementsOf(source.shape) * sizeOf(dtype);
+    requireRoom(this, bytes);
+    const borrowed = borrow(source, dtype);
+    const leave = borrowed ? undefined : yield* this.admission.enter(bytes);
+    try {
+      const data = borrowed ?? (yield* gather(source, dtype));
+      const storage = yield* retryIfOutOfMemory(() => this.#store(data));
+      return new Tensor(this, source.shape, dtype, storage);
+    } finally {
+      leave?.();
+    }
   }
 
   *#store(data: TypedData): Steps<Storage> {

@@ -2,6 +2,7 @@
 import { Device } from './device.js';
 import type { Dtype } from './dtype.js';
 import { BatchlinError, describe, invalid } from './errors.js';
+import type { Preference } from './plan/placement.js';
 import type { DeviceFacts } from './plan/types.js';
 import { Queue, type Request } from './runtime/queue.js';
 import { runAsync, type Steps } from './runtime/steps.js';
@@ -11,19 +12,22 @@ export type DeviceId = 'auto' | 'cpu' | 'cuda' | (string & {});
 export type DeviceOption = DeviceId | Device | readonly (DeviceId | Device)[];
 
 export interface Placement {
-  readonly device: Device;
-  /** Why 'auto' is not a GPU. */
-  readonly fallback?: string;
+  /** Each device that takes a shard, in order. One may come several times. */
+  readonly devices: readonly Device[];
+  /** Why 'auto' came to this device. */
+  readonly why?: string;
 }
 
 interface Opening {
   readonly queue: Queue;
   readonly request: Request;
-  device?: Device;
 }
 
 const FIRST_GPU = 'cuda:0';
+/** Each mention of a device in a list costs a thread and staging memory. */
+const MOST_SHARDS = 64;
 const openings = new Map<string, Opening>();
+const opened = new Map<string, Device>();
 /** Once 'auto' has fallen back it stays on the CPU, so that equal calls give equal bits. */
 let whyNoGpu: string | undefined;
 
@@ -42,51 +46,103 @@ function cpuThreads(): number {
 function beginOpening(id: string): Opening {
   const [ordinal, threads] = id === 'cpu' ? [-1, cpuThreads()] : [Number(id.split(':')[1]), 0];
   const queue = new Queue();
-  const opening = { queue, request: queue.request((native) => native.open(ordinal, threads)) };
-  openings.set(id, opening);
-  return opening;
+  return { queue, request: queue.request((native) => native.open(ordinal, threads)) };
+}
+
+/** The device's queue of this index, once its back end has started. */
+function* connect(id: string, index: number): Steps<Queue> {
+  const key = `${id}/${index}`;
+  const opening = openings.get(key) ?? beginOpening(id);
+  openings.set(key, opening);
+  try {
+    yield* opening.request.value();
+    return opening.queue;
+  } catch (error) {
+    // Forgotten, so that the next call tries again.
+    if (openings.get(key) === opening) openings.delete(key);
+    opening.queue.close();
+    throw error;
+  }
+}
+
+/** The device may be lost. */
+function* find(id: string): Steps<Device> {
+  const known = opened.get(id);
+  if (known) return known;
+  const queue = yield* connect(id, 0);
+  const kind = id === 'cpu' ? 'cpu' : 'cuda';
+  const facts: DeviceFacts = Object.freeze({ id, kind, ...queue.native.facts()[0] });
+  const device = opened.get(id) ?? new Device(facts, queue);
+  opened.set(id, device);
+  return device;
 }
 
 function* open(id: string): Steps<Device> {
-  const opening = openings.get(id) ?? beginOpening(id);
-  if (opening.device) return opening.device;
-  const { queue, request } = opening;
-  try {
-    yield* request.value();
-  } catch (error) {
-    // Forgotten, so that the next call tries again.
-    if (openings.get(id) === opening) openings.delete(id);
-    queue.close();
-    throw error;
-  }
-  const kind = id === 'cpu' ? 'cpu' : 'cuda';
-  const facts: DeviceFacts = Object.freeze({ id, kind, ...queue.native.facts()[0] });
-  return (opening.device ??= new Device(facts, queue));
+  const device = yield* find(id);
+  const { loss } = device;
+  if (loss !== undefined) throw new BatchlinError('ERR_DEVICE_LOST', loss);
+  return device;
 }
 
-function* openAuto(): Steps<Placement> {
+export function openCpu(): Steps<Device> {
+  return open('cpu');
+}
+
+/** A queue for each entry: a device's own at its first mention, and a further one at each other. */
+export function* queuesOf(devices: readonly Device[]): Steps<Queue[]> {
+  const queues: Queue[] = [];
+  for (const [at, device] of devices.entries()) {
+    let index = 0;
+    for (let earlier = 0; earlier < at; earlier++) if (devices[earlier] === device) index++;
+    queues.push((device.queues[index] ??= yield* connect(device.id, index)));
+  }
+  return queues;
+}
+
+function* onCpu(why: string): Steps<Placement> {
+  return { devices: [yield* open('cpu')], why };
+}
+
+function* openAuto(why?: string): Steps<Placement> {
   if (whyNoGpu === undefined) {
     try {
-      return { device: yield* open(FIRST_GPU) };
+      return { devices: [yield* open(FIRST_GPU)], why };
     } catch (error) {
       if (!(error instanceof BatchlinError) || error.code === 'ERR_ADDON') throw error;
       whyNoGpu = error.message;
     }
   }
-  return { device: yield* open('cpu'), fallback: whyNoGpu };
+  return yield* onCpu(whyNoGpu);
 }
 
 /** 'auto', or the id of one device. */
-function checkDeviceOption(value: unknown): string {
+function checkDeviceId(value: unknown): string {
   if (value === undefined) return 'auto';
   if (value instanceof Device) return value.id;
   if (value === 'cuda') return FIRST_GPU;
   if (typeof value === 'string' && /^(auto|cpu|cuda:(0|[1-9]\d{0,3}))$/.test(value)) return value;
-  if (Array.isArray(value)) {
-    if (value.length === 1 && !Array.isArray(value[0])) return checkDeviceOption(value[0]);
-    throw invalid('ERR_OPTION', 'device', 'one device, as a batch is not sharded', describe(value));
-  }
   const expected = "'auto', 'cpu', 'cuda', 'cuda:N' or a Device";
+  throw invalid('ERR_OPTION', 'device', expected, describe(value));
+}
+
+/** ['auto'], or the ids of devices of one kind. */
+function checkDeviceList(value: unknown): string[] {
+  if (!Array.isArray(value)) return [checkDeviceId(value)];
+  if (value.length === 0 || value.length > MOST_SHARDS) {
+    throw invalid('ERR_OPTION', 'device', `a list of 1 to ${MOST_SHARDS}`, describe(value));
+  }
+  const ids = Array.from(value, checkDeviceId);
+  const oneKind = ids.every((id) => id === 'cpu') || ids.every((id) => id.startsWith('cuda'));
+  if (oneKind || ids.length === 1) return ids;
+  const expected = 'a list of named devices of one kind, so that all shards have the same bits';
+  throw invalid('ERR_OPTION', 'device', expected, `[${ids.map(describe).join(', ')}]`);
+}
+
+/** For what cannot be sharded: 'auto', or the id of one device. */
+function checkDeviceOption(value: unknown): string {
+  const ids = checkDeviceList(value);
+  if (ids.length === 1) return ids[0];
+  const expected = 'one device, as only a batch of host data is sharded';
   throw invalid('ERR_OPTION', 'device', expected, describe(value));
 }
 
@@ -97,16 +153,29 @@ export function requireArithmetic(device: Device, dtype: Dtype, name: string): v
   throw invalid('ERR_DTYPE', name, `float32 on ${device.id}`, received);
 }
 
-/** The device for arithmetic on the host data `name`. */
-export function* place(option: unknown, dtype: Dtype, name: string): Steps<Placement> {
-  const id = checkDeviceOption(option);
-  if (id === 'auto') {
-    if (dtype !== 'float64') return yield* openAuto();
-    return { device: yield* open('cpu'), fallback: 'float64 runs on the CPU only.' };
-  }
-  const device = yield* open(id);
-  requireArithmetic(device, dtype, name);
-  return { device };
+function* placeAuto(prefer: (cpu: DeviceFacts) => Preference): Steps<Placement> {
+  const { kind, forced, why, deviceBytes } = prefer((yield* find('cpu')).facts);
+  if (kind === 'cpu') return yield* onCpu(why);
+  if (forced) return { devices: [yield* open(FIRST_GPU)], why };
+  const placement = yield* openAuto(why);
+  const [device] = placement.devices;
+  if (device.kind === 'cpu' || deviceBytes <= device.facts.totalMemory) return placement;
+  return yield* onCpu(`One matrix and its workspace are too large for ${device.id}.`);
+}
+
+/** The devices for arithmetic on the host data `name`. `prefer` is asked only for 'auto'. */
+export function* place(
+  option: unknown,
+  dtype: Dtype,
+  name: string,
+  prefer: (cpu: DeviceFacts) => Preference,
+): Steps<Placement> {
+  const ids = checkDeviceList(option);
+  const devices: Device[] = [];
+  if (ids[0] !== 'auto') for (const id of ids) devices.push(yield* open(id));
+  const placement = ids[0] === 'auto' ? yield* placeAuto(prefer) : { devices };
+  requireArithmetic(placement.devices[0], dtype, name);
+  return placement;
 }
 
 /** Work on a tensor runs where the tensor is, so the option can only agree. */
@@ -118,7 +187,7 @@ export function requireSameDevice(option: unknown, device: Device, name: string)
 
 function* openRequested(option: unknown): Steps<Device> {
   const id = checkDeviceOption(option);
-  return id === 'auto' ? (yield* openAuto()).device : yield* open(id);
+  return id === 'auto' ? (yield* openAuto()).devices[0] : yield* open(id);
 }
 
 function* listCards(): Steps<DeviceFacts[]> {
@@ -141,6 +210,6 @@ export function openDevice(id: DeviceId | Device = 'auto'): Promise<Device> {
 
 /** The CPU, then each CUDA card. A card that cannot be opened says why in `unusable`. */
 export async function listDevices(): Promise<DeviceFacts[]> {
-  const [cpu, cards] = await Promise.all([runAsync(open('cpu')), runAsync(listCards())]);
+  const [cpu, cards] = await Promise.all([runAsync(find('cpu')), runAsync(listCards())]);
   return [cpu.facts, ...cards];
 }

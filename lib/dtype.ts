@@ -1,5 +1,6 @@
 // Element types, and the typed arrays that hold them on the host.
 import { Buffer } from 'node:buffer';
+import { totalmem } from 'node:os';
 import { BatchlinError, describe, invalid } from './errors.js';
 
 export interface ArrayOfDtype {
@@ -37,9 +38,22 @@ export function checkDtype(value: unknown, name: string): Dtype {
   throw invalid('ERR_DTYPE', name, `one of ${DTYPES.map(describe).join(', ')}`, describe(value));
 }
 
+let hostBytes: number | undefined;
+
+/** The system would grant more than it has, and kill the process once the pages are touched. */
+export function requireHostRoom(bytes: number): void {
+  hostBytes ??= Math.min(totalmem(), process.constrainedMemory() || Infinity);
+  if (bytes <= hostBytes) return;
+  throw new BatchlinError(
+    'ERR_OUT_OF_MEMORY',
+    `Cannot allocate ${bytes} bytes on the host, which has ${hostBytes} in all. ` +
+      'Work on slices of the batch.',
+  );
+}
+
 /** Between these sizes calloc clears a block itself. Larger ones are fresh pages from the system. */
 const CLEARED_FROM_BYTES = 2 ** 16;
-const CLEARED_UP_TO_BYTES = 2 ** 25;
+export const CLEARED_UP_TO_BYTES = 2 ** 25;
 
 /** Host memory. An array that is `overwritten` in full before anyone sees it need not be zeroed. */
 export function allocate(
@@ -48,6 +62,7 @@ export function allocate(
   content: 'zeros' | 'overwritten' = 'zeros',
 ): TypedData {
   const bytes = length * sizeOf(dtype);
+  requireHostRoom(bytes);
   try {
     if (content === 'overwritten' && bytes >= CLEARED_FROM_BYTES && bytes <= CLEARED_UP_TO_BYTES) {
       return new ARRAYS[dtype](Buffer.allocUnsafeSlow(bytes).buffer);

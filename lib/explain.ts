@@ -1,13 +1,9 @@
-// The device and route that a call would take, and why.
-import { place, type DeviceOption } from './devices.js';
+// The device and route that a call on host data would take, and why.
+import type { DeviceOption } from './devices.js';
 import { checkDtype, type Dtype } from './dtype.js';
 import { describe, invalid } from './errors.js';
-import {
-  checkTask,
-  planTask,
-  SETTING_NAMES,
-  type CholeskySettings,
-} from './ops/cholesky-options.js';
+import { checkTask, SETTING_NAMES, type CholeskySettings } from './ops/cholesky-options.js';
+import { placeTask } from './ops/cholesky-place.js';
 import { checkOptions } from './options.js';
 import type { CholeskyPlan, CholeskyRoute } from './plan/types.js';
 import { runAsync, type Steps } from './runtime/steps.js';
@@ -21,10 +17,10 @@ export interface ExplainOptions extends CholeskySettings {
 }
 
 export interface Explanation {
-  /** The device's id. */
+  /** The device's id; of a list, the first, for which the plan is made. */
   device: string;
   route: CholeskyRoute;
-  /** Why this route; and first, where 'auto' is not a GPU, why not. */
+  /** Why this route; and first, for 'auto', why this device. */
   reason: string;
   /** The route's tuning, which may change from one version to the next. */
   plan: CholeskyPlan;
@@ -37,9 +33,9 @@ function* explainSteps(op: unknown, options: unknown): Steps<Explanation> {
   const raw = checkOptions(options, ['shape', 'dtype', 'device', ...SETTING_NAMES], 'explain');
   const dtype = checkDtype(raw.dtype ?? 'float32', 'dtype');
   const task = checkTask(checkShape(raw.shape, 'shape'), dtype, raw);
-  const { device, fallback } = yield* place(raw.device, dtype, 'a');
-  const plan = planTask(task, device);
-  const reason = fallback === undefined ? plan.reason : `${fallback} On the CPU: ${plan.reason}`;
+  const { device, plan, why } = yield* placeTask(task, raw.device);
+  const where = device.kind === 'cpu' ? 'the CPU' : device.id;
+  const reason = why === undefined ? plan.reason : `${why} On ${where}: ${plan.reason}`;
   return { device: device.id, route: plan.route, reason, plan };
 }
 

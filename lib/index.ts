@@ -17,5 +17,6 @@ export type { CholeskyPlan, CholeskyRoute, DeviceFacts, Precision } from './plan
 export { createRing, Ring } from './ring/ring.js';
 export type { DeviceRing, HostRing, Lease, RingOptions } from './ring/ring.js';
 export type { MemoryUse } from './runtime/addon.js';
+export type { WatchOptions } from './runtime/watch.js';
 export type { Shape } from './shape.js';
 export { Tensor } from './tensor.js';

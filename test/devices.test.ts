@@ -6,6 +6,8 @@ import { describeDevices, describeGpu, hasGpu } from './support/devices.js';
 import { failure, spdBatch, thrownBy } from './support/samples.js';
 
 const shape = [3, 8, 8];
+/** Worth a GPU beside any CPU. */
+const huge = [16384, 16384];
 const a = { data: spdBatch(3, 8), shape };
 
 describeDevices('a device', (id) => {
@@ -52,8 +54,22 @@ describe('choosing a device', () => {
   it('takes the GPU if there is one', async () => {
     const expected = hasGpu ? 'cuda:0' : 'cpu';
     expect((await openDevice()).id).toBe(expected);
-    expect((await explain('cholesky', { shape })).device).toBe(expected);
+    expect((await explain('cholesky', { shape: huge })).device).toBe(expected);
     expect((await listDevices())[0].id).toBe('cpu');
+  });
+
+  it('keeps a small call on the CPU, and says why', async () => {
+    const { device, reason } = await explain('cholesky', { shape });
+    expect(device).toBe('cpu');
+    expect(reason).toMatch(/\d+ µs on the CPU, and \d+ µs on a GPU/);
+    expect(choleskySync(a)).toEqual(choleskySync(a, { device: 'cpu' }));
+  });
+
+  it('follows a forced route to its kind of device', async () => {
+    expect((await explain('cholesky', { shape: huge, route: 'panel' })).device).toBe('cpu');
+    const onGpu = explain('cholesky', { shape, route: 'warp' });
+    if (hasGpu) expect((await onGpu).device).toBe('cuda:0');
+    else await expect(onGpu).rejects.toEqual(failure('ERR_NO_DEVICE'));
   });
 
   it('keeps float64 on the CPU, and says so', async () => {
@@ -92,7 +108,7 @@ describe.skipIf(hasGpu)('without a GPU', () => {
 
   it("gives that reason for the fall-back of 'auto'", async () => {
     const why = await openDevice('cuda').then(String, (error: Error) => error.message);
-    expect((await explain('cholesky', { shape })).reason).toContain(why);
+    expect((await explain('cholesky', { shape: huge })).reason).toContain(why);
   });
 });
 

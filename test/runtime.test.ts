@@ -2,7 +2,7 @@
 // Each case is a program of test/programs in a fresh process, which uses the built package.
 import { spawnSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
-import { expect, it } from 'vitest';
+import { describe, expect, it } from 'vitest';
 
 import { describeDevices, describeGpu } from './support/devices.js';
 
@@ -31,12 +31,19 @@ describeDevices('the event loop', (id) => {
   });
 });
 
+describe("a small call on 'auto'", () => {
+  it('opens the CPU alone', () => {
+    expect(run('small-call', [])).toEqual({ factor: 2, ordinals: [-1] });
+  });
+});
+
 describeDevices('a process', (id) => {
   it.each([
     ['ends by itself, with tensors still live', 'idle'],
     ['stays for a call that nobody awaits', 'unawaited'],
     ['ends without running queued work that nobody reads', 'unread'],
     ['obeys process.exit(0) with work pending', 'exit'],
+    ['obeys process.exit(0) amid a long call', 'long'],
     ['obeys process.exit(0) while the device opens', 'opening'],
   ])('%s', (_, ending) => {
     expect(run('endings', [id, ending])).toBe(ending);
@@ -48,8 +55,25 @@ describeDevices('worker threads', (id) => {
     expect(run('workers', [id, 'many'])).toEqual(new Array(28).fill(2));
   });
 
+  it('are terminated without their long call being finished', () => {
+    expect(run('unfinished', [id], { BATCHLIN_THREADS: '1' })).toEqual({ first: 2, last: 4 });
+  });
+
   it.each(['async', 'sync', 'tensor'])('can be terminated amid %s calls', (kind) => {
     expect(run('workers', [id, kind])).toEqual([2, 2]);
+  });
+});
+
+describeDevices('a fatal error', (id) => {
+  it('rejects every pending and later call, and the process lives on', () => {
+    const lost = 'ERR_DEVICE_LOST';
+    expect(run('crash', [id])).toEqual({
+      before: false,
+      pending: new Array(104).fill(lost),
+      after: true,
+      later: new Array(7).fill(lost),
+      auto: id === 'cpu' ? [lost, lost, lost] : ['cpu', 'cpu', 2],
+    });
   });
 });
 

@@ -1,13 +1,13 @@
 // Copies host data into the dense form that the addon takes, in slices between which the event loop
 // can turn.
-import { allocate, type Dtype, type TypedData } from '../dtype.js';
+import { allocate, CLEARED_UP_TO_BYTES, sizeOf, type Dtype, type TypedData } from '../dtype.js';
 import { describe, invalid } from '../errors.js';
 import { PAUSE, type Steps } from '../runtime/steps.js';
 import { elementsOf, formatShape, type Shape } from '../shape.js';
 import { fromFloat16, toFloat16 } from './float16.js';
 import type { Row, Source } from './source.js';
 
-const SLICE_MILLISECONDS = 2;
+const SLICE_MILLISECONDS = 1;
 /** Elements between two looks at the clock. */
 const RUN = 16384;
 /** What finding a row costs, in elements. */
@@ -54,6 +54,22 @@ export function* copyInSlices(to: TypedData, from: TypedData, name: string): Ste
     to.set(from.subarray(start, Math.min(start + RUN, length)), start);
     if (pacer.due(RUN)) yield* pacer.pause();
   }
+}
+
+export function* zeroInSlices(data: TypedData): Steps<void> {
+  const pacer = new Pacer();
+  for (let start = 0; start < data.length; start += RUN) {
+    data.fill(0, start, start + RUN);
+    if (pacer.due(RUN)) yield* pacer.pause();
+  }
+}
+
+/** Zeroed host memory. What the allocator would clear in one go is cleared in slices. */
+export function* zeros(dtype: Dtype, length: number): Steps<TypedData> {
+  if (length <= RUN || length * sizeOf(dtype) > CLEARED_UP_TO_BYTES) return allocate(dtype, length);
+  const data = allocate(dtype, length, 'overwritten');
+  yield* zeroInSlices(data);
+  return data;
 }
 
 /** Writes columns [begin, end) of a row at `to[at + column]`. Gives the first that it cannot, or -1. */

@@ -1,22 +1,67 @@
 // Cholesky of host data: in the caller's memory on the CPU, chunk by chunk on a GPU.
-import { place } from '../devices.js';
-import { allocate, type TypedData } from '../dtype.js';
+import { openCpu } from '../devices.js';
+import { allocate, requireHostRoom, sizeOf, type TypedData } from '../dtype.js';
 import { invalid } from '../errors.js';
-import { borrow, copyInSlices, gather, isResizable } from '../host/gather.js';
+import { borrow, copyInSlices, gather, isResizable, zeroInSlices } from '../host/gather.js';
 import { checkHostOut, hostArray, hostOverlap, partialOverlap } from '../host/out.js';
 import { checkOrder, requireOrder, shapeOfMatrices, toSource } from '../host/source.js';
 import type { HostArray } from '../host/types.js';
 import type { RawOptions } from '../options.js';
+import { splitBatch } from '../plan/shards.js';
+import { runJobs, type Job } from '../runtime/jobs.js';
 import { retryIfOutOfMemory } from '../runtime/queue.js';
+import { abortable } from '../runtime/signal.js';
 import type { Steps } from '../runtime/steps.js';
-import { launchOnHost, launchSymmetryCheck } from './cholesky-launch.js';
-import { checkTask, isEmpty, planTask, type Outs } from './cholesky-options.js';
+import { watchOf, type Watch } from '../runtime/watch.js';
+import { launchOnHost, launchSymmetryCheck, type HostOperands } from './cholesky-launch.js';
+import { checkTask, isEmpty, type Outs, type Task } from './cholesky-options.js';
+import { placeTask, type PlacedTask } from './cholesky-place.js';
+
+function shardOf(whole: HostOperands, n: number, begin: number, end: number): HostOperands {
+  if (end - begin === whole.batch) return whole;
+  return {
+    batch: end - begin,
+    a: whole.a.subarray(begin * n * n, end * n * n),
+    factor: whole.factor.subarray(begin * n * n, end * n * n),
+    info: whole.info.subarray(begin, end),
+    fresh: whole.fresh,
+  };
+}
+
+function* factorise(
+  task: Task,
+  { plan, queues }: PlacedTask,
+  operands: HostOperands,
+  watch: Watch | undefined,
+): Steps<void> {
+  const { a, factor, info } = operands;
+  if (isEmpty(task)) return yield* zeroInSlices(info);
+  if (task.symmetryTolerance >= 0) {
+    // A GPU sees one chunk at a time, so its verdict would come after results had been written.
+    const { queue } = yield* openCpu();
+    yield* runJobs([(cell) => queue.request(launchSymmetryCheck(task, a, cell))], watch);
+  }
+  const jobs = splitBatch(task.batch, queues.length).map(([begin, end], at): Job => {
+    const shard = shardOf(operands, task.n, begin, end);
+    return (cell) => queues[at].request(launchOnHost(task, plan, shard, cell));
+  });
+  // In place, a first attempt may have overwritten part of the input.
+  if (hostOverlap(a, factor) !== 'none') yield* runJobs(jobs, watch);
+  else yield* retryIfOutOfMemory(() => runJobs(jobs, watch));
+}
+
+function requireLength(data: TypedData, length: number, name: string): void {
+  if (data.length === length) return;
+  const expected = `of length ${length} until the call ends`;
+  throw invalid('ERR_SHAPE', name, expected, `length ${data.length}`);
+}
 
 export function* onHost(
   input: unknown,
   options: RawOptions,
   outs: Outs,
 ): Steps<{ factor: HostArray; info: HostArray }> {
+  const watch = watchOf(options);
   const n = checkOrder(options.n);
   const source = toSource(input, 'a', {
     shape(length) {
@@ -52,40 +97,33 @@ export function* onHost(
     }
   }
 
-  const { device } = yield* place(options.device, dtype, 'a');
-  const plan = planTask(task, device);
-  const borrowed = borrow(source, dtype);
-  const a = borrowed ?? (yield* gather(source, dtype));
   const length = task.batch * task.n * task.n;
-  if (a.length !== length) {
-    throw invalid(
-      'ERR_SHAPE',
-      'a',
-      `of length ${length} until the call ends`,
-      `length ${a.length}`,
-    );
-  }
+  const borrowed = borrow(source, dtype);
   const lent = lendable(factorOut);
-  const factor = lent ?? (borrowed ? allocate(dtype, length, 'overwritten') : a);
-  const info = lendable(infoOut) ?? allocate('int32', task.batch, 'overwritten');
-  if (isEmpty(task)) {
-    info.fill(0);
-  } else {
-    if (task.symmetryTolerance >= 0) {
-      const cpu = (yield* place('cpu', dtype, 'a')).device;
-      yield* cpu.queue.request(launchSymmetryCheck(task, a)).value();
-    }
-    const call = launchOnHost(task, plan, { a, factor, info, fresh: !lent && factor !== a });
-    const attempt = (): Steps<number> => device.queue.request(call).value();
-    // In place, a first attempt may have overwritten part of the input.
-    yield* hostOverlap(a, factor) === 'none' ? retryIfOutOfMemory(attempt) : attempt();
+  // A converted input is factored in place unless there is an `out`, so one array is the most.
+  const newBytes = (borrowed && lent ? 0 : length * sizeOf(dtype)) + task.batch * 4;
+  requireHostRoom(newBytes);
+  const placed = yield* placeTask(task, options.device);
+  const leave = yield* placed.device.admission.enter(newBytes, watch?.signal);
+  try {
+    const a = borrowed ?? (yield* abortable(gather(source, dtype), watch?.signal));
+    const fresh = borrowed !== undefined && !lent;
+    const factor = fresh ? allocate(dtype, length, 'overwritten') : (lent ?? a);
+    const info = lendable(infoOut) ?? allocate('int32', task.batch, 'overwritten');
+    requireLength(a, length, 'a');
+    requireLength(factor, length, 'out');
+    requireLength(info, task.batch, 'out.info');
+    yield* factorise(task, placed, { batch: task.batch, a, factor, info, fresh }, watch);
+    if (factorOut && factorOut !== factor) yield* copyInSlices(factorOut, factor, 'out');
+    if (infoOut && infoOut !== info) yield* copyInSlices(infoOut, info, 'out.info');
+    watch?.report(1);
+    return {
+      factor: hostArray(factorOut ?? factor, shape, dtype),
+      info: hostArray(infoOut ?? info, task.batchShape, 'int32'),
+    };
+  } finally {
+    leave();
   }
-  if (factorOut && factorOut !== factor) yield* copyInSlices(factorOut, factor, 'out');
-  if (infoOut && infoOut !== info) yield* copyInSlices(infoOut, info, 'out.info');
-  return {
-    factor: hostArray(factorOut ?? factor, shape, dtype),
-    info: hostArray(infoOut ?? info, task.batchShape, 'int32'),
-  };
 }
 
 function lendable(out: TypedData | undefined): TypedData | undefined {

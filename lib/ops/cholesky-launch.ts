@@ -11,6 +11,7 @@ export type Operand = readonly [Memory, number];
 
 /** The arrays of a batch in host memory, or of one shard of it. */
 export interface HostOperands {
+  readonly batch: number;
   readonly a: TypedData;
   readonly factor: TypedData;
   readonly info: TypedData;
@@ -43,7 +44,7 @@ export function launch(
   cell?: WatchCell,
 ): Call {
   if (isEmpty(task)) {
-    return (native, reported) => native.zero(reported, task.batch * 4, info[0], info[1]);
+    return (native, reported) => native.zero(reported, task.batch * 4, info[0], info[1], cell);
   }
   return (native, reported) =>
     native.cholesky(
@@ -68,11 +69,10 @@ export function launch(
 export function launchOnHost(
   task: Task,
   plan: CholeskyPlan,
-  { a, factor, info, fresh }: HostOperands,
+  { batch, a, factor, info, fresh }: HostOperands,
   cell?: WatchCell,
 ): Call {
   const { n, upper } = task;
-  const batch = info.length;
   const chunkItems = planChunkItems(batch, n * n * a.BYTES_PER_ELEMENT, choleskyLatency(n, plan));
   return (native, reported) =>
     native.choleskyHost(

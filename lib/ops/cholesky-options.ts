@@ -14,6 +14,7 @@ import {
   type CholeskyRoute,
   type Precision,
 } from '../plan/types.js';
+import type { WatchOptions } from '../runtime/watch.js';
 import { elementsOf, formatShape, type Shape } from '../shape.js';
 import type { Tensor } from '../tensor.js';
 
@@ -35,7 +36,7 @@ export interface CholeskyMethodOptions extends CholeskySettings {
   out?: ExOut<Tensor>;
 }
 
-export interface CholeskyOptions<Out = Tensor | HostOutput> extends CholeskySettings {
+export interface CholeskyOptions<Out = Tensor | HostOutput> extends CholeskySettings, WatchOptions {
   device?: DeviceOption;
   /** The order of the matrices in a bare typed array. */
   n?: number;

@@ -4,9 +4,13 @@ import { allocate } from '../dtype.js';
 import { partialOverlap } from '../host/out.js';
 import { checkOrder, requireOrder } from '../host/source.js';
 import { checkOptions, type RawOptions } from '../options.js';
+import type { CholeskyPlan } from '../plan/types.js';
+import type { WatchCell } from '../runtime/addon.js';
+import { runJobs } from '../runtime/jobs.js';
 import type { Call, Request } from '../runtime/queue.js';
 import type { Steps } from '../runtime/steps.js';
 import { Storage } from '../runtime/storage.js';
+import { watchOf } from '../runtime/watch.js';
 import { Tensor } from '../tensor.js';
 import { launch, type Operand } from './cholesky-launch.js';
 import {
@@ -27,9 +31,10 @@ const METHOD_OPTIONS = [...SETTING_NAMES, 'out'];
  * scope that ends while the call is awaited does not take them.
  */
 class TensorCall {
-  readonly call: Call;
   readonly #a: Tensor;
   readonly #task: Task;
+  readonly #plan: CholeskyPlan;
+  readonly #operands: readonly [a: Operand, factor: Operand, info: Operand];
   readonly #factor: Tensor | Storage;
   readonly #info: Tensor | Storage;
 
@@ -44,17 +49,22 @@ class TensorCall {
         ? undefined
         : a.checkLike(outs.info, 'out.info', task.batchShape, 'int32');
     if (factor?.overlap(a) === 'partial') throw partialOverlap('out', 'a');
-    const plan = planTask(task, a.device);
 
+    this.#plan = planTask(task, a.device);
     this.#a = a;
     this.#task = task;
     this.#factor = factor ?? new Storage(a.device, a.bytes);
     this.#info = info ?? new Storage(a.device, task.batch * 4);
-    this.call = launch(task, plan, operandOf(a), operandOf(this.#factor), operandOf(this.#info));
+    this.#operands = [operandOf(a), operandOf(this.#factor), operandOf(this.#info)];
+  }
+
+  call(cell?: WatchCell): Call {
+    const [a, factor, info] = this.#operands;
+    return launch(this.#task, this.#plan, a, factor, info, cell);
   }
 
   requestInfo(into: Int32Array): Request {
-    const [memory, offset] = operandOf(this.#info);
+    const [memory, offset] = this.#operands[2];
     return this.#a.device.queue.request((native, reported) =>
       native.download(reported, into, memory, offset),
     );
@@ -93,7 +103,7 @@ export function queueCholesky(a: Tensor, options: unknown): CholeskyExResult<Ten
   const raw = checkOptions(options, METHOD_OPTIONS, 'tensor.choleskyEx');
   const work = new TensorCall(a, raw, splitOut(raw.out));
   try {
-    a.device.queue.post(work.call);
+    a.device.queue.post(work.call());
   } catch (error) {
     work.abandon();
     throw error;
@@ -107,18 +117,22 @@ export function* onTensor(
   outs: Outs,
   mustSucceed: boolean,
 ): Steps<CholeskyExResult<Tensor>> {
+  const watch = watchOf(options);
   requireSameDevice(options.device, a.device, 'a');
   requireOrder(a.shape, checkOrder(options.n), 'a');
   const work = new TensorCall(a, options, outs);
   try {
-    const info = mustSucceed ? (allocate('int32', work.batch) as Int32Array) : undefined;
-    const launched = a.device.queue.request(work.call);
-    const read = info && work.requestInfo(info);
-    yield* launched.value();
-    if (read) {
-      yield* read.value();
-      yield* requirePositiveDefinite(info);
-    }
+    const info = mustSucceed ? allocate('int32', work.batch, 'overwritten') : undefined;
+    let read: Request | undefined;
+    const submit = (cell?: WatchCell): Request => {
+      const launched = a.device.queue.request(work.call(cell));
+      read = info && work.requestInfo(info as Int32Array);
+      return launched;
+    };
+    yield* runJobs([submit], watch);
+    if (read) yield* read.value();
+    watch?.report(1);
+    if (info) yield* requirePositiveDefinite(info as Int32Array);
   } catch (error) {
     work.abandon();
     throw error;

@@ -3,7 +3,7 @@ import { NotPositiveDefiniteError } from '../errors.js';
 import { PAUSE, type Steps } from '../runtime/steps.js';
 
 export function* requirePositiveDefinite(info: Int32Array): Steps<void> {
-  const SLICE = 2 ** 18;
+  const SLICE = 2 ** 16;
   const failed: number[] = [];
   for (let start = 0; start < info.length; start += SLICE) {
     if (start > 0) yield PAUSE;

@@ -86,7 +86,7 @@ export interface Connection {
     from: Memory,
     fromOffset: number,
   ): Ticket;
-  zero(reported: boolean, bytes: number, to: Memory, offset: number): Ticket;
+  zero(reported: boolean, bytes: number, to: Memory, offset: number, watch?: WatchCell): Ticket;
   address(reported: boolean, bytes: number, of: Memory, offset: number): Ticket;
   checkSymmetric(
     reported: boolean,

@@ -1,4 +1,5 @@
 // The JavaScript end of a device's queue: submits calls in order and routes their outcomes back.
+import { performance } from 'node:perf_hooks';
 import { setImmediate } from 'node:timers';
 import { BatchlinError } from '../errors.js';
 import { addon, type Connection, type Outcome, type Ticket } from './addon.js';
@@ -15,6 +16,9 @@ interface Delayed {
 
 /** A synchronous loop that gets this far ahead of a preparation finishes it. */
 const LONGEST_BACKLOG = 16384;
+
+/** Waking an event loop that sleeps takes longer than a small call, so it stays awake this long. */
+const POLLING_MILLISECONDS = 0.2;
 
 const MEMORY_ADVICE =
   ' A tensor holds its memory until dispose() is called, or the device.scope() that made it ends.';
@@ -35,17 +39,25 @@ export class Request implements Wait {
     return this.#result !== undefined;
   }
 
+  /** Whether it has settled with an error. */
+  get failed(): boolean {
+    const result = this.#result;
+    return result !== undefined && ('thrown' in result || result.code !== undefined);
+  }
+
   settle(result: Outcome | { thrown: unknown }): void {
     this.#result = result;
     this.#resolve?.();
   }
 
   promise(): Promise<void> {
+    this.#queue.pollAWhile();
     return (this.#promise ??= new Promise((resolve) => (this.#resolve = resolve)));
   }
 
-  block(): void {
-    this.#queue.waitFor(this);
+  /** Gives up after `milliseconds`, unless that is 0. */
+  block(milliseconds = 0): void {
+    this.#queue.waitFor(this, milliseconds);
   }
 
   /** The error is made here, not where the outcome arrives, so that it has the caller's stack. */
@@ -69,6 +81,8 @@ export class Queue {
   /** Calls behind one whose host data is still being prepared. Almost always empty. */
   readonly #backlog: Delayed[] = [];
   #holds = 0;
+  /** When polling ends; undefined while outcomes are announced instead. */
+  #pollUntil: number | undefined;
 
   constructor() {
     this.native = new (addon().Connection)(
@@ -90,7 +104,9 @@ export class Queue {
   /** Queues a call. It takes its place in the order now, and is made once `prepare` has ended. */
   request(call: Call, prepare?: Steps<void>): Request {
     const request = new Request(this);
-    if (this.#backlog.push({ call, request, prepare }) === 1) this.#advanceInTurns();
+    const delayed = { call, request, prepare };
+    if (this.#backlog.length === 0 && !prepare) this.#trySubmit(delayed);
+    else if (this.#backlog.push(delayed) === 1) this.#advanceInTurns();
     return request;
   }
 
@@ -99,11 +115,21 @@ export class Queue {
     else this.#backlog.push({ call: (native) => native.releaseBuffer(handle) });
   }
 
-  waitFor(request: Request): void {
+  waitFor(request: Request, milliseconds: number): void {
     this.#flush();
     if (request.settled || request.ticket === undefined) return;
-    this.native.waitFor(request.ticket, 0);
+    this.native.waitFor(request.ticket, milliseconds);
     this.#collect();
+  }
+
+  /** Looks for outcomes at each turn of the event loop, so timers and I/O go on as usual. */
+  pollAWhile(): void {
+    if (this.#requests.size === 0) return;
+    if (this.#pollUntil === undefined) {
+      this.native.setPolling(true);
+      setImmediate(this.#poll);
+    }
+    this.#pollUntil = performance.now() + POLLING_MILLISECONDS;
   }
 
   /** What `submit` queues starts only after it returns, or when it waits for a result. */
@@ -120,6 +146,18 @@ export class Queue {
     Queue.#open.delete(this);
     this.native.close();
   }
+
+  readonly #poll = (): void => {
+    if (!Queue.#open.has(this)) return;
+    if (this.native.hasOutcomes()) this.#collect();
+    if (this.#requests.size > 0 && performance.now() < (this.#pollUntil ?? 0)) {
+      setImmediate(this.#poll);
+      return;
+    }
+    this.#pollUntil = undefined;
+    this.native.setPolling(false);
+    if (this.native.hasOutcomes()) this.#collect();
+  };
 
   #collect(): void {
     for (const outcome of this.native.collect()) {

@@ -17,6 +17,16 @@ function free({ queue, handle, bytes }: Allocation): void {
 
 const dropped = new FinalizationRegistry(free);
 
+/** Refuses an array that could never fit the device. */
+export function requireRoom({ id, facts }: Device, bytes: number): void {
+  if (bytes <= facts.totalMemory) return;
+  throw new BatchlinError(
+    'ERR_OUT_OF_MEMORY',
+    `An array of ${bytes} bytes cannot fit on ${id}, which has ${facts.totalMemory} in all. ` +
+      'Split the batch, and free each part with dispose() or device.scope().',
+  );
+}
+
 /** Costs nothing on the device until its handle is first used. It starts with one user. */
 export class Storage {
   /** Set when a lease ends: every tensor over this storage then counts as disposed. */
@@ -28,14 +38,7 @@ export class Storage {
   #users = 1;
 
   constructor(device: Device, bytes: number, content: 'undefined' | 'zeros' = 'undefined') {
-    if (bytes > device.facts.totalMemory) {
-      throw new BatchlinError(
-        'ERR_OUT_OF_MEMORY',
-        `An array of ${bytes} bytes cannot fit on ${device.id}, which has ` +
-          `${device.facts.totalMemory} in all. Split the batch, and free each part with ` +
-          'dispose() or device.scope().',
-      );
-    }
+    requireRoom(device, bytes);
     this.#queue = device.queue;
     this.#bytes = bytes;
     this.#zeroed = content === 'zeros';

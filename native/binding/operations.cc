@@ -70,6 +70,7 @@ Napi::Value copy(Call& call) {
 Napi::Value zero(Call& call) {
   const bool reported = call.flag("reported");
   const Operand to = call.operand("to", call.integer("bytes"));
+  call.watch();
   return call.enqueue(reported, these(), these(to), [=](Backend& backend) {
     if (to.bytes > 0) backend.zero(to.address(), to.bytes);
   });

@@ -12,8 +12,10 @@ void Watch::reach(double fraction) const {
   }
   if (!cell_) return;
   const double whole = std::clamp(begin_ + length_ * fraction, 0.0, 1.0);
-  cell_->progress =
-      std::max(cell_->progress.load(), static_cast<int32_t>(whole * WatchCell::kDone));
+  const auto reached = static_cast<int32_t>(whole * WatchCell::kDone);
+  // Several threads may report at once.
+  int32_t seen = cell_->progress;
+  while (seen < reached && !cell_->progress.compare_exchange_weak(seen, reached)) continue;
 }
 
 Watch Watch::part(double begin, double end) const {

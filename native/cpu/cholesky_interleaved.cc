@@ -7,12 +7,15 @@
 #include "native/core/error.h"
 #include "native/cpu/context.h"
 #include "native/cpu/float_mode.h"
+#include "native/cpu/tally.h"
 
 namespace batchlin::cpu {
 namespace {
 
 // The first group of a run is not prefetched, so runs are long; several a thread even out the load.
 constexpr int64_t kRunsPerThread = 8;
+// An abort takes effect between runs.
+constexpr double kMostCyclesPerRun = 1e7;
 // Hardware prefetch runs on to the end of a page, and would steal a neighbouring thread's lines.
 constexpr int64_t kPageBytes = 4096;
 
@@ -89,7 +92,8 @@ void factorBatch(Context& context, const Kernels<T>& kernels, const CholeskyPara
   const int64_t groups = ceilDiv(params.batch, lanes);
   const double cyclesPerGroup = 100 + 12 * n * n + n * n * n / 8;
   const int width = context.pool.widthFor(groups, groups * cyclesPerGroup);
-  const int64_t perRun = ceilDiv(groups, width == 1 ? 1 : width * kRunsPerThread) * lanes;
+  const int64_t share = ceilDiv(groups, width == 1 ? 1 : width * kRunsPerThread);
+  const int64_t perRun = std::min<int64_t>(share, kMostCyclesPerRun / cyclesPerGroup) * lanes;
   const bool stream =
       params.a != params.factor && params.batch * n * n * int64_t{sizeof(T)} >= kStreamFromBytes;
 
@@ -102,7 +106,9 @@ void factorBatch(Context& context, const Kernels<T>& kernels, const CholeskyPara
   const int64_t perThread = packed + (stream ? n * n * lanes : 0) + kPageBytes / sizeof(T);
   const Workspace<T> workspace(context.memory, width * perThread);
 
-  context.pool.forEach(ceilDiv(params.batch, perRun), width, [&](int64_t run, int slot) {
+  const int64_t runs = ceilDiv(params.batch, perRun);
+  Tally tally(params.watch, runs);
+  context.pool.forEach(runs, width, [&](int64_t run, int slot) {
     const FloatMode mode(Subnormals::Keep);  // The kernel lifts subnormal input itself.
     const int64_t first = run * perRun;
     T* const own = workspace.data() + slot * perThread;
@@ -117,6 +123,7 @@ void factorBatch(Context& context, const Kernels<T>& kernels, const CholeskyPara
                                .slots = layout.slots(),
                                .workspace = own,
                                .staging = stream ? own + packed : nullptr});
+    tally.add(1);
   });
 }
 

@@ -12,6 +12,7 @@
 #include "native/cpu/context.h"
 #include "native/cpu/float_mode.h"
 #include "native/cpu/lift.h"
+#include "native/cpu/tally.h"
 
 namespace batchlin::cpu {
 namespace {
@@ -64,7 +65,8 @@ class PanelCholesky {
         width_(std::min(params.plan.panelTiles * kTile, ceilDiv(n_, kMostLanes) * kMostLanes)),
         blocks_(ceilDiv(n_, width_)),
         panelSize_(blocks_ * packedSize(width_)),
-        cycles_(n_ * (50 + n_ * (0.5 + n_ / (12.0 * kernels.lanes)))) {}
+        cycles_(n_ * (50 + n_ * (0.5 + n_ / (12.0 * kernels.lanes)))),
+        tally_(params.watch, params.batch * (blocks_ * (blocks_ + 1.0) * (blocks_ + 2) / 6)) {}
 
   void run() {
     const int64_t batch = params_.batch;
@@ -115,12 +117,13 @@ class PanelCholesky {
     return 0;
   }
 
-  int32_t factorAlone(int64_t matrix, const Lift<T>& lifted, T* panel) const {
+  int32_t factorAlone(int64_t matrix, const Lift<T>& lifted, T* panel) {
     const FloatMode mode(Subnormals::Flush);
     for (int k = 0; k < blocks_; ++k) {
       for (int row = k; row < blocks_; ++row) {
         for (int column = row; column < blocks_; ++column) {
           if (const int32_t info = take({k, row, column}, matrix, lifted, panel)) return info;
+          tally_.add(1);
         }
       }
     }
@@ -189,6 +192,8 @@ class PanelCholesky {
         --progress.stepsLeftInPanel[step.panel];
       }
       waiters.wake();
+      // Only now may the step throw: those that wait for it have been let go.
+      tally_.add(1);
     });
     for (int64_t i = 0; i < count; ++i) finish(first + i, lifted[i], matrices[i].info);
   }
@@ -201,6 +206,7 @@ class PanelCholesky {
   const int blocks_;
   const int64_t panelSize_;
   const double cycles_;  // Roughly, for one matrix.
+  Tally tally_;          // Of steps.
 };
 
 }  // namespace

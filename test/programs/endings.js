@@ -38,6 +38,13 @@ const endings = {
     report();
     process.exit(0);
   },
+  async long() {
+    const onProgress = () => {
+      report();
+      process.exit(0);
+    };
+    await cholesky(diagonal(4, 4096), { device: id, onProgress });
+  },
   opening() {
     void cholesky(diagonal(1, 1024), { device: id });
     report();

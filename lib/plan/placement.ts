@@ -1,0 +1,79 @@
+// Whether a Cholesky call on host data repays the trip to a GPU: the cost model of device 'auto'.
+//
+// Only the problem and the CPU's facts count. So equal calls get the same device and the same bits,
+// and a call that stays on the CPU never starts CUDA. Times are in microseconds.
+import { choleskyLatency } from './transfer.js';
+import type { CholeskyProblem, DeviceFacts } from './types.js';
+
+// Fitted to float32 calls into existing memory, on 16 AVX-512 threads and on 2 AVX2 threads.
+const CPU_FIXED = 10;
+const CPU_PER_MATRIX = 0.008;
+/** Per thread and microsecond. Bytes are those of the input. */
+const CPU_THREAD_BYTES = 5e3;
+const CPU_THREAD_FLOPS: Readonly<Record<string, number>> = {
+  avx512: 110e3,
+  avx2: 70e3,
+  portable: 20e3,
+};
+/** Per microsecond, however many threads there are. */
+const CPU_MOST_BYTES = 100e3;
+/** A smaller share of the work is not worth a thread's waking. */
+const CPU_LEAST_SHARE = 30;
+/** One matrix keeps a thread busy for each this many rows. */
+const CPU_ROWS_PER_THREAD = 400;
+
+// An H100, from pageable memory to pageable memory.
+const GPU_FIXED = 60;
+/** Per microsecond. Bytes are those of the input. */
+const GPU_BYTES = 15e3;
+const GPU_FLOPS = 150e6;
+/** A matrix and its workspace, in units of the matrix. */
+const GPU_FOOTPRINT = 1.6;
+
+export interface Preference {
+  readonly kind: 'cpu' | 'cuda';
+  /** The other kind cannot make the call, so there is no falling back. */
+  readonly forced: boolean;
+  readonly why: string;
+  /** The least memory that a card needs. */
+  readonly deviceBytes: number;
+}
+
+type Size = Pick<CholeskyProblem, 'batch' | 'n'>;
+
+const bytesOf = ({ batch, n }: Size): number => batch * n * n * 4;
+const flopsOf = ({ batch, n }: Size): number => (batch * n * n * n) / 3;
+
+export function cpuMicroseconds(size: Size, cpu: DeviceFacts): number {
+  const work =
+    size.batch * CPU_PER_MATRIX +
+    bytesOf(size) / CPU_THREAD_BYTES +
+    flopsOf(size) / CPU_THREAD_FLOPS[cpu.simd];
+  const busy = size.batch * Math.max(size.n / CPU_ROWS_PER_THREAD, 1);
+  const threads = Math.max(Math.min(cpu.threads, busy, work / CPU_LEAST_SHARE), 1);
+  return CPU_FIXED + Math.max(work / threads, bytesOf(size) / CPU_MOST_BYTES);
+}
+
+export function gpuMicroseconds(size: Size): number {
+  const work = Math.max(choleskyLatency(size.n), flopsOf(size) / GPU_FLOPS);
+  return GPU_FIXED + bytesOf(size) / GPU_BYTES + work;
+}
+
+export function preferForCholesky(problem: CholeskyProblem, cpu: DeviceFacts): Preference {
+  const { n, route, dtype } = problem;
+  const deviceBytes = GPU_FOOTPRINT * bytesOf({ batch: 1, n });
+  if (dtype === 'float64') {
+    return { kind: 'cpu', forced: true, why: 'float64 runs on the CPU only.', deviceBytes };
+  }
+  if (route !== undefined) {
+    const kind = route === 'interleaved' || route === 'panel' ? 'cpu' : 'cuda';
+    const why = `Route '${route}' runs on ${kind === 'cpu' ? 'the CPU' : 'a GPU'} only.`;
+    return { kind, forced: true, why, deviceBytes };
+  }
+  const onCpu = cpuMicroseconds(problem, cpu);
+  const onGpu = gpuMicroseconds(problem);
+  const why =
+    `The call should take ${Math.round(onCpu)} µs on the CPU, ` +
+    `and ${Math.round(onGpu)} µs on a GPU with the copies.`;
+  return { kind: onCpu <= onGpu ? 'cpu' : 'cuda', forced: false, why, deviceBytes };
+}

@@ -1,0 +1,21 @@
+// Prints the ordinals of the devices that a small call on 'auto' opens: -1 is the CPU.
+import { createRequire } from 'node:module';
+import { cholesky } from 'batchlin';
+import { diagonal } from './diagonal.js';
+
+const addon = createRequire(import.meta.url)('../../build/Release/batchlin.node');
+/** @type {number[]} */
+const ordinals = [];
+addon.Connection = class extends addon.Connection {
+  /**
+   * @param {number} ordinal
+   * @param {number} threads
+   */
+  open(ordinal, threads) {
+    ordinals.push(ordinal);
+    return super.open(ordinal, threads);
+  }
+};
+
+const { data } = await cholesky(diagonal(8, 16));
+console.log(JSON.stringify({ factor: data[0], ordinals }));
