@@ -5,6 +5,7 @@ project(batchlin LANGUAGES CXX)
 option(BATCHLIN_WITH_CUDA "Build the CUDA back end" OFF)
 option(BATCHLIN_TESTKIT "Build the addon of the tests and benchmarks" OFF)
 option(BATCHLIN_WERROR "Treat warnings as errors" OFF)
+set(BATCHLIN_SANITIZERS "" CACHE STRING "The value of -fsanitize, for scripts/sanitize.js")
 set(BATCHLIN_CUDA_ARCHS "80,90a,80-ptx" CACHE STRING
     "Architectures, with commas between: 90a is machine code, 80-ptx is PTX")
 
@@ -26,6 +27,12 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
 if(BATCHLIN_WERROR)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Werror>"
                       "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings;-Xcompiler=-Werror>")
+endif()
+if(BATCHLIN_SANITIZERS)
+  # Higher levels unroll the instrumented kernels, which takes minutes to compile.
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS")
+  add_compile_options(-fsanitize=${BATCHLIN_SANITIZERS} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${BATCHLIN_SANITIZERS})
 endif()
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   # A device's thread may outlive the worker that loaded the addon, so the code must stay mapped.
@@ -83,4 +90,7 @@ endif()
 
 if(BATCHLIN_TESTKIT AND EXISTS ${PROJECT_SOURCE_DIR}/bench/native/CMakeLists.txt)
   add_subdirectory(bench/native)
+endif()
+if(BATCHLIN_TESTKIT AND BATCHLIN_WITH_CUDA AND EXISTS ${PROJECT_SOURCE_DIR}/test/native)
+  add_subdirectory(test/native)
 endif()

@@ -7,7 +7,7 @@ try {
   const program = findProgram('clang-format-14', 'clang-format');
   if (!program)
     throw new BuildError('Install clang-format 14: sudo apt-get install clang-format-14');
-  const files = ['native', 'cuda', 'bench'].flatMap((top) =>
+  const files = ['native', 'cuda', 'bench', 'test'].flatMap((top) =>
     filesUnder(top, /\.(h|cc|cpp|cuh|cu)$/),
   );
   const mode = process.argv.includes('--check') ? ['--dry-run', '--Werror'] : ['-i'];

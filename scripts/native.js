@@ -2,13 +2,14 @@
 import { spawnSync } from 'node:child_process';
 import { copyFileSync, existsSync, mkdirSync, renameSync, rmSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
-import { join, resolve } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 import { filesUnder, root } from './sources.js';
 import { BuildError, findProgram, runPackage } from './tools.js';
 
 const { env } = process;
 const ADDON = 'batchlin.node';
 const TESTKIT = 'batchlin_testkit.node';
+const FAKES = ['fake_driver.so', 'fake_machine'];
 const jobs = env.BATCHLIN_JOBS ?? String(availableParallelism());
 
 /**
@@ -84,13 +85,11 @@ function requireTools(builder) {
 }
 
 /**
+ * @param {string} directory CMake's. Each kind has its own, so that switching compiles nothing.
  * @param {Record<string, string>} definitions
- * @param {string[]} addons
+ * @param {string[]} outputs Where each built file goes, from the root.
  */
-function buildWithCmake(definitions, addons) {
-  // Each kind has a directory of its own, so that switching between them compiles nothing.
-  const directory =
-    definitions.BATCHLIN_WITH_CUDA === 'ON' ? 'build/cmake-cuda' : 'build/cmake-cpu';
+function buildWithCmake(directory, definitions, outputs) {
   const common = ['--out', directory, '--log-level', 'warn'];
   const defines = Object.entries(definitions).map(([name, value]) => `--CD${name}=${value}`);
   runPackage('Configuring the addon', 'cmake-js/bin/cmake-js', [
@@ -105,11 +104,11 @@ function buildWithCmake(definitions, addons) {
     jobs,
   ]);
 
-  mkdirSync(join(root, 'build/Release'), { recursive: true });
-  for (const addon of addons) {
+  for (const output of outputs) {
+    const target = join(root, output);
+    mkdirSync(dirname(target), { recursive: true });
     // Renaming leaves the old file intact for any process that has it loaded.
-    const target = join(root, 'build/Release', addon);
-    copyFileSync(join(root, directory, 'Release', addon), `${target}.new`);
+    copyFileSync(join(root, directory, 'Release', basename(output)), `${target}.new`);
     renameSync(`${target}.new`, target);
   }
 }
@@ -148,21 +147,49 @@ export function nativeStep(needsTestkit) {
       BATCHLIN_CUDA_ARCHS: env.BATCHLIN_CUDA_ARCHS || '80,90a,80-ptx',
     }),
   };
-  const addons = testkit ? [ADDON, TESTKIT] : [ADDON];
-  const directories = ['native', ...(nvcc ? ['cuda'] : []), ...(testkit ? ['bench/native'] : [])];
+  const parts = [
+    { wanted: true, directory: 'native', files: [ADDON] },
+    { wanted: nvcc, directory: 'cuda', files: [] },
+    { wanted: testkit, directory: 'bench/native', files: [TESTKIT] },
+    { wanted: testkit && nvcc, directory: 'test/native', files: FAKES },
+  ].filter(({ wanted }) => wanted);
+  const outputs = parts.flatMap(({ files }) => files.map((name) => `build/Release/${name}`));
   return {
     name: 'native',
     inputs: () => [
       builder === 'cmake' ? 'CMakeLists.txt' : 'binding.gyp',
-      ...directories.flatMap((directory) => filesUnder(directory, /^[^.]/)),
+      ...parts.flatMap(({ directory }) => filesUnder(directory, /^[^.]/)),
     ],
-    outputs: addons.map((addon) => `build/Release/${addon}`),
+    outputs,
     settings: { builder, definitions, compiler: env.CXX },
     build() {
       requireTools(builder);
       console.error(`Building the addon ${nvcc ? 'with' : 'without'} CUDA.`);
-      if (builder === 'cmake') buildWithCmake(definitions, addons);
-      else buildWithGyp();
+      if (builder === 'gyp') buildWithGyp();
+      else buildWithCmake(`build/cmake-${nvcc ? 'cuda' : 'cpu'}`, definitions, outputs);
+    },
+  };
+}
+
+/**
+ * The CPU addon, instrumented, for a copy of the package.
+ * @param {string} name
+ * @param {string} sanitizers The value of -fsanitize.
+ * @param {string} copy The copy's folder, from the root.
+ * @returns {import('./stale.js').Step}
+ */
+export function sanitizedStep(name, sanitizers, copy) {
+  const definitions = { BATCHLIN_SANITIZERS: sanitizers };
+  const outputs = [`${copy}/build/Release/${ADDON}`];
+  return {
+    name: `native-${name}`,
+    inputs: () => ['CMakeLists.txt', ...filesUnder('native', /^[^.]/)],
+    outputs,
+    settings: { definitions, compiler: env.CXX },
+    build() {
+      requireTools('cmake');
+      console.error(`Building the addon with -fsanitize=${sanitizers}.`);
+      buildWithCmake(`build/cmake-${name}`, definitions, outputs);
     },
   };
 }

@@ -40,13 +40,21 @@ export function run(title, program, args) {
 }
 
 /**
+ * The path of a script of an installed package.
+ * @param {string} script For example 'typescript/bin/tsc'.
+ * @returns {string}
+ */
+export function packageScript(script) {
+  const [name, ...path] = script.split('/');
+  return join(createRequire(import.meta.url).resolve(`${name}/package.json`), '..', ...path);
+}
+
+/**
  * Runs a script of an installed package.
  * @param {string} title
- * @param {string} script For example 'typescript/bin/tsc'.
+ * @param {string} script
  * @param {string[]} args
  */
 export function runPackage(title, script, args) {
-  const [name, ...path] = script.split('/');
-  const manifest = createRequire(import.meta.url).resolve(`${name}/package.json`);
-  run(title, process.execPath, [join(manifest, '..', ...path), ...args]);
+  run(title, process.execPath, [packageScript(script), ...args]);
 }

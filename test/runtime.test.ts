@@ -1,31 +1,16 @@
 // The library among Node's own machinery: the event loop, process exit and worker threads.
 // Each case is a program of test/programs in a fresh process, which uses the built package.
-import { spawnSync } from 'node:child_process';
-import { fileURLToPath } from 'node:url';
 import { describe, expect, it } from 'vitest';
 
 import { describeDevices, describeGpu } from './support/devices.js';
-
-/** Only ends a hang. */
-const TIMEOUT = 120_000;
-
-/** What the program printed, once it has exited with code 0 and no complaint. */
-function run(program: string, args: string[], env: NodeJS.ProcessEnv = {}): unknown {
-  const path = fileURLToPath(new URL(`programs/${program}.js`, import.meta.url));
-  const { status, signal, stdout, stderr } = spawnSync(process.execPath, [path, ...args], {
-    encoding: 'utf8',
-    env: { ...process.env, ...env },
-    timeout: TIMEOUT,
-    killSignal: 'SIGKILL',
-  });
-  expect({ status, signal, stderr }).toEqual({ status: 0, signal: null, stderr: '' });
-  return JSON.parse(stdout);
-}
+import { run } from './support/program.js';
+import { sanitized } from './support/sanitizer.js';
 
 describeDevices('the event loop', (id) => {
   it('fires a 10 ms timer during the first call and during a long one', () => {
     // One thread makes the calls long on any CPU. A blocked loop would count one tick at most.
-    const ticks = run('ticks', [id], { BATCHLIN_THREADS: '1' }) as Record<string, number>;
+    const n = sanitized ? '1536' : '4096';
+    const ticks = run('ticks', [id, n], { BATCHLIN_THREADS: '1' }) as Record<string, number>;
     expect(ticks.first).toBeGreaterThanOrEqual(3);
     expect(ticks.long).toBeGreaterThanOrEqual(3);
   });

@@ -1,8 +1,9 @@
-// Prints how often a 10 ms timer fires during two calls. Argument: the device.
+// Prints how often a 10 ms timer fires during two calls. Arguments: the device and the order.
 import { cholesky } from 'batchlin';
 import { diagonal } from './diagonal.js';
 
 const device = process.argv[2];
+const n = Number(process.argv[3]);
 
 /**
  * @param {import('batchlin').HostArray} a
@@ -16,6 +17,6 @@ async function ticksDuring(a) {
   return ticks;
 }
 
-const first = await ticksDuring(diagonal(1, 4096));
-const long = await ticksDuring(diagonal(device === 'cpu' ? 2 : 16, 4096));
+const first = await ticksDuring(diagonal(1, n));
+const long = await ticksDuring(diagonal(device === 'cpu' ? 2 : 16, n));
 console.log(JSON.stringify({ first, long }));
