@@ -1,0 +1,51 @@
+// Prints by how many bytes memory grows over each of several loops, in which the event loop never
+// turns. Arguments: the device and the number of turns.
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
+import { choleskyExSync, openDevice } from 'batchlin';
+import { diagonal } from './diagonal.js';
+
+setFlagsFromString('--expose-gc');
+const collectGarbage = runInNewContext('gc');
+
+const device = await openDevice(process.argv[2]);
+const turns = Number(process.argv[3]);
+
+const host = diagonal(4, 16);
+const hostOut = { factor: new Float32Array(host.data.length), info: new Int32Array(4) };
+const a = await device.upload(host);
+const { factor, info } = a.choleskyEx();
+
+const loops = {
+  'a plain out': () => choleskyExSync(host, { device, out: hostOut }),
+  'a tensor as out': () => a.choleskyEx({ out: { factor, info } }),
+  scopes: () => device.scope(() => void a.choleskyEx().factor.slice(0, 1)),
+};
+
+/** How far the loop may run ahead of the device. The queue's own depth would blur the figures. */
+const LEAD = 500;
+
+/**
+ * @param {() => unknown} body
+ * @param {number} count
+ * @returns {Record<string, number>}
+ */
+function memoryAfter(body, count) {
+  for (let turn = 1; turn <= count; turn++) {
+    body();
+    if (turn % LEAD === 0) info.readSync();
+  }
+  info.readSync();
+  collectGarbage();
+  const { rss, heapTotal, heapUsed, arrayBuffers } = process.memoryUsage();
+  const { live, cached } = device.memory();
+  return { heap: heapUsed + arrayBuffers, native: rss - heapTotal, device: live + cached };
+}
+
+const growth = Object.entries(loops).map(([name, body]) => {
+  const before = memoryAfter(body, turns / 5);
+  const after = memoryAfter(body, turns);
+  const kinds = Object.keys(before).map((kind) => [kind, after[kind] - before[kind]]);
+  return [name, Object.fromEntries(kinds)];
+});
+console.log(JSON.stringify(Object.fromEntries(growth)));
