@@ -84,6 +84,15 @@ describeDevices('a host call', (id) => {
     }
   });
 
+  it('lets timers fire in a tight loop of small calls', async () => {
+    const a = bigBatch(1, 4);
+    let ticks = 0;
+    const timer = setInterval(() => ticks++, 1);
+    for (let calls = 0; ticks < 5 && calls < 100_000; calls++) await cholesky(a, { device: id });
+    clearInterval(timer);
+    expect(ticks).toBeGreaterThanOrEqual(5);
+  });
+
   it('checks the symmetry of the last matrix before it writes the first', async () => {
     const data = spdBatch(2000, 32);
     data[data.length - 2] += 1;

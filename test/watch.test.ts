@@ -13,6 +13,7 @@ import {
   type HostArray,
   type WatchOptions,
 } from '../lib/index.js';
+import { limitMemory } from '../lib/internal.js';
 import { bigBatch, copyOf, expectSameBits } from './support/batches.js';
 import { describeDevices } from './support/devices.js';
 import { failure, thrownBy } from './support/samples.js';
@@ -165,6 +166,19 @@ describeDevices('a watched call', (id) => {
     await expect(cholesky(a, options)).rejects.toBe(reason);
     expect(thrownBy(() => choleskyExSync(a, options))).toBe(reason);
     expect([looks, a.data[a.data.length / 2 - 1], a.data.at(-1)]).toEqual([2, 4, 4]);
+  });
+
+  it('stops the other shards when one fails', async () => {
+    const a = diagonal(...longShapes()['large matrices']);
+    // Only the first queue is limited.
+    await limitMemory(device, 1024);
+    try {
+      const call = cholesky(a, { device: [device, device], out: a });
+      await expect(call).rejects.toEqual(failure('ERR_OUT_OF_MEMORY'));
+    } finally {
+      await limitMemory(device, 0);
+    }
+    expect(a.data.at(-1)).toBe(4);
   });
 
   it('leaves its error in a tensor that it had begun to write', async () => {

@@ -1,8 +1,8 @@
 // The JavaScript end of a device's queue: submits calls in order and routes their outcomes back.
-import { performance } from 'node:perf_hooks';
 import { setImmediate } from 'node:timers';
 import { BatchlinError } from '../errors.js';
 import { addon, type Connection, type Outcome, type Ticket } from './addon.js';
+import { Poller } from './poller.js';
 import { collectDropped } from './pressure.js';
 import type { Steps, Wait } from './steps.js';
 
@@ -16,9 +16,6 @@ interface Delayed {
 
 /** A synchronous loop that gets this far ahead of a preparation finishes it. */
 const LONGEST_BACKLOG = 16384;
-
-/** Waking an event loop that sleeps takes longer than a small call, so it stays awake this long. */
-const POLLING_MILLISECONDS = 0.2;
 
 const MEMORY_ADVICE =
   ' A tensor holds its memory until dispose() is called, or the device.scope() that made it ends.';
@@ -51,7 +48,7 @@ export class Request implements Wait {
   }
 
   promise(): Promise<void> {
-    this.#queue.pollAWhile();
+    this.#queue.poller.start();
     return (this.#promise ??= new Promise((resolve) => (this.#resolve = resolve)));
   }
 
@@ -77,17 +74,21 @@ export class Queue {
   static #watchingExit = false;
 
   readonly native: Connection;
+  readonly poller: Poller;
   readonly #requests = new Map<Ticket, Request>();
   /** Calls behind one whose host data is still being prepared. Almost always empty. */
   readonly #backlog: Delayed[] = [];
   #holds = 0;
-  /** When polling ends; undefined while outcomes are announced instead. */
-  #pollUntil: number | undefined;
 
   constructor() {
     this.native = new (addon().Connection)(
       () => this.#collect(),
       (code, message) => new BatchlinError(code, message),
+    );
+    this.poller = new Poller(
+      this.native,
+      () => this.#collect(),
+      () => this.#requests.size > 0,
     );
     Queue.#open.add(this);
     if (Queue.#watchingExit) return;
@@ -122,16 +123,6 @@ export class Queue {
     this.#collect();
   }
 
-  /** Looks for outcomes at each turn of the event loop, so timers and I/O go on as usual. */
-  pollAWhile(): void {
-    if (this.#requests.size === 0) return;
-    if (this.#pollUntil === undefined) {
-      this.native.setPolling(true);
-      setImmediate(this.#poll);
-    }
-    this.#pollUntil = performance.now() + POLLING_MILLISECONDS;
-  }
-
   /** What `submit` queues starts only after it returns, or when it waits for a result. */
   holding<T>(submit: () => T): T {
     if (this.#holds++ === 0) this.native.hold();
@@ -144,20 +135,9 @@ export class Queue {
 
   close(): void {
     Queue.#open.delete(this);
+    this.poller.close();
     this.native.close();
   }
-
-  readonly #poll = (): void => {
-    if (!Queue.#open.has(this)) return;
-    if (this.native.hasOutcomes()) this.#collect();
-    if (this.#requests.size > 0 && performance.now() < (this.#pollUntil ?? 0)) {
-      setImmediate(this.#poll);
-      return;
-    }
-    this.#pollUntil = undefined;
-    this.native.setPolling(false);
-    if (this.native.hasOutcomes()) this.#collect();
-  };
 
   #collect(): void {
     for (const outcome of this.native.collect()) {
