@@ -65,8 +65,8 @@ export class Block {
   }
 
   /**
-   * A new buffer over the first `bytes`, which V8 counts as external memory. `onGone` is called once
-   * it is detached or collected, and so is every buffer that it was transferred to.
+   * A new buffer over the first `bytes`, which V8 counts as external memory. `onGone` is called
+   * once it is detached or collected, and so is every buffer that it was transferred to.
    */
   view(bytes: number, onGone?: () => void): ArrayBuffer {
     return addon().viewBlock(this.#handle, bytes, onGone) as ArrayBuffer;

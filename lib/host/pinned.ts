@@ -1,5 +1,6 @@
 // Host arrays that a GPU reads and writes directly, with no copy through a staging buffer.
-import { allocate, arrayOver, checkDtype, sizeOf, type ArrayOfDtype, type Dtype } from '../dtype.js';
+import { allocate, arrayOver, checkDtype, sizeOf } from '../dtype.js';
+import type { ArrayOfDtype, Dtype } from '../dtype.js';
 import { checkShape, elementsOf, type Shape } from '../shape.js';
 import { Block, requireRoom } from './block.js';
 import { hostArray } from './out.js';

@@ -1,4 +1,4 @@
-// The slots of a device ring. A lease and its views reach a slot through storage that can be revoked.
+// The slots of a device ring. A lease and its views reach a slot through revocable storage.
 import type { Device } from '../device.js';
 import type { Dtype } from '../dtype.js';
 import { BatchlinError } from '../errors.js';

@@ -15,6 +15,38 @@ function discount(bytes: number): () => void {
   return () => noteExternalMemory(-bytes);
 }
 
+/** V8 starts a full collection when external memory rises this far above its lowest level. */
+const V8_TOLERATED_BYTES = 2 ** 26;
+
+/**
+ * V8 counts a lease's buffer although its slot is counted already, so each burst of leases would
+ * provoke a collection. This takes the buffer off the count, and gives what puts it back, once.
+ * One that passes V8's tolerance alone stays counted: putting it back would provoke another.
+ */
+function uncount(bytes: number): () => void {
+  let owed = bytes < V8_TOLERATED_BYTES ? bytes : 0;
+  addon().adjustExternalMemory(-owed);
+  return () => {
+    addon().adjustExternalMemory(owed);
+    owed = 0;
+  };
+}
+
+/** What a lease leaves to do. Its buffer's finalizer holds this, so it must not reach the buffer. */
+class Departure {
+  recount: (() => void) | undefined;
+  readonly #vacate: () => void;
+
+  constructor(vacate: () => void) {
+    this.#vacate = vacate;
+  }
+
+  readonly finish = (): void => {
+    this.recount?.();
+    this.#vacate();
+  };
+}
+
 class PinnedSlot implements Slot<HostArray> {
   readonly #block: Block;
   readonly #discount: () => void;
@@ -27,8 +59,12 @@ class PinnedSlot implements Slot<HostArray> {
   }
 
   occupy(shape: Shape, dtype: Dtype, vacate: () => void): Tenancy<HostArray> {
-    const buffer = this.#block.view(elementsOf(shape) * sizeOf(dtype), vacate);
+    const bytes = elementsOf(shape) * sizeOf(dtype);
+    const departure = new Departure(vacate);
+    const buffer = this.#block.view(bytes, departure.finish);
+    const recount = (departure.recount = uncount(bytes));
     const end = (): void => {
+      recount();
       // A buffer that was transferred lives on in another, whose finalizer vacates the slot.
       if (addon().detach(buffer)) vacate();
     };
@@ -53,7 +89,9 @@ class OrdinarySlot implements Slot<HostArray> {
     collected.register(buffer, vacate, buffer);
     const end = (): void => {
       collected.unregister(buffer);
-      if (buffer.byteLength > 0) remains.set(buffer, structuredClone(buffer, { transfer: [buffer] }));
+      if (buffer.byteLength > 0) {
+        remains.set(buffer, structuredClone(buffer, { transfer: [buffer] }));
+      }
       vacate();
     };
     return { place: hostArray(data, shape, dtype), end };

@@ -62,7 +62,7 @@ export class Ring<Result extends HostArray | Tensor = HostArray | Tensor> {
     return this.#pool.available;
   }
 
-  /** Rejects waiting calls and frees the slots; one in use is freed on its release. Safe to repeat. */
+  /** Rejects waiting calls and frees the slots, those in use on their release. Safe to repeat. */
   dispose(): void {
     this.#pool.dispose();
   }
