@@ -35,6 +35,21 @@ describeDevices('a process', (id) => {
   });
 });
 
+describeDevices('live rings and pinned arrays', (id) => {
+  it.each([
+    ['let a process end by itself', 'idle'],
+    ['obey process.exit(0) with work pending', 'exit'],
+    ['are freed when workers end or are terminated', 'workers'],
+  ])('%s', (_, name) => {
+    expect(run('rings', [id, name])).toBe('done');
+  });
+
+  it('provoke no full collection for each burst of leases', () => {
+    // Of 12 bursts. Making the input and the ring may cause a few.
+    expect(run('rings', [id, 'collections'])).toBeLessThan(6);
+  });
+});
+
 describeDevices('worker threads', (id) => {
   it('work 20 in turn, then 8 at once', () => {
     expect(run('workers', [id, 'many'])).toEqual(new Array(28).fill(2));
