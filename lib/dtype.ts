@@ -40,13 +40,17 @@ export function checkDtype(value: unknown, name: string): Dtype {
 
 let hostBytes: number | undefined;
 
+/** The host's bytes, or its container's limit. */
+export function hostMemory(): number {
+  return (hostBytes ??= Math.min(totalmem(), process.constrainedMemory() || Infinity));
+}
+
 /** The system would grant more than it has, and kill the process once the pages are touched. */
 export function requireHostRoom(bytes: number): void {
-  hostBytes ??= Math.min(totalmem(), process.constrainedMemory() || Infinity);
-  if (bytes <= hostBytes) return;
+  if (bytes <= hostMemory()) return;
   throw new BatchlinError(
     'ERR_OUT_OF_MEMORY',
-    `Cannot allocate ${bytes} bytes on the host, which has ${hostBytes} in all. ` +
+    `Cannot allocate ${bytes} bytes on the host, which has ${hostMemory()} in all. ` +
       'Work on slices of the batch.',
   );
 }

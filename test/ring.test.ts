@@ -180,6 +180,26 @@ describeDevices('a ring', (device) => {
       expect(out.available).toBe(1);
     });
 
+    it('passes on the slot of an aborted call only when it is no longer written', async () => {
+      forbidExternalBuffers(kind === 'ordinary');
+      const [large, small] = [sample(1, 2, 700), sample(2)];
+      const place = kind === 'device' ? device : undefined;
+      using out = await createRing({ shape: large.shape, slots: 1, device: place });
+      const [a, b] = [await input(large), await input(small)];
+      const controller = new AbortController();
+      // Progress is reported at least once, and at the latest just before the call would end.
+      const onProgress = (): void => {
+        controller.abort('stop');
+        controller.signal.throwIfAborted();
+      };
+      const stopped = cholesky(a, { device, out, signal: controller.signal, onProgress });
+      const next = cholesky(b, { device, out });
+      await expect(stopped).rejects.toBe('stop');
+      const lease = await next;
+      await (await openDevice(device)).synchronize();
+      expect(read(lease)).toEqual(factorOf(small));
+    });
+
     it('gets back the slot of a call that fails', async () => {
       using out = await makeRing(1);
       const [negative, lopsided] = [await input(sample(-1)), sample()];
@@ -279,6 +299,11 @@ describeDevices('a ring', (device) => {
     await collect().finally(() => opened.queue.native.resume());
     const { data } = await (await uploading).read();
     expect(Buffer.from(data.buffer).equals(Buffer.from(factorOf(a).data.buffer))).toBe(true);
+  });
+
+  it('takes the shards of one batch', async () => {
+    using out = await createRing({ shape, slots: 1 });
+    expect(await cholesky(sample(), { device: [device, device], out })).toEqual(factorOf(sample()));
   });
 
   it('lets a scope end a device lease, but not one that is still awaited', async () => {

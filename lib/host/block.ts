@@ -1,8 +1,8 @@
 // Page-locked host memory, and the external ArrayBuffers through which JavaScript sees it.
 import { constants } from 'node:buffer';
-import { totalmem } from 'node:os';
 import type { Device } from '../device.js';
 import { openDevice } from '../devices.js';
+import { hostMemory } from '../dtype.js';
 import { BatchlinError } from '../errors.js';
 import { addon, type BlockHandle } from '../runtime/addon.js';
 import { collectDropped } from '../runtime/pressure.js';
@@ -10,10 +10,6 @@ import { runAsync, type Steps } from '../runtime/steps.js';
 
 /** Tests set `forbidden`; so does the first refusal by a runtime such as Electron. */
 export const externalBuffers = { forbidden: false };
-
-function hostMemory(): number {
-  return Math.min(totalmem(), process.constrainedMemory() || Infinity);
-}
 
 /** Refuses `count` blocks that this host or this version of Node could never hold. */
 export function requireRoom(count: number, bytes: number): void {

@@ -1,7 +1,7 @@
 // Cholesky into a slot of a ring. The ring decides where the results are, wherever the input is.
 import { requireArithmetic, requireSameDevice } from '../devices.js';
 import { allocate, type TypedData } from '../dtype.js';
-import { describe, invalid } from '../errors.js';
+import { invalid } from '../errors.js';
 import { borrow, copyInSlices, gather } from '../host/gather.js';
 import { checkHostOut, hostArray } from '../host/out.js';
 import { checkOrder, requireOrder, shapeOfMatrices, toSource } from '../host/source.js';
@@ -10,7 +10,9 @@ import type { HostArray } from '../host/types.js';
 import type { RawOptions } from '../options.js';
 import { Ring } from '../ring/ring.js';
 import { disown } from '../runtime/scope.js';
+import { abortable } from '../runtime/signal.js';
 import type { Steps } from '../runtime/steps.js';
+import { watchOf } from '../runtime/watch.js';
 import { isTensor, type Tensor } from '../tensor.js';
 import { onHost } from './cholesky-host.js';
 import { checkTask, splitOut, type CholeskyOptions, type Outs } from './cholesky-options.js';
@@ -32,6 +34,11 @@ interface RingCall {
   readonly options: RawOptions;
   readonly infoOut: unknown;
   readonly mustSucceed: boolean;
+  readonly signal: AbortSignal | undefined;
+}
+
+function ringCall(options: RawOptions, infoOut: unknown, mustSucceed: boolean): RingCall {
+  return { options, infoOut, mustSucceed, signal: watchOf(options)?.signal };
 }
 
 function hostVerdict(info: HostArray): Verdict {
@@ -57,7 +64,7 @@ function* tensorToTensor(a: Tensor, slot: Tensor, call: RingCall): Steps<Verdict
 }
 
 function* hostToTensor(a: Source, slot: Tensor, call: RingCall): Steps<Verdict> {
-  const data = borrow(a, a.dtype) ?? (yield* gather(a, a.dtype));
+  const data = borrow(a, a.dtype) ?? (yield* abortable(gather(a, a.dtype), call.signal));
   if (data.byteLength !== slot.bytes) {
     const expected = `of ${slot.bytes} bytes until the call ends`;
     throw invalid('ERR_SHAPE', 'a', expected, `${data.byteLength} bytes`);
@@ -79,6 +86,7 @@ function* tensorToHost(a: Tensor, slot: HostArray, call: RingCall): Steps<Verdic
   try {
     const verdicts = allocate('int32', info.bytes / Int32Array.BYTES_PER_ELEMENT);
     yield* download(slot.data, factor);
+    call.signal?.throwIfAborted();
     if (!call.mustSucceed) yield* download(verdicts, info);
     if (infoOut) yield* copyInSlices(infoOut, verdicts, 'out.info');
     return hostVerdict(hostArray(infoOut ?? verdicts, batchShape, 'int32'));
@@ -95,11 +103,6 @@ function toMatrices(input: unknown, n: number | undefined): Source {
       throw invalid('ERR_SHAPE', 'a', expected, 'a bare typed array');
     },
   });
-}
-
-function checkSignal(value: unknown): AbortSignal | undefined {
-  if (value === undefined || value instanceof AbortSignal) return value;
-  throw invalid('ERR_OPTION', 'signal', 'an AbortSignal', describe(value));
 }
 
 /** A view that no scope owns, so the caller may dispose of the input while the call waits. */
@@ -131,7 +134,7 @@ function* intoRing(
       requireSameDevice(options.device, device, isTensor(a) ? 'a' : 'out');
       requireArithmetic(device, a.dtype, 'a');
     }
-    return yield* ring.fill(a.shape, a.dtype, checkSignal(options.signal), (slot) => {
+    return yield* ring.fill(a.shape, a.dtype, call.signal, (slot) => {
       if (!isTensor(a)) {
         return isTensor(slot) ? hostToTensor(a, slot, call) : hostToHost(input, slot, call);
       }
@@ -148,7 +151,7 @@ export function namesRing(out: unknown): boolean {
 }
 
 export function* leaseFactor(a: unknown, options: RawOptions): Steps<unknown> {
-  const call = { options, infoOut: undefined, mustSucceed: true };
+  const call = ringCall(options, undefined, true);
   const [lease, { info, jitter }] = yield* intoRing(a, options.out as Ring, call);
   for (const unwanted of [info, jitter]) if (isTensor(unwanted)) unwanted.dispose();
   return lease;
@@ -156,7 +159,7 @@ export function* leaseFactor(a: unknown, options: RawOptions): Steps<unknown> {
 
 export function* leaseFactorAndReport(a: unknown, options: RawOptions): Steps<unknown> {
   const outs = splitOut(options.out);
-  const call = { options, infoOut: outs.info, mustSucceed: false };
+  const call = ringCall(options, outs.info, false);
   const [factor, { info, jitter }] = yield* intoRing(a, outs.factor as Ring, call);
   return { factor, info, jitter };
 }

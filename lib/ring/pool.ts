@@ -1,12 +1,12 @@
 // Which slots of a ring are free, and the line of calls that wait for one.
 import { BatchlinError } from '../errors.js';
+import { onAbort } from '../runtime/signal.js';
 import type { Steps } from '../runtime/steps.js';
 import type { Slot } from './slot.js';
 
 type Answer<Place> = { slot: Slot<Place> } | { thrown: unknown };
 
 interface Waiter<Place> {
-  readonly signal: AbortSignal | undefined;
   wake(answer: Answer<Place>): void;
 }
 
@@ -19,8 +19,6 @@ export class SlotPool<Place> {
   readonly #free: Slot<Place>[];
   /** In order of arrival. Empty whenever a slot is free. */
   readonly #waiters = new Set<Waiter<Place>>();
-  /** One listener serves all the waiters of a signal, since Node warns of more than ten. */
-  readonly #bySignal = new Map<AbortSignal, Set<Waiter<Place>>>();
   #disposed = false;
 
   constructor(slots: Slot<Place>[]) {
@@ -42,7 +40,7 @@ export class SlotPool<Place> {
     let answer = undefined as Answer<Place> | undefined;
     yield {
       promise: async () => {
-        answer = await new Promise<Answer<Place>>((wake) => this.#join({ signal, wake }));
+        answer = await this.#wait(signal);
       },
       // Only this thread could release a lease, so blocking it would never end.
       block() {},
@@ -59,40 +57,27 @@ export class SlotPool<Place> {
   giveBack(slot: Slot<Place>): void {
     const [first] = this.#waiters;
     if (this.#disposed) slot.free();
-    else if (first) this.#answer(first, { slot });
+    else if (first) first.wake({ slot });
     else this.#free.push(slot);
   }
 
   dispose(): void {
     this.#disposed = true;
     for (const slot of this.#free.splice(0)) slot.free();
-    for (const waiter of this.#waiters) this.#answer(waiter, { thrown: disposedError() });
+    for (const waiter of this.#waiters) waiter.wake({ thrown: disposedError() });
   }
 
-  readonly #onAbort = (event: Event): void => {
-    const signal = event.target as AbortSignal;
-    for (const waiter of this.#bySignal.get(signal) ?? []) {
-      this.#answer(waiter, { thrown: signal.reason });
-    }
-  };
-
-  #join(waiter: Waiter<Place>): void {
-    const { signal } = waiter;
-    this.#waiters.add(waiter);
-    if (!signal) return;
-    this.#bySignal.set(signal, (this.#bySignal.get(signal) ?? new Set()).add(waiter));
-    signal.addEventListener('abort', this.#onAbort);
-  }
-
-  #answer(waiter: Waiter<Place>, answer: Answer<Place>): void {
-    const { signal } = waiter;
-    this.#waiters.delete(waiter);
-    waiter.wake(answer);
-    if (!signal) return;
-    const sharers = this.#bySignal.get(signal);
-    sharers?.delete(waiter);
-    if (sharers?.size) return;
-    this.#bySignal.delete(signal);
-    signal.removeEventListener('abort', this.#onAbort);
+  #wait(signal: AbortSignal | undefined): Promise<Answer<Place>> {
+    return new Promise((resolve) => {
+      const stopListening = signal && onAbort(signal, () => waiter.wake({ thrown: signal.reason }));
+      const waiter: Waiter<Place> = {
+        wake: (answer) => {
+          this.#waiters.delete(waiter);
+          stopListening?.();
+          resolve(answer);
+        },
+      };
+      this.#waiters.add(waiter);
+    });
   }
 }
