@@ -63,7 +63,7 @@ void Channel::drain() noexcept {
 
 std::byte* Channel::staging(uint64_t index) {
   PinnedMemory& memory = entries_[index % kDepth].staging;
-  if (!memory.get()) check(cudaMallocHost(memory.receive(), kPieceBytes), "pinning host memory");
+  if (!memory.get()) check(cudaMallocHost(memory.receive(), kStagedBytes), "pinning host memory");
   return static_cast<std::byte*>(memory.get());
 }
 

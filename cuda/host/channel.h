@@ -22,7 +22,7 @@ class Channel {
   bool full() const { return started_ - retired_ == kDepth; }
   bool empty() const { return started_ == retired_; }
 
-  // Pinned memory of kPieceBytes, for the copy that starts next or for the oldest.
+  // Pinned memory of kStagedBytes, for the copy that starts next or for the oldest.
   std::byte* nextStaging() { return staging(started_); }
   std::byte* oldestStaging() { return staging(retired_); }
 

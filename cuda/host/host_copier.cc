@@ -4,6 +4,10 @@
 
 #include <cstring>
 
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
+
 #include "native/cpu/machine.h"
 
 namespace batchlin::cuda {
@@ -11,20 +15,45 @@ namespace {
 
 // These fill the memory bus.
 constexpr int kMostThreads = 12;
+// A piece takes less time than waking the threads does, so they stay awake from one to the next.
+constexpr std::chrono::microseconds kSpin{600};
 constexpr size_t kShareBytes = 64 * 1024;
 constexpr double kBytesPerCycle = 2;
 constexpr size_t kPage = 4096;
 constexpr size_t kHugePage = size_t{2} << 20;
 
+// Past the cache where it can, which spares reading each line before it is written.
+void writeZeros(std::byte* to, size_t bytes) {
+#ifdef __x86_64__
+  constexpr size_t kLine = 64;
+  const size_t head = std::min(-reinterpret_cast<uintptr_t>(to) % kLine, bytes);
+  std::memset(to, 0, head);
+  for (to += head, bytes -= head; bytes >= kLine; to += kLine, bytes -= kLine) {
+    for (int i = 0; i < 4; ++i) _mm_stream_si128(reinterpret_cast<__m128i*>(to) + i, __m128i{});
+  }
+#endif
+  std::memset(to, 0, bytes);
+}
+
+// Such writes are not ordered with later ones.
+void finishWrites() {
+#ifdef __x86_64__
+  _mm_sfence();
+#endif
+}
+
 }  // namespace
 
-HostCopier::HostCopier() : pool_(std::min(cpu::chooseThreads(0), kMostThreads)) {}
+// Some cores are left for the event loop.
+HostCopier::HostCopier()
+    : pool_(std::clamp(cpu::chooseThreads(0) * 3 / 4, 1, kMostThreads), kSpin) {}
 
 template <class Visit>
 void HostCopier::forRanges(size_t bytes, size_t step, Visit visit) {
   const int64_t count = (bytes + step - 1) / step;
   pool_.forEach(count, pool_.widthFor(count, bytes / kBytesPerCycle), [&](int64_t index, int) {
     visit(ByteRange{index * step, std::min((index + 1) * step, bytes)});
+    finishWrites();
   });
 }
 
@@ -56,8 +85,8 @@ void HostCopier::copyMoved(const Piece& piece, std::byte* to, const std::byte* f
 void HostCopier::zeroUnmoved(const Piece& piece, std::byte* to) {
   if (piece.region == Region::Whole) return;
   forRows(piece, [&](size_t at, ByteRange moved) {
-    std::memset(to + at + (piece.region == Region::Lower ? moved.end : 0), 0,
-                piece.rowBytes - moved.size());
+    writeZeros(to + at + (piece.region == Region::Lower ? moved.end : 0),
+               piece.rowBytes - moved.size());
   });
 }
 

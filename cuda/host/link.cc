@@ -8,8 +8,8 @@
 namespace batchlin::cuda {
 namespace {
 
-// One chunk comes up, one is worked on, and one goes down.
-constexpr int64_t kMostSlots = 3;
+// Chunks this large are slow enough to need only three slots.
+constexpr size_t kLargeChunkBytes = size_t{32} << 20;
 // Up to here the driver's own staging is as quick.
 constexpr size_t kLargestPlainCopy = 256 * 1024;
 
@@ -39,7 +39,8 @@ void Link::transfer(const Lane& lane, void* device) {
 
 void Link::stream(const StreamParams& params) {
   int64_t chunkItems = std::clamp<int64_t>(params.chunkItems, 1, params.items);
-  int64_t slots = std::min(kMostSlots, (params.items + chunkItems - 1) / chunkItems);
+  const bool large = chunkItems * params.lanes[0].itemBytes >= kLargeChunkBytes;
+  int64_t slots = std::min(large ? 3 : kMostSlots, (params.items + chunkItems - 1) / chunkItems);
   for (int64_t done = 0;;) {
     try {
       std::vector<Workspace> memory;

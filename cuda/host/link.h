@@ -19,11 +19,21 @@ class Link {
  private:
   friend class Pipeline;
 
+  // One chunk comes up, one is worked on and one goes down; the rest cover the hand-overs.
+  static constexpr int64_t kMostSlots = 5;
+
+  struct SlotEvents {
+    Event worked = makeEvent(cudaEventDisableTiming);
+    Event emptied = makeEvent(cudaEventDisableTiming);
+  };
+
   void transfer(const Lane& lane, void* device);
 
   const Context& context_;
   Channel up_, down_;
   HostCopier copier_;
+  Event handOver_ = makeEvent(cudaEventDisableTiming);
+  std::array<SlotEvents, kMostSlots> slotEvents_;
 };
 
 }  // namespace batchlin::cuda

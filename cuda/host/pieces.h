@@ -9,8 +9,11 @@
 
 namespace batchlin::cuda {
 
-// Long enough that the link loses little between copies, short enough to overlap well.
-constexpr size_t kPieceBytes = size_t{4} << 20;
+// A staged piece is long enough that the link loses little between copies, and short enough to
+// overlap with the staging. Pinned memory goes in longer ones, which take fewer calls to the
+// driver.
+constexpr size_t kStagedBytes = size_t{4} << 20;
+constexpr size_t kDirectBytes = size_t{16} << 20;
 
 struct ByteRange {
   size_t begin, end;
@@ -42,6 +45,6 @@ struct Piece {
 };
 
 // The piece that starts at `offset` and stops at or before `end`, which is the end of an item.
-Piece pieceAt(const Lane& lane, size_t offset, size_t end);
+Piece pieceAt(const Lane& lane, size_t offset, size_t end, bool pinned);
 
 }  // namespace batchlin::cuda

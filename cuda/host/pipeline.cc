@@ -37,8 +37,7 @@ Pipeline::Pipeline(Link& link, const StreamParams& params, int64_t chunkItems, S
       slots_(std::move(slots)),
       done_(done),
       watch_(params.watch.part(static_cast<double>(done) / params.items, 1)),
-      chunks_((params.items - done + chunkItems - 1) / chunkItems),
-      handOver_(makeEvent(cudaEventDisableTiming)) {
+      chunks_((params.items - done + chunkItems - 1) / chunkItems) {
   for (const Lane& lane : params.lanes) {
     const size_t bytes = params.items * lane.itemBytes;
     const bool toPinned = lane.to && isPinned(lane.to, bytes);
@@ -46,10 +45,6 @@ Pipeline::Pipeline(Link& link, const StreamParams& params, int64_t chunkItems, S
     hosts_.push_back({lane.from && isPinned(lane.from, bytes), toPinned,
                       untouched ? first_ * lane.itemBytes : bytes});
     bytesToMove_ += (params.items - first_) * lane.itemBytes * (!!lane.from + !!lane.to);
-  }
-  for (size_t slot = 0; slot < slots_.size(); ++slot) {
-    worked_.push_back(makeEvent(cudaEventDisableTiming));
-    emptied_.push_back(makeEvent(cudaEventDisableTiming));
   }
 }
 
@@ -90,7 +85,8 @@ bool Pipeline::nextPiece(Cursor& cursor, Way way, Piece& piece) const {
     const size_t at = firstOf(cursor.chunk) * lane.itemBytes + cursor.offset;
     const size_t end = firstOf(cursor.chunk + 1) * lane.itemBytes;
     if (at == end || (way == Way::Up ? !lane.from : !lane.to)) continue;
-    piece = pieceAt(lane, at, end);
+    const HostSide& host = hosts_[cursor.lane];
+    piece = pieceAt(lane, at, end, way == Way::Up ? host.fromPinned : host.toPinned);
     cursor.offset += piece.bytes;
     return true;
   }
@@ -135,7 +131,8 @@ bool Pipeline::upload() {
   const int64_t chunk = uploads_.chunk;
   const int64_t slots = slots_.size();
   if (chunk >= chunks_ || chunk - slots >= downloads_.chunk || channel.full()) return false;
-  if (uploads_.atStart() && chunk >= slots) await(emptied_[chunk % slots].get(), channel.stream());
+  if (uploads_.atStart() && chunk >= slots)
+    await(link_.slotEvents_[chunk % slots].emptied.get(), channel.stream());
 
   Piece piece;
   if (!nextPiece(uploads_, Way::Up, piece)) {
@@ -165,7 +162,7 @@ void Pipeline::work(int64_t chunk) {
     shortage_ = std::current_exception();
     chunks_ = chunk;
   }
-  record(worked_[slot].get(), link_.context_.stream);
+  record(link_.slotEvents_[slot].worked.get(), link_.context_.stream);
 }
 
 bool Pipeline::download() {
@@ -173,11 +170,11 @@ bool Pipeline::download() {
   const int64_t chunk = downloads_.chunk;
   const size_t slot = chunk % slots_.size();
   if (chunk >= std::min(uploads_.chunk, chunks_) || channel.full()) return false;
-  if (downloads_.atStart()) await(worked_[slot].get(), channel.stream());
+  if (downloads_.atStart()) await(link_.slotEvents_[slot].worked.get(), channel.stream());
 
   Piece piece;
   if (!nextPiece(downloads_, Way::Down, piece)) {
-    record(emptied_[slot].get(), channel.stream());
+    record(link_.slotEvents_[slot].emptied.get(), channel.stream());
     return true;
   }
   std::byte* const to = onHost(downloads_.lane, piece);
@@ -200,8 +197,8 @@ bool Pipeline::zero() {
 }
 
 void Pipeline::order(cudaStream_t earlier, cudaStream_t later) {
-  record(handOver_.get(), earlier);
-  await(handOver_.get(), later);
+  record(link_.handOver_.get(), earlier);
+  await(link_.handOver_.get(), later);
 }
 
 double Pipeline::progress() const {

@@ -62,8 +62,6 @@ class Pipeline {
   const Watch watch_;
   int64_t chunks_;
   std::vector<HostSide> hosts_;
-  Event handOver_;
-  std::vector<Event> worked_, emptied_;  // By slot.
   Cursor uploads_, downloads_, zeros_;
   double bytesToMove_ = 0, bytesMoved_ = 0;
   std::exception_ptr shortage_;

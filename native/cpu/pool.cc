@@ -58,7 +58,7 @@ void Pool::call(int worker) {
 
 void Pool::serve(Worker& self, int index) {
   while (true) {
-    self.idle.waitUntil([&] { return self.called || stopping_; });
+    self.idle.waitUntil([&] { return self.called || stopping_; }, spin_);
     if (stopping_) return;
     self.called = false;
     // Entering before looking means that either the caller waits for this thread, or this thread

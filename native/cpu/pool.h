@@ -18,7 +18,9 @@ class Pool {
   // `slot` is below the job's width and belongs to one thread, so it can index workspace.
   using Body = std::function<void(int64_t item, int slot)>;
 
-  explicit Pool(int threads) : threads_(threads) {}
+  // Idle threads stay awake for `spin`.
+  explicit Pool(int threads, std::chrono::microseconds spin = Waiters::kSpin)
+      : threads_(threads), spin_(spin) {}
   ~Pool();
 
   // How many threads a job deserves, given its items and a rough count of its cycles on one core.
@@ -42,6 +44,7 @@ class Pool {
   void drain(int slot);
 
   const int threads_;
+  const std::chrono::microseconds spin_;
   std::deque<Worker> workers_;
   std::atomic<bool> stopping_{false};
 

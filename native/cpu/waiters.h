@@ -12,10 +12,14 @@ namespace batchlin::cpu {
 // `wake` skip the lock when nobody sleeps.
 class Waiters {
  public:
+  // About the cost of a sleep and a wake-up. Any longer would, on a crowded machine, keep the core
+  // from the very thread that is being waited for.
+  static constexpr std::chrono::microseconds kSpin{40};
+
   template <class Condition>
-  void waitUntil(Condition holds) {
+  void waitUntil(Condition holds, std::chrono::microseconds spin = kSpin) {
     if (holds()) return;
-    const auto deadline = std::chrono::steady_clock::now() + kSpin;
+    const auto deadline = std::chrono::steady_clock::now() + spin;
     do {
       relax();
       if (holds()) return;
@@ -35,10 +39,6 @@ class Waiters {
   }
 
  private:
-  // About the cost of a sleep and a wake-up. Any longer would, on a crowded machine, keep the core
-  // from the very thread that is being waited for.
-  static constexpr std::chrono::microseconds kSpin{40};
-
   static void relax() {
 #ifdef __x86_64__
     __builtin_ia32_pause();
