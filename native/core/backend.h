@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "native/core/params.h"
+#include "native/core/product.h"
 #include "native/core/stream.h"
 
 namespace batchlin {
@@ -78,6 +79,15 @@ class Backend {
 
   virtual void cholesky(const CholeskyParams& params) = 0;
   virtual void findAsymmetry(const SymmetryParams& params) = 0;
+  virtual void matmul(const MatmulParams& params) = 0;
+
+  // The size of quantised weights in the back end's own layout. Any thread may call this.
+  virtual size_t packedBytes(const WeightsShape& shape) const = 0;
+  // Fills `rows` rows of `packed`, which is aligned as by allocate(), from GGUF blocks in the back
+  // end's memory. Runs of rows start, and all but the last end, on multiples of 16.
+  virtual void packWeights(const WeightsShape& shape, void* packed, const void* blocks,
+                           int64_t firstRow, int64_t rows) = 0;
+  virtual void linear(const LinearParams& params) = 0;
 };
 
 // `threads` of 0 takes every core that the process may use.

@@ -9,9 +9,11 @@
 
 namespace batchlin {
 
-enum class Dtype { Float32, Float64 };
+enum class Dtype { Float32, Float64, Float16 };
 
-constexpr size_t sizeOf(Dtype dtype) { return dtype == Dtype::Float32 ? 4 : 8; }
+constexpr size_t sizeOf(Dtype dtype) {
+  return dtype == Dtype::Float32 ? 4 : dtype == Dtype::Float64 ? 8 : 2;
+}
 
 enum class CholeskyRoute { Interleaved, Panel, Warp, Block, Mcta, Blocked };
 

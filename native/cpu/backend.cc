@@ -100,6 +100,19 @@ class CpuBackend final : public Backend {
     cpu::findAsymmetry(context_, params);
   }
 
+  void matmul(const MatmulParams& params) override { cpu::matmul(context_, params); }
+
+  // The CPU keeps GGUF's own layout.
+  size_t packedBytes(const WeightsShape& shape) const override {
+    return shape.n * shape.rowBytes();
+  }
+  void packWeights(const WeightsShape& shape, void* packed, const void* blocks, int64_t firstRow,
+                   int64_t rows) override {
+    copy(static_cast<std::byte*>(packed) + firstRow * shape.rowBytes(), blocks,
+         rows * shape.rowBytes());
+  }
+  void linear(const LinearParams& params) override { cpu::linear(context_, params); }
+
  private:
   using Clock = std::chrono::steady_clock;
 

@@ -17,5 +17,7 @@ struct Context {
 void choleskyInterleaved(Context& context, const CholeskyParams& params);
 void choleskyPanel(Context& context, const CholeskyParams& params);
 void findAsymmetry(Context& context, const SymmetryParams& params);
+void matmul(Context& context, const MatmulParams& params);
+void linear(Context& context, const LinearParams& params);
 
 }  // namespace batchlin::cpu
