@@ -14,6 +14,7 @@ export type {
   CholeskyResult,
 } from './ops/cholesky-options.js';
 export type { CholeskyPlan, CholeskyRoute, DeviceFacts, Precision } from './plan/types.js';
+export type { QuantizedArray, QuantizedType } from './quantised/formats.js';
 export { createRing, Ring } from './ring/ring.js';
 export type { DeviceRing, HostRing, Lease, RingOptions } from './ring/ring.js';
 export type { MemoryUse } from './runtime/addon.js';
