@@ -2,7 +2,7 @@
 import { getEventListeners } from 'node:events';
 import { totalmem } from 'node:os';
 import { setImmediate } from 'node:timers/promises';
-import { afterEach, describe, expect, expectTypeOf, it } from 'vitest';
+import { afterEach, describe, expect, expectTypeOf, it, onTestFinished, vi } from 'vitest';
 
 import {
   cholesky,
@@ -18,6 +18,8 @@ import {
   type Ring,
 } from '../lib/index.js';
 import { forbidExternalBuffers, pinnedBytes } from '../lib/internal.js';
+import { Block } from '../lib/host/block.js';
+import { Queue } from '../lib/runtime/queue.js';
 import { collect, collectUntil } from './support/collect.js';
 import { describeDevices, describeGpu } from './support/devices.js';
 import { failure, spdBatch, thrownBy } from './support/samples.js';
@@ -299,6 +301,32 @@ describeDevices('a ring', (device) => {
     await collect().finally(() => opened.queue.native.resume());
     const { data } = await (await uploading).read();
     expect(Buffer.from(data.buffer).equals(Buffer.from(factorOf(a).data.buffer))).toBe(true);
+  });
+
+  it("makes a host lease's buffer between queuing the work and waiting for it", async () => {
+    using out = await createRing({ shape, slots: 1 });
+    using tensor = await (await openDevice(device)).upload(sample());
+    const request = vi.spyOn(Queue.prototype, 'request');
+    const view = vi.spyOn(Block.prototype, 'view');
+    const wait = vi.spyOn(Queue.prototype, 'waitFor');
+    onTestFinished(() => void vi.restoreAllMocks());
+    for (const a of [sample(), tensor]) {
+      choleskySync(a, { device, out }).release();
+      const turns = [request, view, wait].map((spy) => spy.mock.invocationCallOrder.at(-1) ?? NaN);
+      expect([turns[0] < turns[1], turns[1] < turns[2]]).toEqual([true, true]);
+    }
+    expect(view).toHaveBeenCalledTimes(2);
+  });
+
+  it('takes a lease as the input of its own ring, but not once it is released', async () => {
+    using out = await createRing({ shape, slots: 2 });
+    const first = await cholesky({ data: Float32Array.of(16), shape: [1, 1] }, { device, out });
+    using second = await cholesky(first, { device, out });
+    expect([first.data[0], second.data[0]]).toEqual([4, 2]);
+    const waiting = cholesky(first, { device, out });
+    first.release();
+    await expect(waiting).rejects.toEqual(failure('ERR_SHAPE'));
+    expect(out.available).toBe(1);
   });
 
   it('takes the shards of one batch', async () => {

@@ -5,6 +5,7 @@ import { invalid } from '../errors.js';
 import { borrow, copyInSlices, gather, isResizable, zeroInSlices } from '../host/gather.js';
 import { checkHostOut, hostArray, hostOverlap, partialOverlap } from '../host/out.js';
 import { checkOrder, requireOrder, shapeOfMatrices, toSource } from '../host/source.js';
+import type { Source } from '../host/source.js';
 import type { HostArray } from '../host/types.js';
 import type { RawOptions } from '../options.js';
 import { splitBatch } from '../plan/shards.js';
@@ -33,6 +34,7 @@ function* factorise(
   { plan, queues }: PlacedTask,
   operands: HostOperands,
   watch: Watch | undefined,
+  submitted: (() => void) | undefined,
 ): Steps<void> {
   const { a, factor, info } = operands;
   if (isEmpty(task)) return yield* zeroInSlices(info);
@@ -45,9 +47,13 @@ function* factorise(
     const shard = shardOf(operands, task.n, begin, end);
     return (cell) => queues[at].request(launchOnHost(task, plan, shard, cell));
   });
+  const attempt = (): Steps<unknown> => {
+    const landing = runJobs(jobs, watch);
+    submitted?.();
+    return landing;
+  };
   // In place, a first attempt may have overwritten part of the input.
-  if (hostOverlap(a, factor) !== 'none') yield* runJobs(jobs, watch);
-  else yield* retryIfOutOfMemory(() => runJobs(jobs, watch));
+  yield* hostOverlap(a, factor) === 'none' ? retryIfOutOfMemory(attempt) : attempt();
 }
 
 function requireLength(data: TypedData, length: number, name: string): void {
@@ -56,24 +62,26 @@ function requireLength(data: TypedData, length: number, name: string): void {
   throw invalid('ERR_SHAPE', name, expected, `length ${data.length}`);
 }
 
+export function toMatrices(input: unknown, n: number | undefined): Source {
+  return toSource(input, 'a', {
+    shape(length) {
+      if (n !== undefined) return shapeOfMatrices(length, n, 'a');
+      const expected = '{ data, shape }, or to come with option n';
+      throw invalid('ERR_SHAPE', 'a', expected, 'a bare typed array');
+    },
+  });
+}
+
+/** `submitted` is called once the factorisation is queued, if it is, and must not throw. */
 export function* onHost(
   input: unknown,
   options: RawOptions,
   outs: Outs,
+  submitted?: () => void,
 ): Steps<{ factor: HostArray; info: HostArray }> {
   const watch = watchOf(options);
   const n = checkOrder(options.n);
-  const source = toSource(input, 'a', {
-    shape(length) {
-      if (n !== undefined) return shapeOfMatrices(length, n, 'a');
-      throw invalid(
-        'ERR_SHAPE',
-        'a',
-        '{ data, shape }, or to come with option n',
-        'a bare typed array',
-      );
-    },
-  });
+  const source = toMatrices(input, n);
   const { shape, dtype, contiguous } = source;
   requireOrder(shape, n, 'a');
   const task = checkTask(shape, dtype, options);
@@ -113,7 +121,8 @@ export function* onHost(
     requireLength(a, length, 'a');
     requireLength(factor, length, 'out');
     requireLength(info, task.batch, 'out.info');
-    yield* factorise(task, placed, { batch: task.batch, a, factor, info, fresh }, watch);
+    const operands = { batch: task.batch, a, factor, info, fresh };
+    yield* factorise(task, placed, operands, watch, submitted);
     if (factorOut && factorOut !== factor) yield* copyInSlices(factorOut, factor, 'out');
     if (infoOut && infoOut !== info) yield* copyInSlices(infoOut, info, 'out.info');
     watch?.report(1);

@@ -2,10 +2,9 @@
 import { requireArithmetic, requireSameDevice } from '../devices.js';
 import { allocate, type TypedData } from '../dtype.js';
 import { invalid } from '../errors.js';
-import { borrow, copyInSlices, gather } from '../host/gather.js';
+import { borrow, copyInSlices, gather, zeros } from '../host/gather.js';
 import { checkHostOut, hostArray } from '../host/out.js';
-import { checkOrder, requireOrder, shapeOfMatrices, toSource } from '../host/source.js';
-import type { Source } from '../host/source.js';
+import { checkOrder, requireOrder, type Source } from '../host/source.js';
 import type { HostArray } from '../host/types.js';
 import type { RawOptions } from '../options.js';
 import { Ring } from '../ring/ring.js';
@@ -13,8 +12,9 @@ import { disown } from '../runtime/scope.js';
 import { abortable } from '../runtime/signal.js';
 import type { Steps } from '../runtime/steps.js';
 import { watchOf } from '../runtime/watch.js';
+import { elementsOf } from '../shape.js';
 import { isTensor, type Tensor } from '../tensor.js';
-import { onHost } from './cholesky-host.js';
+import { onHost, toMatrices } from './cholesky-host.js';
 import { checkTask, splitOut, type CholeskyOptions, type Outs } from './cholesky-options.js';
 import { onTensor } from './cholesky-tensor.js';
 import { requirePositiveDefinite } from './cholesky-verdict.js';
@@ -25,9 +25,10 @@ export type RingExOut<Result extends HostArray | Tensor> =
   | Ring<Result>
   | { factor: Ring<Result>; info?: Result extends Tensor ? Tensor : HostArray | Int32Array };
 
+/** Either is left out where `cholesky` would only drop it. */
 interface Verdict {
-  readonly info: HostArray | Tensor;
-  readonly jitter: HostArray | Tensor;
+  readonly info?: HostArray | Tensor;
+  readonly jitter?: HostArray | Tensor;
 }
 
 interface RingCall {
@@ -41,21 +42,30 @@ function ringCall(options: RawOptions, infoOut: unknown, mustSucceed: boolean): 
   return { options, infoOut, mustSucceed, signal: watchOf(options)?.signal };
 }
 
-function hostVerdict(info: HostArray): Verdict {
-  return { info, jitter: hostArray(allocate('float64', info.data.length), info.shape, 'float64') };
+function* hostVerdict(info: HostArray): Steps<Verdict> {
+  const jitter = hostArray(yield* zeros('float64', info.data.length), info.shape, 'float64');
+  return { info, jitter };
 }
 
-function* download(to: TypedData, from: Tensor): Steps<void> {
+function* download(to: TypedData, from: Tensor, submitted?: () => void): Steps<void> {
   const { handle } = from.storage();
-  yield* from.device.queue
-    .request((native, reported) => native.download(reported, to, handle, from.offset))
-    .value();
+  const request = from.device.queue.request((native, reported) =>
+    native.download(reported, to, handle, from.offset),
+  );
+  submitted?.();
+  yield* request.value();
 }
 
-function* hostToHost(a: unknown, slot: HostArray, call: RingCall): Steps<Verdict> {
-  const { info } = yield* onHost(a, call.options, { factor: slot, info: call.infoOut });
-  if (call.mustSucceed) yield* requirePositiveDefinite(info.data as Int32Array);
-  return hostVerdict(info);
+function* hostToHost(
+  a: unknown,
+  slot: HostArray,
+  call: RingCall,
+  submitted: () => void,
+): Steps<Verdict> {
+  const { info } = yield* onHost(a, call.options, { factor: slot, info: call.infoOut }, submitted);
+  if (!call.mustSucceed) return yield* hostVerdict(info);
+  yield* requirePositiveDefinite(info.data as Int32Array);
+  return {};
 }
 
 function* tensorToTensor(a: Tensor, slot: Tensor, call: RingCall): Steps<Verdict> {
@@ -76,7 +86,12 @@ function* hostToTensor(a: Source, slot: Tensor, call: RingCall): Steps<Verdict> 
   return yield* tensorToTensor(slot, slot, call);
 }
 
-function* tensorToHost(a: Tensor, slot: HostArray, call: RingCall): Steps<Verdict> {
+function* tensorToHost(
+  a: Tensor,
+  slot: HostArray,
+  call: RingCall,
+  submitted: () => void,
+): Steps<Verdict> {
   const batchShape = a.shape.slice(0, -2);
   const infoOut =
     call.infoOut === undefined
@@ -84,25 +99,16 @@ function* tensorToHost(a: Tensor, slot: HostArray, call: RingCall): Steps<Verdic
       : checkHostOut(call.infoOut, 'out.info', batchShape, 'int32');
   const { factor, info, jitter } = yield* onTensor(a, call.options, {}, call.mustSucceed);
   try {
-    const verdicts = allocate('int32', info.bytes / Int32Array.BYTES_PER_ELEMENT);
-    yield* download(slot.data, factor);
+    yield* download(slot.data, factor, submitted);
     call.signal?.throwIfAborted();
-    if (!call.mustSucceed) yield* download(verdicts, info);
+    if (call.mustSucceed) return {};
+    const verdicts = allocate('int32', elementsOf(batchShape), 'overwritten');
+    yield* download(verdicts, info);
     if (infoOut) yield* copyInSlices(infoOut, verdicts, 'out.info');
-    return hostVerdict(hostArray(infoOut ?? verdicts, batchShape, 'int32'));
+    return yield* hostVerdict(hostArray(infoOut ?? verdicts, batchShape, 'int32'));
   } finally {
     for (const tensor of [factor, info, jitter]) tensor.dispose();
   }
-}
-
-function toMatrices(input: unknown, n: number | undefined): Source {
-  return toSource(input, 'a', {
-    shape(length) {
-      if (n !== undefined) return shapeOfMatrices(length, n, 'a');
-      const expected = '{ data, shape }, or to come with option n';
-      throw invalid('ERR_SHAPE', 'a', expected, 'a bare typed array');
-    },
-  });
 }
 
 /** A view that no scope owns, so the caller may dispose of the input while the call waits. */
@@ -134,11 +140,12 @@ function* intoRing(
       requireSameDevice(options.device, device, isTensor(a) ? 'a' : 'out');
       requireArithmetic(device, a.dtype, 'a');
     }
-    return yield* ring.fill(a.shape, a.dtype, call.signal, (slot) => {
-      if (!isTensor(a)) {
-        return isTensor(slot) ? hostToTensor(a, slot, call) : hostToHost(input, slot, call);
+    return yield* ring.fill(a.shape, a.dtype, call.signal, (slot, submitted) => {
+      if (isTensor(slot)) {
+        return isTensor(a) ? tensorToTensor(a, slot, call) : hostToTensor(a, slot, call);
       }
-      return isTensor(slot) ? tensorToTensor(a, slot, call) : tensorToHost(a, slot, call);
+      if (isTensor(a)) return tensorToHost(a, slot, call, submitted);
+      return hostToHost(input, slot, call, submitted);
     });
   } finally {
     if (isTensor(a)) a.dispose();

@@ -63,7 +63,7 @@ class DeviceSlot implements Slot<Tensor> {
       place.dispose();
       storage.revoke();
     };
-    return { place, end };
+    return { place, lend: () => place, end };
   }
 
   free(): void {

@@ -4,16 +4,11 @@ import { Block, requireRoom } from '../host/block.js';
 import { hostArray } from '../host/out.js';
 import type { HostArray } from '../host/types.js';
 import { addon } from '../runtime/addon.js';
-import { noteExternalMemory } from '../runtime/pressure.js';
+import { PAUSE } from '../runtime/steps.js';
 import { elementsOf, type Shape } from '../shape.js';
 import type { Slot, Tenancy } from './slot.js';
 
 const collected = new FinalizationRegistry<() => void>((callback) => callback());
-
-/** Apart from its caller, so that the closure cannot keep the slot alive. */
-function discount(bytes: number): () => void {
-  return () => noteExternalMemory(-bytes);
-}
 
 /** V8 starts a full collection when external memory rises this far above its lowest level. */
 const V8_TOLERATED_BYTES = 2 ** 26;
@@ -49,31 +44,41 @@ class Departure {
 
 class PinnedSlot implements Slot<HostArray> {
   readonly #block: Block;
-  readonly #discount: () => void;
+  /** Calls write through this, so they need not wait for a lease's buffer. V8 counts the slot by it. */
+  readonly #whole: ArrayBuffer;
 
   constructor(block: Block, bytes: number) {
     this.#block = block;
-    this.#discount = discount(bytes);
-    noteExternalMemory(bytes);
-    collected.register(this, this.#discount, this);
+    this.#whole = block.view(bytes);
   }
 
+  /**
+   * Overlap is judged by buffer, and `place` has one of its own. That is sound, because a slot is
+   * vacant only when no buffer of an earlier lease can see it.
+   */
   occupy(shape: Shape, dtype: Dtype, vacate: () => void): Tenancy<HostArray> {
-    const bytes = elementsOf(shape) * sizeOf(dtype);
+    const length = elementsOf(shape);
     const departure = new Departure(vacate);
-    const buffer = this.#block.view(bytes, departure.finish);
-    const recount = (departure.recount = uncount(bytes));
-    const end = (): void => {
-      recount();
-      // A buffer that was transferred lives on in another, whose finalizer vacates the slot.
-      if (addon().detach(buffer)) vacate();
+    let buffer: ArrayBuffer | undefined;
+    const lend = (): HostArray => {
+      if (!buffer) {
+        const bytes = length * sizeOf(dtype);
+        buffer = this.#block.view(bytes, departure.finish);
+        departure.recount = uncount(bytes);
+      }
+      return hostArray(arrayOver(dtype, buffer), shape, dtype);
     };
-    return { place: hostArray(arrayOver(dtype, buffer), shape, dtype), end };
+    const end = (): void => {
+      departure.recount?.();
+      // A buffer that was transferred lives on in another, whose finalizer vacates the slot.
+      if (!buffer || addon().detach(buffer)) vacate();
+    };
+    const place = hostArray(arrayOver(dtype, this.#whole).subarray(0, length), shape, dtype);
+    return { place, lend, end };
   }
 
   free(): void {
-    collected.unregister(this);
-    this.#discount();
+    addon().detach(this.#whole);
     this.#block.drop();
   }
 }
@@ -94,7 +99,8 @@ class OrdinarySlot implements Slot<HostArray> {
       }
       vacate();
     };
-    return { place: hostArray(data, shape, dtype), end };
+    const place = hostArray(data, shape, dtype);
+    return { place, lend: () => place, end };
   }
 
   free(): void {
@@ -105,6 +111,12 @@ class OrdinarySlot implements Slot<HostArray> {
 export async function hostSlots(count: number, bytes: number): Promise<Slot<HostArray>[]> {
   requireRoom(count, bytes);
   const blocks = await Block.allocate(count, bytes);
-  if (blocks) return blocks.map((block) => new PinnedSlot(block, bytes));
-  return Array.from({ length: count }, () => new OrdinarySlot());
+  if (!blocks) return Array.from({ length: count }, () => new OrdinarySlot());
+  const slots: Slot<HostArray>[] = [];
+  for (const block of blocks) {
+    slots.push(new PinnedSlot(block, bytes));
+    // The view of so large a slot provokes a collection.
+    if (bytes >= V8_TOLERATED_BYTES) await PAUSE.promise();
+  }
+  return slots;
 }

@@ -81,12 +81,14 @@ export class Ring<Result extends HostArray | Tensor = HostArray | Tensor> {
   /**
    * @internal Takes a slot, has `write` fill it, and gives the lease beside what `write` returned.
    * `write` must not throw while work on host memory is under way: the slot is then given back.
+   * It should call `submitted` between queuing its work and waiting for it: a large host lease
+   * costs a garbage collection, which then runs beside the device.
    */
   *fill<Rest>(
     shape: Shape,
     dtype: Dtype,
     signal: AbortSignal | undefined,
-    write: (place: Result) => Steps<Rest>,
+    write: (place: Result, submitted: () => void) => Steps<Rest>,
   ): Steps<[Lease<Result>, Rest]> {
     this.#requireFit(shape, dtype);
     const slot = yield* this.#pool.take(signal);
@@ -94,13 +96,20 @@ export class Ring<Result extends HostArray | Tensor = HostArray | Tensor> {
     let release = vacate;
     try {
       signal?.throwIfAborted();
-      const { place, end } = slot.occupy(shape, dtype, vacate);
+      const { place, lend, end } = slot.occupy(shape, dtype, vacate);
       release = end;
-      const rest = yield* write(place);
-      if (isTensor(place)) adopt(place);
+      const rest = yield* write(place, () => {
+        try {
+          lend();
+        } catch {
+          // Work is under way, so the failure is left to the second attempt, below.
+        }
+      });
+      const lease = lend();
+      if (isTensor(lease)) adopt(lease);
       // Not enumerable, so that a host lease compares, spreads and clones as a plain HostArray.
-      Object.defineProperties(place, { release: { value: end }, [Symbol.dispose]: { value: end } });
-      return [place as Lease<Result>, rest];
+      Object.defineProperties(lease, { release: { value: end }, [Symbol.dispose]: { value: end } });
+      return [lease as Lease<Result>, rest];
     } catch (error) {
       release();
       throw error;
