@@ -2,16 +2,40 @@
 import { NotPositiveDefiniteError } from '../errors.js';
 import { PAUSE, type Steps } from '../runtime/steps.js';
 
+const SLICE = 2 ** 16;
+
 export function* requirePositiveDefinite(info: Int32Array): Steps<void> {
-  const SLICE = 2 ** 16;
-  const failed: number[] = [];
+  let count = 0;
   for (let start = 0; start < info.length; start += SLICE) {
     if (start > 0) yield PAUSE;
-    listNonZero(info, start, Math.min(start + SLICE, info.length), failed);
+    count += countNonZero(info, start, Math.min(start + SLICE, info.length));
   }
-  if (failed.length > 0) throw new NotPositiveDefiniteError(info, failed);
+  if (count === 0) return;
+
+  // Growing an array copies all of it in one go, so it gets its whole length at once.
+  if (count > SLICE) yield PAUSE;
+  const failed = new Array<number>(count);
+  for (let start = 0, listed = 0; start < info.length; start += SLICE) {
+    if (info.length > SLICE) yield PAUSE;
+    listed = listNonZero(info, start, Math.min(start + SLICE, info.length), failed, listed);
+  }
+  throw new NotPositiveDefiniteError(info, failed);
 }
 
-function listNonZero(info: Int32Array, start: number, end: number, indices: number[]): void {
-  for (let index = start; index < end; index++) if (info[index] !== 0) indices.push(index);
+function countNonZero(info: Int32Array, start: number, end: number): number {
+  let count = 0;
+  for (let index = start; index < end; index++) if (info[index] !== 0) count++;
+  return count;
+}
+
+/** Writes from `indices[at]` on, and gives the place after the last that it wrote. */
+function listNonZero(
+  info: Int32Array,
+  start: number,
+  end: number,
+  indices: number[],
+  at: number,
+): number {
+  for (let index = start; index < end; index++) if (info[index] !== 0) indices[at++] = index;
+  return at;
 }
