@@ -79,6 +79,29 @@ describe("the cost model of 'auto'", () => {
     expect(Math.abs(cpuMicroseconds({ batch, n }, facts) / microseconds - 1)).toBeLessThan(0.25);
   });
 
+  // Microseconds on the server's CPU and on its H100, from a plain array to a fresh one.
+  it.each([
+    [1, 8, 14, 38],
+    [4096, 8, 126, 346],
+    [65536, 8, 1108, 2010],
+    [1, 32, 22, 52],
+    [4096, 32, 747, 1848],
+    [1, 128, 43, 76],
+    [256, 128, 607, 1422],
+    [1, 256, 118, 153],
+    [16, 256, 224, 501],
+    [1, 512, 468, 254],
+    [16, 512, 1756, 1539],
+    [640, 512, 76199, 70376],
+    [1, 1024, 1303, 618],
+    [8, 1024, 4132, 2991],
+    [64, 1024, 34940, 27776],
+    [1, 2048, 5605, 1438],
+  ])('picks a device within 15%% of the faster for %i of order %i', (batch, n, onCpu, onGpu) => {
+    const { kind } = preferForCholesky(problem(batch, n), server);
+    expect(kind === 'cpu' ? onCpu : onGpu).toBeLessThanOrEqual(1.15 * Math.min(onCpu, onGpu));
+  });
+
   it('keeps small calls on any CPU and sends large matrices away', () => {
     for (const facts of [server, laptop, cpu(1, 'portable'), cpu(256, 'avx512')]) {
       const kinds = [problem(0, 0), problem(4, 32), problem(1, 16384)].map(

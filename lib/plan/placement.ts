@@ -22,10 +22,17 @@ const CPU_LEAST_SHARE = 30;
 /** One matrix keeps a thread busy for each this many rows. */
 const CPU_ROWS_PER_THREAD = 400;
 
-// An H100, from pageable memory to pageable memory.
+// Fitted to calls into a fresh array, on the 16 threads. The choice assumes one, as `out` must not
+// change the bits.
+/** Per microsecond: the result's pages fault at their first write. */
+const CPU_FRESH_BYTES = 16e3;
+/** This much of a result costs nothing more than existing memory. */
+const CPU_RECYCLED_BYTES = 2 ** 21;
+
+// An H100, from pageable memory to a fresh array.
 const GPU_FIXED = 60;
 /** Per microsecond. Bytes are those of the input. */
-const GPU_BYTES = 15e3;
+const GPU_BYTES = 10e3;
 const GPU_FLOPS = 150e6;
 /** A matrix and its workspace, in units of the matrix. */
 const GPU_FOOTPRINT = 1.6;
@@ -44,6 +51,7 @@ type Size = Pick<CholeskyProblem, 'batch' | 'n'>;
 const bytesOf = ({ batch, n }: Size): number => batch * n * n * 4;
 const flopsOf = ({ batch, n }: Size): number => (batch * n * n * n) / 3;
 
+/** Into existing memory. */
 export function cpuMicroseconds(size: Size, cpu: DeviceFacts): number {
   const work =
     size.batch * CPU_PER_MATRIX +
@@ -52,6 +60,10 @@ export function cpuMicroseconds(size: Size, cpu: DeviceFacts): number {
   const busy = size.batch * Math.max(size.n / CPU_ROWS_PER_THREAD, 1);
   const threads = Math.max(Math.min(cpu.threads, busy, work / CPU_LEAST_SHARE), 1);
   return CPU_FIXED + Math.max(work / threads, bytesOf(size) / CPU_MOST_BYTES);
+}
+
+function faultMicroseconds(size: Size): number {
+  return Math.max(bytesOf(size) - CPU_RECYCLED_BYTES, 0) / CPU_FRESH_BYTES;
 }
 
 export function gpuMicroseconds(size: Size): number {
@@ -70,7 +82,7 @@ export function preferForCholesky(problem: CholeskyProblem, cpu: DeviceFacts): P
     const why = `Route '${route}' runs on ${kind === 'cpu' ? 'the CPU' : 'a GPU'} only.`;
     return { kind, forced: true, why, deviceBytes };
   }
-  const onCpu = cpuMicroseconds(problem, cpu);
+  const onCpu = cpuMicroseconds(problem, cpu) + faultMicroseconds(problem);
   const onGpu = gpuMicroseconds(problem);
   const why =
     `The call should take ${Math.round(onCpu)} µs on the CPU, ` +
