@@ -41,7 +41,7 @@ describeDevices("twice the device's memory in dropped tensors", (id) => {
 });
 
 describeDevices('a long synchronous loop', (id) => {
-  const TURNS = 30_000;
+  const TURNS = 10_000;
 
   // A sanitizer holds freed memory back and adds its own, so the process grows without any leak.
   describe.skipIf(sanitized)('keeps memory flat', () => {

@@ -1,5 +1,5 @@
 // Prints by how many bytes memory grows over each of several loops, in which the event loop never
-// turns. Arguments: the device and the number of turns.
+// turns. Arguments: the device and the number of turns in a stretch.
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { choleskyExSync, openDevice } from 'batchlin';
@@ -24,6 +24,7 @@ const loops = {
 
 /** How far the loop may run ahead of the device. The queue's own depth would blur the figures. */
 const LEAD = 500;
+const STRETCHES = 3;
 
 /**
  * @param {() => unknown} body
@@ -43,9 +44,15 @@ function memoryAfter(body, count) {
 }
 
 const growth = Object.entries(loops).map(([name, body]) => {
-  const before = memoryAfter(body, turns / 5);
-  const after = memoryAfter(body, turns);
-  const kinds = Object.keys(before).map((kind) => [kind, after[kind] - before[kind]]);
-  return [name, Object.fromEntries(kinds)];
+  // The deepest queue that the loop can build, whatever the device's speed.
+  device.queue.holding(() => memoryAfter(body, LEAD));
+  const marks = [memoryAfter(body, turns / 5)];
+  while (marks.length <= STRETCHES) marks.push(memoryAfter(body, turns));
+  /** @param {string} kind */
+  const rises = (kind) => marks.slice(1).map((mark, at) => mark[kind] - marks[at][kind]);
+  // The process also grows in single steps, as when a compiler or a driver takes an arena.
+  // A leak shows in every stretch.
+  const [heap, native] = ['heap', 'native'].map((kind) => Math.min(...rises(kind)));
+  return [name, { heap, native, device: Math.max(...rises('device')) }];
 });
 console.log(JSON.stringify(Object.fromEntries(growth)));
