@@ -13,6 +13,8 @@ export type {
   CholeskyOptions,
   CholeskyResult,
 } from './ops/cholesky-options.js';
+export type { MatmulMethodOptions, MatmulOptions, MatmulResult } from './ops/matmul-options.js';
+export type { MatmulPlan, MatmulPrecision, MatmulRoute } from './plan/matmul-types.js';
 export type { CholeskyPlan, CholeskyRoute, DeviceFacts, Precision } from './plan/types.js';
 export type { QuantizedArray, QuantizedType } from './quantised/formats.js';
 export { createRing, Ring } from './ring/ring.js';

@@ -4,6 +4,7 @@ import type { Device } from './device.js';
 import { checkDtype, type Dtype } from './dtype.js';
 import { externalBuffers } from './host/block.js';
 import { planEdits, type PlanEdit } from './ops/cholesky-options.js';
+import { matmulPlanEdits, type MatmulPlanEdit } from './ops/matmul-options.js';
 import { addon } from './runtime/addon.js';
 import type { Call } from './runtime/queue.js';
 import { runAsync } from './runtime/steps.js';
@@ -55,11 +56,21 @@ export function crash(device: Device): void {
   device.queue.post((native, reported) => native.crash(reported));
 }
 
-/** Passes every plan through `edit` until `fn` returns, or until the promise it returns settles. */
+/** Passes every Cholesky plan through `edit` while `fn` runs. */
 export function withPlan<T>(edit: PlanEdit, fn: () => T): T {
-  const restore = (): void => void planEdits.splice(planEdits.lastIndexOf(edit), 1);
+  return withEdit(planEdits, edit, fn);
+}
+
+/** Passes every plan of a dense product through `edit` while `fn` runs. */
+export function withMatmulPlan<T>(edit: MatmulPlanEdit, fn: () => T): T {
+  return withEdit(matmulPlanEdits, edit, fn);
+}
+
+/** Keeps `edit` among `edits` until `fn` returns, or until the promise it returns settles. */
+function withEdit<Edit, T>(edits: Edit[], edit: Edit, fn: () => T): T {
+  const restore = (): void => void edits.splice(edits.lastIndexOf(edit), 1);
   let result: T | undefined;
-  planEdits.push(edit);
+  edits.push(edit);
   try {
     result = fn();
     return result instanceof Promise ? (result.finally(restore) as T) : result;

@@ -25,6 +25,11 @@ export function checkFlag(value: unknown, name: string): boolean {
   throw invalid('ERR_OPTION', name, 'true or false', describe(value));
 }
 
+export function checkNumber(value: unknown, name: string): number | undefined {
+  if (value === undefined || typeof value === 'number') return value;
+  throw invalid('ERR_OPTION', name, 'a number', describe(value));
+}
+
 export function checkChoice<T>(value: unknown, choices: readonly T[], name: string): T | undefined {
   if (value === undefined || choices.includes(value as T)) return value as T | undefined;
   const listed = choices.map(describe).join(', ');

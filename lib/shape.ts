@@ -38,6 +38,28 @@ export function requireShape(name: string, actual: Shape, expected: Shape): void
   throw invalid('ERR_SHAPE', name, `of shape ${formatShape(expected)}`, formatShape(actual));
 }
 
+/** The shape that both broadcast to, as in NumPy; undefined if there is none. */
+export function broadcastShapes(a: Shape, b: Shape): number[] | undefined {
+  const shape: number[] = [];
+  for (let back = Math.max(a.length, b.length); back > 0; back--) {
+    const [one, other] = [a.at(-back) ?? 1, b.at(-back) ?? 1];
+    if (one !== other && one !== 1 && other !== 1) return undefined;
+    shape.push(one === 1 ? other : one);
+  }
+  return shape;
+}
+
+/** The strides, in elements, of a row-major array that is broadcast to `rank` axes. */
+export function broadcastStrides(shape: Shape, rank: number): number[] {
+  const strides = new Array<number>(rank).fill(0);
+  for (let back = 1, stride = 1; back <= shape.length; back++) {
+    const size = shape[shape.length - back];
+    if (size !== 1) strides[rank - back] = stride;
+    stride *= size;
+  }
+  return strides;
+}
+
 /** `requested`, with its -1 replaced so that it has as many elements as `current`. */
 export function inferShape(requested: unknown, current: Shape): number[] {
   const elements = elementsOf(current);

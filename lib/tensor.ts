@@ -9,6 +9,8 @@ import { toSource } from './host/source.js';
 import type { HostArray, HostInput } from './host/types.js';
 import { queueCholesky } from './ops/cholesky-tensor.js';
 import type { CholeskyExResult, CholeskyMethodOptions } from './ops/cholesky-options.js';
+import type { MatmulMethodOptions } from './ops/matmul-options.js';
+import { queueMatmul } from './ops/matmul-tensor.js';
 import { adopt, disown, type Scope } from './runtime/scope.js';
 import { runAsync, runSync, type Steps } from './runtime/steps.js';
 import type { Storage } from './runtime/storage.js';
@@ -98,6 +100,11 @@ export class Tensor<D extends Dtype = Dtype> {
     return queueCholesky(this, options) as CholeskyExResult<Tensor<D>>;
   }
 
+  /** Queues alpha · op(act(gate) ⊙ this) op(b) + beta · residual. */
+  matmul(b: Tensor, options?: MatmulMethodOptions): Tensor {
+    return queueMatmul(this, b, options);
+  }
+
   /** Frees the memory once queued work and other views are done with it. Safe to repeat. */
   dispose(): void {
     disown(this);
@@ -134,14 +141,7 @@ export class Tensor<D extends Dtype = Dtype> {
 
   /** @internal `value` as a live tensor of this one's device, with the given shape and type. */
   checkLike(value: unknown, name: string, shape: Shape, dtype: Dtype): Tensor {
-    if (!isTensor(value) || value.device !== this.device) {
-      const received = isTensor(value) ? `one on ${value.device.id}` : describe(value);
-      throw invalid('ERR_OPTION', name, `a tensor on ${this.device.id}`, received);
-    }
-    value.storage(name);
-    requireShape(name, value.shape, shape);
-    if (value.dtype !== dtype) throw invalid('ERR_DTYPE', name, dtype, value.dtype);
-    return value;
+    return checkTensorLike(value, name, this.device, shape, dtype);
   }
 
   #view(shape: Shape, skipped: number): Tensor<D> {
@@ -183,4 +183,28 @@ export class Tensor<D extends Dtype = Dtype> {
 
 export function isTensor(value: unknown): value is Tensor {
   return value instanceof Tensor;
+}
+
+/** @internal `value` as a live tensor of the device. */
+export function checkTensor(value: unknown, name: string, device: Device): Tensor {
+  if (!isTensor(value) || value.device !== device) {
+    const received = isTensor(value) ? `one on ${value.device.id}` : describe(value);
+    throw invalid('ERR_OPTION', name, `a tensor on ${device.id}`, received);
+  }
+  value.storage(name);
+  return value;
+}
+
+/** @internal As checkTensor, and with the given shape and type. */
+export function checkTensorLike(
+  value: unknown,
+  name: string,
+  device: Device,
+  shape: Shape,
+  dtype: Dtype,
+): Tensor {
+  const tensor = checkTensor(value, name, device);
+  requireShape(name, tensor.shape, shape);
+  if (tensor.dtype !== dtype) throw invalid('ERR_DTYPE', name, dtype, tensor.dtype);
+  return tensor;
 }

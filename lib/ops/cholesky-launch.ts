@@ -2,12 +2,10 @@
 import type { TypedData } from '../dtype.js';
 import { choleskyLatency, planChunkItems } from '../plan/transfer.js';
 import { CHOLESKY_ROUTES, PLANNED_PRECISIONS, type CholeskyPlan } from '../plan/types.js';
-import type { Memory, PlanArguments, WatchCell } from '../runtime/addon.js';
+import type { PlanArguments, WatchCell } from '../runtime/addon.js';
 import type { Call } from '../runtime/queue.js';
 import { isEmpty, type Task } from './cholesky-options.js';
-
-/** Memory and a byte offset. */
-export type Operand = readonly [Memory, number];
+import type { Operand } from './places.js';
 
 /** The arrays of a batch in host memory, or of one shard of it. */
 export interface HostOperands {

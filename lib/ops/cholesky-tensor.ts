@@ -12,7 +12,7 @@ import type { Steps } from '../runtime/steps.js';
 import { Storage } from '../runtime/storage.js';
 import { watchOf } from '../runtime/watch.js';
 import { Tensor } from '../tensor.js';
-import { launch, type Operand } from './cholesky-launch.js';
+import { launch } from './cholesky-launch.js';
 import {
   checkTask,
   planTask,
@@ -23,6 +23,7 @@ import {
   type Task,
 } from './cholesky-options.js';
 import { requirePositiveDefinite } from './cholesky-verdict.js';
+import { operandOf, type Operand } from './places.js';
 
 const METHOD_OPTIONS = [...SETTING_NAMES, 'out'];
 
@@ -93,10 +94,6 @@ class TensorCall {
     for (const result of [this.#factor, this.#info])
       if (result instanceof Storage) result.release();
   }
-}
-
-function operandOf(place: Tensor | Storage): Operand {
-  return place instanceof Storage ? [place.handle, 0] : [place.storage().handle, place.offset];
 }
 
 export function queueCholesky(a: Tensor, options: unknown): CholeskyExResult<Tensor> {

@@ -88,6 +88,9 @@ export interface Connection {
   ): Ticket;
   zero(reported: boolean, bytes: number, to: Memory, offset: number, watch?: WatchCell): Ticket;
   address(reported: boolean, bytes: number, of: Memory, offset: number): Ticket;
+  /** The arguments of these two vary with the batch's rank: see lib/ops/matmul-launch.ts. */
+  matmul(reported: boolean, ...rest: (Memory | boolean | undefined)[]): Ticket;
+  matmulHost(reported: boolean, ...rest: (Memory | boolean | undefined)[]): Ticket;
   checkSymmetric(
     reported: boolean,
     batch: number,

@@ -7,6 +7,7 @@
 #include "native/binding/blocks.h"
 #include "native/binding/call.h"
 #include "native/binding/connection.h"
+#include "native/binding/matmul.h"
 #include "native/binding/operations.h"
 
 namespace batchlin::binding {
@@ -149,6 +150,8 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
       method<copy>("copy"),
       method<zero>("zero"),
       method<address>("address"),
+      method<matmul>("matmul"),
+      method<matmulHost>("matmulHost"),
       method<checkSymmetric>("checkSymmetric"),
       method<cholesky>("cholesky"),
       method<choleskyHost>("choleskyHost"),

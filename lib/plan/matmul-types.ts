@@ -1,0 +1,39 @@
+// What the routing of a dense product takes and gives.
+
+/** In the order of MatmulRoute in native/core/product.h: a route crosses as its index. */
+export const MATMUL_ROUTES = ['interleaved', 'panel', 'tiny', 'thin', 'plain', 'tensor'] as const;
+
+export type MatmulRoute = (typeof MATMUL_ROUTES)[number];
+
+/** In the order of Precision in native/core/params.h. */
+export const MATMUL_PRECISIONS = ['full', 'float16'] as const;
+
+export type MatmulPrecision = (typeof MATMUL_PRECISIONS)[number];
+
+export interface MatmulProblem {
+  /** At least 1, as are m and n. */
+  readonly batch: number;
+  readonly m: number;
+  readonly n: number;
+  readonly k: number;
+  /** Of the result. */
+  readonly dtype: 'float32' | 'float64' | 'float16';
+  readonly gated: boolean;
+  readonly precision: MatmulPrecision;
+  /** Forces a route. A planner throws ERR_OPTION if it lacks the route or the shape does not fit. */
+  readonly route?: MatmulRoute;
+}
+
+/** MatmulPlan of native/core/product.h, and the reason for it. */
+export interface MatmulPlan {
+  readonly route: MatmulRoute;
+  /** Never narrower than the caller allows. */
+  readonly precision: MatmulPrecision;
+  /** Products use wgmma and bulk copies. */
+  readonly hopper: boolean;
+  /** Tensor, in float16 and without a gate: cuBLASLt does the sums. */
+  readonly cublasLt: boolean;
+  /** Tensor: members in flight at once, which bounds the workspace. */
+  readonly groupSize: number;
+  readonly reason: string;
+}
