@@ -5,8 +5,10 @@ import { invalid } from './errors.js';
 import { borrow, gather } from './host/gather.js';
 import { checkOrder, requireOrder, shapeOfMatrices, toSource } from './host/source.js';
 import type { HostInput } from './host/types.js';
+import { uploadWeights } from './ops/weights-upload.js';
 import { checkFunction, checkOptions } from './options.js';
 import type { DeviceFacts } from './plan/types.js';
+import type { QuantizedArray } from './quantised/formats.js';
 import { Admission } from './runtime/admission.js';
 import type { MemoryUse } from './runtime/addon.js';
 import { retryIfOutOfMemory, type Queue } from './runtime/queue.js';
@@ -16,6 +18,7 @@ import { Stopwatch, type Laps } from './runtime/stopwatch.js';
 import { postZero, requireRoom, Storage } from './runtime/storage.js';
 import { checkShape, elementsOf, type Shape } from './shape.js';
 import { isTensor, Tensor } from './tensor.js';
+import type { Weights, WeightsOptions } from './weights.js';
 
 export interface UploadOptions<D extends Dtype = Dtype> {
   /** Converts to this type; by default the input keeps its own. */
@@ -84,6 +87,11 @@ export class Device {
     options?: UploadOptions<D>,
   ): Promise<Tensor<D>> {
     return runAsync(this.#upload(host, options)) as Promise<Tensor<D>>;
+  }
+
+  /** Readies [N, K] or [experts, N, K] for products. `host` is borrowed until the promise settles. */
+  uploadWeights(host: QuantizedArray | HostInput, options?: WeightsOptions): Promise<Weights> {
+    return uploadWeights(this, host, options);
   }
 
   zeros<D extends Dtype = 'float32'>(shape: Shape, options?: { dtype?: D }): Tensor<D> {

@@ -13,6 +13,8 @@ export type {
   CholeskyOptions,
   CholeskyResult,
 } from './ops/cholesky-options.js';
+export type { LinearMethodOptions } from './ops/linear-options.js';
+export type { LinearPlan, LinearRoute } from './plan/linear.js';
 export type { MatmulMethodOptions, MatmulOptions, MatmulResult } from './ops/matmul-options.js';
 export type { MatmulPlan, MatmulPrecision, MatmulRoute } from './plan/matmul-types.js';
 export type { CholeskyPlan, CholeskyRoute, DeviceFacts, Precision } from './plan/types.js';
@@ -23,3 +25,4 @@ export type { MemoryUse } from './runtime/addon.js';
 export type { WatchOptions } from './runtime/watch.js';
 export type { Shape } from './shape.js';
 export { Tensor } from './tensor.js';
+export { Weights, type WeightsOptions } from './weights.js';

@@ -4,6 +4,7 @@ import type { Device } from './device.js';
 import { checkDtype, type Dtype } from './dtype.js';
 import { externalBuffers } from './host/block.js';
 import { planEdits, type PlanEdit } from './ops/cholesky-options.js';
+import { linearPlanEdits, type LinearPlanEdit } from './ops/linear-options.js';
 import { matmulPlanEdits, type MatmulPlanEdit } from './ops/matmul-options.js';
 import { addon } from './runtime/addon.js';
 import type { Call } from './runtime/queue.js';
@@ -64,6 +65,11 @@ export function withPlan<T>(edit: PlanEdit, fn: () => T): T {
 /** Passes every plan of a dense product through `edit` while `fn` runs. */
 export function withMatmulPlan<T>(edit: MatmulPlanEdit, fn: () => T): T {
   return withEdit(matmulPlanEdits, edit, fn);
+}
+
+/** Passes every plan of a product with quantised weights through `edit` while `fn` runs. */
+export function withLinearPlan<T>(edit: LinearPlanEdit, fn: () => T): T {
+  return withEdit(linearPlanEdits, edit, fn);
 }
 
 /** Keeps `edit` among `edits` until `fn` returns, or until the promise it returns settles. */

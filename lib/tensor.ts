@@ -9,12 +9,15 @@ import { toSource } from './host/source.js';
 import type { HostArray, HostInput } from './host/types.js';
 import { queueCholesky } from './ops/cholesky-tensor.js';
 import type { CholeskyExResult, CholeskyMethodOptions } from './ops/cholesky-options.js';
+import type { LinearMethodOptions } from './ops/linear-options.js';
+import { queueLinear } from './ops/linear-tensor.js';
 import type { MatmulMethodOptions } from './ops/matmul-options.js';
 import { queueMatmul } from './ops/matmul-tensor.js';
 import { adopt, disown, type Scope } from './runtime/scope.js';
 import { runAsync, runSync, type Steps } from './runtime/steps.js';
 import type { Storage } from './runtime/storage.js';
 import { elementsOf, formatShape, inferShape, requireShape, type Shape } from './shape.js';
+import type { Weights } from './weights.js';
 
 function checkBound(value: unknown, name: string, length: number): number {
   if (typeof value === 'number' && Number.isInteger(value) && Math.abs(value) <= length) {
@@ -103,6 +106,11 @@ export class Tensor<D extends Dtype = Dtype> {
   /** Queues alpha · op(act(gate) ⊙ this) op(b) + beta · residual. */
   matmul(b: Tensor, options?: MatmulMethodOptions): Tensor {
     return queueMatmul(this, b, options);
+  }
+
+  /** Queues the product of the last axis with the transposed weights. */
+  linear(weights: Weights, options?: LinearMethodOptions): Tensor {
+    return queueLinear(this, weights, options);
   }
 
   /** Frees the memory once queued work and other views are done with it. Safe to repeat. */

@@ -31,7 +31,7 @@ class Pacer {
 }
 
 /** Shrinking a resizable buffer unmaps its pages, so no other thread may be given one. */
-export function isResizable(data: TypedData): boolean {
+export function isResizable(data: ArrayBufferView): boolean {
   return (data.buffer as { resizable?: boolean }).resizable === true;
 }
 
@@ -42,7 +42,11 @@ export function borrow(source: Source, dtype: Dtype): TypedData | undefined {
 }
 
 /** A copy between arrays of one length. Either may be resizable. */
-export function* copyInSlices(to: TypedData, from: TypedData, name: string): Steps<void> {
+export function* copyInSlices<Data extends TypedData | Uint8Array>(
+  to: Data,
+  from: Data,
+  name: string,
+): Steps<void> {
   const length = Math.max(to.length, from.length);
   const pacer = new Pacer();
   for (let start = 0; start < length; start += RUN) {

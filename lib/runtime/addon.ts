@@ -23,6 +23,41 @@ export type PlanArguments = [
   groupSize: number,
 ];
 
+export type WeightsArguments = [format: number, n: number, k: number, promoted: boolean];
+
+export type MatrixArguments =
+  | [given: false]
+  | [
+      given: true,
+      dtype: number,
+      broadcastsRows: boolean,
+      broadcastsColumns: boolean,
+      memory: Memory,
+      offset: number,
+    ];
+
+/** Packed weights on the device; or GGUF blocks on the host, streamed in runs of rows. */
+export type SourceArguments =
+  [runRows: 0, packed: number, offset: number] | [runRows: number, blocks: Uint8Array];
+
+export type LinearArguments = [
+  ...WeightsArguments,
+  ...SourceArguments,
+  m: number,
+  ...x: MatrixArguments,
+  ...gate: MatrixArguments,
+  ...residual: MatrixArguments,
+  dtype: number,
+  out: Memory,
+  outOffset: number,
+  activation: number,
+  route: number,
+  hopper: boolean,
+  cublasLt: boolean,
+  tokens: number,
+  splits: number,
+];
+
 /** A reference to a block of pinned host memory. */
 export type BlockHandle = { readonly opaque: unique symbol };
 
@@ -88,6 +123,19 @@ export interface Connection {
   ): Ticket;
   zero(reported: boolean, bytes: number, to: Memory, offset: number, watch?: WatchCell): Ticket;
   address(reported: boolean, bytes: number, of: Memory, offset: number): Ticket;
+  packedBytes(...shape: WeightsArguments): number;
+  packWeights(
+    reported: boolean,
+    ...rest: [
+      ...WeightsArguments,
+      packed: Memory,
+      offset: number,
+      firstRow: number,
+      rows: number,
+      blocks: Uint8Array,
+    ]
+  ): Ticket;
+  linear(reported: boolean, ...rest: [...LinearArguments, watch?: WatchCell]): Ticket;
   /** The arguments of these two vary with the batch's rank: see lib/ops/matmul-launch.ts. */
   matmul(reported: boolean, ...rest: (Memory | boolean | undefined)[]): Ticket;
   matmulHost(reported: boolean, ...rest: (Memory | boolean | undefined)[]): Ticket;

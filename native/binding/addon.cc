@@ -7,6 +7,7 @@
 #include "native/binding/blocks.h"
 #include "native/binding/call.h"
 #include "native/binding/connection.h"
+#include "native/binding/linear.h"
 #include "native/binding/matmul.h"
 #include "native/binding/operations.h"
 
@@ -150,6 +151,9 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
       method<copy>("copy"),
       method<zero>("zero"),
       method<address>("address"),
+      method<packedBytes>("packedBytes"),
+      method<packWeights>("packWeights"),
+      method<linear>("linear"),
       method<matmul>("matmul"),
       method<matmulHost>("matmulHost"),
       method<checkSymmetric>("checkSymmetric"),

@@ -1,0 +1,151 @@
+// device.uploadWeights: packs weights into a device's memory, or keeps a copy on the host.
+import type { Device } from '../device.js';
+import { requireArithmetic } from '../devices.js';
+import { allocate, sizeOf, type Dtype, type TypedData } from '../dtype.js';
+import { BatchlinError, invalid } from '../errors.js';
+import { copyInSlices, gatherInto, isResizable } from '../host/gather.js';
+import { pinned } from '../host/pinned.js';
+import { toSource } from '../host/source.js';
+import type { HostInput } from '../host/types.js';
+import { checkChoice, checkFlag, checkOptions } from '../options.js';
+import { isPromoted, planRunRows } from '../plan/linear.js';
+import {
+  checkQuantized,
+  isQuantized,
+  QUANTIZED_TYPES,
+  quantizedBytes,
+  type QuantizedArray,
+  type QuantizedType,
+} from '../quantised/formats.js';
+import type { WeightsArguments } from '../runtime/addon.js';
+import { retryIfOutOfMemory } from '../runtime/queue.js';
+import { runAsync, type Steps } from '../runtime/steps.js';
+import { Storage } from '../runtime/storage.js';
+import { elementsOf, formatShape, type Shape } from '../shape.js';
+import { isTensor } from '../tensor.js';
+import { Weights } from '../weights.js';
+
+/** Each expert of a stack starts on a multiple of this many bytes, as an allocation does. */
+const EXPERT_ALIGNMENT = 256;
+
+export function weightsArguments(
+  type: QuantizedType,
+  n: number,
+  k: number,
+  promoted: boolean,
+): WeightsArguments {
+  return [QUANTIZED_TYPES.indexOf(type), n, k, promoted];
+}
+
+export function checkPromote(value: unknown): boolean {
+  return checkChoice(value, ['float16'], 'promote') !== undefined;
+}
+
+export function checkResident(value: unknown): boolean {
+  return value === undefined || checkFlag(value, 'resident');
+}
+
+export function requireWeightsInBlocks(shape: Shape): void {
+  if (elementsOf(shape) > 0) return;
+  throw invalid('ERR_SHAPE', 'quantised weights', 'of sizes that are all positive', formatShape(shape));
+}
+
+function requireMatrixOrStack(shape: Shape): void {
+  if (shape.length === 2 || shape.length === 3) return;
+  throw invalid('ERR_SHAPE', 'weights', 'of shape [N, K] or [experts, N, K]', formatShape(shape));
+}
+
+/** The bytes themselves, if the addon can borrow them, and otherwise a copy. */
+export function* lendBlocks(bytes: Uint8Array): Steps<Uint8Array> {
+  if (!isResizable(bytes)) return bytes;
+  const copy = new Uint8Array(bytes.length);
+  yield* copyInSlices(copy, bytes, 'weights.bytes');
+  return copy;
+}
+
+function* pack(device: Device, weights: QuantizedArray, promoted: boolean): Steps<Storage> {
+  const { type, shape, bytes } = weights;
+  const [experts, n, k] = shape.length === 3 ? shape : [1, ...shape];
+  const matrix = weightsArguments(type, n, k, promoted);
+  const each = device.queue.native.packedBytes(...matrix);
+  const stride = Math.ceil(each / EXPERT_ALIGNMENT) * EXPERT_ALIGNMENT;
+  const rowBytes = quantizedBytes(type, [k], 'weights');
+  const runRows = planRunRows(rowBytes);
+  const storage = new Storage(device, (experts - 1) * stride + each);
+  try {
+    const { handle } = storage;
+    for (let expert = 0; expert < experts; expert++) {
+      for (let first = 0; first < n; first += runRows) {
+        const rows = Math.min(runRows, n - first);
+        const start = (expert * n + first) * rowBytes;
+        const run = yield* lendBlocks(bytes.subarray(start, start + rows * rowBytes));
+        yield* device.queue
+          .request((native, reported) =>
+            native.packWeights(reported, ...matrix, handle, expert * stride, first, rows, run),
+          )
+          .value();
+      }
+    }
+    return storage;
+  } catch (error) {
+    storage.release();
+    throw error;
+  }
+}
+
+/** Pinned for a GPU, as far as the host allows, because every call sends it over the link. */
+async function hostRoom(device: Device, dtype: Dtype, length: number): Promise<TypedData> {
+  try {
+    if (!device.sharesHostMemory) return (await pinned([length], dtype)).data;
+  } catch (error) {
+    if (!(error instanceof BatchlinError) || error.code !== 'ERR_OUT_OF_MEMORY') throw error;
+  }
+  return allocate(dtype, length, 'overwritten');
+}
+
+async function keepBlocks(device: Device, bytes: Uint8Array): Promise<Uint8Array> {
+  const { length } = bytes;
+  const room = await hostRoom(device, 'int32', Math.ceil(length / sizeOf('int32')));
+  const copy = new Uint8Array(room.buffer, room.byteOffset, length);
+  await runAsync(copyInSlices(copy, bytes, 'weights.bytes'));
+  return copy;
+}
+
+async function uploadDense(device: Device, host: unknown, resident: boolean): Promise<Weights> {
+  if (isTensor(host)) {
+    throw invalid('ERR_DTYPE', 'weights', 'host data', 'a tensor, which linear takes as it is');
+  }
+  const source = toSource(host, 'weights', { shape: (length) => [length] });
+  const { shape, dtype } = source;
+  requireMatrixOrStack(shape);
+  if (dtype === 'int32') throw invalid('ERR_DTYPE', 'weights', 'quantised or of floats', dtype);
+  requireArithmetic(device, dtype, 'weights');
+  if (resident) {
+    const tensor = await device.upload(host as HostInput);
+    const storage = tensor.storage().retain();
+    tensor.dispose();
+    return new Weights(device, shape, dtype, storage);
+  }
+  const copy = await hostRoom(device, dtype, elementsOf(shape));
+  await runAsync(gatherInto(copy, dtype, source));
+  return new Weights(device, shape, dtype, copy);
+}
+
+export async function uploadWeights(
+  device: Device,
+  host: unknown,
+  options: unknown,
+): Promise<Weights> {
+  const raw = checkOptions(options, ['resident', 'promote'], 'uploadWeights');
+  const resident = checkResident(raw.resident);
+  const promote = checkPromote(raw.promote);
+  if (!isQuantized(host)) return uploadDense(device, host, resident);
+  const weights = checkQuantized(host, 'weights');
+  requireMatrixOrStack(weights.shape);
+  requireWeightsInBlocks(weights.shape);
+  const promoted = isPromoted({ promote, resident }, device.facts);
+  const holding = resident
+    ? await runAsync(retryIfOutOfMemory(() => pack(device, weights, promoted)))
+    : await keepBlocks(device, weights.bytes);
+  return new Weights(device, weights.shape, weights.type, holding, promote);
+}

@@ -1,0 +1,136 @@
+// Chooses the route of a product with quantised weights, and its tiles.
+import { invalid } from '../errors.js';
+import type { DeviceFacts } from './types.js';
+
+/** In the order of LinearRoute in native/core/product.h: a route crosses as its index. */
+export const LINEAR_ROUTES = ['rows', 'naive', 'gemv', 'tensor'] as const;
+
+export type LinearRoute = (typeof LINEAR_ROUTES)[number];
+
+/** x is [m, k] and the weights [n, k]. Each size is at least 1. */
+export interface LinearProblem {
+  readonly m: number;
+  readonly n: number;
+  readonly k: number;
+  /** Of one row of the weights, in GGUF's layout. */
+  readonly rowBytes: number;
+  readonly resident: boolean;
+  /** Whether the weights were uploaded with `promote`. */
+  readonly promote: boolean;
+  readonly route?: LinearRoute;
+}
+
+/** LinearPlan of native/core/product.h, and the reason for it. */
+export interface LinearPlan {
+  readonly route: LinearRoute;
+  /** Tensor: products may use wgmma and bulk copies. */
+  readonly hopper: boolean;
+  /** Tensor: cuBLASLt multiplies by the weights' float16 copy. */
+  readonly cublasLt: boolean;
+  /** Tensor: rows of x to a thread block. 16, 64, or with hopper 128. */
+  readonly tokens: number;
+  /** Tensor: thread blocks that share k. */
+  readonly splits: number;
+  /** Weights that are not resident: rows that are on the device at once. */
+  readonly runRows: number;
+  readonly reason: string;
+}
+
+/** A thread block of the tensor route takes this many rows of the weights, a slab of k at a time. */
+const TILE_ROWS = 128;
+const SLAB = 256;
+const SMALL_TOKENS = 16;
+const MEDIUM_TOKENS = 64;
+const LARGE_TOKENS = 128;
+
+const GEMV_UP_TO = 8;
+const SMALL_TOKENS_UP_TO = 32;
+const MEDIUM_TOKENS_UP_TO = 64;
+/** Medium tiles win where they pad m to at most this share of what large ones do. */
+const MEDIUM_PADDED_SHARE = 0.75;
+const CUBLAS_LT_FROM = 256;
+
+/** Thread blocks that a multiprocessor holds with small tiles. It holds one of any other size. */
+const SMALL_BLOCKS_PER_MULTIPROCESSOR = 2;
+const MOST_SPLITS = 16;
+const LEAST_SLABS_PER_SPLIT = 2;
+/** In the time of one slab: a thread block's start and end, and the pass that sums the splits. */
+const BLOCK_COST = 2;
+const SUM_COST = 2;
+
+/** GGUF bytes that cross to the device at once. */
+const RUN_BYTES = 64 * 2 ** 20;
+/** Backend::packWeights takes runs of a multiple of this. */
+const RUN_ALIGNMENT = 16;
+
+export function planRunRows(rowBytes: number): number {
+  return Math.max(Math.floor(RUN_BYTES / rowBytes / RUN_ALIGNMENT), 1) * RUN_ALIGNMENT;
+}
+
+/** Whether weights get a float16 copy, which only cuBLASLt reads. */
+export function isPromoted(
+  { promote, resident }: Pick<LinearProblem, 'promote' | 'resident'>,
+  facts: DeviceFacts,
+): boolean {
+  return promote && resident && facts.cublasLt;
+}
+
+function tokensFor(m: number, hopper: boolean): number {
+  if (m <= SMALL_TOKENS_UP_TO) return SMALL_TOKENS;
+  if (m <= MEDIUM_TOKENS_UP_TO || !hopper) return MEDIUM_TOKENS;
+  const padded = (tokens: number): number => Math.ceil(m / tokens) * tokens;
+  const padsLess = padded(MEDIUM_TOKENS) <= MEDIUM_PADDED_SHARE * padded(LARGE_TOKENS);
+  return padsLess ? MEDIUM_TOKENS : LARGE_TOKENS;
+}
+
+/** The fewest splits among those of least cost. */
+function splitsFor({ m, n, k }: LinearProblem, tokens: number, facts: DeviceFacts): number {
+  const slabs = Math.ceil(k / SLAB);
+  const tiles = Math.ceil(n / TILE_ROWS) * Math.ceil(m / tokens);
+  const wave =
+    facts.multiprocessors * (tokens === SMALL_TOKENS ? SMALL_BLOCKS_PER_MULTIPROCESSOR : 1);
+  const cost = (splits: number): number =>
+    Math.ceil((tiles * splits) / wave) * (Math.ceil(slabs / splits) + BLOCK_COST) +
+    (splits > 1 ? SUM_COST : 0);
+  const most = Math.min(MOST_SPLITS, slabs / LEAST_SLABS_PER_SPLIT);
+  let best = 1;
+  for (let splits = 2; splits <= most; splits++) if (cost(splits) < cost(best)) best = splits;
+  return best;
+}
+
+type Choice = Pick<LinearPlan, 'route' | 'reason'> & Partial<LinearPlan>;
+
+function onCpu({ route = 'rows' }: LinearProblem, facts: DeviceFacts): Choice {
+  if (route !== 'rows') throw invalid('ERR_OPTION', 'route', "'rows' on the CPU", `'${route}'`);
+  return { route, reason: `threads share the rows of the weights, ${facts.simd} kernels` };
+}
+
+function onGpu(problem: LinearProblem, facts: DeviceFacts): Choice {
+  const { m, route = m <= GEMV_UP_TO ? 'gemv' : 'tensor' } = problem;
+  const why = problem.route ? 'forced' : `m ${route === 'gemv' ? '≤' : '>'} ${GEMV_UP_TO}`;
+  if (route === 'rows') {
+    throw invalid('ERR_OPTION', 'route', "'naive', 'gemv' or 'tensor' on a GPU", `'${route}'`);
+  }
+  if (route === 'naive') return { route, reason: `${why}: the plainest kernel` };
+  if (route === 'gemv') return { route, reason: `${why}: bound by reading the weights` };
+  const { hopper } = facts;
+  const tokens = tokensFor(m, hopper);
+  const splits = splitsFor(problem, tokens, facts);
+  const cublasLt = isPromoted(problem, facts) && m >= CUBLAS_LT_FROM;
+  const how = cublasLt
+    ? "cuBLASLt on the weights' float16 copy"
+    : `tensor cores, ${tokens} rows of x to a block, k in ${splits === 1 ? 'one part' : `${splits} parts`}`;
+  return { route, hopper, cublasLt, tokens, splits, reason: `${why}: ${how}` };
+}
+
+export function planLinear(problem: LinearProblem, facts: DeviceFacts): LinearPlan {
+  const choice = facts.kind === 'cpu' ? onCpu(problem, facts) : onGpu(problem, facts);
+  const runRows = planRunRows(problem.rowBytes);
+  let { reason } = choice;
+  if (!problem.resident) reason += `; the weights are streamed in runs of up to ${runRows} rows`;
+  if (problem.promote && !isPromoted(problem, facts)) {
+    reason += `; promote changes nothing without ${problem.resident ? 'cuBLASLt' : 'resident weights'}`;
+  }
+  const defaults = { hopper: false, cublasLt: false, tokens: SMALL_TOKENS, splits: 1 };
+  return { ...defaults, ...choice, runRows, reason };
+}

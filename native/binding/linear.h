@@ -1,0 +1,12 @@
+// The calls for quantised weights. lib/runtime/addon.ts lists their arguments.
+#pragma once
+
+#include "native/binding/call.h"
+
+namespace batchlin::binding {
+
+Napi::Value packedBytes(Call& call);
+Napi::Value packWeights(Call& call);
+Napi::Value linear(Call& call);
+
+}  // namespace batchlin::binding
