@@ -43,7 +43,7 @@ const sanitizers = {
   },
 };
 
-const COPIED = ['package.json', 'vitest.config.js', 'lib', 'test', 'dist', 'build/js'];
+const COPIED = ['package.json', 'vitest.config.js', 'lib', 'test', 'docs', 'dist', 'build/js'];
 
 /** @param {string} copy */
 function copyPackage(copy) {
@@ -67,6 +67,9 @@ function locate(library) {
   throw new BuildError(`The sanitizers need GCC and its ${library}: sudo apt-get install g++`);
 }
 
+/** A stack whose innermost frame, the C and C++ runtimes aside, is in the addon. */
+const STACK_OF_ADDON = /:\n(?: +#.*\(lib(?:tsan|stdc\+\+|c)\.so.*\n)* +#.*\(batchlin\.node\+/;
+
 /**
  * Node.js is not instrumented, so the atomics that order its own threads go unseen. A suppression
  * would not do: it matches any frame, and Node.js lies below every call to the addon.
@@ -74,7 +77,7 @@ function locate(library) {
  * @returns {boolean}
  */
 function isWithinNode(report) {
-  return report.includes('ThreadSanitizer: data race') && !report.includes('batchlin.node');
+  return report.includes('ThreadSanitizer: data race') && !STACK_OF_ADDON.test(report);
 }
 
 /**

@@ -72,7 +72,7 @@ const cases = {
   },
   /** Counts full collections over bursts of leases that each come to 128 MiB. */
   async collections() {
-    const a = diagonal(4, 1024);
+    const a = diagonal(1024, 64);
     const out = await createRing({ shape: a.shape, slots: 8 });
     let full = 0;
     new PerformanceObserver((list) => {
