@@ -7,7 +7,9 @@ import { defaultCallGroups, isCallGroup, runCallGroups } from './calls/groups.js
 import { messageOf } from './compare.js';
 import { runComparison, runSweep } from './kernels.js';
 import { type Options, parseOptions, USAGE } from './options.js';
+import { isProductGroup, runProductGroups } from './products/groups.js';
 import type { Comparison, Print } from './report.js';
+import { PRODUCT_GROUPS } from './shapes.js';
 import { isGpu, type Setup } from './workload.js';
 
 function titleOf(device: Device): string {
@@ -18,12 +20,20 @@ function titleOf(device: Device): string {
 async function runSelected(setup: Setup, options: Options, print: Print): Promise<object> {
   const everything = options.filters.length === 0;
   const groups = everything ? defaultCallGroups(setup.device) : options.filters.filter(isCallGroup);
-  const filters = options.filters.filter((filter) => !isCallGroup(filter));
-  if (groups.length > 0 && options.sweep && !everything) {
-    throw new Error(`--sweep does not take the group ${groups[0]}`);
+  const products =
+    everything && isGpu(setup.device)
+      ? [...PRODUCT_GROUPS]
+      : options.filters.filter(isProductGroup);
+  const filters = options.filters.filter((one) => !isCallGroup(one) && !isProductGroup(one));
+  const fixed = [...groups, ...products].at(0);
+  if (fixed && options.sweep && !everything) {
+    throw new Error(`--sweep does not take the group ${fixed}`);
   }
-  if (groups.length > 0 && setup.dtype !== 'float32') {
-    throw new Error(`For the group ${groups[0]}, --dtype takes only float32`);
+  if (fixed && setup.dtype !== 'float32') {
+    throw new Error(`For the group ${fixed}, --dtype takes only float32`);
+  }
+  if (products.length > 0 && options.route && !everything) {
+    throw new Error(`The group ${products[0]} takes its routes from --plan, not --route`);
   }
   if (options.sweep) return runSweep(setup, options, print);
 
@@ -31,8 +41,13 @@ async function runSelected(setup: Setup, options: Options, print: Print): Promis
     everything || filters.length > 0
       ? await runComparison(setup, { ...options, filters }, print)
       : { peers: [], rows: [], summaries: [] };
-  const calls = await runCallGroups(groups, { device: setup.device, peers: options.peers, print });
-  return { ...comparison, ...calls };
+  const { peers, tunings, rows } = options;
+  const context = { device: setup.device, peers, print };
+  return {
+    ...comparison,
+    ...(await runCallGroups(groups, context)),
+    ...(await runProductGroups(products, { ...context, tunings, rows })),
+  };
 }
 
 async function main(): Promise<void> {
@@ -42,7 +57,7 @@ async function main(): Promise<void> {
   const { dtype } = options;
   const device = await openDevice(options.device);
   if (isGpu(device) && dtype !== 'float32') throw new Error('On a GPU, --dtype takes only float32');
-  print(`batchlin Cholesky, ${dtype}, on ${titleOf(device)}`);
+  print(`batchlin, ${dtype}, on ${titleOf(device)}`);
 
   const results = await runSelected({ device, dtype }, options, print);
   const json = `${JSON.stringify({ device: titleOf(device), dtype, ...results }, null, 1)}\n`;

@@ -3,6 +3,7 @@ import { parseArgs } from 'node:util';
 
 import { rhoBounds } from '../test/support/contract.js';
 import type { FloatType } from '../test/support/oracle.js';
+import { parseTuning, type Tuning } from './products/tuning.js';
 
 export const USAGE = `Usage: npm run bench -- [filter ...] [options]
 
@@ -17,11 +18,18 @@ These groups time whole float32 calls by the clock; on the CPU only by name, and
   scaling      ten times the batch against one times
   placement    the CPU against the GPU, and which of them 'auto' picks; always only by name
 
+These time matrix products in device time; on the CPU likewise only by name, and on small shapes:
+  linear       quantised weights, against FP16 weights in PyTorch (cuBLAS)
+  matmul       dense products, against PyTorch without TF32, and tiny ones against a copy
+
   --device D        cpu or cuda; the first GPU if there is one
   --dtype T         float32 (default) or float64
   --precision LIST  full (default), float16, float8
   --route LIST      a route, a variant of test/support/variants.ts, or a route with changes to
                     its plan, such as blocked:panelTiles=8:cublasLt=false
+  --plan LIST       for linear and matmul, routes to time side by side, with changes to their plans,
+                    such as planned,gemv,tensor:tokens=16:splits=4
+  --rows LIST       for linear, the values of M; 1,4,16,64,512 by default
   --no-peer         time batchlin alone
   --json [FILE]     also write the results as JSON; without FILE to stdout, and the table to stderr
   --sweep           time every route, or those of --route, on the filters' shapes or on each pair of
@@ -36,6 +44,8 @@ export interface Options {
   dtype: FloatType;
   precisions: string[];
   route?: string;
+  tunings: Tuning[];
+  rows?: number[];
   peers: boolean;
   /** A file, or '-' for stdout. */
   json?: string;
@@ -72,6 +82,8 @@ export function parseOptions(words: string[]): Options {
       dtype: { type: 'string', default: 'float32' },
       precision: { type: 'string', default: 'full' },
       route: { type: 'string' },
+      plan: { type: 'string', default: 'planned' },
+      rows: { type: 'string' },
       'no-peer': { type: 'boolean', default: false },
       json: { type: 'string' },
       sweep: { type: 'boolean', default: false },
@@ -88,6 +100,8 @@ export function parseOptions(words: string[]): Options {
       .split(',')
       .map((one) => choice('precision', one, Object.keys(rhoBounds))),
     route: values.route,
+    tunings: values.plan.split(',').map(parseTuning),
+    rows: counts('rows', values.rows),
     peers: !values['no-peer'],
     json: values.json,
     sweep: values.sweep,

@@ -1,16 +1,26 @@
 // Launches each GPU kernel a few times at small sizes, for compute-sanitizer to watch.
 //
-//   compute-sanitizer --tool memcheck node build/js/bench/sanitize.js [variant ...]
+//   compute-sanitizer --tool memcheck node build/js/bench/sanitize.js [name ...]
+//
+// A name is a variant of Cholesky, or matmul, or linear; none stands for all. With --device cpu it
+// takes the CPU's routes.
 //
 // Matrices are made and judged on the host, so the sanitizer sees only the library's kernels.
+import { parseArgs } from 'node:util';
+
 import { choleskyEx, type Device, openDevice, type Precision } from 'batchlin';
 
 import { breachOf, rhoBounds } from '../test/support/contract.js';
 import { contractFamilies, generate } from '../test/support/families.js';
 import { inspect } from '../test/support/oracle.js';
 import { parseVariant, runsOn, type Variant, variants } from '../test/support/variants.js';
-import type { Shape } from './shapes.js';
+import { choice } from './options.js';
+import { isProductGroup } from './products/groups.js';
+import { launchProducts } from './products/sanitize.js';
+import { PRODUCT_GROUPS, type Shape } from './shapes.js';
 import { underPlan } from './workload.js';
+
+const MOST_SHOWN = 12;
 
 /** Each size class of the warp route with vector loads, where it has them, and without. */
 const WARP_SIZES = [1, 2, 3, 4, 5, 6, 7, 8, 11, 12, 15, 16, 21, 24, 31, 32, 33, 40, 47, 48, 61, 64];
@@ -54,15 +64,13 @@ async function run(
   const outcome = { info, ...inspect(data, factor, n, upper) };
   return Array.from(info.keys()).flatMap((b) => {
     const breach = breachOf(outcome, b, rhoBounds[precision](Infinity), b === 1 ? pivot + 1 : 0);
-    return breach ? [`n=${n} ${precision} ${upper ? 'upper' : 'lower'} matrix ${b}: ${breach}`] : [];
+    return breach
+      ? [`n=${n} ${precision} ${upper ? 'upper' : 'lower'} matrix ${b}: ${breach}`]
+      : [];
   });
 }
 
-const device = await openDevice('cuda');
-const names = process.argv.slice(2);
-const chosen = names.length > 0 ? names.map(parseVariant) : variants.cuda;
-for (const variant of chosen.filter((one) => runsOn(one, device.facts))) {
-  const start = performance.now();
+async function launchVariant(device: Device, variant: Variant): Promise<string[]> {
   const breaches: string[] = [];
   for (const precision of precisionsOf(variant, device)) {
     for (const shape of shapesOf(variant, device)) {
@@ -71,11 +79,33 @@ for (const variant of chosen.filter((one) => runsOn(one, device.facts))) {
       }
     }
   }
+  return breaches;
+}
+
+async function report(name: string, launch: () => Promise<string[]>): Promise<void> {
+  const start = performance.now();
+  const breaches = await launch();
   const seconds = ((performance.now() - start) / 1e3).toFixed(1);
-  const verdict =
-    breaches.length === 0 ? 'right' : `${breaches.length} WRONG, first ${breaches[0]}`;
-  console.log(`${variant.name}: ${verdict} (${seconds} s)`);
+  const verdict = breaches.length === 0 ? 'right' : `${breaches.length} WRONG`;
+  console.log(`${name}: ${verdict} (${seconds} s)`);
+  for (const breach of breaches.slice(0, MOST_SHOWN)) console.log(`  ${breach}`);
   if (breaches.length > 0) process.exitCode = 1;
+}
+
+const { values, positionals: names } = parseArgs({
+  allowPositionals: true,
+  options: { device: { type: 'string', default: 'cuda' } },
+});
+const device = await openDevice(choice('device', values.device, ['cpu', 'cuda']));
+const everything = names.length === 0;
+const chosen = everything
+  ? variants[device.kind]
+  : names.filter((name) => !isProductGroup(name)).map(parseVariant);
+for (const variant of chosen.filter((one) => runsOn(one, device.facts))) {
+  await report(variant.name, () => launchVariant(device, variant));
+}
+for (const group of everything ? PRODUCT_GROUPS : names.filter(isProductGroup)) {
+  await report(group, () => launchProducts(device, group));
 }
 
 const symmetric = { data: generate(contractFamilies.covariance, 3, 37), shape: [3, 37, 37] };

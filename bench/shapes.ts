@@ -39,6 +39,11 @@ export const CALL_GROUPS = ['host', 'latency', 'stall', 'scaling', 'placement'] 
 
 export type CallGroup = (typeof CALL_GROUPS)[number];
 
+/** The groups of bench/products, likewise. */
+export const PRODUCT_GROUPS = ['linear', 'matmul'] as const;
+
+export type ProductGroup = (typeof PRODUCT_GROUPS)[number];
+
 const gpuCases: Case[] = [
   // The shapes of GPU MODE's public `cholesky` problem.
   ...group(
@@ -75,7 +80,11 @@ export function selectCases(kind: 'cpu' | 'cuda', filters: string[]): Case[] {
     if (shape) return [{ group: 'chosen', ...shape }];
     const found = all.filter((one) => one.group === filter);
     if (found.length > 0) return found;
-    const groups = [...new Set(all.map((one) => one.group)), ...CALL_GROUPS].join(', ');
+    const groups = [
+      ...new Set(all.map((one) => one.group)),
+      ...CALL_GROUPS,
+      ...PRODUCT_GROUPS,
+    ].join(', ');
     throw new Error(`"${filter}" is neither a shape such as 64x300 nor a group (${groups})`);
   });
 }

@@ -12,7 +12,7 @@ import { MIB, type Shape } from './shapes.js';
 import { type Effort, medianOf } from './timing.js';
 
 /** Inputs rotate over this much memory, so that no call finds its own in the GPU's cache. */
-const ROTATION_BYTES = 256 * MIB;
+export const ROTATION_BYTES = 256 * MIB;
 const MOST_COPIES = 50;
 
 export interface Setup {

@@ -2,11 +2,11 @@
 import { cholesky, type Device, type HostArray } from 'batchlin';
 
 import { collectGarbage } from '../garbage.js';
+import { type PyTorchRun, runPyTorch } from '../pytorch.js';
 import { figure, geometricMean } from '../report.js';
 import { label, type Shape } from '../shapes.js';
 import { efforts, medianOf } from '../timing.js';
 import { attempt, type Context, failed, type Failure, survivors, Table } from './context.js';
-import { type PyTorchRun, timePyTorch } from './pytorch.js';
 import { autoChoice, hostShapes, type Sample, withRingCall, withSample } from './sample.js';
 
 /** Each of our ways to call, and PyTorch's way that it is set against. */
@@ -18,6 +18,12 @@ const ways = {
 
 type Way = keyof typeof ways;
 const wayNames = Object.keys(ways) as Way[];
+
+/** Microseconds a call. */
+interface PyTorchTime extends Shape {
+  pageable: number;
+  pinned: number;
+}
 
 interface Figures {
   /** The id of the device that ran it. */
@@ -81,7 +87,9 @@ function summariseWay(rows: Row[], way: Way, { print }: Context): number | undef
 export async function host(context: Context): Promise<object> {
   const { device, print } = context;
   const shapes = hostShapes(device);
-  const peer: PyTorchRun = context.peers ? await timePyTorch(context, shapes) : { times: [] };
+  const peer: PyTorchRun<PyTorchTime> = context.peers
+    ? await runPyTorch('calls/time_pytorch.py', [device.id, ...shapes.map(label)], print)
+    : { times: [] };
   if (peer.title) print(`against ${peer.title}`);
   const table = new Table(print, [
     ['host', -11],

@@ -1,34 +1,34 @@
-// Gets PyTorch's host-to-host times from a child process, which has ended when this resolves.
+// Gets PyTorch's times from a child process, which has ended when this resolves.
 import { execFile } from 'node:child_process';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 
-import { label, type Shape } from '../shapes.js';
-import type { Context } from './context.js';
+import type { Print } from './report.js';
 
 const TIMEOUT_MILLISECONDS = 120_000;
 
-/** Microseconds a call. */
-interface PyTorchTime extends Shape {
-  pageable: number;
-  pinned: number;
-}
-
-export interface PyTorchRun {
+export interface PyTorchRun<Time> {
   /** Absent if it gave no time. */
   title?: string;
-  times: PyTorchTime[];
+  times: Time[];
 }
 
-/** Gives the times that it could get, and prints a note if that is not all of them. */
-export function timePyTorch({ device, print }: Context, shapes: Shape[]): Promise<PyTorchRun> {
+/**
+ * Runs a script under bench/ that prints a line of JSON for each time. Gives the times that it
+ * could get, and prints a note if that is not all of them.
+ */
+export function runPyTorch<Time>(
+  script: string,
+  words: string[],
+  print: Print,
+): Promise<PyTorchRun<Time>> {
   const python = process.env.BATCHLIN_PYTHON || 'python3';
   const root = dirname(createRequire(import.meta.url).resolve('batchlin/package.json'));
-  const args = [join(root, 'bench', 'calls', 'time_pytorch.py'), device.id, ...shapes.map(label)];
+  const args = [join(root, 'bench', script), ...words];
   return new Promise((resolve) => {
     execFile(python, args, { timeout: TIMEOUT_MILLISECONDS }, (error, stdout, stderr) => {
       const times = (stdout.match(/^\{.*\}$/gm) ?? []).map(
-        (line) => JSON.parse(line) as PyTorchTime & { version: string },
+        (line) => JSON.parse(line) as Time & { version: string },
       );
       if (error) {
         const reason = error.killed ? 'timed out' : stderr.trim().split('\n').at(-1) || error.code;

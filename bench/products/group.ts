@@ -1,0 +1,75 @@
+// What the groups of products share: their setting, their peer's jobs and their common figures.
+import type { Context } from '../calls/context.js';
+import { figure } from '../report.js';
+import type { Normals } from './inputs.js';
+import type { Timed } from './trial.js';
+import type { Tuning } from './tuning.js';
+
+export interface ProductContext extends Context {
+  tunings: Tuning[];
+  /** The values of M for `linear`, in place of its own. */
+  rows?: number[];
+  normals: Normals;
+}
+
+/** A product for time_products.py. That of a matmul is also a MatmulProblem. */
+export interface PeerJob {
+  op: 'linear' | 'matmul';
+  m: number;
+  n: number;
+  k: number;
+  /** Linear: the bytes that the copies of the weights add up to at least. */
+  rotation?: number;
+}
+
+/** Microseconds a call, if the peer gave a time. */
+export type PeerTimes = (job: PeerJob) => number | undefined;
+
+export interface Group {
+  peerJobs(context: ProductContext): PeerJob[];
+  run(context: ProductContext, peerTimes: PeerTimes): Promise<object>;
+}
+
+export interface Figures extends Timed {
+  peerMicroseconds?: number;
+  speedUp?: number;
+  gigabytesPerSecond: number;
+  teraflops: number;
+}
+
+export function figuresOf(
+  timed: Timed,
+  { bytes, operations }: { bytes: number; operations: number },
+  peerMicroseconds: number | undefined,
+): Figures {
+  return {
+    ...timed,
+    peerMicroseconds,
+    speedUp: peerMicroseconds && peerMicroseconds / timed.microseconds,
+    gigabytesPerSecond: bytes / timed.microseconds / 1e3,
+    teraflops: operations / timed.microseconds / 1e6,
+  };
+}
+
+export const SPEED_COLUMNS: [title: string, width: number][] = [
+  ['µs', 7],
+  ['peer µs', 7],
+  ['ratio', 6],
+  ['GB/s', 6],
+  ['TFLOP/s', 7],
+];
+
+export function speedCells(figures: Figures): string[] {
+  const { peerMicroseconds, speedUp } = figures;
+  return [
+    figure(figures.microseconds),
+    peerMicroseconds ? figure(peerMicroseconds) : '-',
+    speedUp ? `${figure(speedUp)}×` : '-',
+    figure(figures.gigabytesPerSecond),
+    figure(figures.teraflops),
+  ];
+}
+
+export function planColumn({ tunings }: ProductContext): [title: string, width: number] {
+  return ['plan', -Math.max(...tunings.map(({ name }) => name.length))];
+}

@@ -1,0 +1,75 @@
+// A product whose operands are on the device: how it is run, judged and timed.
+import type { Device, HostArray, Tensor } from 'batchlin';
+
+import { gpuTestkit } from '../../test/support/testkit.js';
+import { efforts, medianOf } from '../timing.js';
+import { isGpu } from '../workload.js';
+import type { Float } from './inputs.js';
+import { type Tuning, underTuning } from './tuning.js';
+
+export interface Trial {
+  device: Device;
+  result: { shape: number[]; dtype: Float };
+  /** The calls of one pass. Each queues the product into `out`. */
+  calls: ((out: Tensor, route: string | undefined) => unknown)[];
+  /** The error of a sample of `result`. Throws if it is past the bound. */
+  judge(result: HostArray): number;
+}
+
+export type Own = <T extends { dispose(): void }>(resource: T) => T;
+
+/** Disposes all that `use` passes to `own`, once it has settled. */
+export async function owning<T>(use: (own: Own) => Promise<T>): Promise<T> {
+  const owned: { dispose(): void }[] = [];
+  try {
+    return await use((resource) => {
+      owned.push(resource);
+      return resource;
+    });
+  } finally {
+    for (const resource of owned) resource.dispose();
+  }
+}
+
+export interface Outcome {
+  route: string;
+  error: number;
+}
+
+/** Lets `drive` queue passes into a fresh result, and then judges that. */
+export function runTrial<Figures extends object>(
+  trial: Trial,
+  tuning: Tuning,
+  drive: (queuePass: () => void) => Promise<Figures>,
+): Promise<Figures & Outcome> {
+  return owning(async (own) => {
+    const out = own(trial.device.zeros(trial.result.shape, { dtype: trial.result.dtype }));
+    let route = '-';
+    const figures = await drive(() => {
+      route = underTuning(tuning, () => trial.calls.forEach((call) => call(out, tuning.route)));
+    });
+    return { ...figures, route, error: trial.judge(await out.read()) };
+  });
+}
+
+/** The median microseconds of device time for what `queuePass` queues, from a cold L2 cache. */
+export async function timeCold(device: Device, queuePass: () => void): Promise<number> {
+  const testkit = isGpu(device) ? gpuTestkit() : undefined;
+  const pass = async (): Promise<number> => {
+    await device.synchronize();
+    testkit?.flushCache();
+    return device.time(queuePass);
+  };
+  return 1e3 * (await medianOf(pass, efforts.products));
+}
+
+export interface Timed extends Outcome {
+  /** Per call. */
+  microseconds: number;
+}
+
+export function timeTrial(trial: Trial, tuning: Tuning): Promise<Timed> {
+  return runTrial(trial, tuning, async (queuePass) => ({
+    microseconds: (await timeCold(trial.device, queuePass)) / trial.calls.length,
+  }));
+}
