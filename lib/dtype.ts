@@ -1,5 +1,5 @@
 // Element types, and the typed arrays that hold them on the host.
-import { Buffer } from 'node:buffer';
+import { Buffer, constants } from 'node:buffer';
 import { totalmem } from 'node:os';
 import { BatchlinError, describe, invalid } from './errors.js';
 
@@ -80,6 +80,19 @@ export function allocate(
       { cause },
     );
   }
+}
+
+/** Host bytes that will be overwritten in full. */
+export function allocateBytes(length: number): Uint8Array {
+  if (length > constants.MAX_LENGTH) {
+    throw new BatchlinError(
+      'ERR_OUT_OF_MEMORY',
+      `Cannot allocate ${length} bytes: a Uint8Array holds at most ${constants.MAX_LENGTH} in ` +
+        'this version of Node.js.',
+    );
+  }
+  const { buffer } = allocate('float16', Math.ceil(length / 2), 'overwritten');
+  return new Uint8Array(buffer, 0, length);
 }
 
 export function arrayOver(dtype: Dtype, buffer: ArrayBuffer): TypedData {

@@ -1,34 +1,17 @@
-// batchlin/io: matrices from files. Nothing here needs the addon.
-import { BatchlinError, describe, invalid } from '../errors.js';
+// batchlin/io: matrices and weights from files. Nothing here needs the addon.
+import { describe, invalid } from '../errors.js';
 import { ARRAY_TYPES, type FileArray, type FileDtype } from './dense.js';
+import { refuseForeign } from './foreign.js';
 import { readMatrixMarket } from './matrix-market.js';
-import { withSource, type Source } from './source.js';
+import { checkPath, withSource } from './source.js';
 
 export type { FileArray, FileDtype } from './dense.js';
+export { openGguf, type GgufFile } from './gguf.js';
+export type { GgufTensor, GgufValue } from './gguf-header.js';
 
 export interface ReadOptions<T extends FileDtype = FileDtype> {
   /** The type of the result; float64 by default. */
   dtype?: T;
-}
-
-type Reader = (source: Source, dtype: FileDtype) => Promise<FileArray>;
-
-/** Files that are often mistaken for readable ones, by their first bytes. */
-const FOREIGN_FORMATS: readonly (readonly [magic: string, advice: string])[] = [
-  ['\x1f\x8b', 'is compressed with gzip: unpack it first'],
-  ['PK\x03\x04', 'is a zip archive: unpack it first'],
-  ['\x93NUMPY', 'is a NumPy file, and only Matrix Market files can be read'],
-  ['MATLAB ', 'is a MATLAB file, and only Matrix Market files can be read'],
-];
-
-/** Goes by the content, whatever the file's name. */
-function readerFor({ name, head }: Source): Reader {
-  for (const [magic, advice] of FOREIGN_FORMATS) {
-    if (head.toString('latin1', 0, magic.length) === magic) {
-      throw new BatchlinError('ERR_FORMAT', `${name} ${advice}.`);
-    }
-  }
-  return readMatrixMarket;
 }
 
 function dtypeOf(options: unknown): FileDtype {
@@ -52,9 +35,11 @@ export async function readMatrix<T extends FileDtype = 'float64'>(
   path: string | URL,
   options: ReadOptions<T> = {},
 ): Promise<FileArray<T>> {
-  if (typeof path !== 'string' && !(path instanceof URL)) {
-    throw invalid('ERR_OPTION', 'path', 'a string or a file URL', describe(path));
-  }
+  checkPath(path);
   const dtype = dtypeOf(options);
-  return (await withSource(path, (source) => readerFor(source)(source, dtype))) as FileArray<T>;
+  const array = await withSource(path, (source) => {
+    refuseForeign(source.name, source.head, 'Matrix Market');
+    return readMatrixMarket(source, dtype);
+  });
+  return array as FileArray<T>;
 }

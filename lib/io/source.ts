@@ -2,7 +2,7 @@
 import { open, type FileHandle } from 'node:fs/promises';
 import { fileURLToPath } from 'node:url';
 
-import { BatchlinError } from '../errors.js';
+import { BatchlinError, describe, invalid } from '../errors.js';
 
 /** Parsing this much text takes a few milliseconds, and the event loop turns between chunks. */
 const CHUNK_BYTES = 64 * 1024;
@@ -34,7 +34,18 @@ async function* chunksOf(file: FileHandle, head: Buffer): AsyncGenerator<Buffer>
   for (let chunk = head; chunk.length > 0; chunk = await readChunk(file)) yield chunk;
 }
 
-/** Lends the open file to `read`. What the operating system refuses becomes ERR_IO. */
+export function checkPath(path: unknown): void {
+  if (typeof path === 'string' || path instanceof URL) return;
+  throw invalid('ERR_OPTION', 'path', 'a string or a file URL', describe(path));
+}
+
+/** What the operating system refuses becomes ERR_IO. Any other error stays as it is. */
+export function asIoError(cause: unknown, name: string): unknown {
+  if (cause instanceof BatchlinError || !(cause instanceof Error && 'code' in cause)) return cause;
+  return new BatchlinError('ERR_IO', `Cannot read ${name}: ${cause.message}`, { cause });
+}
+
+/** Lends the open file to `read`. */
 export async function withSource<T>(
   path: string | URL,
   read: (source: Source) => Promise<T>,
@@ -49,8 +60,7 @@ export async function withSource<T>(
     const head = await readChunk(file);
     return await read({ name, size, head, chunks: chunksOf(file, head) });
   } catch (cause) {
-    if (cause instanceof BatchlinError || !(cause instanceof Error && 'code' in cause)) throw cause;
-    throw new BatchlinError('ERR_IO', `Cannot read ${name}: ${cause.message}`, { cause });
+    throw asIoError(cause, name);
   } finally {
     await file?.close();
   }
