@@ -17,6 +17,8 @@ export type { LinearMethodOptions } from './ops/linear-options.js';
 export type { LinearPlan, LinearRoute } from './plan/linear.js';
 export type { MatmulMethodOptions, MatmulOptions, MatmulResult } from './ops/matmul-options.js';
 export type { MatmulPlan, MatmulPrecision, MatmulRoute } from './plan/matmul-types.js';
+export { dequantize, dequantizeSync, quantize, quantizeSync } from './ops/quantize.js';
+export type { DequantizeOptions, QuantizeOptions } from './ops/quantize.js';
 export type { CholeskyPlan, CholeskyRoute, DeviceFacts, Precision } from './plan/types.js';
 export type { QuantizedArray, QuantizedType } from './quantised/formats.js';
 export { createRing, Ring } from './ring/ring.js';

@@ -14,7 +14,7 @@ export function overlapOf(aStart: number, aBytes: number, bStart: number, bBytes
   return aStart === bStart && aBytes === bBytes ? 'exact' : 'partial';
 }
 
-export function hostOverlap(a: TypedData, b: TypedData): Overlap {
+export function hostOverlap(a: ArrayBufferView, b: ArrayBufferView): Overlap {
   if (a.buffer !== b.buffer) return 'none';
   return overlapOf(a.byteOffset, a.byteLength, b.byteOffset, b.byteLength);
 }

@@ -139,6 +139,17 @@ export interface Connection {
   /** The arguments of these two vary with the batch's rank: see lib/ops/matmul-launch.ts. */
   matmul(reported: boolean, ...rest: (Memory | boolean | undefined)[]): Ticket;
   matmulHost(reported: boolean, ...rest: (Memory | boolean | undefined)[]): Ticket;
+  /** On the CPU. Fills `bytes` if `quantise` is set, and otherwise `values`. */
+  convertBlocks(
+    reported: boolean,
+    quantise: boolean,
+    format: number,
+    rows: number,
+    k: number,
+    values: TypedData,
+    bytes: Uint8Array,
+    watch?: WatchCell,
+  ): Ticket;
   checkSymmetric(
     reported: boolean,
     batch: number,

@@ -156,6 +156,7 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
       method<linear>("linear"),
       method<matmul>("matmul"),
       method<matmulHost>("matmulHost"),
+      method<convertBlocks>("convertBlocks"),
       method<checkSymmetric>("checkSymmetric"),
       method<cholesky>("cholesky"),
       method<choleskyHost>("choleskyHost"),

@@ -92,6 +92,27 @@ Napi::Value limitMemory(Call& call) {
                       [=](Backend& backend) { backend.limitMemory(bytes); });
 }
 
+Napi::Value convertBlocks(Call& call) {
+  const bool reported = call.flag("reported");
+  QuantisationParams params;
+  params.quantise = call.flag("quantise");
+  params.format = call.choice("format", BlockFormat::TQ2_0);
+  const uint64_t rows = params.rows = call.integer("rows", 1);
+  const uint64_t k = params.k = call.integer("k", 1);
+  const size_t rowBytes = withFormat(params.format, [&]<class Format>() {
+    if (k % Format::kWeights != 0) throw Error(ErrorCode::Shape, "Expected k to be whole blocks.");
+    return k / Format::kWeights * Format::kBytes;
+  });
+  const Operand values = call.hostArray("values", extent({rows, k, sizeof(float)}), sizeof(float));
+  const Operand bytes = call.hostArray("bytes", extent({rows, rowBytes}), 1);
+  requireDisjoint(values, bytes, "values and bytes");
+  params.values = static_cast<float*>(values.address());
+  params.bytes = static_cast<uint8_t*>(bytes.address());
+  params.watch = call.watch();
+  return call.enqueue(reported, these(), these(),
+                      [=](Backend& backend) { backend.convertBlocks(params); });
+}
+
 Napi::Value checkSymmetric(Call& call) {
   const bool reported = call.flag("reported");
   SymmetryParams params;

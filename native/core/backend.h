@@ -11,8 +11,10 @@
 #include <string>
 #include <vector>
 
+#include "native/core/error.h"
 #include "native/core/params.h"
 #include "native/core/product.h"
+#include "native/core/quantisation.h"
 #include "native/core/stream.h"
 
 namespace batchlin {
@@ -88,6 +90,10 @@ class Backend {
   virtual void packWeights(const WeightsShape& shape, void* packed, const void* blocks,
                            int64_t firstRow, int64_t rows) = 0;
   virtual void linear(const LinearParams& params) = 0;
+
+  virtual void convertBlocks(const QuantisationParams&) {
+    throw Error(ErrorCode::Option, "Only the CPU quantises and dequantises.");
+  }
 };
 
 // `threads` of 0 takes every core that the process may use.

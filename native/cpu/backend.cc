@@ -113,6 +113,10 @@ class CpuBackend final : public Backend {
   }
   void linear(const LinearParams& params) override { cpu::linear(context_, params); }
 
+  void convertBlocks(const QuantisationParams& params) override {
+    cpu::convertBlocks(context_, params);
+  }
+
  private:
   using Clock = std::chrono::steady_clock;
 

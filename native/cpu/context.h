@@ -2,6 +2,7 @@
 #pragma once
 
 #include "native/core/params.h"
+#include "native/core/quantisation.h"
 #include "native/cpu/kernels/kernels.h"
 #include "native/cpu/memory.h"
 #include "native/cpu/pool.h"
@@ -19,5 +20,6 @@ void choleskyPanel(Context& context, const CholeskyParams& params);
 void findAsymmetry(Context& context, const SymmetryParams& params);
 void matmul(Context& context, const MatmulParams& params);
 void linear(Context& context, const LinearParams& params);
+void convertBlocks(Context& context, const QuantisationParams& params);
 
 }  // namespace batchlin::cpu
