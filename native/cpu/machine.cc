@@ -4,6 +4,10 @@
 #include <sched.h>
 #include <unistd.h>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
@@ -91,8 +95,10 @@ int usableCores() {
 
 Simd widestSimd() {
 #ifdef __x86_64__
+  unsigned eax, ebx, ecx, edx;
+  const bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
   // These also ask whether the operating system saves the wide registers.
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+  if (f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     return __builtin_cpu_supports("avx512f") ? Simd::Avx512 : Simd::Avx2;
   }
 #endif

@@ -1,14 +1,14 @@
-// The kernels on AVX2 with FMA: 16 registers of 32 bytes.
+// The kernels on AVX2 with FMA and F16C: 16 registers of 32 bytes.
 #include "native/cpu/kernels/kernels.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>
 
 #ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)
+#pragma clang attribute push(__attribute__((target("avx2,fma,f16c"))), apply_to = function)
 #else
 #pragma GCC push_options
-#pragma GCC target("avx2,fma")
+#pragma GCC target("avx2,fma,f16c")
 #endif
 
 namespace batchlin::cpu {
@@ -36,6 +36,15 @@ struct Isa<float> {
   static void storeFirst(float* to, Vector value, int count) {
     _mm256_maskstore_ps(to, first(count), value);
   }
+
+  typedef int32_t Integers __attribute__((vector_size(32)));
+  static Integers loadBytes(const uint8_t* from) {
+    return Integers(_mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from))));
+  }
+  static Vector loadHalves(const uint16_t* from) {
+    return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+  }
+  static Vector splatHalf(uint16_t half) { return _mm256_cvtph_ps(_mm_set1_epi16(half)); }
 };
 
 template <>

@@ -34,6 +34,19 @@ struct Isa<float> {
   static void storeFirst(float* to, Vector value, int count) {
     _mm512_mask_storeu_ps(to, first(count), value);
   }
+
+  typedef int32_t Integers __attribute__((vector_size(64)));
+  static Integers loadBytes(const uint8_t* from) {
+    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
+    return Integers(_mm512_maskz_cvtepu8_epi32(first(16), bytes));
+  }
+  static Vector loadHalves(const uint16_t* from) {
+    return _mm512_maskz_cvtph_ps(first(16),
+                                 _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
+  }
+  static Vector splatHalf(uint16_t half) {
+    return _mm512_maskz_cvtph_ps(first(16), _mm256_set1_epi16(half));
+  }
 };
 
 template <>

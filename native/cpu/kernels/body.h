@@ -7,11 +7,22 @@
 //   subtractProduct(c, a, b) c - a b, fused where the processor can
 //   loadFirst, storeFirst    the first `count` lanes, touching no other memory; the rest load as 0
 //   stream, fence            an aligned store that may bypass the cache; a wait for all such
+//
+// and for float32:
+//
+//   Integers, loadBytes      as many int32 as lanes; that many bytes, widened to them
+//   loadHalves, splatHalf    a vector of float16, widened; one, widened into every lane
 #pragma once
 
 #include "native/cpu/kernels/interleaved.h"
 #include "native/cpu/kernels/panel.h"
+#include "native/cpu/kernels/product_dots.h"
+#include "native/cpu/kernels/product_interleaved.h"
+#include "native/cpu/kernels/product_panels.h"
+#include "native/cpu/kernels/product_rows.h"
+#include "native/cpu/kernels/product_store.h"
 
 template <class T>
-constexpr Kernels<T> kKernels{kLanes<T>, factorInterleaved<T>, factorDiagonal<T>, solveBlock<T>,
-                              updateBlock<T>};
+constexpr Kernels<T> kKernels{
+    kLanes<T>,    factorInterleaved<T>, factorDiagonal<T>, solveBlock<T>, updateBlock<T>,
+    addPanels<T>, addDots<T>,           addRows<T>,        storePatch<T>, multiplyInterleaved<T>};

@@ -10,9 +10,13 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <numbers>
 #include <span>
 #include <type_traits>
 #include <utility>
+
+#include "native/cpu/half.h"
+#include "native/cpu/product.h"
 
 namespace batchlin::cpu {
 
@@ -76,6 +80,33 @@ struct BlockedMatrix {
 // Elements in the packed copy of a block.
 constexpr int64_t packedSize(int width) { return int64_t{width} * (width + 1); }
 
+constexpr int kLargestInterleavedProduct = 16;
+constexpr int kMostElements = kLargestInterleavedProduct * kLargestInterleavedProduct;
+// In vectors: two strips for each of three operands, and one for the sums.
+constexpr int kInterleavedScratch = 7 * kMostElements;
+
+// With this many rows or fewer, the right factor is used too little to pay for packing it.
+constexpr int kFewRows = 8;
+
+// The most of k in one step of a product. Each is a whole number of blocks in every format.
+constexpr int kPanelDepth = 256, kDotDepth = 4096;
+
+constexpr int kRowBand = 16;
+
+constexpr int kMostPatchColumns = 768;
+
+// The part of a product's output that one thread sums at a time.
+struct Patch {
+  int64_t top, left;
+  int rows, columns;
+  int pitch;  // Of its sums: a multiple of kMostLanes.
+};
+
+// Adds to a patch's sums the products over `depth` of k, starting at `from`.
+template <class T>
+using ProductStep = void (*)(const Product& p, const Patch& patch, int64_t from, int depth, T* sums,
+                             T* scratch);
+
 template <class T>
 struct Kernels {
   int lanes;
@@ -87,6 +118,17 @@ struct Kernels {
   // Block (row, column) -= leftᵀ right: the packed blocks (k, row) and (k, column) of one panel.
   void (*updateBlock)(const BlockedMatrix<T>& m, int row, int column, const T* left,
                       const T* right);
+
+  // Scratch: depth + 1 for each of the patch's rows and columns, both rounded up to whole vectors.
+  ProductStep<T> addPanels;
+  // For at most kFewRows rows. Scratch: depth for each.
+  ProductStep<T> addDots;
+  // Scratch: the pitch for each of the patch's rows, and for kRowBand more.
+  ProductStep<T> addRows;
+  // Writes the patch's output, and may spoil the sums.
+  void (*storePatch)(const Product& p, const Patch& patch, T* sums);
+  // Computes `count` members of the batch, starting at `first`.
+  void (*multiplyInterleaved)(const MatmulParams& params, int64_t first, int64_t count, T* scratch);
 };
 
 struct KernelSet {

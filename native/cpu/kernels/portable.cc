@@ -36,6 +36,23 @@ struct Isa {
       if (i < count) to[i] = value[i];
     }
   }
+
+  typedef int32_t Integers __attribute__((vector_size(16)));
+  static Integers loadBytes(const uint8_t* from) {
+#ifdef __x86_64__
+    const __m128i zero = _mm_setzero_si128();
+    const __m128i bytes = _mm_cvtsi32_si128(from[0] | from[1] << 8 | from[2] << 16 | from[3] << 24);
+    return Integers(_mm_unpacklo_epi16(_mm_unpacklo_epi8(bytes, zero), zero));
+#else
+    return Integers{from[0], from[1], from[2], from[3]};
+#endif
+  }
+  static Vector loadHalves(const uint16_t* from) {
+    Vector value;
+    for (int i = 0; i < kCount; ++i) value[i] = fromHalf(from[i]);
+    return value;
+  }
+  static Vector splatHalf(uint16_t half) { return splat(fromHalf(half)); }
 };
 
 #include "native/cpu/kernels/body.h"
