@@ -7,10 +7,16 @@ import { deserialize, serialize } from 'node:v8';
 
 import { describe, expect, test } from 'vitest';
 
+import type { HostArray, MatmulRoute, QuantizedArray } from '../lib/index.js';
+import { decodeBlocks, layouts, quantizedTypes, randomBlocks } from './support/blocks.js';
 import { breachOf, rhoBounds } from './support/contract.js';
 import { describeOn, floatTypes } from './support/devices.js';
 import { allFamilies, contractFamilies, generate, type Recipe } from './support/families.js';
+import { sameBits } from './support/linear-lab.js';
+import { breachOfBound, expectedProduct, randomArray } from './support/linear-oracle.js';
 import { type FloatArray, type FloatType, inspect } from './support/oracle.js';
+import { faultOf, type Product, type ProductType } from './support/product-oracle.js';
+import { numbersOf, toHost, values } from './support/products.js';
 
 interface Job {
   data: FloatArray;
@@ -22,9 +28,17 @@ interface Result {
   info: Int32Array;
 }
 
+/** `a.matmul(b)`, or `a.linear(b)` where b is quantised. */
+interface ProductJob {
+  name: string;
+  operands: { a: HostArray; b: HostArray | QuantizedArray; gate?: HostArray; residual?: HostArray };
+  options: object;
+}
+
 interface Reply {
   facts: { simd: string; threads: number };
   results: Result[];
+  products: HostArray[];
 }
 
 const PROGRAM = `
@@ -32,7 +46,7 @@ const PROGRAM = `
   import { deserialize, serialize } from 'node:v8';
   import { choleskyEx, openDevice } from 'batchlin';
 
-  const jobs = deserialize(await buffer(process.stdin));
+  const { jobs, productJobs } = deserialize(await buffer(process.stdin));
   try {
     const device = await openDevice('cpu');
     const results = [];
@@ -40,18 +54,31 @@ const PROGRAM = `
       const { factor, info } = await choleskyEx(data, { ...options, device });
       results.push({ factor: factor.data, info: info.data });
     }
-    process.stdout.write(serialize({ facts: device.facts, results }));
+    const upload = (host) => host && (host.bytes ? device.uploadWeights(host) : device.upload(host));
+    const products = [];
+    for (const { operands: hosts, options } of productJobs) {
+      const [a, b, gate, residual] = await Promise.all(
+        [hosts.a, hosts.b, hosts.gate, hosts.residual].map(upload),
+      );
+      const method = hosts.b.bytes ? 'linear' : 'matmul';
+      products.push(await a[method](b, { ...options, gate, residual }).read());
+    }
+    process.stdout.write(serialize({ facts: device.facts, results, products }));
   } catch ({ code, message }) {
     process.stdout.write(serialize({ error: { code, message } }));
   }`;
 
 /** Runs the jobs in a fresh process, and throws what that process caught. */
-function runWith(variables: Record<string, string>, jobs: Job[] = []): Reply {
+function runWith(
+  variables: Record<string, string>,
+  jobs: Job[] = [],
+  productJobs: ProductJob[] = [],
+): Reply {
   const reply = deserialize(
     execFileSync(process.execPath, ['--input-type=module', '--eval', PROGRAM], {
       cwd: fileURLToPath(new URL('..', import.meta.url)),
       env: { ...process.env, BATCHLIN_SIMD: undefined, BATCHLIN_THREADS: undefined, ...variables },
-      input: serialize(jobs),
+      input: serialize({ jobs, productJobs }),
       maxBuffer: Infinity,
       timeout: 120_000,
     }),
@@ -195,6 +222,119 @@ function verifyBatches(simd: string, dtype: FloatType): void {
   expect(differences(batches, results, expected)).toEqual([]);
 }
 
+interface ProductCase extends ProductJob {
+  judge: (result: HostArray) => string | undefined;
+}
+
+function denseCase(name: string, product: Product, route?: MatmulRoute): ProductCase {
+  const { a, b, gate, residual, ...options } = product;
+  return {
+    name,
+    operands: {
+      a: toHost(a),
+      b: toHost(b),
+      gate: gate && toHost(gate),
+      residual: residual && toHost(residual),
+    },
+    options: { ...options, route },
+    judge: (result) => faultOf(product, numbersOf(result)),
+  };
+}
+
+/**
+ * Batch, m, n and k, ragged at every vector width: interleaved; one patch and several; few rows
+ * and few columns; and a k that is cut into spans. All but the first are shared among threads.
+ */
+const productShapes = [
+  [37, 3, 5, 7],
+  [1500, 6, 6, 6],
+  [300, 16, 15, 16],
+  [40, 17, 33, 19],
+  [1, 201, 131, 300],
+  [1, 3, 803, 261],
+  [2, 211, 2, 531],
+  [1, 2, 17, 33001],
+];
+
+/** Each shape in each layout, with the extra steps and the second operand's type in rotation. */
+function denseCases(dtype: FloatType): ProductCase[] {
+  const cases: ProductCase[] = [];
+  for (const [batch, m, n, k] of productShapes) {
+    for (const [transposeA, transposeB] of [0, 1, 2, 3].map((bits) => [bits > 1, bits % 2 > 0])) {
+      const turn = cases.length;
+      const type: ProductType = turn % 5 === 0 ? 'float16' : dtype;
+      const a = values([batch, ...(transposeA ? [k, m] : [m, k])], dtype, turn + 1);
+      const b = values([batch, ...(transposeB ? [n, k] : [k, n])], type, turn + 101);
+      const extras = turn % 3 > 0 && {
+        gate: values(a.shape, dtype, turn + 201, (random) => 3 * random),
+        activation: turn % 3 === 1 ? ('silu' as const) : ('gelu' as const),
+        residual: values([m, n], type, turn + 301),
+        alpha: -0.75,
+        beta: 1.1,
+      };
+      const name = `${a.shape.join('x')} by ${b.shape.join('x')}, turn ${turn}`;
+      const route = Math.max(m, n, k) <= 16 ? 'interleaved' : 'panel';
+      cases.push(denseCase(name, { a, b, transposeA, transposeB, ...extras }, route));
+    }
+  }
+  return cases;
+}
+
+/** Equal terms, whose roundings all lean one way, through each kind of step. */
+function constantCases(dtype: FloatType): ProductCase[] {
+  return [256, 2047, 70000].flatMap((k) =>
+    [1, 9].flatMap((m) =>
+      [false, true].map((transposeB) => {
+        const a = values([m, k], dtype, 1, () => 0.1);
+        const b = values(transposeB ? [16, k] : [k, 16], dtype, 1, () => 0.7);
+        return denseCase(`constant ${m}x${k} by ${b.shape.join('x')}`, { a, b, transposeB });
+      }),
+    ),
+  );
+}
+
+/** With k = 1 nothing hides the activation's own error, from its far tail to the largest gates. */
+function activationCase(dtype: FloatType): ProductCase {
+  const reach = dtype === 'float32' ? 85 : 700;
+  const gate = values([999, 1], dtype, 1, (random, row) => random * [1, reach, 1e37][row % 3]);
+  const [a, b] = [gate.shape, [1, 1]].map((shape) => values(shape, dtype, 1, () => 1));
+  return denseCase('silu alone', { a, b, gate });
+}
+
+/** Each format as dot products and as panels, over more than one step of either. */
+function quantisedCases(): ProductCase[] {
+  return quantizedTypes.flatMap((type) => {
+    const [n, k] = [101, 4096 + layouts[type].weights];
+    const b = randomBlocks(type, [n, k]);
+    const weights = decodeBlocks(b);
+    return [1, 5, 11].map((m) => {
+      const x = randomArray([m, k], m, m === 5 ? 'float16' : 'float32');
+      const extras = m > 5 && { gate: randomArray([m, k], 2), residual: randomArray([m, n], 3) };
+      return {
+        name: `${type} with m = ${m}`,
+        operands: { a: x, b, ...extras },
+        options: {},
+        judge: (result: HostArray) =>
+          breachOfBound(result, expectedProduct({ x, ...extras }, weights)),
+      };
+    });
+  });
+}
+
+/** The results meet their bounds on one thread, and have the same bits on more. */
+function verifyProducts(simd: string, cases: ProductCase[]): void {
+  const jobs = cases.map(({ name, operands, options }) => ({ name, operands, options }));
+  const [alone, ...others] = ['1', '3', '8'].map(
+    (threads) => runWith({ BATCHLIN_SIMD: simd, BATCHLIN_THREADS: threads }, [], jobs).products,
+  );
+  const faults = cases.flatMap(({ name, judge }, i) => {
+    const steady = others.every((products) => sameBits(products[i], alone[i]));
+    const fault = steady ? judge(alone[i]) : 'its bits depend on the threads';
+    return fault ? [`${name}: ${fault}`] : [];
+  });
+  expect(faults).toEqual([]);
+}
+
 const levels = ['portable', 'avx2', 'avx512'];
 const defaults = runWith({}).facts;
 const widest = levels.indexOf(defaults.simd);
@@ -207,7 +347,15 @@ describeOn('cpu', 'SIMD levels', () => {
           test(`${route} meets the contract in ${dtype}`, () => verifyContract(simd, route, dtype));
         }
         test(`a ${dtype} matrix has the same bits in a batch`, () => verifyBatches(simd, dtype));
+        test(`${dtype} matmul meets its bound, with the same bits on any threads`, () =>
+          verifyProducts(simd, [
+            ...denseCases(dtype),
+            ...constantCases(dtype),
+            activationCase(dtype),
+          ]));
       }
+      test('linear meets its bound, with the same bits on any threads', () =>
+        verifyProducts(simd, quantisedCases()));
       test('the bits do not depend on the threads', () => verifyThreads(simd));
     });
   }
