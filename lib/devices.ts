@@ -163,19 +163,16 @@ function* placeAuto(prefer: (cpu: DeviceFacts) => Preference): Steps<Placement> 
   return yield* onCpu(`One matrix and its workspace are too large for ${device.id}.`);
 }
 
-/** The devices for arithmetic on the host data `name`. `prefer` is asked only for 'auto'. */
+/** The devices for arithmetic on host data. `prefer` is asked only for 'auto'. */
 export function* place(
   option: unknown,
-  dtype: Dtype,
-  name: string,
   prefer: (cpu: DeviceFacts) => Preference,
 ): Steps<Placement> {
   const ids = checkDeviceList(option);
+  if (ids[0] === 'auto') return yield* placeAuto(prefer);
   const devices: Device[] = [];
-  if (ids[0] !== 'auto') for (const id of ids) devices.push(yield* open(id));
-  const placement = ids[0] === 'auto' ? yield* placeAuto(prefer) : { devices };
-  requireArithmetic(placement.devices[0], dtype, name);
-  return placement;
+  for (const id of ids) devices.push(yield* open(id));
+  return { devices };
 }
 
 /** Work on a tensor runs where the tensor is, so the option can only agree. */

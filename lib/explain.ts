@@ -4,8 +4,11 @@ import { checkDtype, type Dtype } from './dtype.js';
 import { describe, invalid } from './errors.js';
 import { checkTask, SETTING_NAMES, type CholeskySettings } from './ops/cholesky-options.js';
 import { placeTask } from './ops/cholesky-place.js';
+import { placeDescribedMatmul, type ExplainMatmulOptions } from './ops/matmul-explain.js';
+import type { Placed } from './ops/sharding.js';
 import { checkOptions } from './options.js';
-import type { CholeskyPlan, CholeskyRoute } from './plan/types.js';
+import type { MatmulPlan } from './plan/matmul-types.js';
+import type { CholeskyPlan } from './plan/types.js';
 import { runAsync, type Steps } from './runtime/steps.js';
 import { checkShape, type Shape } from './shape.js';
 
@@ -16,33 +19,39 @@ export interface ExplainOptions extends CholeskySettings {
   device?: DeviceOption;
 }
 
-export interface Explanation {
+type AnyPlan = CholeskyPlan | MatmulPlan;
+
+export interface Explanation<Plan extends AnyPlan = CholeskyPlan> {
   /** The device's id; of a list, the first, for which the plan is made. */
   device: string;
-  route: CholeskyRoute;
+  route: Plan['route'];
   /** Why this route; and first, for 'auto', why this device. */
   reason: string;
   /** The route's tuning, which may change from one version to the next. */
-  plan: CholeskyPlan;
+  plan: Plan;
 }
 
-function* explainSteps(op: unknown, options: unknown): Steps<Explanation> {
+function placeDescribed(op: unknown, options: unknown): Steps<Placed<AnyPlan>> {
+  if (op === 'matmul') return placeDescribedMatmul(options);
   if (op !== 'cholesky' && op !== 'choleskyEx') {
-    throw invalid('ERR_OPTION', 'op', "'cholesky' or 'choleskyEx'", describe(op));
+    throw invalid('ERR_OPTION', 'op', "'cholesky', 'choleskyEx' or 'matmul'", describe(op));
   }
   const raw = checkOptions(options, ['shape', 'dtype', 'device', ...SETTING_NAMES], 'explain');
   const dtype = checkDtype(raw.dtype ?? 'float32', 'dtype');
   const task = checkTask(checkShape(raw.shape, 'shape'), dtype, raw);
-  const { device, plan, why } = yield* placeTask(task, raw.device);
+  return placeTask(task, raw.device);
+}
+
+function* explainSteps(op: unknown, options: unknown): Steps<Explanation<AnyPlan>> {
+  const { device, plan, why } = yield* placeDescribed(op, options);
   const where = device.kind === 'cpu' ? 'the CPU' : device.id;
   const reason = why === undefined ? plan.reason : `${why} On ${where}: ${plan.reason}`;
   return { device: device.id, route: plan.route, reason, plan };
 }
 
 /** Asynchronous because it opens the device, as the call would. It rejects where the call would. */
-export function explain(
-  op: 'cholesky' | 'choleskyEx',
-  options: ExplainOptions,
-): Promise<Explanation> {
+export function explain(op: 'matmul', options: ExplainMatmulOptions): Promise<Explanation<MatmulPlan>>;
+export function explain(op: 'cholesky' | 'choleskyEx', options: ExplainOptions): Promise<Explanation>;
+export function explain(op: unknown, options: unknown): Promise<Explanation<AnyPlan>> {
   return runAsync(explainSteps(op, options));
 }

@@ -15,6 +15,8 @@ export type {
 } from './ops/cholesky-options.js';
 export type { LinearMethodOptions } from './ops/linear-options.js';
 export type { LinearPlan, LinearRoute } from './plan/linear.js';
+export { matmul, matmulSync } from './ops/matmul.js';
+export type { ExplainMatmulOptions } from './ops/matmul-explain.js';
 export type { MatmulMethodOptions, MatmulOptions, MatmulResult } from './ops/matmul-options.js';
 export type { MatmulPlan, MatmulPrecision, MatmulRoute } from './plan/matmul-types.js';
 export { dequantize, dequantizeSync, quantize, quantizeSync } from './ops/quantize.js';

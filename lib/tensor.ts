@@ -3,7 +3,6 @@ import { inspect } from 'node:util';
 import type { Device } from './device.js';
 import { allocate, sizeOf, type ArrayOfDtype, type Dtype } from './dtype.js';
 import { BatchlinError, describe, invalid } from './errors.js';
-import { borrow, gatherInto } from './host/gather.js';
 import { hostArray, overlapOf, partialOverlap, type Overlap } from './host/out.js';
 import { toSource } from './host/source.js';
 import type { HostArray, HostInput } from './host/types.js';
@@ -13,6 +12,7 @@ import type { LinearMethodOptions } from './ops/linear-options.js';
 import { queueLinear } from './ops/linear-tensor.js';
 import type { MatmulMethodOptions } from './ops/matmul-options.js';
 import { queueMatmul } from './ops/matmul-tensor.js';
+import { requestUpload } from './ops/places.js';
 import { adopt, disown, type Scope } from './runtime/scope.js';
 import { runAsync, runSync, type Steps } from './runtime/steps.js';
 import type { Storage } from './runtime/storage.js';
@@ -180,12 +180,7 @@ export class Tensor<D extends Dtype = Dtype> {
     if (!source.untyped && (source.dtype === 'int32') !== (dtype === 'int32')) {
       throw invalid('ERR_DTYPE', 'host', dtype, source.dtype);
     }
-    const borrowed = borrow(source, dtype);
-    const data = borrowed ?? allocate(dtype, elementsOf(shape), 'overwritten');
-    const prepare = borrowed ? undefined : gatherInto(data, dtype, source);
-    yield* this.device.queue
-      .request((native, reported) => native.upload(reported, data, handle, this.offset), prepare)
-      .value();
+    yield* requestUpload(this.device, [handle, this.offset], source, dtype).value();
   }
 }
 

@@ -41,6 +41,18 @@ export function borrow(source: Source, dtype: Dtype): TypedData | undefined {
   return contiguous && source.dtype === dtype && !isResizable(contiguous) ? contiguous : undefined;
 }
 
+/** `out`, if the addon can write to it directly. */
+export function lendable(out: TypedData | undefined): TypedData | undefined {
+  return out && !isResizable(out) ? out : undefined;
+}
+
+/** Refuses an array that has been detached or resized since it was checked. */
+export function requireLength(data: TypedData, length: number, name: string): void {
+  if (data.length === length) return;
+  const expected = `of length ${length} until the call ends`;
+  throw invalid('ERR_SHAPE', name, expected, `length ${data.length}`);
+}
+
 /** A copy between arrays of one length. Either may be resizable. */
 export function* copyInSlices<Data extends TypedData | Uint8Array>(
   to: Data,

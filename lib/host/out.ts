@@ -29,8 +29,8 @@ export function checkHostOut(value: unknown, name: string, shape: Shape, dtype: 
   const expected = 'a typed array or a contiguous { data, shape }, as the input is on the host';
   if (value instanceof Tensor) throw invalid('ERR_OPTION', name, expected, 'a tensor');
   const shaped = typeof value === 'object' && value !== null && 'data' in value;
-  const source =
-    shaped || ArrayBuffer.isView(value) ? toSource(value, name, { shape: () => shape }) : undefined;
+  const bare = { shape: () => shape, dtype };
+  const source = shaped || ArrayBuffer.isView(value) ? toSource(value, name, bare) : undefined;
   if (!source?.contiguous) throw invalid('ERR_OPTION', name, expected, describe(value));
   requireShape(name, source.shape, shape);
   if (source.dtype !== dtype) throw invalid('ERR_DTYPE', name, dtype, source.dtype);

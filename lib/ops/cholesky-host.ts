@@ -1,22 +1,22 @@
 // Cholesky of host data: in the caller's memory on the CPU, chunk by chunk on a GPU.
 import { openCpu } from '../devices.js';
-import { allocate, requireHostRoom, sizeOf, type TypedData } from '../dtype.js';
+import { allocate, requireHostRoom, sizeOf } from '../dtype.js';
 import { invalid } from '../errors.js';
-import { borrow, copyInSlices, gather, isResizable, zeroInSlices } from '../host/gather.js';
+import { borrow, copyInSlices, gather, zeroInSlices } from '../host/gather.js';
+import { lendable, requireLength } from '../host/gather.js';
 import { checkHostOut, hostArray, hostOverlap, partialOverlap } from '../host/out.js';
 import { checkOrder, requireOrder, shapeOfMatrices, toSource } from '../host/source.js';
 import type { Source } from '../host/source.js';
 import type { HostArray } from '../host/types.js';
 import type { RawOptions } from '../options.js';
-import { splitBatch } from '../plan/shards.js';
-import { runJobs, type Job } from '../runtime/jobs.js';
-import { retryIfOutOfMemory } from '../runtime/queue.js';
+import { runJobs } from '../runtime/jobs.js';
 import { abortable } from '../runtime/signal.js';
 import type { Steps } from '../runtime/steps.js';
 import { watchOf, type Watch } from '../runtime/watch.js';
 import { launchOnHost, launchSymmetryCheck, type HostOperands } from './cholesky-launch.js';
 import { checkTask, isEmpty, type Outs, type Task } from './cholesky-options.js';
 import { placeTask, type PlacedTask } from './cholesky-place.js';
+import { runShards } from './sharding.js';
 
 function shardOf(whole: HostOperands, n: number, begin: number, end: number): HostOperands {
   if (end - begin === whole.batch) return whole;
@@ -43,23 +43,14 @@ function* factorise(
     const { queue } = yield* openCpu();
     yield* runJobs([(cell) => queue.request(launchSymmetryCheck(task, a, cell))], watch);
   }
-  const jobs = splitBatch(task.batch, queues.length).map(([begin, end], at): Job => {
-    const shard = shardOf(operands, task.n, begin, end);
-    return (cell) => queues[at].request(launchOnHost(task, plan, shard, cell));
+  yield* runShards(queues, {
+    items: task.batch,
+    launch: (begin, end, cell) =>
+      launchOnHost(task, plan, shardOf(operands, task.n, begin, end), cell),
+    inPlace: hostOverlap(a, factor) !== 'none',
+    watch,
+    submitted,
   });
-  const attempt = (): Steps<unknown> => {
-    const landing = runJobs(jobs, watch);
-    submitted?.();
-    return landing;
-  };
-  // In place, a first attempt may have overwritten part of the input.
-  yield* hostOverlap(a, factor) === 'none' ? retryIfOutOfMemory(attempt) : attempt();
-}
-
-function requireLength(data: TypedData, length: number, name: string): void {
-  if (data.length === length) return;
-  const expected = `of length ${length} until the call ends`;
-  throw invalid('ERR_SHAPE', name, expected, `length ${data.length}`);
 }
 
 export function toMatrices(input: unknown, n: number | undefined): Source {
@@ -133,8 +124,4 @@ export function* onHost(
   } finally {
     leave();
   }
-}
-
-function lendable(out: TypedData | undefined): TypedData | undefined {
-  return out && !isResizable(out) ? out : undefined;
 }

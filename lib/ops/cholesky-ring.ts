@@ -1,6 +1,6 @@
 // Cholesky into a slot of a ring. The ring decides where the results are, wherever the input is.
-import { requireArithmetic, requireSameDevice } from '../devices.js';
-import { allocate, type TypedData } from '../dtype.js';
+import { requireArithmetic } from '../devices.js';
+import { allocate } from '../dtype.js';
 import { invalid } from '../errors.js';
 import { borrow, copyInSlices, gather, zeros } from '../host/gather.js';
 import { checkHostOut, hostArray } from '../host/out.js';
@@ -8,7 +8,6 @@ import { checkOrder, requireOrder, type Source } from '../host/source.js';
 import type { HostArray } from '../host/types.js';
 import type { RawOptions } from '../options.js';
 import { Ring } from '../ring/ring.js';
-import { disown } from '../runtime/scope.js';
 import { abortable } from '../runtime/signal.js';
 import type { Steps } from '../runtime/steps.js';
 import { watchOf } from '../runtime/watch.js';
@@ -18,6 +17,7 @@ import { onHost, toMatrices } from './cholesky-host.js';
 import { checkTask, splitOut, type CholeskyOptions, type Outs } from './cholesky-options.js';
 import { onTensor } from './cholesky-tensor.js';
 import { requirePositiveDefinite } from './cholesky-verdict.js';
+import { deviceForRing, download, hold } from './places.js';
 
 export type RingCallOptions<Out> = CholeskyOptions<Out> & { out: Out };
 /** The ring; or that and a plain place for `info`, of the same kind as the ring's results. */
@@ -45,15 +45,6 @@ function ringCall(options: RawOptions, infoOut: unknown, mustSucceed: boolean): 
 function* hostVerdict(info: HostArray): Steps<Verdict> {
   const jitter = hostArray(yield* zeros('float64', info.data.length), info.shape, 'float64');
   return { info, jitter };
-}
-
-function* download(to: TypedData, from: Tensor, submitted?: () => void): Steps<void> {
-  const { handle } = from.storage();
-  const request = from.device.queue.request((native, reported) =>
-    native.download(reported, to, handle, from.offset),
-  );
-  submitted?.();
-  yield* request.value();
 }
 
 function* hostToHost(
@@ -111,14 +102,6 @@ function* tensorToHost(
   }
 }
 
-/** A view that no scope owns, so the caller may dispose of the input while the call waits. */
-function hold(a: Tensor): Tensor {
-  a.storage('a');
-  const view = a.reshape(a.shape);
-  disown(view);
-  return view;
-}
-
 function* intoRing(
   input: unknown,
   ring: Ring,
@@ -131,15 +114,8 @@ function* intoRing(
     // Whatever is wrong with the arguments is reported now, not after the wait for a slot.
     requireOrder(a.shape, n, 'a');
     checkTask(a.shape, a.dtype, options);
-    const device = isTensor(a) ? a.device : ring.device;
-    if (device) {
-      if (ring.device && ring.device !== device) {
-        const expected = `a ring on the host or on ${device.id}, where a is`;
-        throw invalid('ERR_OPTION', 'out', expected, `one on ${ring.device.id}`);
-      }
-      requireSameDevice(options.device, device, isTensor(a) ? 'a' : 'out');
-      requireArithmetic(device, a.dtype, 'a');
-    }
+    const device = deviceForRing(ring, isTensor(a) ? a.device : undefined, 'a', options.device);
+    if (device) requireArithmetic(device, a.dtype, 'a');
     return yield* ring.fill(a.shape, a.dtype, call.signal, (slot, submitted) => {
       if (isTensor(slot)) {
         return isTensor(a) ? tensorToTensor(a, slot, call) : hostToTensor(a, slot, call);

@@ -102,7 +102,15 @@ function stackRows(layout: Layout): void {
   coalesce(batchSizes, [a, b, residual]);
 }
 
-export function layOut(shapes: Shapes, transposeA: boolean, transposeB: boolean): Layout {
+export interface Arrangement {
+  readonly transposeA?: boolean;
+  readonly transposeB?: boolean;
+  /** Stacks no rows, for a route that limits them. */
+  readonly keepMembers?: boolean;
+}
+
+export function layOut(shapes: Shapes, arrangement: Arrangement = {}): Layout {
+  const { transposeA = false, transposeB = false, keepMembers = false } = arrangement;
   const left = matricesOf(shapes.a, 'a', transposeA);
   const right = matricesOf(shapes.b, 'b', !transposeB);
   if (shapes.gate) requireShape('gate', shapes.gate, shapes.a);
@@ -132,7 +140,7 @@ export function layOut(shapes: Shapes, transposeA: boolean, transposeB: boolean)
   };
   if (elementsOf(shape) === 0) return layout;
   coalesce(batchSizes, [layout.a, layout.b, layout.residual]);
-  stackRows(layout);
+  if (!keepMembers) stackRows(layout);
   if (batchSizes.length <= MOST_BATCH_AXES) return layout;
   throw mismatch(`batch axes that broadcast in at most ${MOST_BATCH_AXES} runs`);
 }

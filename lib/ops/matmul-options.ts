@@ -15,7 +15,7 @@ import {
   type MatmulProblem,
   type MatmulRoute,
 } from '../plan/matmul-types.js';
-import type { WatchOptions } from '../runtime/watch.js';
+import type { Watch, WatchOptions } from '../runtime/watch.js';
 import { elementsOf, type Shape } from '../shape.js';
 import type { Tensor } from '../tensor.js';
 import { layOut, type Layout } from './matmul-layout.js';
@@ -116,11 +116,22 @@ type FloatType = MatmulProblem['dtype'];
 export interface MatmulTask extends MatmulProblem {
   readonly layout: Layout;
   readonly dtypes: Inputs<FloatType>;
+  /** The number of each input's elements. */
+  readonly lengths: Inputs<number>;
   /** The result's. If that is 0, so is one of `batch`, `m` and `n`, unlike a planner's. */
   readonly elements: number;
   readonly alpha: number;
   readonly beta: number;
   readonly activation: (typeof ACTIVATIONS)[number];
+}
+
+/** A checked call of a function. */
+export interface MatmulCall<Input> {
+  readonly task: MatmulTask;
+  readonly inputs: Inputs<Input>;
+  /** The option, not yet checked. */
+  readonly device: unknown;
+  readonly watch: Watch | undefined;
 }
 
 export function checkMatmulTask(
@@ -133,11 +144,13 @@ export function checkMatmulTask(
     if (sizeOf(dtype) > sizeOf(widest)) widest = dtype;
     return dtype;
   });
-  const layout = layOut(
-    mapInputs(inputs, ({ shape }) => shape),
-    checkFlag(options.transposeA, 'transposeA'),
-    checkFlag(options.transposeB, 'transposeB'),
-  );
+  const route = checkChoice(options.route, MATMUL_ROUTES, 'route');
+  const shapes = mapInputs(inputs, ({ shape }) => shape);
+  const layout = layOut(shapes, {
+    transposeA: checkFlag(options.transposeA, 'transposeA'),
+    transposeB: checkFlag(options.transposeB, 'transposeB'),
+    keepMembers: route === 'tiny',
+  });
   return {
     batch: elementsOf(layout.batchSizes),
     m: layout.m,
@@ -146,9 +159,10 @@ export function checkMatmulTask(
     dtype: widest,
     gated: inputs.gate !== undefined,
     precision: checkChoice(options.precision, MATMUL_PRECISIONS, 'precision') ?? 'full',
-    route: checkChoice(options.route, MATMUL_ROUTES, 'route'),
+    route,
     layout,
     dtypes,
+    lengths: mapInputs(inputs, ({ shape }) => elementsOf(shape)),
     elements: elementsOf(layout.shape),
     alpha: checkNumber(options.alpha, 'alpha') ?? 1,
     beta: checkNumber(options.beta, 'beta') ?? 1,

@@ -1,8 +1,9 @@
-// Whether a Cholesky call on host data repays the trip to a GPU: the cost model of device 'auto'.
+// Whether a call on host data repays the trip to a GPU: the cost model of device 'auto'.
 //
 // Only the problem and the CPU's facts count. So equal calls get the same device and the same bits,
 // and a call that stays on the CPU never starts CUDA. Times are in microseconds.
-import { choleskyLatency } from './transfer.js';
+import type { MatmulProblem } from './matmul-types.js';
+import { choleskyLatency, LAUNCH_MICROSECONDS } from './transfer.js';
 import type { CholeskyProblem, DeviceFacts } from './types.js';
 
 // Fitted to float32 calls into existing memory, on 16 AVX-512 threads and on 2 AVX2 threads.
@@ -36,6 +37,10 @@ const GPU_BYTES = 10e3;
 const GPU_FLOPS = 150e6;
 /** A matrix and its workspace, in units of the matrix. */
 const GPU_FOOTPRINT = 1.6;
+/** A product's operands, result and workspace, in units of the first two. */
+const GPU_PRODUCT_FOOTPRINT = 2;
+/** Per microsecond, of a product in float64, which gets no tensor cores. */
+const GPU_FLOAT64_FLOPS = 20e6;
 
 export interface Preference {
   readonly kind: 'cpu' | 'cuda';
@@ -51,24 +56,49 @@ type Size = Pick<CholeskyProblem, 'batch' | 'n'>;
 const bytesOf = ({ batch, n }: Size): number => batch * n * n * 4;
 const flopsOf = ({ batch, n }: Size): number => (batch * n * n * n) / 3;
 
-/** Into existing memory. */
-export function cpuMicroseconds(size: Size, cpu: DeviceFacts): number {
-  const work =
-    size.batch * CPU_PER_MATRIX +
-    bytesOf(size) / CPU_THREAD_BYTES +
-    flopsOf(size) / CPU_THREAD_FLOPS[cpu.simd];
-  const busy = size.batch * Math.max(size.n / CPU_ROWS_PER_THREAD, 1);
-  const threads = Math.max(Math.min(cpu.threads, busy, work / CPU_LEAST_SHARE), 1);
-  return CPU_FIXED + Math.max(work / threads, bytesOf(size) / CPU_MOST_BYTES);
+/** What the CPU has to do. It reads `bytes`, and writes as many. */
+interface Load {
+  readonly batch: number;
+  readonly bytes: number;
+  /** In float32. */
+  readonly flops: number;
+  /** The most threads that it keeps busy. */
+  readonly busy: number;
 }
 
-function faultMicroseconds(size: Size): number {
-  return Math.max(bytesOf(size) - CPU_RECYCLED_BYTES, 0) / CPU_FRESH_BYTES;
+function loadMicroseconds({ batch, bytes, flops, busy }: Load, cpu: DeviceFacts): number {
+  const work = batch * CPU_PER_MATRIX + bytes / CPU_THREAD_BYTES + flops / CPU_THREAD_FLOPS[cpu.simd];
+  const threads = Math.max(Math.min(cpu.threads, busy, work / CPU_LEAST_SHARE), 1);
+  return CPU_FIXED + Math.max(work / threads, bytes / CPU_MOST_BYTES);
+}
+
+/** Into existing memory. */
+export function cpuMicroseconds(size: Size, cpu: DeviceFacts): number {
+  const { batch, n } = size;
+  const busy = batch * Math.max(n / CPU_ROWS_PER_THREAD, 1);
+  return loadMicroseconds({ batch, bytes: bytesOf(size), flops: flopsOf(size), busy }, cpu);
+}
+
+function faultMicroseconds(resultBytes: number): number {
+  return Math.max(resultBytes - CPU_RECYCLED_BYTES, 0) / CPU_FRESH_BYTES;
 }
 
 export function gpuMicroseconds(size: Size): number {
   const work = Math.max(choleskyLatency(size.n), flopsOf(size) / GPU_FLOPS);
   return GPU_FIXED + bytesOf(size) / GPU_BYTES + work;
+}
+
+function preferForRoute(route: string, deviceBytes: number): Preference {
+  const kind = route === 'interleaved' || route === 'panel' ? 'cpu' : 'cuda';
+  const why = `Route '${route}' runs on ${kind === 'cpu' ? 'the CPU' : 'a GPU'} only.`;
+  return { kind, forced: true, why, deviceBytes };
+}
+
+function preferFaster(onCpu: number, onGpu: number, deviceBytes: number): Preference {
+  const why =
+    `The call should take ${Math.round(onCpu)} µs on the CPU, ` +
+    `and ${Math.round(onGpu)} µs on a GPU with the copies.`;
+  return { kind: onCpu <= onGpu ? 'cpu' : 'cuda', forced: false, why, deviceBytes };
 }
 
 export function preferForCholesky(problem: CholeskyProblem, cpu: DeviceFacts): Preference {
@@ -77,15 +107,40 @@ export function preferForCholesky(problem: CholeskyProblem, cpu: DeviceFacts): P
   if (dtype === 'float64') {
     return { kind: 'cpu', forced: true, why: 'float64 runs on the CPU only.', deviceBytes };
   }
-  if (route !== undefined) {
-    const kind = route === 'interleaved' || route === 'panel' ? 'cpu' : 'cuda';
-    const why = `Route '${route}' runs on ${kind === 'cpu' ? 'the CPU' : 'a GPU'} only.`;
-    return { kind, forced: true, why, deviceBytes };
-  }
-  const onCpu = cpuMicroseconds(problem, cpu) + faultMicroseconds(problem);
-  const onGpu = gpuMicroseconds(problem);
-  const why =
-    `The call should take ${Math.round(onCpu)} µs on the CPU, ` +
-    `and ${Math.round(onGpu)} µs on a GPU with the copies.`;
-  return { kind: onCpu <= onGpu ? 'cpu' : 'cuda', forced: false, why, deviceBytes };
+  if (route !== undefined) return preferForRoute(route, deviceBytes);
+  const onCpu = cpuMicroseconds(problem, cpu) + faultMicroseconds(bytesOf(problem));
+  return preferFaster(onCpu, gpuMicroseconds(problem), deviceBytes);
+}
+
+/** The bytes of a product. */
+export interface Traffic {
+  /** Of the inputs that all items share. */
+  readonly sharedBytes: number;
+  /** Of the other inputs. */
+  readonly streamedBytes: number;
+  readonly resultBytes: number;
+  /** The parts into which the streamed inputs and the result can be cut. */
+  readonly items: number;
+}
+
+/** What a card must hold at once. */
+export function heldBytes({ sharedBytes, streamedBytes, resultBytes, items }: Traffic): number {
+  return sharedBytes + (streamedBytes + resultBytes) / items;
+}
+
+export function preferForMatmul(
+  { batch, m, n, k, dtype, route }: MatmulProblem,
+  traffic: Traffic,
+  cpu: DeviceFacts,
+): Preference {
+  const deviceBytes = GPU_PRODUCT_FOOTPRINT * heldBytes(traffic);
+  if (route !== undefined) return preferForRoute(route, deviceBytes);
+  const wide = dtype === 'float64';
+  const flops = 2 * batch * m * n * k;
+  // The rates are of bytes that come in and also go out.
+  const bytes = (traffic.sharedBytes + traffic.streamedBytes + traffic.resultBytes) / 2;
+  const load = { batch, bytes, flops: wide ? 2 * flops : flops, busy: Infinity };
+  const onCpu = loadMicroseconds(load, cpu) + faultMicroseconds(traffic.resultBytes);
+  const work = Math.max(LAUNCH_MICROSECONDS, flops / (wide ? GPU_FLOAT64_FLOPS : GPU_FLOPS));
+  return preferFaster(onCpu, GPU_FIXED + bytes / GPU_BYTES + work, deviceBytes);
 }

@@ -1,6 +1,12 @@
 // Shares a batch in host memory among devices, and refuses devices that cannot take their share.
 import { BatchlinError, invalid } from '../errors.js';
-import type { CholeskyPlan, DeviceFacts } from './types.js';
+import type { DeviceFacts } from './types.js';
+
+/** The parts of a plan that tie it to a kind of card. */
+export interface SharedPlan {
+  readonly resident?: boolean;
+  readonly cublasLt: boolean;
+}
 
 /** Consecutive ranges that differ by at most one item. There are fewer if some would be empty. */
 export function splitBatch(items: number, shards: number): [begin: number, end: number][] {
@@ -12,7 +18,7 @@ export function splitBatch(items: number, shards: number): [begin: number, end: 
 }
 
 /** Refuses a device on which the plan that was made for `first` might give other bits. */
-export function requireSameBits(plan: CholeskyPlan, first: DeviceFacts, other: DeviceFacts): void {
+export function requireSameBits(plan: SharedPlan, first: DeviceFacts, other: DeviceFacts): void {
   // Tensor cores round differently from one generation to the next, and cuBLASLt picks its kernels
   // by the model of card.
   const decisive: (keyof DeviceFacts)[] = ['kind', 'computeCapability', 'hopper'];
@@ -25,12 +31,16 @@ export function requireSameBits(plan: CholeskyPlan, first: DeviceFacts, other: D
   throw invalid('ERR_OPTION', 'device', expected, `${one} and ${another}`);
 }
 
-/** A batch streams through a card, but each of its matrices must fit whole. */
 export function requireMatrixFits(n: number, bytes: number, facts: DeviceFacts): void {
+  requireFits(`One matrix of order ${n}`, bytes, facts);
+}
+
+/** A batch streams through a card, but each of its items must fit whole. */
+export function requireFits(item: string, bytes: number, facts: DeviceFacts): void {
   if (facts.kind === 'cpu' || bytes <= facts.totalMemory) return;
   throw new BatchlinError(
     'ERR_OUT_OF_MEMORY',
-    `One matrix of order ${n} takes ${bytes} bytes and cannot fit on ${facts.id}, which has ` +
+    `${item} takes ${bytes} bytes and cannot fit on ${facts.id}, which has ` +
       `${facts.totalMemory} in all. Use device 'cpu'.`,
   );
 }

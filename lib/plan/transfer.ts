@@ -10,7 +10,7 @@ const LEAST_CHUNK_BYTES = 2 ** 20;
 /** What the link moves, both ways together, while a launch runs. A smaller chunk leaves it idle. */
 const LINK_BYTES_PER_MICROSECOND = 90e3;
 
-const LAUNCH_MICROSECONDS = 10;
+export const LAUNCH_MICROSECONDS = 10;
 const MICROSECONDS_PER_COLUMN = 0.1;
 /** One block that works through a matrix of order 512 in global memory. */
 const LONE_BLOCK_MICROSECONDS = 100;

@@ -8,8 +8,6 @@
 namespace batchlin {
 
 void matmulOnHost(Backend& backend, const HostMatmul& job) {
-  if (backend.sharesHostMemory()) return backend.matmul(job.params);
-
   MatmulParams params = job.params;
   const int64_t items = job.items(), membersPerItem = params.batch / items;
   std::vector<Lane> lanes{{.to = params.out,
@@ -28,7 +26,7 @@ void matmulOnHost(Backend& backend, const HostMatmul& job) {
     } else if (items == 1 || input.batchStrides[0] != 0) {
       laneOfInput.emplace_back(&input, lanes.size());
       lanes.push_back({.from = input.data, .itemBytes = bytes / items});
-    } else {
+    } else if (!backend.sharesHostMemory()) {
       void* const copy = shared.emplace_back(backend, bytes).memory();
       backend.upload(copy, input.data, bytes);
       input.data = copy;
