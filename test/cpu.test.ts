@@ -54,7 +54,8 @@ const PROGRAM = `
       const { factor, info } = await choleskyEx(data, { ...options, device });
       results.push({ factor: factor.data, info: info.data });
     }
-    const upload = (host) => host && (host.bytes ? device.uploadWeights(host) : device.upload(host));
+    const upload = (host) =>
+      host && (host.bytes ? device.uploadWeights(host) : device.upload(host));
     const products = [];
     for (const { operands: hosts, options } of productJobs) {
       const [a, b, gate, residual] = await Promise.all(
