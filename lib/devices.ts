@@ -182,7 +182,7 @@ export function requireSameDevice(option: unknown, device: Device, name: string)
   throw invalid('ERR_OPTION', 'device', `'${device.id}', where ${name} is`, `'${id}'`);
 }
 
-function* openRequested(option: unknown): Steps<Device> {
+export function* openRequested(option: unknown): Steps<Device> {
   const id = checkDeviceOption(option);
   return id === 'auto' ? (yield* openAuto()).devices[0] : yield* open(id);
 }

@@ -4,9 +4,11 @@ import { checkDtype, type Dtype } from './dtype.js';
 import { describe, invalid } from './errors.js';
 import { checkTask, SETTING_NAMES, type CholeskySettings } from './ops/cholesky-options.js';
 import { placeTask } from './ops/cholesky-place.js';
+import { placeDescribedLinear, type ExplainLinearOptions } from './ops/linear-explain.js';
 import { placeDescribedMatmul, type ExplainMatmulOptions } from './ops/matmul-explain.js';
 import type { Placed } from './ops/sharding.js';
 import { checkOptions } from './options.js';
+import type { LinearPlan } from './plan/linear.js';
 import type { MatmulPlan } from './plan/matmul-types.js';
 import type { CholeskyPlan } from './plan/types.js';
 import { runAsync, type Steps } from './runtime/steps.js';
@@ -19,7 +21,7 @@ export interface ExplainOptions extends CholeskySettings {
   device?: DeviceOption;
 }
 
-type AnyPlan = CholeskyPlan | MatmulPlan;
+type AnyPlan = CholeskyPlan | MatmulPlan | LinearPlan;
 
 export interface Explanation<Plan extends AnyPlan = CholeskyPlan> {
   /** The device's id; of a list, the first, for which the plan is made. */
@@ -31,10 +33,12 @@ export interface Explanation<Plan extends AnyPlan = CholeskyPlan> {
   plan: Plan;
 }
 
-function placeDescribed(op: unknown, options: unknown): Steps<Placed<AnyPlan>> {
+function placeDescribed(op: unknown, options: unknown): Steps<Omit<Placed<AnyPlan>, 'queues'>> {
+  if (op === 'linear') return placeDescribedLinear(options);
   if (op === 'matmul') return placeDescribedMatmul(options);
   if (op !== 'cholesky' && op !== 'choleskyEx') {
-    throw invalid('ERR_OPTION', 'op', "'cholesky', 'choleskyEx' or 'matmul'", describe(op));
+    const expected = "'cholesky', 'choleskyEx', 'matmul' or 'linear'";
+    throw invalid('ERR_OPTION', 'op', expected, describe(op));
   }
   const raw = checkOptions(options, ['shape', 'dtype', 'device', ...SETTING_NAMES], 'explain');
   const dtype = checkDtype(raw.dtype ?? 'float32', 'dtype');
@@ -51,6 +55,10 @@ function* explainSteps(op: unknown, options: unknown): Steps<Explanation<AnyPlan
 
 /** Asynchronous because it opens the device, as the call would. It rejects where the call would. */
 export function explain(op: 'matmul', options: ExplainMatmulOptions): Promise<Explanation<MatmulPlan>>;
+export function explain(
+  op: 'linear',
+  options: ExplainLinearOptions,
+): Promise<Explanation<LinearPlan | MatmulPlan>>;
 export function explain(op: 'cholesky' | 'choleskyEx', options: ExplainOptions): Promise<Explanation>;
 export function explain(op: unknown, options: unknown): Promise<Explanation<AnyPlan>> {
   return runAsync(explainSteps(op, options));

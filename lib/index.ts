@@ -13,7 +13,9 @@ export type {
   CholeskyOptions,
   CholeskyResult,
 } from './ops/cholesky-options.js';
-export type { LinearMethodOptions } from './ops/linear-options.js';
+export { linear, linearSync } from './ops/linear.js';
+export type { ExplainLinearOptions } from './ops/linear-explain.js';
+export type { LinearMethodOptions, LinearOptions } from './ops/linear-options.js';
 export type { LinearPlan, LinearRoute } from './plan/linear.js';
 export { matmul, matmulSync } from './ops/matmul.js';
 export type { ExplainMatmulOptions } from './ops/matmul-explain.js';

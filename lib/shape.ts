@@ -49,6 +49,12 @@ export function broadcastShapes(a: Shape, b: Shape): number[] | undefined {
   return shape;
 }
 
+export function requireBroadcast(name: string, actual: Shape, to: Shape): void {
+  if (sameShape(broadcastShapes(actual, to) ?? actual, to)) return;
+  const expected = `of a shape that broadcasts to ${formatShape(to)}`;
+  throw invalid('ERR_SHAPE', name, expected, formatShape(actual));
+}
+
 /** The strides, in elements, of a row-major array that is broadcast to `rank` axes. */
 export function broadcastStrides(shape: Shape, rank: number): number[] {
   const strides = new Array<number>(rank).fill(0);

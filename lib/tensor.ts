@@ -109,7 +109,7 @@ export class Tensor<D extends Dtype = Dtype> {
   }
 
   /** Queues the product of the last axis with the transposed weights. */
-  linear(weights: Weights, options?: LinearMethodOptions): Tensor {
+  linear(weights: Weights | Tensor, options?: LinearMethodOptions): Tensor {
     return queueLinear(this, weights, options);
   }
 

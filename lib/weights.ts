@@ -3,7 +3,7 @@ import { inspect } from 'node:util';
 import type { Device } from './device.js';
 import type { Dtype, TypedData } from './dtype.js';
 import { BatchlinError } from './errors.js';
-import type { QuantizedType } from './quantised/formats.js';
+import { QUANTIZED_TYPES, type QuantizedType } from './quantised/formats.js';
 import { Storage } from './runtime/storage.js';
 import { formatShape, type Shape } from './shape.js';
 
@@ -69,4 +69,15 @@ export class Weights {
     if (this.#holding) return this.#holding;
     throw new BatchlinError('ERR_DISPOSED', 'Expected weights to be live, but they were disposed.');
   }
+}
+
+/** @internal */
+export interface QuantizedWeights extends Weights {
+  readonly type: QuantizedType;
+  holding(): Storage | Uint8Array;
+}
+
+/** @internal */
+export function isQuantizedWeights(value: unknown): value is QuantizedWeights {
+  return value instanceof Weights && QUANTIZED_TYPES.includes(value.type as QuantizedType);
 }

@@ -54,7 +54,13 @@ function fused(m: number, n: number, k: number): LinearCase[] {
 interface Manifest {
   file: string;
   data_offset: number;
-  tensors: { type: QuantizedType; shape_row_major: number[]; offset: number; bytes: number; npy: string }[];
+  tensors: {
+    type: QuantizedType;
+    shape_row_major: number[];
+    offset: number;
+    bytes: number;
+    npy: string;
+  }[];
 }
 
 /** The quantised tensors of the test data, each as one matrix, with ggml's values. */

@@ -1,73 +1,89 @@
 // The native call of a product with quantised weights.
-import { LINEAR_ROUTES, type LinearPlan } from '../plan/linear.js';
-import type {
-  LinearArguments,
-  MatrixArguments,
-  Memory,
-  SourceArguments,
-  WatchCell,
-} from '../runtime/addon.js';
+import type { Device } from '../device.js';
+import { sizeOf } from '../dtype.js';
+import { isPromoted, LINEAR_ROUTES, type LinearPlan } from '../plan/linear.js';
+import type { LinearArguments, MatrixArguments, WatchCell } from '../runtime/addon.js';
 import type { Call } from '../runtime/queue.js';
+import { Storage } from '../runtime/storage.js';
 import { elementsOf } from '../shape.js';
-import {
-  ACTIVATIONS,
-  type Described,
-  type LinearOperands,
-  type LinearTask,
-} from './linear-options.js';
+import { planLinearTask } from './linear-options.js';
+import type { Described, LinearInputs, LinearTask } from './linear-options.js';
+import { FLOAT_TYPES } from './matmul-launch.js';
+import { ACTIVATIONS } from './matmul-options.js';
+import type { Operand } from './places.js';
+import { postRepeatedRows } from './repeat-rows.js';
 import { weightsArguments } from './weights-upload.js';
 
-export interface Located extends Described {
-  readonly memory: Memory;
-  /** In bytes. */
-  readonly offset: number;
-}
-
-/** The handle of packed weights; or GGUF blocks on the host, which only a request may borrow. */
-export type WeightsSource = { readonly packed: number; readonly promoted: boolean } | Uint8Array;
-
-function dtypeIndex({ dtype }: Described): number {
-  return dtype === 'float32' ? 0 : 2;
-}
-
-export function rowsOf({ shape }: Described): number {
+function rowsOf({ shape }: Described): number {
   return elementsOf(shape.slice(0, -1));
 }
 
-function matrixArguments(operand: Located | undefined): MatrixArguments {
-  if (!operand) return [false];
-  const { shape, memory, offset } = operand;
-  const columns = shape.at(-1) ?? 1;
-  return [true, dtypeIndex(operand), rowsOf(operand) === 1, columns === 1, memory, offset];
+function matrixArguments(matrix?: Described, place?: Operand): MatrixArguments {
+  if (!matrix || !place) return [false];
+  const columns = matrix.shape.at(-1) ?? 1;
+  return [true, FLOAT_TYPES.indexOf(matrix.dtype), rowsOf(matrix) === 1, columns === 1, ...place];
 }
 
-/** Each operand has either one row or the task's m, which is at least 1. */
-export function launchLinear(
-  task: LinearTask,
-  plan: LinearPlan,
-  weights: WeightsSource,
-  { x, gate, residual }: LinearOperands<Located>,
-  out: Located,
-  cell?: WatchCell,
-): Call {
-  const packed = 'packed' in weights;
-  const source: SourceArguments = packed ? [0, weights.packed, 0] : [plan.runRows, weights];
-  const args: LinearArguments = [
-    ...weightsArguments(task.type, task.n, task.k, packed && weights.promoted),
-    ...source,
-    task.m,
-    ...matrixArguments(x),
-    ...matrixArguments(gate),
-    ...matrixArguments(residual),
-    dtypeIndex(out),
-    out.memory,
-    out.offset,
-    ACTIVATIONS.indexOf(task.activation),
-    LINEAR_ROUTES.indexOf(plan.route),
-    plan.hopper,
-    plan.cublasLt,
-    plan.tokens,
-    plan.splits,
-  ];
-  return (native, reported) => native.linear(reported, ...args, cell);
+/** A planned product. Call end() once it is queued, or will not be. */
+export class LinearLaunch {
+  readonly #device: Device;
+  readonly #task: LinearTask;
+  readonly #plan: LinearPlan;
+  #repeated: Storage | undefined;
+
+  constructor(task: LinearTask, device: Device) {
+    this.#device = device;
+    this.#task = task;
+    this.#plan = planLinearTask(task, device);
+  }
+
+  /** May queue work that the call depends on. Only a request may borrow blocks on the host. */
+  call(
+    weights: Storage | Uint8Array,
+    places: LinearInputs<Operand>,
+    out: Operand,
+    cell?: WatchCell,
+  ): Call {
+    const task = this.#task;
+    const plan = this.#plan;
+    const { x, gate, residual } = task.inputs;
+    if (task.m === 0) return (native, reported) => native.zero(reported, 0, ...out, cell);
+    const args: LinearArguments = [
+      ...weightsArguments(task.type, task.n, task.k, isPromoted(task, this.#device.facts)),
+      ...(weights instanceof Storage
+        ? ([0, weights.handle, 0] as const)
+        : ([plan.runRows, weights] as const)),
+      task.m,
+      ...matrixArguments(x, places.x),
+      ...matrixArguments(gate, places.gate),
+      ...matrixArguments(residual, places.residual && this.#withOneStride(places.residual)),
+      FLOAT_TYPES.indexOf(task.dtype),
+      ...out,
+      ACTIVATIONS.indexOf(task.activation),
+      LINEAR_ROUTES.indexOf(plan.route),
+      plan.hopper,
+      plan.cublasLt,
+      plan.tokens,
+      plan.splits,
+    ];
+    return (native, reported) => native.linear(reported, ...args, cell);
+  }
+
+  end(): void {
+    this.#repeated?.release();
+  }
+
+  /** A back end takes a residual of one row or of m, so any other is written out. */
+  #withOneStride(place: Operand): Operand {
+    const { m, shape, inputs } = this.#task;
+    const residual = inputs.residual as Described;
+    const rows = rowsOf(residual);
+    if (rows === 1 || rows === m) return place;
+    const rowBytes = (elementsOf(residual.shape) / rows) * sizeOf(residual.dtype);
+    this.#repeated = new Storage(this.#device, m * rowBytes);
+    const to = this.#repeated.handle;
+    const [wanted, given] = [shape.slice(0, -1), residual.shape.slice(0, -1)];
+    postRepeatedRows(this.#device.queue, rowBytes, to, wanted, place, given);
+    return [to, 0];
+  }
 }

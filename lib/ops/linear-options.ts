@@ -1,48 +1,57 @@
-// What a product with quantised weights takes, and the step from its arguments to its plan.
+// What `linear` takes, and for quantised weights the step from its arguments to its plan.
 import type { Device } from '../device.js';
+import type { DeviceOption } from '../devices.js';
 import type { Dtype } from '../dtype.js';
 import { invalid } from '../errors.js';
+import type { Overlap } from '../host/out.js';
+import type { HostInput, HostOutput } from '../host/types.js';
 import { checkChoice, type RawOptions } from '../options.js';
-import {
-  LINEAR_ROUTES,
-  planLinear,
-  type LinearPlan,
-  type LinearProblem,
-  type LinearRoute,
-} from '../plan/linear.js';
+import { LINEAR_ROUTES, planLinear } from '../plan/linear.js';
+import type { LinearPlan, LinearProblem, LinearRoute } from '../plan/linear.js';
+import type { MatmulRoute } from '../plan/matmul-types.js';
 import { quantizedBytes, type QuantizedType } from '../quantised/formats.js';
-import { elementsOf, formatShape, requireShape, type Shape } from '../shape.js';
+import type { WatchOptions } from '../runtime/watch.js';
+import { elementsOf, formatShape, requireBroadcast, requireShape, type Shape } from '../shape.js';
 import type { Tensor } from '../tensor.js';
-import { requireWeightsInBlocks } from './weights-upload.js';
+import { ACTIVATIONS, requireApart, type MatmulMethodOptions } from './matmul-options.js';
 
-export const ACTIVATIONS = ['silu', 'gelu'] as const;
-
-export interface LinearSettings<Operand> {
-  /** Of x's shape. The product is then that of activation(gate) ⊙ x. */
-  gate?: Operand;
-  /** 'silu' by default; 'gelu' is the tanh form. */
-  activation?: 'silu' | 'gelu';
-  /** Is added to the product. It broadcasts, and may be `out`. */
-  residual?: Operand;
-  /** Forces a route; an error if the device lacks it. */
-  route?: LinearRoute;
+export interface LinearMethodOptions<Input = Tensor, Out = Tensor>
+  extends Pick<MatmulMethodOptions<Input, Out>, 'gate' | 'activation' | 'residual' | 'out'> {
+  /** Forces a route: one of matmul's for dense weights. An error if the device lacks it. */
+  route?: LinearRoute | MatmulRoute;
 }
 
-export interface LinearMethodOptions extends LinearSettings<Tensor> {
-  out?: Tensor;
+export interface LinearOptions<Input = HostInput | Tensor, Out = HostOutput | Tensor>
+  extends LinearMethodOptions<Input, Out>,
+    WatchOptions {
+  device?: DeviceOption;
 }
 
-export const LINEAR_SETTING_NAMES = ['gate', 'activation', 'residual', 'route'];
+export const LINEAR_METHOD_NAMES = ['gate', 'activation', 'residual', 'route', 'out'];
 
 export interface Described {
   readonly shape: Shape;
   readonly dtype: Dtype;
 }
 
-export interface LinearOperands<Operand> {
-  readonly x: Operand;
-  readonly gate?: Operand;
-  readonly residual?: Operand;
+/** Something for each operand but the weights. */
+export interface LinearInputs<T> {
+  readonly x: T;
+  readonly gate?: T;
+  readonly residual?: T;
+}
+
+export type LinearInputName = keyof LinearInputs<unknown>;
+
+export function mapLinearInputs<T, U>(
+  { x, gate, residual }: LinearInputs<T>,
+  convert: (input: T, name: LinearInputName) => U,
+): LinearInputs<U> {
+  return {
+    x: convert(x, 'x'),
+    gate: gate === undefined ? undefined : convert(gate, 'gate'),
+    residual: residual === undefined ? undefined : convert(residual, 'residual'),
+  };
 }
 
 export interface DescribedWeights {
@@ -55,6 +64,7 @@ export interface DescribedWeights {
 /** Unlike a planner's, `m` may be 0. `shape` and `dtype` are the result's. */
 export interface LinearTask extends LinearProblem, Described {
   readonly type: QuantizedType;
+  readonly inputs: LinearInputs<Described>;
   readonly activation: (typeof ACTIVATIONS)[number];
 }
 
@@ -70,48 +80,54 @@ export function linearShape(x: Shape, weights: Shape): number[] {
   throw invalid('ERR_SHAPE', 'x', expected, formatShape(x));
 }
 
+export function requireSomeBlocks(shape: Shape): void {
+  if (elementsOf(shape) > 0) return;
+  throw invalid('ERR_SHAPE', 'quantised weights', 'of positive sizes', formatShape(shape));
+}
+
 export function checkLinearTask(
-  operands: LinearOperands<Described>,
-  { type, shape: weightsShape, resident, promote }: DescribedWeights,
+  inputs: LinearInputs<Described>,
+  weights: DescribedWeights,
   options: RawOptions,
 ): LinearTask {
-  const { x, gate, residual } = operands;
-  const route = checkChoice(options.route, LINEAR_ROUTES, 'route');
-  const activation = checkChoice(options.activation, ACTIVATIONS, 'activation');
-  if (activation && !gate) {
-    throw invalid('ERR_OPTION', 'activation', 'given with a gate', `'${activation}' alone`);
-  }
-  let dtype: Dtype = 'float16';
-  for (const name of ['x', 'gate', 'residual'] as const) {
-    const given = operands[name]?.dtype ?? 'float16';
-    if (given === 'float32') dtype = given;
-    else if (given !== 'float16') {
-      throw invalid('ERR_DTYPE', name, 'float32 or float16, for quantised weights', given);
+  const { x, gate, residual } = inputs;
+  const { type, resident, promote } = weights;
+  let widest: Dtype = 'float16';
+  mapLinearInputs(inputs, ({ dtype }, name) => {
+    if (dtype === 'float32') widest = dtype;
+    else if (dtype !== 'float16') {
+      throw invalid('ERR_DTYPE', name, 'float32 or float16, for quantised weights', dtype);
     }
-  }
-  const shape = linearShape(x.shape, weightsShape);
-  requireWeightsInBlocks(weightsShape);
+  });
+  const shape = linearShape(x.shape, weights.shape);
+  requireSomeBlocks(weights.shape);
   if (gate) requireShape('gate', gate.shape, x.shape);
-  const fits = (size: number, axis: number, { length }: Shape): boolean =>
-    length <= shape.length && (size === 1 || size === shape.at(axis - length));
-  if (residual && !residual.shape.every(fits)) {
-    const expected = `of a shape that broadcasts to ${formatShape(shape)}`;
-    throw invalid('ERR_SHAPE', 'residual', expected, formatShape(residual.shape));
-  }
-  const [n, k] = weightsShape;
+  if (residual) requireBroadcast('residual', residual.shape, shape);
+  const [n, k] = weights.shape;
   return {
     m: elementsOf(shape) / n,
     n,
     k,
-    rowBytes: quantizedBytes(type, weightsShape, 'weights') / n,
+    rowBytes: quantizedBytes(type, weights.shape, 'weights') / n,
     resident,
     promote,
-    route,
+    route: checkChoice(options.route, LINEAR_ROUTES, 'route'),
     type,
     shape,
-    dtype,
-    activation: activation ?? 'silu',
+    dtype: widest,
+    inputs,
+    activation: checkChoice(options.activation, ACTIVATIONS, 'activation') ?? 'silu',
   };
+}
+
+/** Refuses an `out` that overlaps the named input, unless it is exactly the residual. */
+export function requireLinearApart(
+  task: LinearTask,
+  name: LinearInputName,
+  overlap: Overlap,
+): void {
+  const dtypes = { residual: task.inputs.residual?.dtype };
+  requireApart({ dtype: task.dtype, dtypes }, name, overlap);
 }
 
 export type LinearPlanEdit = (plan: LinearPlan) => LinearPlan;

@@ -9,7 +9,7 @@ import type { InputName, Inputs, MatmulTask } from './matmul-options.js';
 import type { Operand } from './places.js';
 
 /** In the order of Dtype in native/core/params.h. */
-const FLOAT_TYPES: readonly unknown[] = ['float32', 'float64', 'float16'];
+export const FLOAT_TYPES: readonly unknown[] = ['float32', 'float64', 'float16'];
 
 /** The arrays of a product in host memory, or of one shard of it. */
 export interface HostProduct {

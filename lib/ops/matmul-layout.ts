@@ -1,7 +1,7 @@
 // From the shapes of a product's operands to the sizes and strides that a back end takes.
 import { invalid } from '../errors.js';
 import { broadcastShapes, broadcastStrides, checkShape, elementsOf } from '../shape.js';
-import { formatShape, requireShape, sameShape, type Shape } from '../shape.js';
+import { formatShape, requireBroadcast, requireShape, type Shape } from '../shape.js';
 
 /** kMostBatchAxes of native/core/product.h. */
 const MOST_BATCH_AXES = 8;
@@ -59,10 +59,7 @@ function matricesOf(shape: Shape, name: string, depthFirst: boolean): Matrices {
 }
 
 function residualStrides({ a, b, residual = [] }: Shapes, shape: Shape): Strides {
-  if (!sameShape(broadcastShapes(residual, shape) ?? residual, shape)) {
-    const expected = `of a shape that broadcasts to ${formatShape(shape)}`;
-    throw invalid('ERR_SHAPE', 'residual', expected, formatShape(residual));
-  }
+  requireBroadcast('residual', residual, shape);
   const batch = broadcastStrides(residual, shape.length);
   const column = b.length > 1 ? (batch.pop() as number) : 0;
   const row = a.length > 1 ? (batch.pop() as number) : 0;

@@ -171,7 +171,11 @@ export function checkMatmulTask(
 }
 
 /** Refuses an `out` that overlaps the named input, unless it is exactly the residual. */
-export function requireApart(task: MatmulTask, name: InputName, overlap: Overlap): void {
+export function requireApart(
+  task: { readonly dtype: Dtype; readonly dtypes: { readonly residual?: Dtype } },
+  name: string,
+  overlap: Overlap,
+): void {
   if (overlap === 'none') return;
   if (name === 'residual' && overlap === 'exact' && task.dtypes.residual === task.dtype) return;
   const expected = `${name === 'residual' ? 'the residual itself or ' : ''}disjoint from ${name}`;

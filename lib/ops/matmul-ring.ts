@@ -8,7 +8,8 @@ import { isTensor, type Tensor } from '../tensor.js';
 import { matmulOnDevice } from './matmul-device.js';
 import { matmulOnHost } from './matmul-host.js';
 import { listInputs, mapInputs, planMatmulTask, type MatmulCall } from './matmul-options.js';
-import { deviceForRing, download, hold } from './places.js';
+import { bringToHost } from './on-device.js';
+import { deviceForRing, hold } from './places.js';
 
 function* write(
   call: MatmulCall<Source | Tensor>,
@@ -19,13 +20,8 @@ function* write(
   if (!device) return yield* matmulOnHost(call as MatmulCall<Source>, slot, submitted);
   if (isTensor(slot)) return yield* matmulOnDevice(call, device, slot);
   const result = yield* matmulOnDevice(call, device, undefined);
-  try {
-    yield* download(slot.data, result, submitted);
-    call.watch?.signal?.throwIfAborted();
-    return slot;
-  } finally {
-    result.dispose();
-  }
+  yield* bringToHost(slot.data, result, call.watch, submitted);
+  return slot;
 }
 
 /** `first` is the first operand that is a tensor, with its name. */

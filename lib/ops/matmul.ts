@@ -16,7 +16,7 @@ import { leaseProduct } from './matmul-ring.js';
 
 const FUNCTION_OPTIONS = [...MATMUL_METHOD_NAMES, ...WATCH_NAMES, 'device'];
 
-function* multiply(a: unknown, b: unknown, options?: unknown): Steps<unknown> {
+export function* matmulSteps(a: unknown, b: unknown, options?: unknown): Steps<unknown> {
   const raw = checkOptions(options, FUNCTION_OPTIONS, 'matmul');
   const watch = watchOf(raw);
   const given = inputsOf(a, b, raw);
@@ -42,7 +42,7 @@ type Options<G, R> = Omit<MatmulOptions<Input, HostOutput | Tensor>, 'gate' | 'r
   residual?: R;
 };
 
-const [product, productSync] = twins(multiply);
+const [product, productSync] = twins(matmulSteps);
 
 /** The product, as a lease on a slot of the ring `out`. */
 export function matmul<R extends Result>(a: Input, b: Input, options: ToRing<R>): Promise<Lease<R>>;

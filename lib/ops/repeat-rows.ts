@@ -1,20 +1,24 @@
 // Writes out a broadcast over leading axes, for an operation that steps through rows by one stride.
-import { sizeOf } from '../dtype.js';
+import type { Memory } from '../runtime/addon.js';
 import type { Queue } from '../runtime/queue.js';
 import { elementsOf, sameShape, type Shape } from '../shape.js';
-import type { Tensor } from '../tensor.js';
+import type { Operand } from './places.js';
 
-/** Queues the copies that fill the buffer `to` with the rows of `from`, broadcast to `leading`. */
-export function postRepeatedRows(to: number, leading: Shape, from: Tensor): void {
-  const queue: Queue = from.device.queue;
-  const { handle } = from.storage();
-  const rowBytes = (from.shape.at(-1) ?? 1) * sizeOf(from.dtype);
-  const copy = (bytes: number, at: number, source: number, sourceAt: number): void => {
+/** Queues the copies that fill the buffer `to`. The two shapes count rows, and so lack the last axis. */
+export function postRepeatedRows(
+  queue: Queue,
+  rowBytes: number,
+  to: number,
+  toShape: Shape,
+  [from, offset]: Operand,
+  fromShape: Shape,
+): void {
+  const copy = (bytes: number, at: number, source: Memory, sourceAt: number): void => {
     queue.post((native, reported) => native.copy(reported, bytes, to, at, source, sourceAt));
   };
   const fill = (wanted: Shape, given: Shape, at: number, fromAt: number): void => {
     const bytes = elementsOf(wanted) * rowBytes;
-    if (sameShape(wanted, given)) return copy(bytes, at, handle, fromAt);
+    if (sameShape(wanted, given)) return copy(bytes, at, from, fromAt);
     const step = bytes / wanted[0];
     const fromStep = elementsOf(given.slice(1)) * rowBytes;
     for (let index = 0; index < given[0]; index++) {
@@ -24,6 +28,6 @@ export function postRepeatedRows(to: number, leading: Shape, from: Tensor): void
       copy(Math.min(done, bytes - done), at + done, to, at);
     }
   };
-  const given = leading.map((_, axis) => from.shape.at(axis - leading.length - 1) ?? 1);
-  fill(leading, given, 0, from.offset);
+  const padded = toShape.map((_, axis) => fromShape.at(axis - toShape.length) ?? 1);
+  fill(toShape, padded, 0, offset);
 }

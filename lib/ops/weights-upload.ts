@@ -1,7 +1,6 @@
 // device.uploadWeights: packs weights into a device's memory, or keeps a copy on the host.
 import type { Device } from '../device.js';
-import { requireArithmetic } from '../devices.js';
-import { allocate, sizeOf, type Dtype, type TypedData } from '../dtype.js';
+import { allocate, allocateBytes, sizeOf, type Dtype, type TypedData } from '../dtype.js';
 import { BatchlinError, invalid } from '../errors.js';
 import { copyInSlices, gatherInto, isResizable } from '../host/gather.js';
 import { pinned } from '../host/pinned.js';
@@ -24,6 +23,7 @@ import { Storage } from '../runtime/storage.js';
 import { elementsOf, formatShape, type Shape } from '../shape.js';
 import { isTensor } from '../tensor.js';
 import { Weights } from '../weights.js';
+import { requireSomeBlocks } from './linear-options.js';
 
 /** Each expert of a stack starts on a multiple of this many bytes, as an allocation does. */
 const EXPERT_ALIGNMENT = 256;
@@ -45,11 +45,6 @@ export function checkResident(value: unknown): boolean {
   return value === undefined || checkFlag(value, 'resident');
 }
 
-export function requireWeightsInBlocks(shape: Shape): void {
-  if (elementsOf(shape) > 0) return;
-  throw invalid('ERR_SHAPE', 'quantised weights', 'of sizes that are all positive', formatShape(shape));
-}
-
 function requireMatrixOrStack(shape: Shape): void {
   if (shape.length === 2 || shape.length === 3) return;
   throw invalid('ERR_SHAPE', 'weights', 'of shape [N, K] or [experts, N, K]', formatShape(shape));
@@ -58,7 +53,7 @@ function requireMatrixOrStack(shape: Shape): void {
 /** The bytes themselves, if the addon can borrow them, and otherwise a copy. */
 export function* lendBlocks(bytes: Uint8Array): Steps<Uint8Array> {
   if (!isResizable(bytes)) return bytes;
-  const copy = new Uint8Array(bytes.length);
+  const copy = allocateBytes(bytes.length);
   yield* copyInSlices(copy, bytes, 'weights.bytes');
   return copy;
 }
@@ -119,7 +114,6 @@ async function uploadDense(device: Device, host: unknown, resident: boolean): Pr
   const { shape, dtype } = source;
   requireMatrixOrStack(shape);
   if (dtype === 'int32') throw invalid('ERR_DTYPE', 'weights', 'quantised or of floats', dtype);
-  requireArithmetic(device, dtype, 'weights');
   if (resident) {
     const tensor = await device.upload(host as HostInput);
     const storage = tensor.storage().retain();
@@ -142,7 +136,7 @@ export async function uploadWeights(
   if (!isQuantized(host)) return uploadDense(device, host, resident);
   const weights = checkQuantized(host, 'weights');
   requireMatrixOrStack(weights.shape);
-  requireWeightsInBlocks(weights.shape);
+  requireSomeBlocks(weights.shape);
   const promoted = isPromoted({ promote, resident }, device.facts);
   const holding = resident
     ? await runAsync(retryIfOutOfMemory(() => pack(device, weights, promoted)))

@@ -117,9 +117,10 @@ function onGpu(problem: LinearProblem, facts: DeviceFacts): Choice {
   const tokens = tokensFor(m, hopper);
   const splits = splitsFor(problem, tokens, facts);
   const cublasLt = isPromoted(problem, facts) && m >= CUBLAS_LT_FROM;
+  const parts = splits === 1 ? 'one part' : `${splits} parts`;
   const how = cublasLt
     ? "cuBLASLt on the weights' float16 copy"
-    : `tensor cores, ${tokens} rows of x to a block, k in ${splits === 1 ? 'one part' : `${splits} parts`}`;
+    : `tensor cores, ${tokens} rows of x to a block, k in ${parts}`;
   return { route, hopper, cublasLt, tokens, splits, reason: `${why}: ${how}` };
 }
 
@@ -129,7 +130,8 @@ export function planLinear(problem: LinearProblem, facts: DeviceFacts): LinearPl
   let { reason } = choice;
   if (!problem.resident) reason += `; the weights are streamed in runs of up to ${runRows} rows`;
   if (problem.promote && !isPromoted(problem, facts)) {
-    reason += `; promote changes nothing without ${problem.resident ? 'cuBLASLt' : 'resident weights'}`;
+    const lacking = problem.resident ? 'cuBLASLt' : 'resident weights';
+    reason += `; promote changes nothing without ${lacking}`;
   }
   const defaults = { hopper: false, cublasLt: false, tokens: SMALL_TOKENS, splits: 1 };
   return { ...defaults, ...choice, runRows, reason };

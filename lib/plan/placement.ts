@@ -3,6 +3,7 @@
 // Only the problem and the CPU's facts count. So equal calls get the same device and the same bits,
 // and a call that stays on the CPU never starts CUDA. Times are in microseconds.
 import type { MatmulProblem } from './matmul-types.js';
+import type { LinearProblem } from './linear.js';
 import { choleskyLatency, LAUNCH_MICROSECONDS } from './transfer.js';
 import type { CholeskyProblem, DeviceFacts } from './types.js';
 
@@ -89,7 +90,7 @@ export function gpuMicroseconds(size: Size): number {
 }
 
 function preferForRoute(route: string, deviceBytes: number): Preference {
-  const kind = route === 'interleaved' || route === 'panel' ? 'cpu' : 'cuda';
+  const kind = ['interleaved', 'panel', 'rows'].includes(route) ? 'cpu' : 'cuda';
   const why = `Route '${route}' runs on ${kind === 'cpu' ? 'the CPU' : 'a GPU'} only.`;
   return { kind, forced: true, why, deviceBytes };
 }
@@ -143,4 +144,18 @@ export function preferForMatmul(
   const onCpu = loadMicroseconds(load, cpu) + faultMicroseconds(traffic.resultBytes);
   const work = Math.max(LAUNCH_MICROSECONDS, flops / (wide ? GPU_FLOAT64_FLOPS : GPU_FLOPS));
   return preferFaster(onCpu, GPU_FIXED + bytes / GPU_BYTES + work, deviceBytes);
+}
+
+/** For a quantised array, which a GPU takes a run at a time. `elementBytes` are the result's. */
+export function preferForLinear(
+  { m, n, k, rowBytes, route }: LinearProblem,
+  elementBytes: number,
+  cpu: DeviceFacts,
+): Preference {
+  const [streamedBytes, resultBytes] = [m * k * elementBytes, m * n * elementBytes];
+  const deviceBytes = GPU_PRODUCT_FOOTPRINT * (streamedBytes + resultBytes);
+  if (route !== undefined) return preferForRoute(route, deviceBytes);
+  const traffic = { sharedBytes: n * rowBytes, streamedBytes, resultBytes, items: 1 };
+  const dense = { batch: 1, m, n, k, dtype: 'float32', gated: false, precision: 'full' } as const;
+  return { ...preferForMatmul(dense, traffic, cpu), deviceBytes };
 }

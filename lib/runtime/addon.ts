@@ -37,8 +37,9 @@ export type MatrixArguments =
     ];
 
 /** Packed weights on the device; or GGUF blocks on the host, streamed in runs of rows. */
-export type SourceArguments =
-  [runRows: 0, packed: number, offset: number] | [runRows: number, blocks: Uint8Array];
+type SourceArguments =
+  | [runRows: 0, packed: number, offset: number]
+  | [runRows: number, blocks: Uint8Array];
 
 export type LinearArguments = [
   ...WeightsArguments,

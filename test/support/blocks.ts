@@ -102,7 +102,9 @@ export function decodeBlocks({ type, bytes }: QuantizedArray): Float32Array {
   const values = new Float32Array((bytes.length / layout.bytes) * layout.weights);
   for (let block = 0; block * layout.bytes < bytes.length; block++) {
     const b = bytes.subarray(block * layout.bytes);
-    for (let i = 0; i < layout.weights; i++) values[block * layout.weights + i] = layout.weight(b, i);
+    for (let i = 0; i < layout.weights; i++) {
+      values[block * layout.weights + i] = layout.weight(b, i);
+    }
   }
   return values;
 }

@@ -43,7 +43,8 @@ function variantsOf({ kind, facts }: Device): LinearVariant[] {
       const variant = { name, route: 'tensor', plan: { tokens, splits, hopper } } as const;
       return splits > 1 && hopper === facts.hopper ? withTwins(variant) : variant;
     });
-  const cublasLt = { ...promoted, name: 'cublasLt', route: 'tensor', plan: { cublasLt: true } } as const;
+  const plan = { cublasLt: true };
+  const cublasLt: LinearVariant = { ...promoted, name: 'cublasLt', route: 'tensor', plan };
   return [
     { name: 'naive', route: 'naive' },
     ...withTwins({ name: 'gemv', route: 'gemv' }),
@@ -140,7 +141,8 @@ export class LinearLab {
     for (const [at, outcome] of (await Promise.allSettled(reads.flat())).entries()) {
       const { name, twin } = variants[at];
       const note = (fault: string | undefined): void => {
-        if (fault) this.#faults.set(name, [...(this.#faults.get(name) ?? []), `${title}: ${fault}`]);
+        const earlier = this.#faults.get(name) ?? [];
+        if (fault) this.#faults.set(name, [...earlier, `${title}: ${fault}`]);
       };
       if (outcome.status === 'rejected') {
         note(String(outcome.reason).slice(0, 120));

@@ -3,6 +3,7 @@ import { toFloat16 } from '../../lib/host/float16.js';
 import type { HostArray } from '../../lib/index.js';
 import { halfValue } from './blocks.js';
 import { seededUniform } from './families.js';
+import { activations, indexIn } from './product-oracle.js';
 
 /** On each output's squared error over its Σx²w², averaged over any one row or column. */
 export const ERROR_BOUND = 1e-5;
@@ -42,23 +43,6 @@ export function valuesOf({ data }: HostArray): Float64Array {
   return data instanceof Uint16Array ? values.map(halfValue) : values;
 }
 
-const activations = {
-  silu: (g: number) => g / (1 + Math.exp(-g)),
-  gelu: (g: number) => 0.5 * g * (1 + Math.tanh(Math.sqrt(2 / Math.PI) * (g + 0.044715 * g ** 3))),
-};
-
-/** The index in an array of shape `from` that broadcasting gives element `at` of shape `to`. */
-function broadcastIndex(at: number, to: number[], from: number[]): number {
-  let index = 0;
-  for (let axis = 1, rest = at, stride = 1; axis <= from.length; axis++) {
-    const [size, own] = [to[to.length - axis], from[from.length - axis]];
-    index += ((rest % size) % own) * stride;
-    stride *= own;
-    rest = Math.floor(rest / size);
-  }
-  return index;
-}
-
 export function expectedProduct(inputs: LinearInputs, weights: ArrayLike<number>): Expected {
   const { gate, residual, activation = 'silu' } = inputs;
   const x = valuesOf(inputs.x);
@@ -83,7 +67,7 @@ export function expectedProduct(inputs: LinearInputs, weights: ArrayLike<number>
   if (residual) {
     const added = valuesOf(residual);
     const shape = [...inputs.x.shape.slice(0, -1), n];
-    values.forEach((_, at) => (values[at] += added[broadcastIndex(at, shape, residual.shape)]));
+    values.forEach((_, at) => (values[at] += added[indexIn(residual.shape, shape, at)]));
   }
   return { n, values, energies };
 }

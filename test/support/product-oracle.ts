@@ -27,14 +27,14 @@ const BUDGET = 2.5e6;
 
 export const count = (shape: readonly number[]): number => shape.reduce((all, one) => all * one, 1);
 
-const activations = {
+export const activations = {
   silu: (x: number): number => x / (1 + Math.exp(-x)),
   gelu: (x: number): number =>
     x / (1 + Math.exp(-Math.sqrt(8 / Math.PI) * (x + 0.044715 * x * x * x))),
 };
 
 /** The index in `own` of a flat index in `whole`, to which it broadcasts. */
-function indexIn(own: readonly number[], whole: readonly number[], flat: number): number {
+export function indexIn(own: readonly number[], whole: readonly number[], flat: number): number {
   let index = 0;
   for (let back = 1, stride = 1; back <= own.length; back++) {
     const size = own[own.length - back];

@@ -1,0 +1,106 @@
+// An awaited call with one result on a device. Host operands go there for the call.
+import type { Device } from '../device.js';
+import { sizeOf, type Dtype, type TypedData } from '../dtype.js';
+import { BatchlinError } from '../errors.js';
+import type { Source } from '../host/source.js';
+import type { WatchCell } from '../runtime/addon.js';
+import { runJobs } from '../runtime/jobs.js';
+import type { Call, Request } from '../runtime/queue.js';
+import type { Steps } from '../runtime/steps.js';
+import { Storage } from '../runtime/storage.js';
+import type { Watch } from '../runtime/watch.js';
+import { elementsOf, type Shape } from '../shape.js';
+import { isTensor, Tensor } from '../tensor.js';
+import { download, operandOf, requestUpload, type Operand } from './places.js';
+
+export interface DeviceWork {
+  /** The result's, as is `dtype`. */
+  readonly shape: Shape;
+  readonly dtype: Dtype;
+  readonly watch: Watch | undefined;
+  /** `locate` gives an input's memory on the device. */
+  launch(locate: (input: Source | Tensor) => Operand, out: Operand, cell?: WatchCell): Call;
+}
+
+/** Copies of host operands. They take their place in the queue at once, which keeps call order. */
+class Uploads {
+  readonly #device: Device;
+  readonly #copies: Storage[] = [];
+  readonly #requests: Request[] = [];
+
+  constructor(device: Device) {
+    this.#device = device;
+  }
+
+  add(source: Source): Operand {
+    const copy = new Storage(this.#device, elementsOf(source.shape) * sizeOf(source.dtype));
+    this.#copies.push(copy);
+    const place = operandOf(copy);
+    this.#requests.push(requestUpload(this.#device, place, source, source.dtype));
+    return place;
+  }
+
+  /** An operand that cannot be converted never reaches the device, which so cannot know. */
+  requireNoneFailed(): void {
+    if (!this.#requests.some((request) => request.failed)) return;
+    throw new BatchlinError('ERR_ABORTED', 'An operand did not reach the device.');
+  }
+
+  /** Ends once no host memory is in use, with the error of the first upload that failed. */
+  *finish(): Steps<void> {
+    for (const copy of this.#copies) copy.release();
+    for (const request of this.#requests) while (!request.settled) yield request;
+    for (const request of this.#requests) yield* request.value();
+  }
+}
+
+function* run(work: DeviceWork, device: Device, result: Tensor | Storage): Steps<void> {
+  const uploads = new Uploads(device);
+  const locate = (input: Source | Tensor): Operand =>
+    isTensor(input) ? operandOf(input) : uploads.add(input);
+  const submit = (cell?: WatchCell): Request => {
+    const launch = work.launch(locate, operandOf(result), cell);
+    return device.queue.request((native, reported) => {
+      uploads.requireNoneFailed();
+      return launch(native, reported);
+    });
+  };
+  try {
+    yield* runJobs([submit], work.watch);
+  } finally {
+    yield* uploads.finish();
+  }
+  work.watch?.report(1);
+}
+
+/** Gives `out`, or without one a new tensor. */
+export function* runOnDevice(work: DeviceWork, device: Device, out?: Tensor): Steps<Tensor> {
+  if (out) {
+    yield* run(work, device, out);
+    return out;
+  }
+  // Bare storage until the end, so that a scope that ends meanwhile does not take it.
+  const storage = new Storage(device, elementsOf(work.shape) * sizeOf(work.dtype));
+  try {
+    yield* run(work, device, storage);
+  } catch (error) {
+    storage.release();
+    throw error;
+  }
+  return new Tensor(device, work.shape, work.dtype, storage);
+}
+
+/** Moves a result into host memory, and disposes of it. */
+export function* bringToHost(
+  to: TypedData,
+  result: Tensor,
+  watch: Watch | undefined,
+  submitted?: () => void,
+): Steps<void> {
+  try {
+    yield* download(to, result, submitted);
+    watch?.signal?.throwIfAborted();
+  } finally {
+    result.dispose();
+  }
+}
