@@ -11,6 +11,8 @@
 
 #include "cuda/cholesky/cholesky.h"
 #include "cuda/host/link.h"
+#include "cuda/linear/linear.h"
+#include "cuda/matmul/matmul.h"
 #include "cuda/runtime/context.h"
 #include "cuda/runtime/crash.h"
 #include "cuda/runtime/cublas_lt.h"
@@ -94,6 +96,14 @@ class CudaBackend final : public Backend {
   void findAsymmetry(const SymmetryParams& params) override {
     cuda::findAsymmetry(context_, params);
   }
+  void matmul(const MatmulParams& params) override { cuda::matmul(context_, params); }
+
+  size_t packedBytes(const WeightsShape& shape) const override { return cuda::packedBytes(shape); }
+  void packWeights(const WeightsShape& shape, void* packed, const void* blocks, int64_t firstRow,
+                   int64_t rows) override {
+    cuda::packWeights(context_, shape, packed, blocks, firstRow, rows);
+  }
+  void linear(const LinearParams& params) override { cuda::linear(context_, params); }
 
  private:
   struct Timer {

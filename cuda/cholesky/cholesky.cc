@@ -5,7 +5,7 @@
 #include "cuda/cholesky/routes.h"
 #include "cuda/runtime/checkpoint.h"
 #include "cuda/runtime/memory_pool.h"
-#include "native/core/error.h"
+#include "cuda/runtime/plan_check.h"
 
 namespace batchlin::cuda {
 namespace {
@@ -19,19 +19,17 @@ constexpr int64_t kMostKeptFloats = 1 << 27;
 // A watched step of small matrices, which memory traffic bounds.
 constexpr int64_t kStepFloats = 1 << 30;
 
-void require(bool holds, const char* what) {
-  if (!holds) throw Error(ErrorCode::Option, std::string("the plan does not fit: ") + what);
-}
-
 void requireFit(const CholeskyPlan& plan, const DeviceFacts& facts) {
-  require(plan.route != CholeskyRoute::Interleaved && plan.route != CholeskyRoute::Panel,
-          "its route is the CPU's");
-  require(!plan.hopper || facts.hopper, "it needs wgmma, which this card or build lacks");
-  require(plan.panelTiles >= 1 && plan.groupSize >= 1, "panelTiles and groupSize must be positive");
-  require(!plan.cublasLt || plan.route == CholeskyRoute::Blocked,
-          "only the blocked route uses cuBLASLt");
-  require(plan.precision != Precision::Float8 || (plan.cublasLt && facts.computeCapability >= 89),
-          "FP8 needs cuBLASLt and compute capability 8.9");
+  requirePlan(plan.route != CholeskyRoute::Interleaved && plan.route != CholeskyRoute::Panel,
+              "its route is the CPU's");
+  requirePlan(!plan.hopper || facts.hopper, "it needs wgmma, which this card or build lacks");
+  requirePlan(plan.panelTiles >= 1 && plan.groupSize >= 1,
+              "panelTiles and groupSize must be positive");
+  requirePlan(!plan.cublasLt || plan.route == CholeskyRoute::Blocked,
+              "only the blocked route uses cuBLASLt");
+  requirePlan(
+      plan.precision != Precision::Float8 || (plan.cublasLt && facts.computeCapability >= 89),
+      "FP8 needs cuBLASLt and compute capability 8.9");
 }
 
 // A second try at a higher precision needs the input, which a first try in place would destroy.
@@ -76,7 +74,7 @@ void cholesky(const Context& context, const CholeskyParams& params) {
   if (params.dtype != Dtype::Float32) {
     throw Error(ErrorCode::Dtype, "Cholesky on the GPU takes float32, but got float64");
   }
-  require(params.n <= kLargestOrder, "n is too large");
+  requirePlan(params.n <= kLargestOrder, "n is too large");
   requireFit(plan, context.facts);
 
   const Batch batch{static_cast<const float*>(params.a),

@@ -13,10 +13,6 @@
 namespace batchlin::cuda {
 namespace {
 
-// What a block may have on Hopper, and on any card of compute capability 8.0 or later.
-constexpr size_t kHopperSharedBytes = 227 * 1024;
-constexpr size_t kLeastSharedBytes = 99 * 1024;
-
 constexpr int kLoaderWarp = kStrips;
 constexpr int kAnnouncerWarp = kStrips + 1;
 // Whole warpgroups, so that the last can hand its spare registers to the workers.
@@ -54,7 +50,7 @@ void runTiles(const Context& context, const TileJob& job, bool hopper) {
       withFlag(job.parts == kSplit, [&]<bool Split>() {
         using Engine = std::conditional_t<Hopper, HopperEngine, PortableEngine>;
         using Pipeline = TilePipeline<Engine, Split ? kSplit : kHalf, Of>;
-        static_assert(sizeof(Pipeline) <= (Hopper ? kHopperSharedBytes : kLeastSharedBytes));
+        static_assert(sizeof(Pipeline) <= Engine::kSharedBytes);
         launch<choleskyTiles<Pipeline>>(
             context, {job.blocks(context.facts), kThreads, sizeof(Pipeline)}, job);
       });

@@ -22,20 +22,6 @@ struct Task {
   __device__ bool onDiagonal() const { return row == column; }
 };
 
-// A place in a ring of barriers, and the parity of its current lap.
-template <int Size>
-struct RingCursor {
-  int index = 0;
-  int parity = 0;
-
-  __device__ void advance() {
-    if (++index == Size) {
-      index = 0;
-      parity ^= 1;
-    }
-  }
-};
-
 // Parities of barriers that only some laps use.
 class Parities {
  public:

@@ -107,11 +107,7 @@ struct alignas(16) StoredPart {
   __device__ Part load() const {
     const int lane = laneId();
     const int line = Of == Side::Right ? lane : (lane & 7) | (lane & 8) << 1 | (lane & 16) >> 1;
-    Part p;
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(p.x), "=r"(p.y), "=r"(p.z), "=r"(p.w)
-                 : "r"(sharedAddress(this) + line * 16)
-                 : "memory");
+    const Part p = loadMatrices(words[0] + 4 * line);
     return Of == Side::Right ? p : Part{p.x, p.z, p.y, p.w};
   }
 };

@@ -65,6 +65,17 @@ struct NamedBarrier {
   __device__ static void wait(int warps) {
     asm volatile("bar.sync %0, %1;" ::"n"(Id), "r"(warps * kWarpSize) : "memory");
   }
+  // Waits, and says whether any thread holds `condition`.
+  __device__ static bool any(int warps, bool condition) {
+    uint32_t result;
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %3, 0; bar.red.or.pred p, %1, %2, p; selp.b32 %0, 1, 0, p; "
+        "}"
+        : "=r"(result)
+        : "n"(Id), "r"(warps * kWarpSize), "r"(int{condition})
+        : "memory");
+    return result != 0;
+  }
   __device__ static void arrive(int warps) {
     asm volatile("bar.arrive %0, %1;" ::"n"(Id), "r"(warps * kWarpSize) : "memory");
   }
@@ -125,6 +136,34 @@ class PhaseBarrier {
   uint64_t state_;
 };
 
+// A place in a ring of barriers, and the parity of its current lap.
+template <int Size>
+struct RingCursor {
+  int index = 0;
+  int parity = 0;
+
+  __device__ void advance() {
+    if (++index == Size) {
+      index = 0;
+      parity ^= 1;
+    }
+  }
+};
+
+// Four 8 x 8 matrices of halves from shared memory. Lane 8i + j names line j of matrix i.
+__device__ __forceinline__ uint4 loadMatrices(const void* line) {
+  uint4 four;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(four.x), "=r"(four.y), "=r"(four.z), "=r"(four.w)
+               : "r"(sharedAddress(line))
+               : "memory");
+  return four;
+}
+
+__device__ __forceinline__ void prefetchToL2(const void* pointer) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(pointer));
+}
+
 // Global to shared memory, without passing through registers.
 __device__ __forceinline__ void copyAsync16(void* to, const void* from) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(sharedAddress(to)), "l"(from)
@@ -182,11 +221,24 @@ __device__ __forceinline__ void orRelease(int* flag, int bits) {
   asm volatile("red.release.gpu.global.or.b32 [%0], %1;" ::"l"(flag), "r"(bits) : "memory");
 }
 
+// (x & mask) | rest in one instruction, where the compiler would spend one on each constant.
+__device__ __forceinline__ uint32_t maskInto(uint32_t x, uint32_t mask, uint32_t rest) {
+  uint32_t y;
+  asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(y) : "r"(x), "r"(mask), "r"(rest));
+  return y;
+}
+
 // One special-function instruction each, good to about one unit in the last place. They flush
 // subnormal numbers to zero.
 __device__ __forceinline__ float roughReciprocal(float x) {
   float y;
   asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
+  return y;
+}
+
+__device__ __forceinline__ float roughExp2(float x) {
+  float y;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
   return y;
 }
 

@@ -8,7 +8,7 @@
 // An engine is one way to do this: Hopper's, or the portable one for compute capability 8.0 and up.
 #pragma once
 
-#include "cuda/common/fragment.cuh"
+#include "cuda/common/wgmma.cuh"
 
 namespace batchlin::cuda {
 
@@ -50,9 +50,10 @@ __device__ __forceinline__ void subtractSlices(Strip& c, const Stage& stage, int
   }
 }
 
-// mma.sync fed by cp.async. It fits the 99 KiB of shared memory of the smallest cards.
+// mma.sync fed by cp.async.
 struct PortableEngine {
   static constexpr bool kCompiled = true;
+  static constexpr int kSharedBytes = 99 * 1024;  // What a block may have on the smallest cards.
   static constexpr int kSlots = 2;
   static constexpr int kOperandBytes = 16 * 1024;
   static constexpr int kCopyArrivals = kWarpSize;
@@ -97,6 +98,7 @@ struct HopperEngine {
 #else
   static constexpr bool kCompiled = false;
 #endif
+  static constexpr int kSharedBytes = 227 * 1024;
   static constexpr int kSlots = 3;
   static constexpr int kOperandBytes = 32 * 1024;
   static constexpr int kCopyArrivals = 1;
@@ -124,8 +126,8 @@ struct HopperEngine {
 
   template <int Parts>
   __device__ static void subtract(Strip& c, const Stage& stage, int strip, PhaseBarrier& free) {
-    const uint64_t a = describe(stage.a + (strip & kStripsTogether) * kPartBytes);
-    const uint64_t b = describe(stage.b);
+    const uint64_t a = wgmma::describe(stage.a + (strip & kStripsTogether) * kPartBytes);
+    const uint64_t b = wgmma::describe(stage.b);
     if (stage.lowerOnly && strip < kStripsTogether) {
       subtractBlocks<Parts, kStrips / 2>(c, a, b, free);
     } else {
@@ -134,79 +136,33 @@ struct HopperEngine {
   }
 
  private:
-  // Addresses and strides count 16 bytes: 128 to the next core matrix along k, 256 along the rows.
-  __device__ static uint64_t describe(const std::byte* operand) {
-    return (sharedAddress(operand) & 0x3ffff) / 16 | uint64_t{128 / 16} << 16 |
-           uint64_t{256 / 16} << 32;
-  }
-
   template <int Parts, int Blocks>
   __device__ static void subtractBlocks(Strip& c, uint64_t a, uint64_t b, PhaseBarrier& free) {
     constexpr int kSlices = kOperandBytes / sliceBytes(Parts);
     constexpr int kSlice = sliceBytes(Parts) / 16;
     constexpr int kLo = kStrips * kPartBytes / 16;
     Fragment sum[Blocks];
-#pragma unroll
-    for (Fragment& f : sum) {
-#pragma unroll
-      for (float& x : f.v) asm volatile("" : "=f"(x));
-    }
-    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+    wgmma::claim(sum);
+    wgmma::begin();
     // Small terms first: the cross terms, then the columns from last to first, as a factor's early
     // columns tend to be its largest.
     if (Parts == kSplit) {
 #pragma unroll
       for (int s = 0; s < kSlices; ++s) {
-        wgmma(sum, a + s * kSlice, b + s * kSlice + kLo, s > 0);
-        wgmma(sum, a + s * kSlice + kLo, b + s * kSlice, true);
+        wgmma::multiply(sum, a + s * kSlice, b + s * kSlice + kLo, s > 0);
+        wgmma::multiply(sum, a + s * kSlice + kLo, b + s * kSlice, true);
       }
     }
 #pragma unroll
     for (int s = kSlices - 1; s >= 0; --s) {
-      wgmma(sum, a + s * kSlice, b + s * kSlice, Parts == kSplit || s < kSlices - 1);
+      wgmma::multiply(sum, a + s * kSlice, b + s * kSlice, Parts == kSplit || s < kSlices - 1);
     }
-    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+    wgmma::commit();
+    wgmma::await(sum);
     if (laneId() == 0) free.arrive(kWarpSize);
 #pragma unroll
-    for (int block = 0; block < Blocks; ++block) {
-      // Ties the reads to the wait above, which the compiler cannot see that they need.
-#pragma unroll
-      for (float& x : sum[block].v) asm volatile("" : "+f"(x)::"memory");
-      c[block] -= sum[block];
-    }
+    for (int block = 0; block < Blocks; ++block) c[block] -= sum[block];
   }
-
-#define BATCHLIN_SUM(f)                                                               \
-  "+f"(f.v[0]), "+f"(f.v[1]), "+f"(f.v[2]), "+f"(f.v[3]), "+f"(f.v[4]), "+f"(f.v[5]), \
-      "+f"(f.v[6]), "+f"(f.v[7])
-#define BATCHLIN_FIRST_32                                                  \
-  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
-  "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-
-  __device__ static void wgmma(Fragment (&d)[4], uint64_t a, uint64_t b, int accumulate) {
-    asm volatile(
-        "{ .reg .pred p; setp.ne.b32 p, %34, 0;"
-        "wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {" BATCHLIN_FIRST_32
-        "}, %32, %33, p, 1, 1, 0, 0; }"
-        : BATCHLIN_SUM(d[0]), BATCHLIN_SUM(d[1]), BATCHLIN_SUM(d[2]), BATCHLIN_SUM(d[3])
-        : "l"(a), "l"(b), "r"(accumulate));
-  }
-
-  __device__ static void wgmma(Fragment (&d)[8], uint64_t a, uint64_t b, int accumulate) {
-    asm volatile(
-        "{ .reg .pred p; setp.ne.b32 p, %66, 0;"
-        "wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 {" BATCHLIN_FIRST_32
-        ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, "
-        "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-        "}, %64, %65, p, 1, 1, 0, 0; }"
-        : BATCHLIN_SUM(d[0]), BATCHLIN_SUM(d[1]), BATCHLIN_SUM(d[2]), BATCHLIN_SUM(d[3]),
-          BATCHLIN_SUM(d[4]), BATCHLIN_SUM(d[5]), BATCHLIN_SUM(d[6]), BATCHLIN_SUM(d[7])
-        : "l"(a), "l"(b), "r"(accumulate));
-  }
-
-#undef BATCHLIN_FIRST_32
-#undef BATCHLIN_SUM
 };
 
 }  // namespace batchlin::cuda

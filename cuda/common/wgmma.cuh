@@ -1,0 +1,85 @@
+// Hopper's asynchronous product: a warpgroup's 64 rows times 64 or 128 rows in shared memory.
+#pragma once
+
+#include "cuda/common/fragment.cuh"
+
+namespace batchlin::cuda::wgmma {
+
+// For a run of StoredParts. Addresses and strides count 16 bytes: 128 to the next core matrix along
+// k, 256 along the rows.
+__device__ __forceinline__ uint64_t describe(const std::byte* operand) {
+  return (sharedAddress(operand) & 0x3ffff) / 16 | uint64_t{128 / 16} << 16 |
+         uint64_t{256 / 16} << 32;
+}
+
+// Gives registers to a sum that its first product will overwrite.
+template <int Blocks>
+__device__ __forceinline__ void claim(Fragment (&sum)[Blocks]) {
+#pragma unroll
+  for (int i = 0; i < 8 * Blocks; ++i) asm volatile("" : "=f"(sum[i / 8].v[i % 8]));
+}
+
+__device__ __forceinline__ void begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+__device__ __forceinline__ void commit() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+// Waits for all that is committed.
+template <int Blocks>
+__device__ __forceinline__ void await(Fragment (&sum)[Blocks]) {
+  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+  // Ties later reads to the wait, which the compiler cannot see that they need.
+#pragma unroll
+  for (int i = 0; i < 8 * Blocks; ++i) asm volatile("" : "+f"(sum[i / 8].v[i % 8])::"memory");
+}
+
+#define BATCHLIN_SUM(f)                                                               \
+  "+f"(f.v[0]), "+f"(f.v[1]), "+f"(f.v[2]), "+f"(f.v[3]), "+f"(f.v[4]), "+f"(f.v[5]), \
+      "+f"(f.v[6]), "+f"(f.v[7])
+#define BATCHLIN_FOUR(d) \
+  BATCHLIN_SUM((d)[0]), BATCHLIN_SUM((d)[1]), BATCHLIN_SUM((d)[2]), BATCHLIN_SUM((d)[3])
+#define BATCHLIN_FIRST_32                                                  \
+  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
+  "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define BATCHLIN_N64 "wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {" BATCHLIN_FIRST_32 "}, "
+#define BATCHLIN_N128                                                                  \
+  "wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 {" BATCHLIN_FIRST_32            \
+  ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
+  "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63}, "
+
+// d = a * transpose(b), added to d if `accumulate`. `a` is described, or is the warp's own block.
+__device__ __forceinline__ void multiply(Fragment (&d)[4], uint64_t a, uint64_t b, int accumulate) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %34, 0;" BATCHLIN_N64 "%32, %33, p, 1, 1, 0, 0; }"
+               : BATCHLIN_FOUR(d)
+               : "l"(a), "l"(b), "r"(accumulate));
+}
+
+__device__ __forceinline__ void multiply(Fragment (&d)[8], uint64_t a, uint64_t b, int accumulate) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %66, 0;" BATCHLIN_N128 "%64, %65, p, 1, 1, 0, 0; }"
+               : BATCHLIN_FOUR(d), BATCHLIN_FOUR(d + 4)
+               : "l"(a), "l"(b), "r"(accumulate));
+}
+
+__device__ __forceinline__ void multiply(Fragment (&d)[4], const Part& a, uint64_t b,
+                                         int accumulate) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %37, 0;" BATCHLIN_N64
+               "{%32, %33, %34, %35}, %36, p, 1, 1, 0; }"
+               : BATCHLIN_FOUR(d)
+               : "r"(a.x), "r"(a.z), "r"(a.y), "r"(a.w), "l"(b), "r"(accumulate));
+}
+
+__device__ __forceinline__ void multiply(Fragment (&d)[8], const Part& a, uint64_t b,
+                                         int accumulate) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %69, 0;" BATCHLIN_N128
+               "{%64, %65, %66, %67}, %68, p, 1, 1, 0; }"
+               : BATCHLIN_FOUR(d), BATCHLIN_FOUR(d + 4)
+               : "r"(a.x), "r"(a.z), "r"(a.y), "r"(a.w), "l"(b), "r"(accumulate));
+}
+
+#undef BATCHLIN_N128
+#undef BATCHLIN_N64
+#undef BATCHLIN_FIRST_32
+#undef BATCHLIN_FOUR
+#undef BATCHLIN_SUM
+
+}  // namespace batchlin::cuda::wgmma

@@ -1,0 +1,45 @@
+// Lays out the workspace of the tensor-core route and queues its steps.
+#include <algorithm>
+
+#include "cuda/linear/gemm_job.h"
+#include "cuda/runtime/cublas_lt.h"
+#include "cuda/runtime/memory_pool.h"
+#include "cuda/runtime/plan_check.h"
+
+namespace batchlin::cuda {
+
+void multiplyByGemm(const Context& context, const LinearParams& p) {
+  const LinearPlan& plan = p.plan;
+  requirePlan(plan.tokens == 16 || plan.tokens == 64 || (plan.tokens == 128 && plan.hopper),
+              "tokens must be 16, 64, or with wgmma 128");
+  requirePlan(plan.splits >= 1, "splits must be positive");
+  const int slabs = slabsOf(p.shape);
+  GemmJob job{};
+  job.tokens = plan.cublasLt ? kTile : static_cast<int>(plan.tokens);
+  job.tokenTiles = ceilDiv(p.m, job.tokens);
+  job.splits = plan.cublasLt ? 1 : static_cast<int>(std::min<int64_t>(plan.splits, slabs));
+  job.pitch = ceilDiv(p.shape.n, kTile) * kTile;
+  const int64_t rows = job.tokenTiles * job.tokens;
+  const bool inParts = plan.cublasLt || job.splits > 1;
+  const size_t xBytes = job.tokenTiles * slabs * stageBytes(job.tokens);
+  const Workspace x(context.pool, xBytes + rows * sizeof(float));
+  const Workspace parts(context.pool, inParts ? job.splits * rows * job.pitch * sizeof(float) : 0);
+  job.x = x.data();
+  job.unscales = reinterpret_cast<float*>(x.data() + xBytes);
+  job.parts = reinterpret_cast<float*>(parts.data());
+
+  narrowActivations(context, p, job);
+  if (plan.cublasLt) {
+    const Promoted promoted = promotedOf(p.shape);
+    const auto* const weights = static_cast<const std::byte*>(p.weights);
+    job.rowUnscales = reinterpret_cast<const float*>(weights + promoted.scalesAt);
+    context.cublasLt.multiply(
+        context, {Operand::Float16, rows, promoted.rows, promoted.pitch, job.x, promoted.pitch,
+                  weights + promoted.valuesAt, promoted.pitch, job.parts, job.pitch, false, 1});
+  } else {
+    multiplyStages(context, p, job);
+  }
+  if (inParts) sumParts(context, p, job);
+}
+
+}  // namespace batchlin::cuda

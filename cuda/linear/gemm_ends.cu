@@ -1,0 +1,110 @@
+// The short kernels before and after the tensor-core product of linear.
+#include <algorithm>
+
+#include "cuda/common/launch.cuh"
+#include "cuda/linear/activations.cuh"
+#include "cuda/linear/gemm_job.h"
+
+namespace batchlin::cuda {
+namespace {
+
+constexpr int kMostWarps = 32;
+constexpr int kSumThreads = 256;
+
+// A thread block to each token, also those that pad the last tile.
+template <bool Plain>
+__global__ void __launch_bounds__(kMostWarps* kWarpSize)
+    narrowRows(const __grid_constant__ LinearParams p, const __grid_constant__ GemmJob job) {
+  __shared__ float largestOfWarp[kMostWarps];
+  const int64_t token = blockIdx.x;
+  const int slabs = slabsOf(p.shape), warps = blockDim.x / kWarpSize, warp = warpId();
+  // Calls visit(activations, slab) for each of the warp's slabs.
+  const auto forSlabs = [&](auto visit) {
+    constexpr int kAtOnce = Plain ? 2 : 1;
+#pragma unroll 1
+    for (int first = warp; first < slabs; first += kAtOnce * warps) {
+      FetchedActivations fetched[kAtOnce];
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i)
+        fetched[i].template fetch<Plain>(p, token, first + i * warps);
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        if (first + i * warps < slabs) visit(LaneActivations(fetched[i]), first + i * warps);
+      }
+    }
+  };
+  admitNextKernel();
+  awaitEarlierKernels();
+  float largest = 0;
+  forSlabs([&](const LaneActivations& x, int) { largest = fmaxf(largest, x.largest()); });
+  if (laneId() == 0) largestOfWarp[warp] = largest;
+  __syncthreads();
+  const int bits = laneId() < warps ? __float_as_int(largestOfWarp[laneId()]) : 0;
+  const PowerOfTwo scale(__int_as_float(__reduce_max_sync(kAllLanes, bits)), kActivationTop);
+  if (threadIdx.x == 0) job.unscales[token] = scale.inverse();
+
+  const int within = token % job.tokens;
+  const int stepBytes = stageBytes(job.tokens) / kStageSteps;
+  forSlabs([&](const LaneActivations& x, int slab) {
+    const LaneActivations::Narrow narrow = x.narrow(scale.value());
+    if (p.plan.cublasLt) {
+      reinterpret_cast<uint4*>(job.x)[(token * slabs + slab) * kWarpSize + laneId()] =
+          narrow.halves;
+      return;
+    }
+    // The token's line of a core matrix, in the lane's half of a step.
+    std::byte* const line = job.x + (token / job.tokens * slabs + slab) * stageBytes(job.tokens) +
+                            within / 8 * 256 + laneId() % 2 * 128 + within % 8 * 16;
+    *reinterpret_cast<uint4*>(line + laneId() / 2 * stepBytes) = narrow.halves;
+    if (laneId() % 4 < 2) {
+      reinterpret_cast<__half*>(line + (kStageSteps - 1) * stepBytes)[laneId() / 4] = narrow.sum;
+    }
+  });
+}
+
+// A thread to each four outputs. The order of the sum is fixed.
+__global__ void __launch_bounds__(kSumThreads)
+    sumSplits(const __grid_constant__ LinearParams p, const __grid_constant__ GemmJob job) {
+  const int64_t index = (int64_t{blockIdx.x} * kSumThreads + threadIdx.x) * 4;
+  const int64_t token = index / job.pitch, row = index % job.pitch;
+  admitNextKernel();
+  awaitEarlierKernels();
+  if (token >= p.m || row >= p.shape.n) return;
+  const float unscale = job.unscales[token];
+  const float4 rest =
+      p.residual.data ? MatrixView(p.residual).four(token, row, p.shape.n) : float4{};
+  const float4 ofRows = job.rowUnscales ? *reinterpret_cast<const float4*>(job.rowUnscales + row)
+                                        : float4{1, 1, 1, 1};
+  float sums[4] = {};
+#pragma unroll 4
+  for (int split = 0; split < job.splits; ++split) {
+    const float4 part = *reinterpret_cast<const float4*>(
+        job.parts + split * job.tokenTiles * job.tokens * job.pitch + index);
+    sums[0] += part.x, sums[1] += part.y, sums[2] += part.z, sums[3] += part.w;
+  }
+  const float outputs[4] = {
+      sums[0] * ofRows.x * unscale + rest.x, sums[1] * ofRows.y * unscale + rest.y,
+      sums[2] * ofRows.z * unscale + rest.z, sums[3] * ofRows.w * unscale + rest.w};
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    if (row + i < p.shape.n) storeAs(p.out, p.dtype, token * p.outPitch + row + i, outputs[i]);
+  }
+}
+
+}  // namespace
+
+void narrowActivations(const Context& context, const LinearParams& p, const GemmJob& job) {
+  // Few tokens are done soonest with many warps each.
+  const int64_t rows = job.tokenTiles * job.tokens;
+  const int warps =
+      std::min(slabsOf(p.shape), rows > context.facts.multiprocessors ? 8 : kMostWarps);
+  withFlag(isPlain(p), [&]<bool Plain>() {
+    launch<narrowRows<Plain>>(context, {rows, warps * kWarpSize}, p, job);
+  });
+}
+
+void sumParts(const Context& context, const LinearParams& p, const GemmJob& job) {
+  launch<sumSplits>(context, {ceilDiv(p.m * job.pitch / 4, kSumThreads), kSumThreads}, p, job);
+}
+
+}  // namespace batchlin::cuda

@@ -1,0 +1,32 @@
+// The tensor-core route of linear: x narrowed once, the product, and the sum of its parts.
+#pragma once
+
+#include <cstddef>
+
+#include "cuda/linear/routes.h"
+
+namespace batchlin::cuda {
+
+// A stage is one slab's width of `tokens` rows of x, as [step][16 tokens] StoredParts. A last step
+// holds the sums of the groups.
+constexpr int kStageSteps = kSlab / kBlock + 1;
+__host__ __device__ constexpr int stageBytes(int tokens) {
+  return kStageSteps * tokens / kBlock * kPartBytes;
+}
+
+struct GemmJob {
+  int tokens;  // To a thread block.
+  int64_t tokenTiles;
+  int splits;
+  std::byte* x;     // [token tile][slab] stages; or for cuBLASLt, plain rows.
+  float* unscales;  // For each token.
+  float* parts;     // [split][tokenTiles * tokens][pitch]; null if the product stores the result.
+  int64_t pitch;
+  const float* rowUnscales;  // Of promoted weights, or null.
+};
+
+void narrowActivations(const Context& context, const LinearParams& params, const GemmJob& job);
+void multiplyStages(const Context& context, const LinearParams& params, const GemmJob& job);
+void sumParts(const Context& context, const LinearParams& params, const GemmJob& job);
+
+}  // namespace batchlin::cuda

@@ -1,0 +1,199 @@
+// Quantised weights times many tokens on tensor cores. The weights are never expanded in memory.
+//
+// A thread block takes 128 rows, a tile of tokens and a share of k. Each warp loads its slabs
+// straight to registers and decodes them there, as the left operand; all share x through a ring of
+// stages in shared memory.
+#include <algorithm>
+
+#include "cuda/common/launch.cuh"
+#include "cuda/linear/activations.cuh"
+#include "cuda/linear/gemm_job.h"
+#include "cuda/linear/slab.cuh"
+#include "cuda/linear/step_product.cuh"
+
+namespace batchlin::cuda {
+namespace {
+
+constexpr int kThreads = kStrips * kWarpSize;
+// Slabs that L2 is asked for ahead of time.
+constexpr int kAhead = 4;
+
+template <class EngineType, int Tokens>
+struct StageRing {
+  using Engine = EngineType;
+  static constexpr int kBlocks = Tokens / kBlock;
+  static constexpr int kBytes = stageBytes(Tokens);
+  static constexpr int kSlots = std::min<int>(4, (Engine::kSharedBytes - 128) / kBytes);
+
+  alignas(128) std::byte slots[kSlots][kBytes];
+  PhaseBarrier full[kSlots], free[kSlots];
+
+  __device__ void init() {
+    for (int slot = 0; slot < kSlots; ++slot) {
+      full[slot].init(Engine::kCopyArrivals);
+      free[slot].init(kThreads);
+    }
+    Engine::fenceShared();
+  }
+
+  // A whole warp starts to fill the slot of stage `index`, once the stage before it there is done
+  // with.
+  __device__ void fill(int index, const std::byte* stages) {
+    const int slot = index % kSlots;
+    free[slot].wait((index / kSlots & 1) ^ 1);
+    Engine::copy(slots[slot], stages + int64_t{index} * kBytes, kBytes, full[slot]);
+    Engine::commit(full[slot], kBytes);
+  }
+};
+
+// sums += the slab times the stage.
+template <class Format, class Product, int Blocks>
+__device__ __forceinline__ void addSlab(Fragment (&sums)[Blocks], const LaneSlab<Format>& slab,
+                                        const std::byte* stage, PhaseBarrier& free) {
+  constexpr int kStepBytes = Blocks * kPartBytes;
+  // Eight-bit codes leave registers for fewer decoded steps.
+  constexpr int kAtOnce = Format::kBits > 4 && Blocks > 4 ? 2 : 4;
+  Fragment product[Blocks];
+  const auto addProduct = [&](float first, float second) {
+#pragma unroll
+    for (int i = 0; i < 8 * Blocks; ++i) {
+      float& sum = sums[i / 8].v[i % 8];
+      sum = fmaf(i & 2 ? second : first, product[i / 8].v[i % 8], sum);
+    }
+  };
+
+  Part minimums[1];
+  if constexpr (Format::kHasMinimums) {
+    minimums[0] = slab.minimumOperand();
+    Product::start(product, minimums, stage + kSteps * kStepBytes, false);
+  }
+  // Each run of steps is decoded while the one before is multiplied.
+#pragma unroll
+  for (int first = 0; first < kSteps; first += kAtOnce) {
+    Part weights[kAtOnce];
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) weights[i] = slab.operand(first + i);
+    if (first == 0 && Format::kHasMinimums) {
+      Product::finish(product);
+      addProduct(-slab.heads[0].minimumFactor(), -slab.heads[1].minimumFactor());
+    }
+    Product::start(product, weights, stage + first * kStepBytes, first > 0);
+  }
+  Product::finish(product);
+  Product::release(free);
+  addProduct(slab.heads[0].factor(), slab.heads[1].factor());
+}
+
+// Each step is a loop of its own, so that its loads overlap.
+template <int Blocks>
+__device__ __forceinline__ void storeSums(const LinearParams& p, const GemmJob& job,
+                                          Fragment (&sums)[Blocks], int64_t firstToken, int64_t top,
+                                          int split) {
+  const int64_t ownRow = top + laneId() / 4;
+  const int64_t ownToken = firstToken + laneId() % 4 * 2;
+  const int tokensLeft = min(p.m - ownToken, int64_t{job.tokens});
+  const int rowsLeft = min(p.shape.n - ownRow, int64_t{kBlock});
+  // Calls visit(sum, token, row) for those inside the result, counting from the lane's first.
+  const auto forSums = [&](auto visit) {
+#pragma unroll
+    for (int i = 0; i < 8 * Blocks; ++i) {
+      const int token = i / 4 * 8 + i % 2, row = i / 2 % 2 * 8;
+      if (token < tokensLeft && row < rowsLeft) visit(sums[i / 8].v[i % 8], token, row);
+    }
+  };
+  const auto storeTo = [&](auto* first, int64_t pitch) {
+    first += ownToken * pitch + ownRow;
+    forSums([&](float sum, int token, int row) { first[token * pitch + row] = sum; });
+  };
+  const auto addResidual = [&](const auto* first) {
+    const int64_t down = p.residual.rowStride, across = p.residual.columnStride;
+    first += ownToken * down + ownRow * across;
+    forSums(
+        [&](float& sum, int token, int row) { sum += float{first[token * down + row * across]}; });
+  };
+  if (job.parts)
+    return storeTo(job.parts + split * job.tokenTiles * job.tokens * job.pitch, job.pitch);
+
+#pragma unroll
+  for (int i = 0; i < 8 * Blocks; ++i)
+    sums[i / 8].v[i % 8] *= job.unscales[ownToken + i / 4 * 8 + i % 2];
+  if (p.residual.data && p.residual.dtype == Dtype::Float16) {
+    addResidual(static_cast<const __half*>(p.residual.data));
+  } else if (p.residual.data) {
+    addResidual(static_cast<const float*>(p.residual.data));
+  }
+  if (p.dtype == Dtype::Float16) {
+    storeTo(static_cast<__half*>(p.out), p.outPitch);
+  } else {
+    storeTo(static_cast<float*>(p.out), p.outPitch);
+  }
+}
+
+template <class Format, class Ring>
+__global__ void __launch_bounds__(kThreads, Ring::kBlocks == 1 ? 2 : 1)
+    multiplyTile(const __grid_constant__ LinearParams p, const __grid_constant__ GemmJob job) {
+  if constexpr (Ring::Engine::kCompiled) {
+    constexpr int kBytes = LaneSlab<Format>::kBytes;
+    extern __shared__ __align__(128) std::byte memory[];
+    auto& ring = *reinterpret_cast<Ring*>(memory);
+    // Tokens vary fastest, so that blocks in flight share their weights in L2.
+    const unsigned tokenTiles = job.tokenTiles;
+    const unsigned tokenTile = blockIdx.x % tokenTiles;
+    const int split = blockIdx.x / tokenTiles % job.splits;
+    const int warp = warpId();
+    const int64_t strip = int64_t{blockIdx.x / tokenTiles / job.splits} * kStrips + warp;
+    const int64_t slabs = slabsOf(p.shape);
+    const int first = slabs * split / job.splits;
+    const int count = slabs * (split + 1) / job.splits - first;
+    const std::byte* const weights =
+        slabAt<Format>(p, min(strip, ceilDiv(p.shape.n, kBlock) - 1), first);
+    const std::byte* const stages = job.x + (tokenTile * slabs + first) * Ring::kBytes;
+
+    if (threadIdx.x == 0) ring.init();
+    for (int i = 0; i < min(kAhead, count); ++i) prefetchSlab<Format>(weights + i * kBytes);
+    __syncthreads();
+    awaitEarlierKernels();
+    admitNextKernel();
+    for (int i = 0; warp == 0 && i < min(Ring::kSlots, count); ++i) ring.fill(i, stages);
+
+    Fragment sums[Ring::kBlocks] = {};
+    LaneSlab<Format> next;
+    next.load(weights);
+#pragma unroll 1
+    for (int i = 0; i < count; ++i) {
+      const LaneSlab<Format> slab = next;
+      if (i + 1 < count) next.load(weights + int64_t{i + 1} * kBytes);
+      if (i + kAhead < count) prefetchSlab<Format>(weights + int64_t{i + kAhead} * kBytes);
+      const int slot = i % Ring::kSlots;
+      ring.full[slot].wait(i / Ring::kSlots & 1);
+      addSlab<Format, StepProduct<typename Ring::Engine, Ring::kBlocks>>(
+          sums, slab, ring.slots[slot], ring.free[slot]);
+      // The slot of the stage before, which the other warps have most likely left by now.
+      const int wanted = i - 1 + Ring::kSlots;
+      if (warp == i % kStrips && i > 0 && wanted < count) ring.fill(wanted, stages);
+    }
+    storeSums(p, job, sums, int64_t{tokenTile} * job.tokens, strip * kBlock, split);
+  } else {
+    __trap();  // Reached only if the driver is told to ignore the machine code for this card.
+  }
+}
+
+template <class Engine, int Tokens>
+void launchTiles(const Context& context, const LinearParams& p, const GemmJob& job) {
+  using Ring = StageRing<Engine, Tokens>;
+  const int64_t blocks = ceilDiv(p.shape.n, kTile) * job.splits * job.tokenTiles;
+  withFormat(p.shape.format, [&]<class Format>() {
+    launch<multiplyTile<Format, Ring>>(context, {blocks, kThreads, sizeof(Ring)}, p, job);
+  });
+}
+
+}  // namespace
+
+void multiplyStages(const Context& context, const LinearParams& p, const GemmJob& job) {
+  if (job.tokens == 16) return launchTiles<PortableEngine, 16>(context, p, job);
+  if (!p.plan.hopper) return launchTiles<PortableEngine, 64>(context, p, job);
+  if (job.tokens == 64) return launchTiles<HopperEngine, 64>(context, p, job);
+  launchTiles<HopperEngine, 128>(context, p, job);
+}
+
+}  // namespace batchlin::cuda

@@ -1,0 +1,197 @@
+// A slab: 16 rows by 256 columns of quantised weights, in the order in which a warp wants them.
+//
+// Lane 4g + t holds rows g and g + 8, as the left operand of 16 tensor-core steps. Register j of
+// step s is a pair of codes of row g + 8 (j % 2), from column 16 s + 8 (j / 2) + 2 t on. A step's
+// operand is scale * (code - zero), which FP16 holds exactly or nearly so. The row's factor and the
+// minimums are applied to the sums in FP32, so their range and their cancellation cost nothing.
+#pragma once
+
+#include <cuda_fp16.h>
+
+#include "cuda/common/fragment.cuh"
+#include "cuda/linear/routes.h"
+
+namespace batchlin::cuda {
+
+constexpr int kSteps = kSlab / kBlock;
+constexpr int kLanePairs = 4 * kSteps;
+
+// `Bits` of each of a lane's codes. A word holds its pairs' first codes in its low half.
+template <int Bits>
+struct Plane {
+  static constexpr int kPairsPerWord = 16 / Bits;
+  static constexpr int kVectors = kLanePairs / kPairsPerWord / 4;
+
+  uint32_t words[4 * kVectors];
+
+  // `rest`, with a pair's bits added at place `To` of each half.
+  template <int To>
+  __device__ uint32_t pair(int index, uint32_t rest) const {
+    const int from = index % kPairsPerWord * Bits;
+    const uint32_t word = words[index / kPairsPerWord];
+    return maskInto(from >= To ? word >> (from - To) : word << (To - from),
+                    0x10001u * ((1 << Bits) - 1) << To, rest);
+  }
+  __device__ void add(int index, uint32_t first, uint32_t second) {
+    const uint32_t mask = (1 << Bits) - 1;
+    words[index / kPairsPerWord] |= ((first & mask) | (second & mask) << 16)
+                                    << index % kPairsPerWord * Bits;
+  }
+};
+
+// What one row of a slab has beside its codes.
+template <class Format>
+struct RowHead {
+  // A format with small blocks has a factor for each. They become FP16 scales under one power of
+  // two.
+  static constexpr bool kHalfScales = Format::kWeights < kSlab;
+  static constexpr int kGroups = kSlab / Format::kGroup;
+  static constexpr int kScaleWords = kGroups == 1 ? 0 : kHalfScales ? kGroups / 2 : kGroups / 4;
+  // Scales are otherwise bytes, with 128 added. The last word is the factor, and the minimums'
+  // factor.
+  uint32_t words[kScaleWords + 1];
+
+  __device__ float factor() const {
+    const uint32_t last = words[kScaleWords];
+    return kHalfScales ? __uint_as_float(last) : __low2float(bitCast<__half2>(last));
+  }
+  __device__ float minimumFactor() const {
+    return __high2float(bitCast<__half2>(words[kScaleWords]));
+  }
+
+  // Twice over.
+  __device__ __half2 scale(int group) const {
+    if constexpr (kHalfScales) {
+      return bitCast<__half2>(__byte_perm(words[group / 2], 0, group % 2 == 0 ? 0x1010 : 0x3232));
+    } else {
+      return smallIntegers(words[group / 4], 0x4040 + 0x0101 * (group % 4), 128);
+    }
+  }
+
+  // The two bytes that `selector` picks, less `bias`: 0x64 above a byte makes the FP16 1024 + byte.
+  __device__ static __half2 smallIntegers(uint32_t bytes, uint32_t selector, int bias) {
+    return __hsub2(bitCast<__half2>(__byte_perm(bytes, 0x64, selector)),
+                   __float2half2_rn(1024 + bias));
+  }
+};
+
+// A lane's share, in registers.
+template <class Format>
+struct LaneSlab {
+  static constexpr int kLowBits = Format::kBits == 5 || Format::kBits == 6 ? 4 : Format::kBits;
+  static constexpr int kHighBits = Format::kBits - kLowBits;
+  using Head = RowHead<Format>;
+  using Low = Plane<kLowBits>;
+  using High = Plane<kHighBits == 0 ? 1 : kHighBits>;
+  static constexpr int kVectors = Low::kVectors + (kHighBits == 0 ? 0 : High::kVectors);
+  static constexpr int kHeadWords = sizeof(Head) / 4;
+
+  // In memory: [vector][lane] of codes, [word][g] of both rows' heads, and [lane] of minimums.
+  static constexpr int kHeadsAt = kVectors * kWarpSize * 16;
+  static constexpr int kMinimumsAt = kHeadsAt + kHeadWords * 8 * 8;
+  static constexpr int kBytes = kMinimumsAt + (Format::kHasMinimums ? kWarpSize * 4 : 0);
+
+  Low low;
+  High high;
+  Head heads[2];
+  uint32_t minimums;  // Bytes: groups 2t and 2t + 1 of the first row, then of the second.
+
+  __device__ void load(const std::byte* slab) {
+    forWords(const_cast<std::byte*>(slab), [](auto& word, auto* at) { word = __ldcs(at); });
+  }
+  __device__ void store(std::byte* slab) {
+    forWords(slab, [](auto& word, auto* at) { *at = word; });
+  }
+
+  // 0x6400 above a code makes the FP16 1024 + code. The result is exact where there are minimums.
+  __device__ Part operand(int step) const {
+    uint32_t registers[4];
+#pragma unroll
+    for (int j = 0; j < 4; ++j) {
+      uint32_t bits = low.template pair<0>(4 * step + j, 0x64006400u);
+      if constexpr (kHighBits > 0) bits = high.template pair<kLowBits>(4 * step + j, bits);
+      __half2 x = bitCast<__half2>(bits);
+      const __half2 bias = __float2half2_rn(-1024 - Format::kZero);
+      if constexpr (Format::kHasMinimums) {
+        const __half2 scale = heads[j % 2].scale(step * kBlock / Format::kGroup);
+        x = __hfma2(x, scale, __hmul2(scale, bias));
+      } else {
+        x = __hadd2(x, bias);
+        if constexpr (Head::kGroups > 1)
+          x = __hmul2(x, heads[j % 2].scale(step * kBlock / Format::kGroup));
+      }
+      registers[j] = bitCast<uint32_t>(x);
+    }
+    return {registers[0], registers[2], registers[1], registers[3]};
+  }
+
+  // One more step, whose right operand is the sum of x over each group: high parts, then low parts.
+  __device__ Part minimumOperand() const {
+    const auto first = bitCast<uint32_t>(Head::smallIntegers(minimums, 0x4140, 0));
+    const auto second = bitCast<uint32_t>(Head::smallIntegers(minimums, 0x4342, 0));
+    return {first, first, second, second};
+  }
+
+ private:
+  template <class Move>
+  __device__ void forWords(std::byte* slab, Move move) {
+#pragma unroll
+    for (int v = 0; v < kVectors; ++v) {
+      uint32_t* const own =
+          v < Low::kVectors ? low.words + 4 * v : high.words + 4 * (v - Low::kVectors);
+      uint4 four{own[0], own[1], own[2], own[3]};
+      move(four, reinterpret_cast<uint4*>(slab) + v * kWarpSize + laneId());
+      own[0] = four.x, own[1] = four.y, own[2] = four.z, own[3] = four.w;
+    }
+#pragma unroll
+    for (int w = 0; w < kHeadWords; ++w) {
+      uint2 both{heads[0].words[w], heads[1].words[w]};
+      move(both, reinterpret_cast<uint2*>(slab + kHeadsAt) + w * 8 + laneId() / 4);
+      heads[0].words[w] = both.x, heads[1].words[w] = both.y;
+    }
+    if (Format::kHasMinimums)
+      move(minimums, reinterpret_cast<uint32_t*>(slab + kMinimumsAt) + laneId());
+  }
+};
+
+template <class Format>
+__device__ __forceinline__ const std::byte* slabAt(const LinearParams& p, int64_t strip, int slab) {
+  return static_cast<const std::byte*>(p.weights) +
+         (strip * slabsOf(p.shape) + slab) * LaneSlab<Format>::kBytes;
+}
+
+// A warp asks L2 for a slab. That is only a hint, so it may come before awaitEarlierKernels().
+template <class Format>
+__device__ __forceinline__ void prefetchSlab(const std::byte* slab) {
+  constexpr int kLine = 128;
+#pragma unroll
+  for (int at = 0; at < LaneSlab<Format>::kBytes; at += kWarpSize * kLine) {
+    if (at + laneId() * kLine < LaneSlab<Format>::kBytes)
+      prefetchToL2(slab + at + laneId() * kLine);
+  }
+}
+
+// Calls visit(r, column, weight) for each of a lane's weights, in FP32. Columns count from the
+// slab's.
+template <class Format, class Visit>
+__device__ __forceinline__ void forWeights(const LaneSlab<Format>& slab, Visit visit) {
+#pragma unroll
+  for (int step = 0; step < kSteps; ++step) {
+    const Part part = slab.operand(step);
+    const uint32_t pairs[4] = {part.x, part.y, part.z, part.w};
+    const uint32_t minimums =
+        Format::kHasMinimums ? __shfl_sync(kAllLanes, slab.minimums, step / 4, 4) : 0;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const int r = i / 2;
+      const float2 x = __half22float2(bitCast<__half2>(pairs[i]));
+      const float minimum = minimums >> 8 * (2 * r + step / 2 % 2) & 0xff;
+      const float offset = Format::kHasMinimums ? slab.heads[r].minimumFactor() * minimum : 0;
+      const int column = step * kBlock + i % 2 * 8 + laneId() % 4 * 2;
+      visit(r, column, slab.heads[r].factor() * x.x - offset);
+      visit(r, column + 1, slab.heads[r].factor() * x.y - offset);
+    }
+  }
+}
+
+}  // namespace batchlin::cuda

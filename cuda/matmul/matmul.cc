@@ -1,0 +1,53 @@
+#include "cuda/matmul/matmul.h"
+
+#include <algorithm>
+
+#include "cuda/matmul/routes.h"
+#include "cuda/runtime/checkpoint.h"
+#include "cuda/runtime/plan_check.h"
+
+namespace batchlin::cuda {
+namespace {
+
+// A launch makes at most this many elements, unless one member is more, so that its grid fits.
+constexpr int64_t kMostOutputs = int64_t{1} << 30;
+
+void requireFit(const MatmulParams& params, const DeviceFacts& facts) {
+  const MatmulPlan& plan = params.plan;
+  requirePlan(plan.route >= MatmulRoute::Tiny, "its route is the CPU's");
+  requirePlan(!plan.hopper || facts.hopper, "it needs wgmma, which this card or build lacks");
+  requirePlan(plan.groupSize >= 1, "groupSize must be positive");
+  requirePlan(plan.precision != Precision::Float8, "matmul has no FP8");
+  requirePlan(!plan.cublasLt || (plan.precision == Precision::Float16 && !params.gate.data),
+              "cuBLASLt takes only FP16 products without a gate");
+}
+
+int64_t groupSize(const MatmulParams& params) {
+  const MatmulPlan& plan = params.plan;
+  int64_t most = kMostOutputs / (params.m * params.n);
+  if (plan.route == MatmulRoute::TensorCore)
+    most = std::min(most, plan.cublasLt ? 1 : plan.groupSize);
+  if (params.watch.active()) {
+    const double flops = 2.0 * params.m * params.n * (params.k + 1);
+    most = std::min(most, static_cast<int64_t>(kStepFlops / flops));
+  }
+  return std::max<int64_t>(most, 1);
+}
+
+}  // namespace
+
+void matmul(const Context& context, const MatmulParams& params) {
+  requireFit(params, context.facts);
+  const int64_t group = groupSize(params);
+  for (int64_t first = 0; first < params.batch; first += group) {
+    if (first > 0) checkpoint(context, params.watch, static_cast<double>(first) / params.batch);
+    const Members members{first, std::min(group, params.batch - first)};
+    if (params.plan.route == MatmulRoute::Tiny) multiplyTiny(context, params, members);
+    if (params.plan.route == MatmulRoute::Thin) multiplyThin(context, params, members);
+    if (params.plan.route == MatmulRoute::Plain) multiplyPlainly(context, params, members);
+    if (params.plan.route == MatmulRoute::TensorCore)
+      multiplyOnTensorCores(context, params, members);
+  }
+}
+
+}  // namespace batchlin::cuda

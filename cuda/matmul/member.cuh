@@ -1,0 +1,88 @@
+// One member of a batched product: its two operands, and the epilogue that every route ends in.
+#pragma once
+
+#include "cuda/common/launch.cuh"
+#include "cuda/common/operand.cuh"
+#include "cuda/matmul/routes.h"
+
+namespace batchlin::cuda {
+
+// In elements.
+__device__ __forceinline__ int64_t offsetOf(const MatmulParams& p, const Matrices& operand,
+                                            int64_t member) {
+  int64_t offset = 0;
+#pragma unroll 1
+  for (int axis = p.batchRank - 1; axis > 0; --axis) {
+    offset += member % p.batchSizes[axis] * operand.batchStrides[axis];
+    member /= p.batchSizes[axis];
+  }
+  return offset + member * operand.batchStrides[0];
+}
+
+__device__ __forceinline__ MatrixView viewOf(const MatmulParams& p, const Matrices& operand,
+                                             int64_t member) {
+  return MatrixView(operand, offsetOf(p, operand, member));
+}
+
+// [m][k] for Side::Left, [n][k] for Side::Right.
+__device__ __forceinline__ GatedView operandOf(const MatmulParams& p, Side side, int64_t member) {
+  GatedView view{viewOf(p, side == Side::Left ? p.a : p.b, member), viewOf(p, p.gate, member),
+                 p.activation};
+  if (side == Side::Right) view.gate.data = nullptr;
+  return view;
+}
+
+class Epilogue {
+ public:
+  __device__ Epilogue(const MatmulParams& p, int64_t member)
+      : p_(p), residual_(viewOf(p, p.residual, member)), first_(member * p.m * p.n) {}
+
+  // Elements past the edges are dropped.
+  template <class T>
+  __device__ void store(int64_t row, int64_t column, T product) const {
+    if (row >= p_.m || column >= p_.n) return;
+    const T rest = residual_.data ? residual_.at<T>(row, column) : 0;
+    storeAs(p_.out, p_.dtype, first_ + row * p_.n + column, combine(p_, product, rest));
+  }
+
+  // From a column that is a multiple of four.
+  __device__ void storeFour(int64_t row, int64_t column, float4 x) const {
+    if (row >= p_.m || column >= p_.n) return;
+    const float4 rest = residual_.data ? residual_.four(row, column, p_.n) : float4{};
+    const float y[4] = {combine(p_, x.x, rest.x), combine(p_, x.y, rest.y),
+                        combine(p_, x.z, rest.z), combine(p_, x.w, rest.w)};
+    const int64_t index = first_ + row * p_.n + column;
+    if (p_.dtype == Dtype::Float32 && p_.n % 4 == 0 &&
+        reinterpret_cast<uintptr_t>(p_.out) % 16 == 0) {
+      static_cast<float4*>(p_.out)[index / 4] = {y[0], y[1], y[2], y[3]};
+      return;
+    }
+#pragma unroll
+    for (int c = 0; c < 4; ++c) {
+      if (column + c < p_.n) storeAs(p_.out, p_.dtype, index + c, y[c]);
+    }
+  }
+
+  template <class T>
+  __device__ static T combine(const MatmulParams& p, T product, T residual) {
+    const T scaled = static_cast<T>(p.alpha) * product;
+    return p.residual.data ? fma(static_cast<T>(p.beta), residual, scaled) : scaled;
+  }
+
+ private:
+  const MatmulParams& p_;
+  MatrixView residual_;
+  int64_t first_;
+};
+
+// Turns the type that sums are made in into a template argument of `use`.
+template <class Use>
+void withSumType(const MatmulParams& p, Use use) {
+  if (p.dtype == Dtype::Float64) {
+    use.template operator()<double>();
+  } else {
+    use.template operator()<float>();
+  }
+}
+
+}  // namespace batchlin::cuda

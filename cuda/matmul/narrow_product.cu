@@ -1,0 +1,218 @@
+// The tensor-core product, a thread block to each 128 x 128 tile of the result.
+//
+// Eight warps multiply with the engines that Cholesky uses, and finish the tile from their
+// registers. The others fill a ring of slots: they copy operands that were narrowed beforehand, or
+// make a gated one on the spot, so that it never lies in memory. A tile that range.cuh cannot vouch
+// for is not written, but marked for the plain kernel.
+#include <type_traits>
+
+#include "cuda/common/tile_product.cuh"
+#include "cuda/matmul/range.cuh"
+
+namespace batchlin::cuda {
+namespace {
+
+// Tiles go down this many rows before they move across, so that those in flight share operands in
+// L2.
+constexpr int kBandTiles = 8;
+
+struct OutputTile {
+  int64_t index;  // Of the member, in its group.
+  int64_t row, column;
+
+  __device__ explicit OutputTile(const NarrowJob& job) {
+    const unsigned down = job.a.tiles(), across = job.b.tiles();
+    const unsigned within = blockIdx.x % (down * across);
+    const unsigned top = within / across / kBandTiles * kBandTiles;
+    const unsigned height = min(down - top, unsigned{kBandTiles});
+    index = blockIdx.x / (down * across);
+    row = top + (within - top * across) % height;
+    column = (within - top * across) / height;
+  }
+
+  __device__ const RowRange* ranges(const NarrowOperand& operand, int64_t tile) const {
+    return operand.ranges + operand.tileIndex(index, tile) * kTile;
+  }
+  __device__ const std::byte* values(const NarrowJob& job, const NarrowOperand& operand,
+                                     int64_t tile) const {
+    return operand.values + operand.tileIndex(index, tile) * job.tileRowBytes();
+  }
+};
+
+// Eight warps call this, each with its strip of the scaled product.
+__device__ __forceinline__ void finishTile(const MatmulParams& p, const NarrowJob& job,
+                                           const OutputTile& tile, int strip, Strip& c) {
+  const RowRange* const ofRows = tile.ranges(job.a, tile.row) + strip * kBlock;
+  const RowRange* const ofColumns = tile.ranges(job.b, tile.column) + fragmentColumn();
+  const RowRange rows[2] = {ofRows[fragmentRow(0)], ofRows[fragmentRow(1)]};
+  const int64_t top = tile.row * kTile + strip * kBlock;
+  const int64_t left = tile.column * kTile + fragmentColumn();
+  bool doubtful = !isScalable(rows[0]) || !isScalable(rows[1]);
+#pragma unroll
+  for (int i = 0; i < 4 * kStrips; ++i) {
+    const RowRange column = ofColumns[i / 4 * kBlock + i % 4];
+    doubtful |= !isScalable(column);
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      float& x = c[i / 4].at(r, i % 4);
+      const bool empty = rows[r].largest == 0 || column.largest == 0;
+      doubtful |= job.parts == kSplit && !empty && !isAccurate(rows[r], column, p.k, x);
+      // In two halves, each of which is a float, and neither of which overshoots.
+      const int exponent = -exponentOf(rows[r]) - exponentOf(column);
+      x = x * __int_as_float((127 + exponent / 2) << 23) *
+          __int_as_float((127 + exponent - exponent / 2) << 23);
+    }
+  }
+
+  const bool redo = NamedBarrier<1>::any(kStrips, doubtful);
+  if (threadIdx.x == 0) {
+    job.redo[(tile.index * job.a.tiles() + tile.row) * job.b.tiles() + tile.column] = redo;
+  }
+  if (redo) return;
+  const Epilogue epilogue(p, job.members.first + tile.index);
+#pragma unroll
+  for (int i = 0; i < 2 * kStrips; ++i) {
+    epilogue.storeFour(top + fragmentRow(i % 2), left + i / 2 * kBlock, c[i / 2].row(i % 2));
+  }
+}
+
+template <class EngineType, int Parts, bool Gated>
+struct Ring {
+  using Engine = EngineType;
+  static constexpr int kParts = Parts;
+  static constexpr bool kGated = Gated;
+  static constexpr int kSlots = 3;
+  static constexpr int kBytes = Engine::kOperandBytes;
+  static constexpr int kSlices = kBytes / sliceBytes(Parts);
+  // Whole warpgroups, so that they can hand spare registers to the workers.
+  static constexpr int kThreads = (kStrips + (Gated ? kStrips : 4)) * kWarpSize;
+
+  alignas(128) std::byte slots[kSlots][2 * kBytes];
+  PhaseBarrier full[kSlots], free[kSlots];
+
+  __device__ void init() {
+    for (int slot = 0; slot < kSlots; ++slot) {
+      full[slot].init(Engine::kCopyArrivals + (Gated ? kStrips * kWarpSize : 0));
+      free[slot].init(kStrips * kWarpSize);
+    }
+    Engine::fenceShared();
+  }
+};
+
+// The first of the loading warps copies. With a gate, each of them also makes a strip of a.
+template <class Ring>
+__device__ __forceinline__ void loadStages(const MatmulParams& p, const NarrowJob& job,
+                                           const OutputTile& tile, Ring& ring, int loader) {
+  using Engine = typename Ring::Engine;
+  constexpr int kAtOnce = 2;  // Blocks.
+  const std::byte* const a = tile.values(job, job.a, tile.row);
+  const std::byte* const b = tile.values(job, job.b, tile.column);
+  const GatedView gated = operandOf(p, Side::Left, job.members.first + tile.index);
+  const RowRange* const ranges = tile.ranges(job.a, tile.row) + loader * kBlock;
+  const float2 scales{scaleOf(ranges[fragmentRow(0)]), scaleOf(ranges[fragmentRow(1)])};
+
+  RingCursor<Ring::kSlots> at;
+  for (int slice = 0; slice < job.depthTiles * kStrips; slice += Ring::kSlices, at.advance()) {
+    std::byte* const slot = ring.slots[at.index];
+    PhaseBarrier& full = ring.full[at.index];
+    ring.free[at.index].wait(at.parity ^ 1);
+    if (loader == 0) {
+      const int skipped = slice * sliceBytes(Ring::kParts);
+      if (!Ring::kGated) Engine::copy(slot, a + skipped, Ring::kBytes, full);
+      Engine::copy(slot + Ring::kBytes, b + skipped, Ring::kBytes, full);
+      Engine::commit(full, (Ring::kGated ? 1 : 2) * Ring::kBytes);
+    }
+    if constexpr (Ring::kGated) {
+#pragma unroll 1
+      for (int first = 0; first < Ring::kSlices; first += kAtOnce) {
+        Fragment blocks[kAtOnce];
+        loadBlocks(blocks, gated, tile.row * kTile + loader * kBlock, p.m, (slice + first) * kBlock,
+                   static_cast<int>(p.k));
+#pragma unroll
+        for (int i = 0; i < kAtOnce; ++i) {
+          blocks[i].scaleRows(scales);
+          pack<Ring::kParts>(slot + (first + i) * sliceBytes(Ring::kParts), loader,
+                             split(blocks[i]));
+        }
+      }
+      Engine::fenceShared();
+      full.arrive();
+    }
+  }
+  awaitCopies();
+}
+
+template <class Ring>
+__global__ void __launch_bounds__(Ring::kThreads, 1)
+    multiplyTile(const __grid_constant__ MatmulParams p, const __grid_constant__ NarrowJob job) {
+  if constexpr (Ring::Engine::kCompiled) {
+    extern __shared__ __align__(128) std::byte memory[];
+    auto& ring = *reinterpret_cast<Ring*>(memory);
+    if (threadIdx.x == 0) ring.init();
+    __syncthreads();
+    const OutputTile tile(job);
+    awaitEarlierKernels();
+
+    const int warp = warpId();
+    if (warp >= kStrips) {
+      shrinkRegisters<Ring::kGated ? 96 : 72>();
+      if (Ring::kGated || warp == kStrips) loadStages(p, job, tile, ring, warp - kStrips);
+    } else {
+      growRegisters<Ring::kGated ? 160 : 216>();
+      Strip c{};
+      RingCursor<Ring::kSlots> at;
+      for (int left = job.depthTiles * kStrips / Ring::kSlices; left > 0; --left, at.advance()) {
+        ring.full[at.index].wait(at.parity);
+        const std::byte* const slot = ring.slots[at.index];
+        Ring::Engine::template subtract<Ring::kParts>(c, {slot, slot + Ring::kBytes, false}, warp,
+                                                      ring.free[at.index]);
+      }
+      // The engines subtract. From zero, which keeps a zero's sign positive.
+#pragma unroll
+      for (int i = 0; i < 8 * kStrips; ++i) c[i / 8].v[i % 8] = 0 - c[i / 8].v[i % 8];
+      finishTile(p, job, tile, warp, c);
+    }
+  } else {
+    __trap();  // Reached only if the driver is told to ignore the machine code for this card.
+  }
+}
+
+__global__ void __launch_bounds__(kStrips* kWarpSize)
+    finishProduct(const __grid_constant__ MatmulParams p, const __grid_constant__ NarrowJob job,
+                  const float* product) {
+  const OutputTile tile(job);
+  const int strip = warpId();
+  awaitEarlierKernels();
+  Strip c;
+#pragma unroll
+  for (int i = 0; i < 2 * kStrips; ++i) {
+    const int64_t row = tile.row * kTile + strip * kBlock + fragmentRow(i % 2);
+    const int64_t index =
+        (row * job.b.tiles() + tile.column) * kTile + i / 2 * kBlock + fragmentColumn();
+    c[i / 2].setRow(i % 2, __ldcs(reinterpret_cast<const float4*>(product + index)));
+  }
+  finishTile(p, job, tile, strip, c);
+}
+
+}  // namespace
+
+void multiplyNarrow(const Context& context, const MatmulParams& p, const NarrowJob& job) {
+  withFlag(p.plan.hopper, [&]<bool Hopper>() {
+    withFlag(job.parts == kSplit, [&]<bool Split>() {
+      withFlag(p.gate.data != nullptr, [&]<bool Gated>() {
+        using Engine = std::conditional_t<Hopper, HopperEngine, PortableEngine>;
+        using Slots = Ring<Engine, Split ? kSplit : kHalf, Gated>;
+        static_assert(sizeof(Slots) <= Engine::kSharedBytes);
+        launch<multiplyTile<Slots>>(context, {job.outputTiles(), Slots::kThreads, sizeof(Slots)}, p,
+                                    job);
+      });
+    });
+  });
+}
+
+void finishNarrow(const Context& context, const MatmulParams& p, const NarrowJob& job,
+                  const float* product) {
+  launch<finishProduct>(context, {job.outputTiles(), kStrips * kWarpSize}, p, job, product);
+}
+
+}  // namespace batchlin::cuda
