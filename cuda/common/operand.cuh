@@ -24,6 +24,23 @@ __device__ __forceinline__ void storeAs(void* data, Dtype dtype, int64_t index, 
   }
 }
 
+// Stores the first `count`, or all four, as float32 or float16.
+__device__ __forceinline__ void storeFourAs(void* data, Dtype dtype, int64_t index,
+                                            const float (&x)[4], int64_t count) {
+  std::byte* const to = static_cast<std::byte*>(data) + index * sizeOf(dtype);
+  if (count < 4 || (reinterpret_cast<uintptr_t>(to) & (4 * sizeOf(dtype) - 1)) != 0) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      if (i < count) storeAs(to, dtype, i, x[i]);
+    }
+  } else if (dtype == Dtype::Float32) {
+    *reinterpret_cast<float4*>(to) = {x[0], x[1], x[2], x[3]};
+  } else {
+    *reinterpret_cast<uint2*>(to) = {bitCast<uint32_t>(__floats2half2_rn(x[0], x[1])),
+                                     bitCast<uint32_t>(__floats2half2_rn(x[2], x[3]))};
+  }
+}
+
 // Both activations are x / (1 + exp(-u)): u = x, or kGeluLinear x + kGeluCubic x^3.
 constexpr double kGeluLinear = 1.5957691216057308;
 constexpr double kGeluCubic = kGeluLinear * 0.044715;
@@ -76,7 +93,7 @@ struct MatrixView {
   // Whether four elements from a column that is a multiple of four are one load.
   __device__ bool byFours() const {
     return columnStride == 1 && rowStride % 4 == 0 &&
-           reinterpret_cast<uintptr_t>(data) % (4 * sizeOf(dtype)) == 0;
+           (reinterpret_cast<uintptr_t>(data) & (4 * sizeOf(dtype) - 1)) == 0;
   }
 
   // Such four, with zeros from column `end` on.

@@ -160,8 +160,18 @@ __device__ __forceinline__ uint4 loadMatrices(const void* line) {
   return four;
 }
 
-__device__ __forceinline__ void prefetchToL2(const void* pointer) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(pointer));
+// A warp asks L2 for a run of 16-byte words.
+template <int Bytes>
+__device__ __forceinline__ void prefetchToL2(const std::byte* first) {
+#if __CUDA_ARCH__ >= 900
+  if (laneId() == 0)
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(first), "n"(Bytes));
+#else
+  constexpr int kStep = 64;
+  for (int at = laneId() * kStep; at < Bytes; at += kWarpSize * kStep) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(first + at));
+  }
+#endif
 }
 
 // Global to shared memory, without passing through registers.

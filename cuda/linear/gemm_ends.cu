@@ -9,7 +9,8 @@ namespace batchlin::cuda {
 namespace {
 
 constexpr int kMostWarps = 32;
-constexpr int kSumThreads = 256;
+constexpr int kSumThreads = 128;
+constexpr int kSumRows = 4 * kSumThreads;
 
 // A thread block to each token, also those that pad the last tile.
 template <bool Plain>
@@ -65,18 +66,19 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize)
 // A thread to each four outputs. The order of the sum is fixed.
 __global__ void __launch_bounds__(kSumThreads)
     sumSplits(const __grid_constant__ LinearParams p, const __grid_constant__ GemmJob job) {
-  const int64_t index = (int64_t{blockIdx.x} * kSumThreads + threadIdx.x) * 4;
-  const int64_t token = index / job.pitch, row = index % job.pitch;
+  const unsigned across = ceilDiv(job.pitch, kSumRows);
+  const int64_t token = blockIdx.x / across, row = blockIdx.x % across * kSumRows + threadIdx.x * 4;
+  const int64_t index = token * job.pitch + row;
   admitNextKernel();
   awaitEarlierKernels();
-  if (token >= p.m || row >= p.shape.n) return;
+  if (row >= p.shape.n) return;
   const float unscale = job.unscales[token];
   const float4 rest =
       p.residual.data ? MatrixView(p.residual).four(token, row, p.shape.n) : float4{};
   const float4 ofRows = job.rowUnscales ? *reinterpret_cast<const float4*>(job.rowUnscales + row)
                                         : float4{1, 1, 1, 1};
   float sums[4] = {};
-#pragma unroll 4
+#pragma unroll 8
   for (int split = 0; split < job.splits; ++split) {
     const float4 part = *reinterpret_cast<const float4*>(
         job.parts + split * job.tokenTiles * job.tokens * job.pitch + index);
@@ -85,10 +87,7 @@ __global__ void __launch_bounds__(kSumThreads)
   const float outputs[4] = {
       sums[0] * ofRows.x * unscale + rest.x, sums[1] * ofRows.y * unscale + rest.y,
       sums[2] * ofRows.z * unscale + rest.z, sums[3] * ofRows.w * unscale + rest.w};
-#pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    if (row + i < p.shape.n) storeAs(p.out, p.dtype, token * p.outPitch + row + i, outputs[i]);
-  }
+  storeFourAs(p.out, p.dtype, token * p.outPitch + row, outputs, p.shape.n - row);
 }
 
 }  // namespace
@@ -104,7 +103,7 @@ void narrowActivations(const Context& context, const LinearParams& p, const Gemm
 }
 
 void sumParts(const Context& context, const LinearParams& p, const GemmJob& job) {
-  launch<sumSplits>(context, {ceilDiv(p.m * job.pitch / 4, kSumThreads), kSumThreads}, p, job);
+  launch<sumSplits>(context, {p.m * ceilDiv(job.pitch, kSumRows), kSumThreads}, p, job);
 }
 
 }  // namespace batchlin::cuda

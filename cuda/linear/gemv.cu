@@ -1,8 +1,11 @@
 // Quantised weights times up to eight tokens at a time, in one launch. Bound by reading the
 // weights.
 //
-// A thread block takes a few strips of 16 rows, and its warps share k. Each warp narrows its own
-// stretch of x, under a scale of its own, and multiplies slabs that go straight to registers.
+// A thread block takes a run of 16-row strips, and its warps share k. A warp narrows one slab's
+// width of x, under a scale of its own, and multiplies that by each strip's slab in turn. Slabs go
+// straight to registers, one ahead of their use.
+#include <algorithm>
+
 #include "cuda/common/launch.cuh"
 #include "cuda/linear/activations.cuh"
 #include "cuda/linear/slab.cuh"
@@ -10,138 +13,170 @@
 namespace batchlin::cuda {
 namespace {
 
-constexpr int kWarps = 8;
+constexpr int kMostWarps = 16;
 constexpr int kTokens = 8;
-// Narrowing x is shared by this many strips.
-constexpr int kBlockStrips = 2;
+// Slabs that L2 is asked for ahead of those in registers.
+constexpr int kAhead = 2;
 
-// A warp's stretch of x. Rows are an odd multiple of 16 bytes, against bank conflicts.
-struct Stretch {
-  struct alignas(16) Row {
-    __half x[kSlab];
-    __half sums[kBlock];
-    float unscale;
+// One token's stretch of x. Its size is an odd multiple of 16 bytes, against bank conflicts.
+struct alignas(16) Stretch {
+  __half x[kSlab];
+  __half sums[kBlock];
+  float unscale;
 
-    __device__ void take(const LaneActivations& lane) {
-      const PowerOfTwo scale(lane.largest(), kActivationTop);
-      const LaneActivations::Narrow narrow = lane.narrow(scale.value());
-      reinterpret_cast<uint4*>(x)[laneId()] = narrow.halves;
-      if (laneId() % 4 < 2) sums[laneId() % 2 * 8 + laneId() / 4] = narrow.sum;
-      if (laneId() == 0) unscale = scale.inverse();
-    }
-  };
+  __device__ void take(const LaneActivations& lane) {
+    const PowerOfTwo scale(lane.largest(), kActivationTop);
+    const LaneActivations::Narrow narrow = lane.narrow(scale.value());
+    reinterpret_cast<uint4*>(x)[laneId()] = narrow.halves;
+    if (laneId() % 4 < 2) sums[laneId() % 2 * 8 + laneId() / 4] = narrow.sum;
+    if (laneId() == 0) unscale = scale.inverse();
+  }
+};
 
-  Row rows[kTokens];
+// Shared memory holds [warp][token] stretches, then [warp][strip][token][row] sums.
+struct GemvJob {
+  int tokens;  // To a block, as is `strips`.
+  int strips;
+  unsigned tokenGroups;
+};
 
-  template <bool Plain>
-  __device__ void fill(const LinearParams& p, int64_t firstToken, int tokens, int slab) {
-    constexpr int kAtOnce = Plain ? 4 : 1;
-    __syncwarp();
+template <bool Plain>
+__device__ __forceinline__ void narrowStretches(const LinearParams& p, Stretch* stretches,
+                                                int64_t firstToken, int tokens, int slab) {
+  constexpr int kAtOnce = Plain ? 4 : 1;
+  __syncwarp();
 #pragma unroll 1
-    for (int first = 0; first < tokens; first += kAtOnce) {
-      FetchedActivations fetched[kAtOnce];
+  for (int first = 0; first < tokens; first += kAtOnce) {
+    FetchedActivations fetched[kAtOnce];
 #pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        if (first + i < tokens) fetched[i].template fetch<Plain>(p, firstToken + first + i, slab);
-      }
-#pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        if (first + i < tokens) rows[first + i].take(LaneActivations(fetched[i]));
-      }
+    for (int i = 0; i < kAtOnce; ++i) {
+      if (first + i < tokens) fetched[i].template fetch<Plain>(p, firstToken + first + i, slab);
     }
-    __syncwarp();
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      if (first + i < tokens) stretches[first + i].take(LaneActivations(fetched[i]));
+    }
+  }
+  __syncwarp();
+}
+
+// Adds one slab's product to sums[token][row]. Lanes of tokens that are not there read the first's.
+template <class Format>
+__device__ __forceinline__ void addSlab(float* sums, const LaneSlab<Format>& slab,
+                                        const Stretch* stretches, int tokens, bool first) {
+  const auto of = [&](int token) -> const Stretch& {
+    return stretches[token < tokens ? token : 0];
+  };
+  const __half* const line = of(laneId() % 8).x + laneId() / 8 * 8;
+  float even[4] = {}, odd[4] = {}, offsets[4] = {};
+#pragma unroll
+  for (int step = 0; step < kSteps; step += 2) {
+    const uint4 x = loadMatrices(line + step * kBlock);
+    mma16x8(even, slab.operand(step), x.x, x.y);
+    mma16x8(odd, slab.operand(step + 1), x.z, x.w);
+  }
+  if constexpr (Format::kHasMinimums) {
+    const auto* const groups =
+        reinterpret_cast<const uint32_t*>(of(laneId() / 4).sums) + laneId() % 4;
+    mma16x8(offsets, slab.minimumOperand(), groups[0], groups[4]);
+  }
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    const auto& head = slab.heads[i / 2];
+    const int token = laneId() % 4 * 2 + i % 2;
+    float product = head.factor() * (even[i] + odd[i]);
+    if (Format::kHasMinimums) product = fmaf(-head.minimumFactor(), offsets[i], product);
+    float& sum = sums[token * kBlock + i / 2 * 8 + laneId() / 4];
+    if (token < tokens) sum = fmaf(product, stretches[token].unscale, first ? 0 : sum);
+  }
+}
+
+// A warp's walk over its slabs: down the strips, then on along k.
+struct SlabWalk {
+  int strip, slab;
+
+  __device__ void advance(int strips, int warps) {
+    if (++strip < strips) return;
+    strip = 0;
+    slab += warps;
   }
 };
 
 template <class Format, bool Plain>
-__global__ void __launch_bounds__(kWarps* kWarpSize, 2)
-    multiplyStrips(const __grid_constant__ LinearParams p) {
-  __shared__ Stretch stretches[kWarps];
-  __shared__ float partSums[kWarps][kBlockStrips][4][kWarpSize];
-  const int warp = warpId();
+__global__ void __launch_bounds__(kMostWarps* kWarpSize, 1)
+    multiplyStrips(const __grid_constant__ LinearParams p, GemvJob job) {
+  extern __shared__ Stretch allStretches[];
+  const int warp = warpId(), warps = blockDim.x / kWarpSize;
   const int slabs = slabsOf(p.shape);
-  const unsigned groups = ceilDiv(p.m, kTokens);
-  const int64_t firstToken = int64_t{blockIdx.x % groups} * kTokens;
-  const int tokens = min(p.m - firstToken, int64_t{kTokens});
-  const int64_t firstStrip = int64_t{blockIdx.x / groups} * kBlockStrips;
-  const std::byte* strips[kBlockStrips];
-#pragma unroll
-  for (int s = 0; s < kBlockStrips; ++s) {
-    strips[s] = slabAt<Format>(p, min(firstStrip + s, ceilDiv(p.shape.n, kBlock) - 1), 0);
-  }
-  const auto prefetch = [&](int slab) {
-    for (const std::byte* strip : strips) {
-      if (slab < slabs) prefetchSlab<Format>(strip + slab * LaneSlab<Format>::kBytes);
-    }
+  const int64_t firstToken = int64_t{blockIdx.x % job.tokenGroups} * job.tokens;
+  const int tokens = min(p.m - firstToken, int64_t{job.tokens});
+  const int64_t firstStrip = int64_t{blockIdx.x / job.tokenGroups} * job.strips;
+  const int strips = min(ceilDiv(p.shape.n, kBlock) - firstStrip, int64_t{job.strips});
+  const int stripSums = job.tokens * kBlock;
+  Stretch* const stretches = allStretches + warp * job.tokens;
+  auto* const allSums = reinterpret_cast<float*>(allStretches + warps * job.tokens);
+  const std::byte* const weights = slabAt<Format>(p, firstStrip, 0);
+  const auto address = [&](SlabWalk at) {
+    return weights + int64_t{at.strip * slabs + at.slab} * LaneSlab<Format>::kBytes;
+  };
+
+  SlabWalk used{0, warp}, loaded = used, asked = used;
+  const auto ask = [&] {
+    if (asked.slab < slabs) prefetchSlab<Format>(address(asked));
+    asked.advance(strips, warps);
   };
   admitNextKernel();
-  prefetch(warp);
-  prefetch(warp + kWarps);
+  for (int i = 0; i < 1 + kAhead; ++i) ask();
   awaitEarlierKernels();
 
-  Stretch& stretch = stretches[warp];
-  // Lanes of tokens that are not there read the first's, and their sums are dropped.
-  const auto rowOf = [&](int token) -> const Stretch::Row& {
-    return stretch.rows[token < tokens ? token : 0];
-  };
-  float sums[kBlockStrips][4] = {};
+  LaneSlab<Format> next;
+  next.load(address(loaded));
 #pragma unroll 1
-  for (int slab = warp; slab < slabs; slab += kWarps) {
-    LaneSlab<Format> weights[kBlockStrips];
-#pragma unroll
-    for (int s = 0; s < kBlockStrips; ++s)
-      weights[s].load(strips[s] + slab * LaneSlab<Format>::kBytes);
-    prefetch(slab + 2 * kWarps);
-    stretch.fill<Plain>(p, firstToken, tokens, slab);
-
-    const __half* const line = rowOf(laneId() % 8).x + laneId() / 8 * 8;
-    float products[kBlockStrips][4] = {};
-#pragma unroll
-    for (int step = 0; step < kSteps; step += 2) {
-      const uint4 x = loadMatrices(line + step * kBlock);
-#pragma unroll
-      for (int s = 0; s < kBlockStrips; ++s) {
-        mma16x8(products[s], weights[s].operand(step), x.x, x.y);
-        mma16x8(products[s], weights[s].operand(step + 1), x.z, x.w);
-      }
-    }
-    const auto* const groupSums =
-        reinterpret_cast<const uint32_t*>(rowOf(laneId() / 4).sums) + laneId() % 4;
-#pragma unroll
-    for (int s = 0; s < kBlockStrips; ++s) {
-      float offsets[4] = {};
-      if (Format::kHasMinimums)
-        mma16x8(offsets, weights[s].minimumOperand(), groupSums[0], groupSums[4]);
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const auto& head = weights[s].heads[i / 2];
-        float product = head.factor() * products[s][i];
-        if (Format::kHasMinimums) product = fmaf(-head.minimumFactor(), offsets[i], product);
-        sums[s][i] = fmaf(product, rowOf(laneId() % 4 * 2 + i % 2).unscale, sums[s][i]);
-      }
-    }
+  for (; used.slab < slabs; used = loaded) {
+    if (used.strip == 0) narrowStretches<Plain>(p, stretches, firstToken, tokens, used.slab);
+    const LaneSlab<Format> slab = next;
+    loaded.advance(strips, warps);
+    if (loaded.slab < slabs) next.load(address(loaded));
+    ask();
+    addSlab(allSums + (warp * job.strips + used.strip) * stripSums, slab, stretches, tokens,
+            used.slab == warp);
   }
 
-#pragma unroll
-  for (int i = 0; i < 4 * kBlockStrips; ++i)
-    partSums[warp][i / 4][i % 4][laneId()] = sums[i / 4][i % 4];
   __syncthreads();
-  static_assert(kWarps == 4 * kBlockStrips, "each warp finishes one register of one strip");
-  float total = 0;
-#pragma unroll
-  for (const auto& ofWarp : partSums) total += ofWarp[warp / 4][warp % 4][laneId()];
-  storeOutput(p, firstToken + laneId() % 4 * 2 + warp % 2,
-              firstStrip * kBlock + warp / 2 * 8 + laneId() / 4, total);
+  for (int i = threadIdx.x; i < strips * stripSums; i += blockDim.x) {
+    const int token = i % stripSums / kBlock;
+    if (token >= tokens) continue;
+    float total = 0;
+#pragma unroll 8
+    for (int w = 0; w < warps; ++w) total += allSums[w * job.strips * stripSums + i];
+    storeOutput(p, firstToken + token, (firstStrip + i / stripSums) * kBlock + i % kBlock, total);
+  }
 }
 
 }  // namespace
 
+// The bits do not depend on how strips and tokens are shared out.
 void multiplyByGemv(const Context& context, const LinearParams& p) {
-  const int64_t blocks = ceilDiv(p.shape.n, kBlockStrips * kBlock) * ceilDiv(p.m, kTokens);
+  const int warps = std::min(slabsOf(p.shape), kMostWarps);
+  const int64_t groups = ceilDiv(p.m, kTokens);
+  const int tokens = static_cast<int>((p.m + groups - 1) / groups);
+  const int64_t strips = ceilDiv(p.shape.n, kBlock);
+
+  // As few strips to a block as make one wave of blocks, where shared memory allows.
+  const int together = kMostWarps / warps;
+  const int64_t places = std::max<int64_t>(together * context.facts.multiprocessors / groups, 1);
+  const size_t stretchBytes = warps * tokens * sizeof(Stretch);
+  const size_t stripBytes = warps * tokens * kBlock * sizeof(float);
+  const int64_t most = (context.facts.sharedMemoryPerBlock / together - stretchBytes) / stripBytes;
+  const int64_t waves = (strips + places * most - 1) / (places * most);
+  const int each = static_cast<int>((strips + places * waves - 1) / (places * waves));
+
+  const GemvJob job{tokens, each, static_cast<unsigned>(groups)};
+  const LaunchShape shape{ceilDiv(strips, each) * groups, warps * kWarpSize,
+                          stretchBytes + each * stripBytes};
   withFormat(p.shape.format, [&]<class Format>() {
-    withFlag(isPlain(p), [&]<bool Plain>() {
-      launch<multiplyStrips<Format, Plain>>(context, {blocks, kWarps * kWarpSize}, p);
-    });
+    withFlag(isPlain(p),
+             [&]<bool Plain>() { launch<multiplyStrips<Format, Plain>>(context, shape, p, job); });
   });
 }
 

@@ -163,12 +163,7 @@ __device__ __forceinline__ const std::byte* slabAt(const LinearParams& p, int64_
 // A warp asks L2 for a slab. That is only a hint, so it may come before awaitEarlierKernels().
 template <class Format>
 __device__ __forceinline__ void prefetchSlab(const std::byte* slab) {
-  constexpr int kLine = 128;
-#pragma unroll
-  for (int at = 0; at < LaneSlab<Format>::kBytes; at += kWarpSize * kLine) {
-    if (at + laneId() * kLine < LaneSlab<Format>::kBytes)
-      prefetchToL2(slab + at + laneId() * kLine);
-  }
+  prefetchToL2<LaneSlab<Format>::kBytes>(slab);
 }
 
 // Calls visit(r, column, weight) for each of a lane's weights, in FP32. Columns count from the

@@ -51,16 +51,7 @@ class Epilogue {
     const float4 rest = residual_.data ? residual_.four(row, column, p_.n) : float4{};
     const float y[4] = {combine(p_, x.x, rest.x), combine(p_, x.y, rest.y),
                         combine(p_, x.z, rest.z), combine(p_, x.w, rest.w)};
-    const int64_t index = first_ + row * p_.n + column;
-    if (p_.dtype == Dtype::Float32 && p_.n % 4 == 0 &&
-        reinterpret_cast<uintptr_t>(p_.out) % 16 == 0) {
-      static_cast<float4*>(p_.out)[index / 4] = {y[0], y[1], y[2], y[3]};
-      return;
-    }
-#pragma unroll
-    for (int c = 0; c < 4; ++c) {
-      if (column + c < p_.n) storeAs(p_.out, p_.dtype, index + c, y[c]);
-    }
+    storeFourAs(p_.out, p_.dtype, first_ + row * p_.n + column, y, p_.n - column);
   }
 
   template <class T>

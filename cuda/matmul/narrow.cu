@@ -29,11 +29,12 @@ class SurveyedStrip {
   __device__ void forBlocks(Visit visit) const {
 #pragma unroll 1
     for (int first = 0; first < kStrips; first += kAtOnce) {
-      Fragment blocks[kAtOnce];
-      loadBlocks(blocks, view_, tile_ % operand_.tiles() * kTile + strip() * kBlock, operand_.rows,
-                 column_ + first * kBlock, static_cast<int>(p_.k));
+      FetchedBlocks<kAtOnce> blocks;
+      blocks.fetch(view_, tile_ % operand_.tiles() * kTile + strip() * kBlock, operand_.rows,
+                   column_ + first * kBlock, static_cast<int>(p_.k));
+      blocks.finish(view_);
 #pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) visit(blocks[i], first + i);
+      for (int i = 0; i < kAtOnce; ++i) visit(blocks.values[i], first + i);
     }
   }
 

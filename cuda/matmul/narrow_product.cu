@@ -99,47 +99,69 @@ struct Ring {
   }
 };
 
-// The first of the loading warps copies. With a gate, each of them also makes a strip of a.
+// One warp starts the copies of the stage that begins at `slice`, into a free slot.
 template <class Ring>
-__device__ __forceinline__ void loadStages(const MatmulParams& p, const NarrowJob& job,
-                                           const OutputTile& tile, Ring& ring, int loader) {
+__device__ __forceinline__ void copyStage(Ring& ring, int slot, const std::byte* a,
+                                          const std::byte* b, int slice) {
   using Engine = typename Ring::Engine;
-  constexpr int kAtOnce = 2;  // Blocks.
+  const int skipped = slice * sliceBytes(Ring::kParts);
+  if (!Ring::kGated) Engine::copy(ring.slots[slot], a + skipped, Ring::kBytes, ring.full[slot]);
+  Engine::copy(ring.slots[slot] + Ring::kBytes, b + skipped, Ring::kBytes, ring.full[slot]);
+  Engine::commit(ring.full[slot], (Ring::kGated ? 1 : 2) * Ring::kBytes);
+}
+
+// The loader for operands that were both narrowed beforehand: one warp.
+template <class Ring>
+__device__ __forceinline__ void loadPacked(const NarrowJob& job, const OutputTile& tile,
+                                           Ring& ring) {
   const std::byte* const a = tile.values(job, job.a, tile.row);
   const std::byte* const b = tile.values(job, job.b, tile.column);
-  const GatedView gated = operandOf(p, Side::Left, job.members.first + tile.index);
-  const RowRange* const ranges = tile.ranges(job.a, tile.row) + loader * kBlock;
+  RingCursor<Ring::kSlots> at;
+  for (int slice = 0; slice < job.depthTiles * kStrips; slice += Ring::kSlices, at.advance()) {
+    ring.free[at.index].wait(at.parity ^ 1);
+    copyStage(ring, at.index, a, b, slice);
+  }
+}
+
+// The loader for a gated operand: a warp to each strip, the first of which also copies b. Each turn
+// fetches a few blocks while it narrows those of the turn before.
+template <class Ring>
+__device__ __forceinline__ void loadGated(const MatmulParams& p, const NarrowJob& job,
+                                          const OutputTile& tile, Ring& ring, int strip) {
+  constexpr int kAtOnce = 2;
+  const int slices = job.depthTiles * kStrips;
+  const std::byte* const b = tile.values(job, job.b, tile.column);
+  const GatedView view = operandOf(p, Side::Left, job.members.first + tile.index);
+  const RowRange* const ranges = tile.ranges(job.a, tile.row) + strip * kBlock;
   const float2 scales{scaleOf(ranges[fragmentRow(0)]), scaleOf(ranges[fragmentRow(1)])};
 
   RingCursor<Ring::kSlots> at;
-  for (int slice = 0; slice < job.depthTiles * kStrips; slice += Ring::kSlices, at.advance()) {
-    std::byte* const slot = ring.slots[at.index];
-    PhaseBarrier& full = ring.full[at.index];
-    ring.free[at.index].wait(at.parity ^ 1);
-    if (loader == 0) {
-      const int skipped = slice * sliceBytes(Ring::kParts);
-      if (!Ring::kGated) Engine::copy(slot, a + skipped, Ring::kBytes, full);
-      Engine::copy(slot + Ring::kBytes, b + skipped, Ring::kBytes, full);
-      Engine::commit(full, (Ring::kGated ? 1 : 2) * Ring::kBytes);
-    }
-    if constexpr (Ring::kGated) {
+  FetchedBlocks<kAtOnce> next{};
 #pragma unroll 1
-      for (int first = 0; first < Ring::kSlices; first += kAtOnce) {
-        Fragment blocks[kAtOnce];
-        loadBlocks(blocks, gated, tile.row * kTile + loader * kBlock, p.m, (slice + first) * kBlock,
-                   static_cast<int>(p.k));
+  for (int slice = -kAtOnce; slice < slices; slice += kAtOnce) {
+    FetchedBlocks<kAtOnce> blocks = next;
+    next.fetch(view, tile.row * kTile + strip * kBlock, p.m, (slice + kAtOnce) * kBlock,
+               static_cast<int>(p.k));
+    if (slice < 0) continue;
+
+    const int within = slice % Ring::kSlices;
+    blocks.finish(view);
+    if (within == 0) {
+      ring.free[at.index].wait(at.parity ^ 1);
+      if (strip == 0) copyStage(ring, at.index, nullptr, b, slice);
+    }
 #pragma unroll
-        for (int i = 0; i < kAtOnce; ++i) {
-          blocks[i].scaleRows(scales);
-          pack<Ring::kParts>(slot + (first + i) * sliceBytes(Ring::kParts), loader,
-                             split(blocks[i]));
-        }
-      }
-      Engine::fenceShared();
-      full.arrive();
+    for (int i = 0; i < kAtOnce; ++i) {
+      blocks.values[i].scaleRows(scales);
+      pack<Ring::kParts>(ring.slots[at.index] + (within + i) * sliceBytes(Ring::kParts), strip,
+                         split(blocks.values[i]));
+    }
+    if (within + kAtOnce == Ring::kSlices) {
+      Ring::Engine::fenceShared();
+      ring.full[at.index].arrive();
+      at.advance();
     }
   }
-  awaitCopies();
 }
 
 template <class Ring>
@@ -155,10 +177,15 @@ __global__ void __launch_bounds__(Ring::kThreads, 1)
 
     const int warp = warpId();
     if (warp >= kStrips) {
-      shrinkRegisters<Ring::kGated ? 96 : 72>();
-      if (Ring::kGated || warp == kStrips) loadStages(p, job, tile, ring, warp - kStrips);
+      shrinkRegisters<Ring::kGated ? 104 : 72>();
+      if constexpr (Ring::kGated) {
+        loadGated(p, job, tile, ring, warp - kStrips);
+      } else if (warp == kStrips) {
+        loadPacked(job, tile, ring);
+      }
+      awaitCopies();
     } else {
-      growRegisters<Ring::kGated ? 160 : 216>();
+      growRegisters<Ring::kGated ? 152 : 216>();
       Strip c{};
       RingCursor<Ring::kSlots> at;
       for (int left = job.depthTiles * kStrips / Ring::kSlices; left > 0; --left, at.advance()) {

@@ -69,24 +69,31 @@ __device__ __forceinline__ void loadBlocks(Fragment (&blocks)[Count], const Matr
   }
 }
 
+// Blocks of an operand on their way: other work can go between fetch and finish.
 template <int Count>
-__device__ __forceinline__ void loadBlocks(Fragment (&blocks)[Count], const GatedView& view,
-                                           int64_t row, int64_t rows, int column, int columns) {
-  loadBlocks(blocks, view.values, row, rows, column, columns);
-  if (!view.gate.data) return;
-  Fragment gates[Count];
-  loadBlocks(gates, view.gate, row, rows, column, columns);
-  const auto apply = [&](Activation activation) {
-#pragma unroll
-    for (int i = 0; i < 8 * Count; ++i) {
-      blocks[i / 8].v[i % 8] *= activate(gates[i / 8].v[i % 8], activation);
-    }
-  };
-  if (view.activation == Activation::Silu) {
-    apply(Activation::Silu);
-  } else {
-    apply(Activation::Gelu);
+struct FetchedBlocks {
+  Fragment values[Count], gates[Count];
+
+  __device__ void fetch(const GatedView& view, int64_t row, int64_t rows, int column, int columns) {
+    loadBlocks(values, view.values, row, rows, column, columns);
+    if (view.gate.data) loadBlocks(gates, view.gate, row, rows, column, columns);
   }
-}
+
+  // Applies the gate to the values.
+  __device__ void finish(const GatedView& view) {
+    const auto apply = [&](Activation activation) {
+#pragma unroll
+      for (int i = 0; i < 8 * Count; ++i) {
+        values[i / 8].v[i % 8] *= activate(gates[i / 8].v[i % 8], activation);
+      }
+    };
+    if (!view.gate.data) return;
+    if (view.activation == Activation::Silu) {
+      apply(Activation::Silu);
+    } else {
+      apply(Activation::Gelu);
+    }
+  }
+};
 
 }  // namespace batchlin::cuda
