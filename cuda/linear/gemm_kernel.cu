@@ -4,6 +4,7 @@
 // straight to registers and decodes them there, as the left operand; all share x through a ring of
 // stages in shared memory.
 #include <algorithm>
+#include <cuda/atomic>
 
 #include "cuda/common/launch.cuh"
 #include "cuda/linear/activations.cuh"
@@ -84,11 +85,47 @@ __device__ __forceinline__ void addSlab(Fragment (&sums)[Blocks], const LaneSlab
   addProduct(slab.heads[0].factor(), slab.heads[1].factor());
 }
 
+// Leaves a warp's sums for whichever warp of the same outputs ends last. That one gets true, and
+// the total, which is summed in the order of the splits.
+template <int Blocks>
+__device__ __forceinline__ bool joinSplits(const GemmJob& job, Fragment (&sums)[Blocks],
+                                           int64_t place, int split) {
+  constexpr int kWords = 2 * Blocks;
+  auto* const parts =
+      reinterpret_cast<float4*>(job.parts) + place * job.splits * kWords * kWarpSize + laneId();
+#pragma unroll
+  for (int i = 0; i < kWords; ++i) parts[(split * kWords + i) * kWarpSize] = sums[i / 2].row(i % 2);
+  __syncwarp();
+  int earlier = 0;
+  if (laneId() == 0) {
+    earlier = ::cuda::atomic_ref<int, ::cuda::thread_scope_device>(job.arrivals[place])
+                  .fetch_add(1, ::cuda::memory_order_acq_rel);
+  }
+  __syncwarp();
+  if (__shfl_sync(kAllLanes, earlier, 0) + 1 < job.splits) return false;
+
+  constexpr int kAtOnce = 8 / Blocks;
+#pragma unroll
+  for (Fragment& sum : sums) sum = {};
+#pragma unroll 1
+  for (int first = 0; first < job.splits; first += kAtOnce) {
+    Fragment others[kAtOnce * Blocks] = {};
+#pragma unroll
+    for (int i = 0; i < kAtOnce * kWords; ++i) {
+      if (first + i / kWords < job.splits)
+        others[i / 2].setRow(i % 2, __ldcg(parts + (first * kWords + i) * kWarpSize));
+    }
+#pragma unroll
+    for (int i = 0; i < kAtOnce * Blocks; ++i) sums[i % Blocks] += others[i];
+  }
+  return true;
+}
+
 // Each step is a loop of its own, so that its loads overlap.
 template <int Blocks>
 __device__ __forceinline__ void storeSums(const LinearParams& p, const GemmJob& job,
-                                          Fragment (&sums)[Blocks], int64_t firstToken, int64_t top,
-                                          int split) {
+                                          Fragment (&sums)[Blocks], int64_t firstToken,
+                                          int64_t top) {
   const int64_t ownRow = top + laneId() / 4;
   const int64_t ownToken = firstToken + laneId() % 4 * 2;
   const int tokensLeft = min(p.m - ownToken, int64_t{job.tokens});
@@ -111,8 +148,6 @@ __device__ __forceinline__ void storeSums(const LinearParams& p, const GemmJob& 
     forSums(
         [&](float& sum, int token, int row) { sum += float{first[token * down + row * across]}; });
   };
-  if (job.parts)
-    return storeTo(job.parts + split * job.tokenTiles * job.tokens * job.pitch, job.pitch);
 
 #pragma unroll
   for (int i = 0; i < 8 * Blocks; ++i)
@@ -172,7 +207,8 @@ __global__ void __launch_bounds__(kThreads, Ring::kBlocks == 1 ? 2 : 1)
       const int wanted = i - 1 + Ring::kSlots;
       if (warp == i % kStrips && i > 0 && wanted < count) ring.fill(wanted, stages);
     }
-    storeSums(p, job, sums, int64_t{tokenTile} * job.tokens, strip * kBlock, split);
+    if (job.splits > 1 && !joinSplits(job, sums, tokenTile + strip * tokenTiles, split)) return;
+    storeSums(p, job, sums, int64_t{tokenTile} * job.tokens, strip * kBlock);
   } else {
     __trap();  // Reached only if the driver is told to ignore the machine code for this card.
   }

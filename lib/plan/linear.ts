@@ -44,7 +44,7 @@ const MEDIUM_TOKENS = 64;
 const LARGE_TOKENS = 128;
 
 const GEMV_UP_TO = 8;
-const SMALL_TOKENS_UP_TO = 32;
+const SMALL_TOKENS_UP_TO = 16;
 const MEDIUM_TOKENS_UP_TO = 64;
 /** Medium tiles win where they pad m to at most this share of what large ones do. */
 const MEDIUM_PADDED_SHARE = 0.75;
@@ -54,7 +54,7 @@ const CUBLAS_LT_FROM = 256;
 const SMALL_BLOCKS_PER_MULTIPROCESSOR = 2;
 const MOST_SPLITS = 16;
 const LEAST_SLABS_PER_SPLIT = 2;
-/** In the time of one slab: a thread block's start and end, and the pass that sums the splits. */
+/** In the time of one slab: a thread block's start and end, and summing the splits. */
 const BLOCK_COST = 2;
 const SUM_COST = 2;
 
