@@ -18,27 +18,28 @@ void multiplyByGemm(const Context& context, const LinearParams& p) {
   job.tokens = plan.cublasLt ? kTile : static_cast<int>(plan.tokens);
   job.tokenTiles = ceilDiv(p.m, job.tokens);
   job.splits = plan.cublasLt ? 1 : static_cast<int>(std::min<int64_t>(plan.splits, slabs));
-  const int64_t pitch = ceilDiv(p.shape.n, kTile) * kTile;
+  job.pitch = ceilDiv(p.shape.n, kTile) * kTile;
   const int64_t rows = job.tokenTiles * job.tokens;
-  job.arrivalCount = job.splits > 1 ? job.tokenTiles * pitch / kBlock : 0;
+  const bool inParts = plan.cublasLt || job.splits > 1;
   const size_t xBytes = job.tokenTiles * slabs * stageBytes(job.tokens);
-  const bool hasSums = plan.cublasLt || job.splits > 1;
-  const Workspace x(context.pool, xBytes + rows * sizeof(float) + job.arrivalCount * sizeof(int));
-  const Workspace sums(context.pool, hasSums ? job.splits * rows * pitch * sizeof(float) : 0);
+  const Workspace x(context.pool, xBytes + rows * sizeof(float));
+  const Workspace parts(context.pool, inParts ? job.splits * rows * job.pitch * sizeof(float) : 0);
   job.x = x.data();
   job.unscales = reinterpret_cast<float*>(x.data() + xBytes);
-  job.arrivals = reinterpret_cast<int*>(job.unscales + rows);
-  job.parts = reinterpret_cast<float*>(sums.data());
+  job.parts = reinterpret_cast<float*>(parts.data());
 
   narrowActivations(context, p, job);
-  if (!plan.cublasLt) return multiplyStages(context, p, job);
-  const Promoted promoted = promotedOf(p.shape);
-  const auto* const weights = static_cast<const std::byte*>(p.weights);
-  context.cublasLt.multiply(
-      context, {Operand::Float16, rows, pitch, promoted.pitch, job.x, promoted.pitch,
-                weights + promoted.valuesAt, promoted.pitch, job.parts, pitch, false, 1});
-  finishPromoted(context, p, job, job.parts, pitch,
-                 reinterpret_cast<const float*>(weights + promoted.scalesAt));
+  if (plan.cublasLt) {
+    const Promoted promoted = promotedOf(p.shape);
+    const auto* const weights = static_cast<const std::byte*>(p.weights);
+    job.rowUnscales = reinterpret_cast<const float*>(weights + promoted.scalesAt);
+    context.cublasLt.multiply(
+        context, {Operand::Float16, rows, promoted.rows, promoted.pitch, job.x, promoted.pitch,
+                  weights + promoted.valuesAt, promoted.pitch, job.parts, job.pitch, false, 1});
+  } else {
+    multiplyStages(context, p, job);
+  }
+  if (inParts) sumParts(context, p, job);
 }
 
 }  // namespace batchlin::cuda

@@ -8,18 +8,19 @@
 namespace batchlin::cuda {
 namespace {
 
-constexpr int kMostWarps = 32;
-constexpr int kFinishThreads = 256;
-constexpr int kFinishRows = 4 * kFinishThreads;
+// Few enough to start beside a block of the product that is still running.
+constexpr int kMostWarps = 16;
+constexpr int kSumThreads = 128;
+constexpr int kSumRows = 4 * kSumThreads;
 
 // A thread block to each token, also those that pad the last tile.
 template <bool Plain>
-__global__ void __launch_bounds__(kMostWarps* kWarpSize)
+__global__ void __launch_bounds__(kMostWarps* kWarpSize, 2)
     narrowRows(const __grid_constant__ LinearParams p, const __grid_constant__ GemmJob job) {
   __shared__ float largestOfWarp[kMostWarps];
   const int64_t token = blockIdx.x;
   const int slabs = slabsOf(p.shape), warps = blockDim.x / kWarpSize, warp = warpId();
-  constexpr int kAtOnce = Plain ? 2 : 1;
+  constexpr int kAtOnce = Plain ? 4 : 1;
   FetchedActivations fetched[kAtOnce];
   // Calls visit(activations, slab) for each of the warp's slabs.
   const auto forSlabs = [&](bool fetch, auto visit) {
@@ -38,10 +39,6 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize)
   };
   admitNextKernel();
   awaitEarlierKernels();
-  for (int64_t i = token * blockDim.x + threadIdx.x; i < job.arrivalCount;
-       i += int64_t{gridDim.x} * blockDim.x) {
-    job.arrivals[i] = 0;
-  }
   float largest = 0;
   forSlabs(true, [&](const LaneActivations& x, int) { largest = fmaxf(largest, x.largest()); });
   if (laneId() == 0) largestOfWarp[warp] = largest;
@@ -70,23 +67,30 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize)
   });
 }
 
-// A thread to each four outputs.
-__global__ void __launch_bounds__(kFinishThreads)
-    unscaleProduct(const __grid_constant__ LinearParams p, const float* product, int64_t pitch,
-                   const float* tokenUnscales, const float* rowUnscales) {
-  const unsigned across = ceilDiv(pitch, kFinishRows);
-  const int64_t token = blockIdx.x / across,
-                row = blockIdx.x % across * kFinishRows + threadIdx.x * 4;
+// A thread to each four outputs. The order of the sum is fixed.
+__global__ void __launch_bounds__(kSumThreads)
+    sumSplits(const __grid_constant__ LinearParams p, const __grid_constant__ GemmJob job) {
+  const unsigned across = ceilDiv(job.pitch, kSumRows);
+  const int64_t token = blockIdx.x / across, row = blockIdx.x % across * kSumRows + threadIdx.x * 4;
+  const int64_t index = token * job.pitch + row;
   admitNextKernel();
   awaitEarlierKernels();
   if (row >= p.shape.n) return;
-  const float4 x = *reinterpret_cast<const float4*>(product + token * pitch + row);
-  const float4 ofRows = *reinterpret_cast<const float4*>(rowUnscales + row);
-  const float ofToken = tokenUnscales[token];
+  const float unscale = job.unscales[token];
   const float4 rest =
       p.residual.data ? MatrixView(p.residual).four(token, row, p.shape.n) : float4{};
-  const float outputs[4] = {x.x * ofRows.x * ofToken + rest.x, x.y * ofRows.y * ofToken + rest.y,
-                            x.z * ofRows.z * ofToken + rest.z, x.w * ofRows.w * ofToken + rest.w};
+  const float4 ofRows = job.rowUnscales ? *reinterpret_cast<const float4*>(job.rowUnscales + row)
+                                        : float4{1, 1, 1, 1};
+  float sums[4] = {};
+#pragma unroll 8
+  for (int split = 0; split < job.splits; ++split) {
+    const float4 part = *reinterpret_cast<const float4*>(
+        job.parts + split * job.tokenTiles * job.tokens * job.pitch + index);
+    sums[0] += part.x, sums[1] += part.y, sums[2] += part.z, sums[3] += part.w;
+  }
+  const float outputs[4] = {
+      sums[0] * ofRows.x * unscale + rest.x, sums[1] * ofRows.y * unscale + rest.y,
+      sums[2] * ofRows.z * unscale + rest.z, sums[3] * ofRows.w * unscale + rest.w};
   storeFourAs(p.out, p.dtype, token * p.outPitch + row, outputs, p.shape.n - row);
 }
 
@@ -102,10 +106,8 @@ void narrowActivations(const Context& context, const LinearParams& p, const Gemm
   });
 }
 
-void finishPromoted(const Context& context, const LinearParams& p, const GemmJob& job,
-                    const float* product, int64_t pitch, const float* rowUnscales) {
-  launch<unscaleProduct>(context, {p.m * ceilDiv(pitch, kFinishRows), kFinishThreads}, p, product,
-                         pitch, static_cast<const float*>(job.unscales), rowUnscales);
+void sumParts(const Context& context, const LinearParams& p, const GemmJob& job) {
+  launch<sumSplits>(context, {p.m * ceilDiv(job.pitch, kSumRows), kSumThreads}, p, job);
 }
 
 }  // namespace batchlin::cuda

@@ -1,4 +1,4 @@
-// The tensor-core route of linear: x is narrowed once, then multiplied.
+// The tensor-core route of linear: x narrowed once, the product, and the sum of its parts.
 #pragma once
 
 #include <cstddef>
@@ -20,19 +20,13 @@ struct GemmJob {
   int splits;
   std::byte* x;     // [token tile][slab] stages; or for cuBLASLt, plain rows.
   float* unscales;  // For each token.
-  // With several splits: [strip][token tile][split] sums as a warp holds them, and for each
-  // [strip][token tile] how many have come.
-  float* parts;
-  int* arrivals;
-  int64_t arrivalCount;
+  float* parts;     // [split][tokenTiles * tokens][pitch]; null if the product stores the result.
+  int64_t pitch;
+  const float* rowUnscales;  // Of promoted weights, or null.
 };
 
-// Also zeroes the arrivals.
 void narrowActivations(const Context& context, const LinearParams& params, const GemmJob& job);
 void multiplyStages(const Context& context, const LinearParams& params, const GemmJob& job);
-
-// Ends a product that cuBLASLt made: [token][pitch], still scaled both ways.
-void finishPromoted(const Context& context, const LinearParams& params, const GemmJob& job,
-                    const float* product, int64_t pitch, const float* rowUnscales);
+void sumParts(const Context& context, const LinearParams& params, const GemmJob& job);
 
 }  // namespace batchlin::cuda

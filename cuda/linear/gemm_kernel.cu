@@ -4,7 +4,6 @@
 // straight to registers and decodes them there, as the left operand; all share x through a ring of
 // stages in shared memory.
 #include <algorithm>
-#include <cuda/atomic>
 
 #include "cuda/common/launch.cuh"
 #include "cuda/linear/activations.cuh"
@@ -17,7 +16,7 @@ namespace {
 
 constexpr int kThreads = kStrips * kWarpSize;
 // Slabs that L2 is asked for ahead of time.
-constexpr int kAhead = 4;
+constexpr int kAhead = 6;
 
 template <class EngineType, int Tokens>
 struct StageRing {
@@ -85,47 +84,11 @@ __device__ __forceinline__ void addSlab(Fragment (&sums)[Blocks], const LaneSlab
   addProduct(slab.heads[0].factor(), slab.heads[1].factor());
 }
 
-// Leaves a warp's sums for whichever warp of the same outputs ends last. That one gets true, and
-// the total, which is summed in the order of the splits.
-template <int Blocks>
-__device__ __forceinline__ bool joinSplits(const GemmJob& job, Fragment (&sums)[Blocks],
-                                           int64_t place, int split) {
-  constexpr int kWords = 2 * Blocks;
-  auto* const parts =
-      reinterpret_cast<float4*>(job.parts) + place * job.splits * kWords * kWarpSize + laneId();
-#pragma unroll
-  for (int i = 0; i < kWords; ++i) parts[(split * kWords + i) * kWarpSize] = sums[i / 2].row(i % 2);
-  __syncwarp();
-  int earlier = 0;
-  if (laneId() == 0) {
-    earlier = ::cuda::atomic_ref<int, ::cuda::thread_scope_device>(job.arrivals[place])
-                  .fetch_add(1, ::cuda::memory_order_acq_rel);
-  }
-  __syncwarp();
-  if (__shfl_sync(kAllLanes, earlier, 0) + 1 < job.splits) return false;
-
-  constexpr int kAtOnce = 8 / Blocks;
-#pragma unroll
-  for (Fragment& sum : sums) sum = {};
-#pragma unroll 1
-  for (int first = 0; first < job.splits; first += kAtOnce) {
-    Fragment others[kAtOnce * Blocks] = {};
-#pragma unroll
-    for (int i = 0; i < kAtOnce * kWords; ++i) {
-      if (first + i / kWords < job.splits)
-        others[i / 2].setRow(i % 2, __ldcg(parts + (first * kWords + i) * kWarpSize));
-    }
-#pragma unroll
-    for (int i = 0; i < kAtOnce * Blocks; ++i) sums[i % Blocks] += others[i];
-  }
-  return true;
-}
-
 // Each step is a loop of its own, so that its loads overlap.
 template <int Blocks>
 __device__ __forceinline__ void storeSums(const LinearParams& p, const GemmJob& job,
-                                          Fragment (&sums)[Blocks], int64_t firstToken,
-                                          int64_t top) {
+                                          Fragment (&sums)[Blocks], int64_t firstToken, int64_t top,
+                                          int split) {
   const int64_t ownRow = top + laneId() / 4;
   const int64_t ownToken = firstToken + laneId() % 4 * 2;
   const int tokensLeft = min(p.m - ownToken, int64_t{job.tokens});
@@ -148,6 +111,8 @@ __device__ __forceinline__ void storeSums(const LinearParams& p, const GemmJob& 
     forSums(
         [&](float& sum, int token, int row) { sum += float{first[token * down + row * across]}; });
   };
+  if (job.parts)
+    return storeTo(job.parts + split * job.tokenTiles * job.tokens * job.pitch, job.pitch);
 
 #pragma unroll
   for (int i = 0; i < 8 * Blocks; ++i)
@@ -164,6 +129,7 @@ __device__ __forceinline__ void storeSums(const LinearParams& p, const GemmJob& 
   }
 }
 
+// Small tiles leave half of the registers to the kernels that follow.
 template <class Format, class Ring>
 __global__ void __launch_bounds__(kThreads, Ring::kBlocks == 1 ? 2 : 1)
     multiplyTile(const __grid_constant__ LinearParams p, const __grid_constant__ GemmJob job) {
@@ -207,8 +173,7 @@ __global__ void __launch_bounds__(kThreads, Ring::kBlocks == 1 ? 2 : 1)
       const int wanted = i - 1 + Ring::kSlots;
       if (warp == i % kStrips && i > 0 && wanted < count) ring.fill(wanted, stages);
     }
-    if (job.splits > 1 && !joinSplits(job, sums, tokenTile + strip * tokenTiles, split)) return;
-    storeSums(p, job, sums, int64_t{tokenTile} * job.tokens, strip * kBlock);
+    storeSums(p, job, sums, int64_t{tokenTile} * job.tokens, strip * kBlock, split);
   } else {
     __trap();  // Reached only if the driver is told to ignore the machine code for this card.
   }
@@ -218,8 +183,12 @@ template <class Engine, int Tokens>
 void launchTiles(const Context& context, const LinearParams& p, const GemmJob& job) {
   using Ring = StageRing<Engine, Tokens>;
   const int64_t blocks = ceilDiv(p.shape.n, kTile) * job.splits * job.tokenTiles;
+  // Blocks start early, wherever there is room. Taking over half of the shared memory keeps two
+  // from sharing a multiprocessor while another has none.
+  const size_t sharedBytes =
+      std::max<size_t>(sizeof(Ring), context.facts.sharedMemoryPerBlock / 2 + 1024);
   withFormat(p.shape.format, [&]<class Format>() {
-    launch<multiplyTile<Format, Ring>>(context, {blocks, kThreads, sizeof(Ring)}, p, job);
+    launch<multiplyTile<Format, Ring>>(context, {blocks, kThreads, sharedBytes}, p, job);
   });
 }
 

@@ -24,18 +24,25 @@ struct Plane {
 
   uint32_t words[4 * kVectors];
 
-  // `rest`, with a pair's bits added at place `To` of each half.
-  template <int To>
-  __device__ uint32_t pair(int index, uint32_t rest) const {
-    const int from = index % kPairsPerWord * Bits;
-    const uint32_t word = words[index / kPairsPerWord];
-    return maskInto(from >= To ? word >> (from - To) : word << (To - from),
-                    0x10001u * ((1 << Bits) - 1) << To, rest);
+  // Four-bit codes of two steps share the low nibbles of four words, and those of the next two the
+  // high nibbles.
+  __device__ static constexpr int wordOf(int index) {
+    return Bits == 4 ? index / 16 * 4 + index % 8 / 2 : index / kPairsPerWord;
+  }
+  __device__ static constexpr int placeOf(int index) {
+    return Bits == 4 ? index % 2 * 8 + index / 8 % 2 * 4 : index % kPairsPerWord * Bits;
+  }
+
+  // `rest`, with a pair's bits added at place `to` of each half.
+  __device__ uint32_t pair(int index, int to, uint32_t rest) const {
+    const int from = placeOf(index);
+    const uint32_t word = words[wordOf(index)];
+    return maskInto(from >= to ? word >> (from - to) : word << (to - from),
+                    0x10001u * ((1 << Bits) - 1) << to, rest);
   }
   __device__ void add(int index, uint32_t first, uint32_t second) {
     const uint32_t mask = (1 << Bits) - 1;
-    words[index / kPairsPerWord] |= ((first & mask) | (second & mask) << 16)
-                                    << index % kPairsPerWord * Bits;
+    words[wordOf(index)] |= ((first & mask) | (second & mask) << 16) << placeOf(index);
   }
 };
 
@@ -103,22 +110,26 @@ struct LaneSlab {
     forWords(slab, [](auto& word, auto* at) { *at = word; });
   }
 
-  // 0x6400 above a code makes the FP16 1024 + code. The result is exact where there are minimums.
+  // A code in the mantissa of the FP16 1024 makes 1024 + code. A high nibble does the same in that
+  // of 64, which spares a shift. The result is exact where there are minimums.
   __device__ Part operand(int step) const {
     uint32_t registers[4];
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
-      uint32_t bits = low.template pair<0>(4 * step + j, 0x64006400u);
-      if constexpr (kHighBits > 0) bits = high.template pair<kLowBits>(4 * step + j, bits);
+      const int index = 4 * step + j;
+      const int place = Format::kBits == 4 ? Low::placeOf(index) % 8 : 0;
+      uint32_t bits = low.pair(index, place, place == 0 ? 0x64006400u : 0x54005400u);
+      if constexpr (kHighBits > 0) bits = high.pair(index, kLowBits, bits);
       __half2 x = bitCast<__half2>(bits);
-      const __half2 bias = __float2half2_rn(-1024 - Format::kZero);
+      const __half2 bias = __float2half2_rn(-(1024 >> place) - Format::kZero);
       if constexpr (Format::kHasMinimums) {
         const __half2 scale = heads[j % 2].scale(step * kBlock / Format::kGroup);
         x = __hfma2(x, scale, __hmul2(scale, bias));
       } else {
         x = __hadd2(x, bias);
-        if constexpr (Head::kGroups > 1)
+        if constexpr (Head::kGroups > 1) {
           x = __hmul2(x, heads[j % 2].scale(step * kBlock / Format::kGroup));
+        }
       }
       registers[j] = bitCast<uint32_t>(x);
     }

@@ -50,11 +50,9 @@ const MEDIUM_TOKENS_UP_TO = 64;
 const MEDIUM_PADDED_SHARE = 0.75;
 const CUBLAS_LT_FROM = 256;
 
-/** Thread blocks that a multiprocessor holds with small tiles. It holds one of any other size. */
-const SMALL_BLOCKS_PER_MULTIPROCESSOR = 2;
 const MOST_SPLITS = 16;
 const LEAST_SLABS_PER_SPLIT = 2;
-/** In the time of one slab: a thread block's start and end, and summing the splits. */
+/** In the time of one slab: a thread block's start and end, and the pass that sums the splits. */
 const BLOCK_COST = 2;
 const SUM_COST = 2;
 
@@ -87,8 +85,7 @@ function tokensFor(m: number, hopper: boolean): number {
 function splitsFor({ m, n, k }: LinearProblem, tokens: number, facts: DeviceFacts): number {
   const slabs = Math.ceil(k / SLAB);
   const tiles = Math.ceil(n / TILE_ROWS) * Math.ceil(m / tokens);
-  const wave =
-    facts.multiprocessors * (tokens === SMALL_TOKENS ? SMALL_BLOCKS_PER_MULTIPROCESSOR : 1);
+  const wave = facts.multiprocessors;
   const cost = (splits: number): number =>
     Math.ceil((tiles * splits) / wave) * (Math.ceil(slabs / splits) + BLOCK_COST) +
     (splits > 1 ? SUM_COST : 0);
