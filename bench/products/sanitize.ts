@@ -80,7 +80,7 @@ function linearLaunches(device: Device): Launch[] {
       ...[1, 2, 3].map((m) => on('gemv', short, fused(m))),
       ...tiles.flatMap(({ tokens, hopper }) => {
         const plan = `tensor:hopper=${hopper}:tokens=${tokens}`;
-        const whole = on(`${plan}:splits=1`, { ...short, k: short.k + 1280 }, fused(tokens + 3));
+        const whole = on(`${plan}:splits=1`, { ...short, k: short.k + 3072 }, fused(tokens + 3));
         // Formats differ in their decoder alone, so one of them stands for all in a split.
         return type === 'Q4_K'
           ? [whole, on(`${plan}:splits=2`, weights, half(tokens - 3))]

@@ -4,6 +4,7 @@
 // straight to registers and decodes them there, as the left operand; all share x through a ring of
 // stages in shared memory.
 #include <algorithm>
+#include <type_traits>
 
 #include "cuda/common/launch.cuh"
 #include "cuda/linear/activations.cuh"
@@ -23,7 +24,12 @@ struct StageRing {
   using Engine = EngineType;
   static constexpr int kBlocks = Tokens / kBlock;
   static constexpr int kBytes = stageBytes(Tokens);
-  static constexpr int kSlots = std::min<int>(4, (Engine::kSharedBytes - 128) / kBytes);
+  static constexpr int kSlots =
+      std::min<int>(kBlocks == 1 ? kStrips : 4, (Engine::kSharedBytes - 128) / kBytes);
+  // A slot is filled again this many stages after its use, when other warps have most likely left.
+  static constexpr int kLag = std::max(kSlots / 2 - 1, 1);
+  // wgmma does not pay for 16 tokens, though bulk copies do.
+  using Product = StepProduct<std::conditional_t<kBlocks == 1, PortableEngine, Engine>, kBlocks>;
 
   alignas(128) std::byte slots[kSlots][kBytes];
   PhaseBarrier full[kSlots], free[kSlots];
@@ -155,11 +161,11 @@ __global__ void __launch_bounds__(kThreads, Ring::kBlocks == 1 ? 2 : 1)
     __syncthreads();
     awaitEarlierKernels();
     admitNextKernel();
-    for (int i = 0; warp == 0 && i < min(Ring::kSlots, count); ++i) ring.fill(i, stages);
 
     Fragment sums[Ring::kBlocks] = {};
     LaneSlab<Format> next;
     next.load(weights);
+    if (warp < min(Ring::kSlots, count)) ring.fill(warp, stages);
 #pragma unroll 1
     for (int i = 0; i < count; ++i) {
       const LaneSlab<Format> slab = next;
@@ -167,11 +173,9 @@ __global__ void __launch_bounds__(kThreads, Ring::kBlocks == 1 ? 2 : 1)
       if (i + kAhead < count) prefetchSlab<Format>(weights + int64_t{i + kAhead} * kBytes);
       const int slot = i % Ring::kSlots;
       ring.full[slot].wait(i / Ring::kSlots & 1);
-      addSlab<Format, StepProduct<typename Ring::Engine, Ring::kBlocks>>(
-          sums, slab, ring.slots[slot], ring.free[slot]);
-      // The slot of the stage before, which the other warps have most likely left by now.
-      const int wanted = i - 1 + Ring::kSlots;
-      if (warp == i % kStrips && i > 0 && wanted < count) ring.fill(wanted, stages);
+      addSlab<Format, typename Ring::Product>(sums, slab, ring.slots[slot], ring.free[slot]);
+      const int wanted = i - Ring::kLag + Ring::kSlots;
+      if (warp == i % kStrips && i >= Ring::kLag && wanted < count) ring.fill(wanted, stages);
     }
     storeSums(p, job, sums, int64_t{tokenTile} * job.tokens, strip * kBlock, split);
   } else {
@@ -195,8 +199,11 @@ void launchTiles(const Context& context, const LinearParams& p, const GemmJob& j
 }  // namespace
 
 void multiplyStages(const Context& context, const LinearParams& p, const GemmJob& job) {
-  if (job.tokens == 16) return launchTiles<PortableEngine, 16>(context, p, job);
-  if (!p.plan.hopper) return launchTiles<PortableEngine, 64>(context, p, job);
+  if (!p.plan.hopper) {
+    if (job.tokens == 16) return launchTiles<PortableEngine, 16>(context, p, job);
+    return launchTiles<PortableEngine, 64>(context, p, job);
+  }
+  if (job.tokens == 16) return launchTiles<HopperEngine, 16>(context, p, job);
   if (job.tokens == 64) return launchTiles<HopperEngine, 64>(context, p, job);
   launchTiles<HopperEngine, 128>(context, p, job);
 }
