@@ -83,9 +83,10 @@ struct Ring {
   static constexpr bool kGated = Gated;
   static constexpr int kSlots = 3;
   static constexpr int kBytes = Engine::kOperandBytes;
-  static constexpr int kSlices = kBytes / sliceBytes(Parts);
+  static constexpr int kSlices = kBytes / sliceBytes(kParts);
+  static_assert(kSlices * sliceBytes(kParts) == kBytes);
   // Whole warpgroups, so that they can hand spare registers to the workers.
-  static constexpr int kThreads = (kStrips + (Gated ? kStrips : 4)) * kWarpSize;
+  static constexpr int kThreads = (kStrips + (kGated ? kStrips : 4)) * kWarpSize;
 
   alignas(128) std::byte slots[kSlots][2 * kBytes];
   PhaseBarrier full[kSlots], free[kSlots];
