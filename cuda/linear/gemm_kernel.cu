@@ -16,8 +16,8 @@ namespace batchlin::cuda {
 namespace {
 
 constexpr int kThreads = kStrips * kWarpSize;
-// Slabs that L2 is asked for ahead of time.
-constexpr int kAhead = 6;
+// Slabs that L2 is asked for ahead of time. More would hold up the kernel that narrows x.
+constexpr int kAhead = 2;
 
 template <class EngineType, int Tokens>
 struct StageRing {
@@ -28,6 +28,7 @@ struct StageRing {
       std::min<int>(kBlocks == 1 ? kStrips : 4, (Engine::kSharedBytes - 128) / kBytes);
   // A slot is filled again this many stages after its use, when other warps have most likely left.
   static constexpr int kLag = std::max(kSlots / 2 - 1, 1);
+  static_assert(kLag < kSlots);
   // wgmma does not pay for 16 tokens, though bulk copies do.
   using Product = StepProduct<std::conditional_t<kBlocks == 1, PortableEngine, Engine>, kBlocks>;
 
