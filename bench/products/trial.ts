@@ -1,7 +1,7 @@
 // A product whose operands are on the device: how it is run, judged and timed.
 import type { Device, HostArray, Tensor } from 'batchlin';
 
-import { gpuTestkit } from '../../test/support/testkit.js';
+import { MIB } from '../shapes.js';
 import { efforts, medianOf } from '../timing.js';
 import { isGpu } from '../workload.js';
 import type { Float } from './inputs.js';
@@ -52,12 +52,19 @@ export function runTrial<Figures extends object>(
   });
 }
 
-/** The median microseconds of device time for what `queuePass` queues, from a cold L2 cache. */
+/** Several times any card's L2 cache, and enough fills to outlast the submission of a pass. */
+const BALLAST_FLOATS = 64 * MIB;
+const BALLAST_FILLS = 24;
+
+/**
+ * The median microseconds of device time for what `queuePass` queues, from a cold L2 cache. As for
+ * the peer, a GPU is still flushing while the pass is submitted, so that is not timed.
+ */
 export async function timeCold(device: Device, queuePass: () => void): Promise<number> {
-  const testkit = isGpu(device) ? gpuTestkit() : undefined;
+  const fills = isGpu(device) ? BALLAST_FILLS : 0;
   const pass = async (): Promise<number> => {
     await device.synchronize();
-    testkit?.flushCache();
+    for (let i = 0; i < fills; i++) device.zeros([BALLAST_FLOATS]).dispose();
     return device.time(queuePass);
   };
   return 1e3 * (await medianOf(pass, efforts.products));
