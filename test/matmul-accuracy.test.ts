@@ -184,6 +184,15 @@ describeDevices('matmul', (id) => {
         ]));
     }
 
+    if (variant.route !== 'tensor' && !variant.largest) {
+      const types = ['float64', 'float64'] as const;
+      test('keeps long float64 sums of equal terms within the bound', () =>
+        judge([trialOf([2, 2, 600_001], { ...SCALED.constant, types }), trialOf([70, 131, 1100], { types })]));
+
+      test('carries Inf and NaN in float64', () =>
+        judge(Object.values(NOT_FINITE).map((recipe) => trialOf([35, 67, 41], { ...recipe, types }))));
+    }
+
     test('broadcasts', () => judge(broadcasts(side / (variant.largest ? 1 : 2))));
 
     test('takes any scale of rows and columns', () => judge(families(variant, SCALED)));

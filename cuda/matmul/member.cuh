@@ -32,6 +32,20 @@ __device__ __forceinline__ GatedView operandOf(const MatmulParams& p, Side side,
   return view;
 }
 
+// Stands in for a GatedView that has no gate and needs no conversion. Its loads do not branch, so
+// they overlap.
+struct BareView {
+  MatrixView values;
+
+  __device__ explicit BareView(const GatedView& view) : values(view.values) {}
+
+  template <class T>
+  __device__ T at(int64_t row, int64_t column) const {
+    return static_cast<const T*>(
+        values.data)[row * values.rowStride + column * values.columnStride];
+  }
+};
+
 class Epilogue {
  public:
   __device__ Epilogue(const MatmulParams& p, int64_t member)
@@ -74,6 +88,18 @@ void withSumType(const MatmulParams& p, Use use) {
   } else {
     use.template operator()<float>();
   }
+}
+
+// The same, and the view that reads both operands.
+template <class Use>
+void withOperands(const MatmulParams& p, Use use) {
+  withSumType(p, [&]<class T>() {
+    if (!p.gate.data && sizeOf(p.a.dtype) == sizeof(T) && sizeOf(p.b.dtype) == sizeof(T)) {
+      use.template operator()<T, BareView>();
+    } else {
+      use.template operator()<T, GatedView>();
+    }
+  });
 }
 
 }  // namespace batchlin::cuda

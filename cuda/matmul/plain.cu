@@ -1,62 +1,64 @@
 // Products in ordinary float32 or float64 arithmetic, by tiles of 64 x 64.
 //
-// It serves small and float64 products, and the tiles that tensor cores could not make accurately.
-// Each 32 terms are summed apart and then join a float64 sum, so the error does not grow with k.
-#include "cuda/matmul/member.cuh"
+// It serves small and float64 products, and the tiles that FP16 parts could not make accurately.
+// Panels of both operands pass through shared memory, and each thread sums a patch of the tile.
+#include <cmath>
+#include <type_traits>
+
+#include "cuda/matmul/plain_patch.cuh"
 
 namespace batchlin::cuda {
 namespace {
 
-constexpr int kSide = 64;
-constexpr int kDepth = 32;
-constexpr int kThreads = 256;
-constexpr int kOwn = 4;  // A thread makes kOwn x kOwn outputs.
-constexpr int kLoads = kSide * kDepth / kThreads;
-
-// One operand's kSide x kDepth elements on their way to shared memory. Adjacent threads load along
-// whichever axis is adjacent in memory.
-template <class T>
+// One operand's panel on its way to shared memory. Adjacent threads load along whichever axis is
+// adjacent in memory.
+template <class T, class View>
 class PanelLoader {
  public:
-  using Panel = T[kDepth][kSide + 4];
-
   __device__ PanelLoader(const GatedView& view, int64_t top, int64_t rows)
-      : view_(view), top_(top), rows_(rows), alongK_(view.values.columnStride == 1) {}
+      : view_(view), top_(top), rows_(min(rows - top, int64_t{kPanelRows})) {
+    const bool alongK = view.values.columnStride == 1;
+    row_ = alongK ? threadIdx.x / kStepK : threadIdx.x % kStepRows;
+    k_ = alongK ? threadIdx.x % kStepK : threadIdx.x / kStepRows;
+  }
 
   __device__ void fetch(int64_t first, int64_t end) {
+    const int depth = min(end - first, int64_t{kPanelDepth});
 #pragma unroll
     for (int i = 0; i < kLoads; ++i) {
-      const bool inside = top_ + row(i) < rows_ && first + k(i) < end;
-      values_[i] = inside ? view_.at<T>(top_ + row(i), first + k(i)) : 0;
+      const bool inside = row(i) < rows_ && k(i) < depth;
+      values_[i] = inside ? view_.template at<T>(top_ + row(i), first + k(i)) : 0;
     }
   }
 
-  __device__ void store(Panel& panel) const {
+  __device__ void store(Panel<T>& panel) const {
 #pragma unroll
     for (int i = 0; i < kLoads; ++i) panel[k(i)][row(i)] = values_[i];
   }
 
  private:
-  __device__ int row(int i) const {
-    return alongK_ ? threadIdx.x / 8 + i % 2 * (kThreads / 8) : threadIdx.x % kSide;
-  }
-  __device__ int k(int i) const {
-    return alongK_ ? threadIdx.x % 8 + i / 2 * 8 : threadIdx.x / kSide + i * (kThreads / kSide);
-  }
+  static constexpr int kLoads = kPanelRows * kPanelDepth / kPatches;
+  static constexpr int kStepRows = kPanelRows / 2, kStepK = kPatches / kStepRows;
 
-  GatedView view_;
-  int64_t top_, rows_;
-  bool alongK_;
+  __device__ int row(int i) const { return row_ + i % 2 * kStepRows; }
+  __device__ int k(int i) const { return k_ + i / 2 * kStepK; }
+
+  View view_;
+  int64_t top_;
+  int rows_, row_, k_;
   T values_[kLoads];
 };
 
-template <class T>
-__global__ void __launch_bounds__(kThreads)
-    multiplyTiles(const __grid_constant__ MatmulParams p, Members members, const int* wanted) {
-  __shared__ __align__(32) typename PanelLoader<T>::Panel left, right;
-  const int64_t across = ceilDiv(p.n, kSide), down = ceilDiv(p.m, kSide);
+// A patch is settled after each `chain` panels.
+template <class T, class View>
+__global__ void __launch_bounds__(kPatches, std::is_same_v<View, BareView> ? 2 : 1)
+    multiplyTiles(const __grid_constant__ MatmulParams p, Members members, const int* wanted,
+                  int chain) {
+  __shared__ __align__(32) Panel<T> left, right;
+  const int64_t across = ceilDiv(p.n, kPanelRows), down = ceilDiv(p.m, kPanelRows);
   const int64_t index = blockIdx.x / (across * down);
-  const int64_t top = blockIdx.x / across % down * kSide, start = blockIdx.x % across * kSide;
+  const int64_t top = blockIdx.x / across % down * kPanelRows;
+  const int64_t start = blockIdx.x % across * kPanelRows;
   awaitEarlierKernels();
   if (wanted &&
       !wanted[(index * ceilDiv(p.m, kTile) + top / kTile) * ceilDiv(p.n, kTile) + start / kTile]) {
@@ -64,47 +66,40 @@ __global__ void __launch_bounds__(kThreads)
   }
 
   const int64_t member = members.first + index;
-  PanelLoader<T> a(operandOf(p, Side::Left, member), top, p.m);
-  PanelLoader<T> b(operandOf(p, Side::Right, member), start, p.n);
-  const int row = threadIdx.x / (kSide / kOwn) * kOwn, column = threadIdx.x % (kSide / kOwn) * kOwn;
-  double sums[kOwn][kOwn] = {};
+  PanelLoader<T, View> a(operandOf(p, Side::Left, member), top, p.m);
+  PanelLoader<T, View> b(operandOf(p, Side::Right, member), start, p.n);
+  PlainPatch<T> patch;
+  int unsettled = 0;
   // Each turn fetches one panel while it multiplies the one before.
-  for (int64_t first = 0; first < p.k + kDepth; first += kDepth) {
+  for (int64_t first = 0; first < p.k + kPanelDepth; first += kPanelDepth) {
     a.fetch(first, p.k);
     b.fetch(first, p.k);
     if (first > 0) {
-      T parts[kOwn][kOwn] = {};
-#pragma unroll
-      for (int k = 0; k < kDepth; ++k) {
-#pragma unroll
-        for (int i = 0; i < kOwn * kOwn; ++i) {
-          T& part = parts[i / kOwn][i % kOwn];
-          part = fma(left[k][row + i / kOwn], right[k][column + i % kOwn], part);
-        }
+      patch.add(left, right);
+      if (sizeof(T) == 4 || ++unsettled == chain || first >= p.k) {
+        patch.settle();
+        unsettled = 0;
       }
-#pragma unroll
-      for (int i = 0; i < kOwn * kOwn; ++i) sums[i / kOwn][i % kOwn] += parts[i / kOwn][i % kOwn];
     }
     __syncthreads();
     a.store(left);
     b.store(right);
     __syncthreads();
   }
-
-  const Epilogue epilogue(p, member);
-#pragma unroll
-  for (int i = 0; i < kOwn * kOwn; ++i) {
-    epilogue.store(top + row + i / kOwn, start + column + i % kOwn,
-                   static_cast<T>(sums[i / kOwn][i % kOwn]));
-  }
+  patch.store(Epilogue(p, member), top, start);
 }
 
 }  // namespace
 
 void multiplyPlainly(const Context& context, const MatmulParams& p, Members members,
                      const int* wanted) {
-  const LaunchShape shape{members.count * ceilDiv(p.m, kSide) * ceilDiv(p.n, kSide), kThreads};
-  withSumType(p, [&]<class T>() { launch<multiplyTiles<T>>(context, shape, p, members, wanted); });
+  const LaunchShape shape{members.count * ceilDiv(p.m, kPanelRows) * ceilDiv(p.n, kPanelRows),
+                          kPatches};
+  // float64 has no wider type to settle in. Two levels of sqrt(k) terms keep it within the bound.
+  const int chain = static_cast<int>(std::sqrt(p.k) / kPanelDepth) + 1;
+  withOperands(p, [&]<class T, class View>() {
+    launch<multiplyTiles<T, View>>(context, shape, p, members, wanted, chain);
+  });
 }
 
 }  // namespace batchlin::cuda

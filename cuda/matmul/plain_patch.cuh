@@ -1,0 +1,102 @@
+// A thread's sixteen sums in a tile of the plain kernel.
+//
+// add() joins the product of two panels to a partial sum, and settle() moves that to a float64
+// total. Tensor cores make float64 sums: they round those as IEEE does.
+#pragma once
+
+#include "cuda/matmul/member.cuh"
+
+namespace batchlin::cuda {
+
+constexpr int kPanelRows = 64;
+constexpr int kPanelDepth = 32;
+constexpr int kPatchSums = 16;
+constexpr int kPatches = kPanelRows * kPanelRows / kPatchSums;
+
+// The padding keeps both patches' loads free of bank conflicts.
+template <class T>
+using Panel = T[kPanelDepth][kPanelRows + 4];
+
+template <class T>
+struct PatchSums {
+  T parts[kPatchSums] = {};
+  double totals[kPatchSums] = {};
+
+  __device__ void settle() {
+#pragma unroll
+    for (int i = 0; i < kPatchSums; ++i) {
+      totals[i] += parts[i];
+      parts[i] = 0;
+    }
+  }
+};
+
+template <class T>
+struct PlainPatch;
+
+// Four rows by four columns.
+template <>
+struct PlainPatch<float> : PatchSums<float> {
+  const int row = threadIdx.x / (kPanelRows / 4) * 4, column = threadIdx.x % (kPanelRows / 4) * 4;
+
+  __device__ void add(const Panel<float>& left, const Panel<float>& right) {
+#pragma unroll
+    for (int k = 0; k < kPanelDepth; ++k) {
+#pragma unroll
+      for (int i = 0; i < kPatchSums; ++i) {
+        parts[i] = fmaf(left[k][row + i / 4], right[k][column + i % 4], parts[i]);
+      }
+    }
+  }
+
+  __device__ void store(const Epilogue& epilogue, int64_t top, int64_t start) const {
+#pragma unroll
+    for (int i = 0; i < kPatchSums; i += 4) {
+      epilogue.storeFour(top + row + i / 4, start + column,
+                         make_float4(totals[i], totals[i + 1], totals[i + 2], totals[i + 3]));
+    }
+  }
+};
+
+// A warp has 32 rows by 16 columns, as 2 x 2 products of 16 x 8. Of each, lane 4g + t holds
+// columns 2t and 2t + 1 of rows g and g + 8.
+template <>
+struct PlainPatch<double> : PatchSums<double> {
+  const int g = laneId() / 4, t = laneId() % 4;
+  const int row = warpId() / 4 * 32, column = warpId() % 4 * 16;
+
+  __device__ void add(const Panel<double>& left, const Panel<double>& right) {
+#pragma unroll
+    for (int k = 0; k < kPanelDepth; k += 4) {
+      const double* const a = left[k + t] + row + g;
+      const double* const b = right[k + t] + column + g;
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        multiply(parts + 4 * i, a[i / 2 * 16], a[i / 2 * 16 + 8], b[i % 2 * 8]);
+      }
+    }
+  }
+
+  __device__ void store(const Epilogue& epilogue, int64_t top, int64_t start) const {
+#pragma unroll
+    for (int i = 0; i < kPatchSums; ++i) {
+      epilogue.store(top + row + i / 8 * 16 + i / 2 % 2 * 8 + g,
+                     start + column + i / 4 % 2 * 8 + 2 * t + i % 2, totals[i]);
+    }
+  }
+
+ private:
+  __device__ static void multiply(double* sum, double upper, double lower, double b) {
+#if __CUDA_ARCH__ >= 900
+    asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
+        "{%0, %1, %2, %3};"
+#else
+    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%4}, {%6}, {%0, %1};"
+        "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%2, %3}, {%5}, {%6}, {%2, %3};"
+#endif
+        : "+d"(sum[0]), "+d"(sum[1]), "+d"(sum[2]), "+d"(sum[3])
+        : "d"(upper), "d"(lower), "d"(b));
+  }
+};
+
+}  // namespace batchlin::cuda
