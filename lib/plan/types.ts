@@ -36,7 +36,7 @@ export const PRECISIONS = ['full', 'float32', 'float16', 'float8'] as const;
 export type Precision = (typeof PRECISIONS)[number];
 
 /** In the order of Precision in native/core/params.h. */
-export const PLANNED_PRECISIONS = ['full', 'float16', 'float8'] as const;
+export const PLANNED_PRECISIONS = ['full', 'float16', 'float8', 'float32'] as const;
 
 export type PlannedPrecision = (typeof PLANNED_PRECISIONS)[number];
 

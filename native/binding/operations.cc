@@ -19,7 +19,7 @@ size_t readMatrices(Call& call, Params& params) {
 CholeskyPlan readCholeskyPlan(Call& call) {
   CholeskyPlan plan;
   plan.route = call.choice("route", CholeskyRoute::Blocked);
-  plan.precision = call.choice("precision", Precision::Float8);
+  plan.precision = call.choice("precision", Precision::Float32);
   plan.resident = call.flag("resident");
   plan.hopper = call.flag("hopper");
   plan.cublasLt = call.flag("cublasLt");

@@ -17,8 +17,8 @@ constexpr size_t sizeOf(Dtype dtype) {
 
 enum class CholeskyRoute { Interleaved, Panel, Warp, Block, Mcta, Blocked };
 
-// The narrowest operands of a first try.
-enum class Precision { Full, Float16, Float8 };
+// The narrowest operands of a first try. Float32 is for float64 input.
+enum class Precision { Full, Float16, Float8, Float32 };
 
 // What lib/plan chose. A back end refuses a plan that does not fit; it never re-routes.
 struct CholeskyPlan {
