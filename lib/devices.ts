@@ -1,6 +1,5 @@
 // Finds and opens devices, and decides which one a call on host data gets.
 import { Device } from './device.js';
-import type { Dtype } from './dtype.js';
 import { BatchlinError, describe, invalid } from './errors.js';
 import type { Preference } from './plan/placement.js';
 import type { DeviceFacts } from './plan/types.js';
@@ -144,13 +143,6 @@ function checkDeviceOption(value: unknown): string {
   if (ids.length === 1) return ids[0];
   const expected = 'one device, as only a batch of host data is sharded';
   throw invalid('ERR_OPTION', 'device', expected, describe(value));
-}
-
-/** Refuses arithmetic in a type that the device lacks. */
-export function requireArithmetic(device: Device, dtype: Dtype, name: string): void {
-  if (device.kind === 'cpu' || dtype !== 'float64') return;
-  const received = "float64, which runs on the CPU only. Pass float32 data, or use device 'cpu'";
-  throw invalid('ERR_DTYPE', name, `float32 on ${device.id}`, received);
 }
 
 function* placeAuto(prefer: (cpu: DeviceFacts) => Preference): Steps<Placement> {

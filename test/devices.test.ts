@@ -72,10 +72,11 @@ describe('choosing a device', () => {
     else await expect(onGpu).rejects.toEqual(failure('ERR_NO_DEVICE'));
   });
 
-  it('keeps float64 on the CPU, and says so', async () => {
-    const { device, reason } = await explain('cholesky', { shape, dtype: 'float64' });
-    expect(device).toBe('cpu');
-    expect(reason).toContain('float64 runs on the CPU only');
+  it('weighs float64 as it does float32', async () => {
+    const small = await explain('cholesky', { shape, dtype: 'float64' });
+    expect([small.device, small.reason]).toEqual(['cpu', expect.stringContaining('µs on a GPU')]);
+    const large = await explain('cholesky', { shape: huge, dtype: 'float64' });
+    expect(large.device).toBe(hasGpu ? 'cuda:0' : 'cpu');
   });
 
   it.each(['gpu', 'cuda:', 'cuda:-1', '', 0, null, ['cpu', 'cpu']].map((id) => [id]))(
@@ -113,10 +114,10 @@ describe.skipIf(hasGpu)('without a GPU', () => {
 });
 
 describeGpu('float64', () => {
-  it('is refused, with the way out', async () => {
-    const refusal = failure('ERR_DTYPE', /use device 'cpu'/);
-    await expect(cholesky([[4]], { device: 'cuda' })).rejects.toEqual(refusal);
+  it('is factored, from the host and as a tensor', async () => {
+    const expected = { data: Float64Array.of(2), shape: [1, 1] };
+    expect(await cholesky([[4]], { device: 'cuda' })).toEqual(expected);
     const tensor = await (await openDevice('cuda')).upload([[4]]);
-    expect(thrownBy(() => tensor.choleskyEx())).toEqual(refusal);
+    expect(await tensor.choleskyEx().factor.read()).toEqual(expected);
   });
 });

@@ -76,7 +76,7 @@ describe("the cost model of 'auto'", () => {
     [laptop, 128, 128, 1667],
     [laptop, 8, 512, 3769],
   ])('is within a quarter of recorded CPU time %#', (facts, batch, n, microseconds) => {
-    expect(Math.abs(cpuMicroseconds({ batch, n }, facts) / microseconds - 1)).toBeLessThan(0.25);
+    expect(Math.abs(cpuMicroseconds(problem(batch, n), facts) / microseconds - 1)).toBeLessThan(0.25);
   });
 
   // Microseconds on the server's CPU and on its H100, from a plain array to a fresh one.
@@ -116,12 +116,20 @@ describe("the cost model of 'auto'", () => {
     expect(preferForCholesky(problem(4096, 32), laptop).kind).toBe('cuda');
   });
 
-  it('gives way to the type and to a forced route', () => {
+  it('weighs float64 by its own bytes and rates', () => {
+    const [small, large] = [32, 16384].map((n) => problem(1, n, { dtype: 'float64' }));
+    expect(preferForCholesky(small, server).kind).toBe('cpu');
+    expect(preferForCholesky(large, server)).toMatchObject({
+      kind: 'cuda',
+      deviceBytes: 2 * preferForCholesky(problem(1, 16384), server).deviceBytes,
+    });
+  });
+
+  it('gives way to a forced route', () => {
     const kinds = [
-      problem(1, 16384, { dtype: 'float64' }),
       problem(1, 16384, { route: 'panel' }),
       problem(1, 2, { route: 'mcta' }),
     ].map((each) => preferForCholesky(each, server).kind);
-    expect(kinds).toEqual(['cpu', 'cpu', 'cuda']);
+    expect(kinds).toEqual(['cpu', 'cuda']);
   });
 });

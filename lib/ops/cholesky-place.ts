@@ -1,5 +1,4 @@
 // Where a Cholesky call on host data runs, and on what plan.
-import { requireArithmetic } from '../devices.js';
 import { sizeOf } from '../dtype.js';
 import { preferForCholesky } from '../plan/placement.js';
 import { requireMatrixFits } from '../plan/shards.js';
@@ -14,10 +13,7 @@ export function placeTask(task: Task, option: unknown): Steps<PlacedTask> {
   const { batch, n, dtype } = task;
   return placeShards(option, {
     prefer: (cpu) => preferForCholesky(task, cpu),
-    plan(device) {
-      requireArithmetic(device, dtype, 'a');
-      return planTask(task, device);
-    },
+    plan: (device) => planTask(task, device),
     requireFit(facts) {
       if (batch > 0) requireMatrixFits(n, n * n * sizeOf(dtype), facts);
     },

@@ -1,5 +1,4 @@
 // Cholesky into a slot of a ring. The ring decides where the results are, wherever the input is.
-import { requireArithmetic } from '../devices.js';
 import { allocate } from '../dtype.js';
 import { invalid } from '../errors.js';
 import { borrow, copyInSlices, gather, zeros } from '../host/gather.js';
@@ -114,8 +113,7 @@ function* intoRing(
     // Whatever is wrong with the arguments is reported now, not after the wait for a slot.
     requireOrder(a.shape, n, 'a');
     checkTask(a.shape, a.dtype, options);
-    const device = deviceForRing(ring, isTensor(a) ? a.device : undefined, 'a', options.device);
-    if (device) requireArithmetic(device, a.dtype, 'a');
+    deviceForRing(ring, isTensor(a) ? a.device : undefined, 'a', options.device);
     return yield* ring.fill(a.shape, a.dtype, call.signal, (slot, submitted) => {
       if (isTensor(slot)) {
         return isTensor(a) ? tensorToTensor(a, slot, call) : hostToTensor(a, slot, call);

@@ -1,5 +1,5 @@
 // Cholesky of a tensor: queued by the method, or awaited by the functions.
-import { requireArithmetic, requireSameDevice } from '../devices.js';
+import { requireSameDevice } from '../devices.js';
 import { allocate } from '../dtype.js';
 import { partialOverlap } from '../host/out.js';
 import { checkOrder, requireOrder } from '../host/source.js';
@@ -42,7 +42,6 @@ class TensorCall {
   constructor(a: Tensor, options: RawOptions, outs: Outs) {
     a.storage('a');
     const task = checkTask(a.shape, a.dtype, options);
-    requireArithmetic(a.device, a.dtype, 'a');
     const factor =
       outs.factor === undefined ? undefined : a.checkLike(outs.factor, 'out', a.shape, a.dtype);
     const info =

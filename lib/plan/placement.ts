@@ -2,6 +2,7 @@
 //
 // Only the problem and the CPU's facts count. So equal calls get the same device and the same bits,
 // and a call that stays on the CPU never starts CUDA. Times are in microseconds.
+import { sizeOf } from '../dtype.js';
 import type { MatmulProblem } from './matmul-types.js';
 import type { LinearProblem } from './linear.js';
 import { choleskyLatency, LAUNCH_MICROSECONDS } from './transfer.js';
@@ -36,6 +37,8 @@ const GPU_FIXED = 60;
 /** Per microsecond. Bytes are those of the input. */
 const GPU_BYTES = 10e3;
 const GPU_FLOPS = 150e6;
+/** Of a factorisation in float64, against one in float32. An estimate, not a fit. */
+const GPU_FLOAT64_SLOWDOWN = 3;
 /** A matrix and its workspace, in units of the matrix. */
 const GPU_FOOTPRINT = 1.6;
 /** A product's operands, result and workspace, in units of the first two. */
@@ -52,9 +55,9 @@ export interface Preference {
   readonly deviceBytes: number;
 }
 
-type Size = Pick<CholeskyProblem, 'batch' | 'n'>;
+type Size = Pick<CholeskyProblem, 'batch' | 'n' | 'dtype'>;
 
-const bytesOf = ({ batch, n }: Size): number => batch * n * n * 4;
+const bytesOf = ({ batch, n, dtype }: Size): number => batch * n * n * sizeOf(dtype);
 const flopsOf = ({ batch, n }: Size): number => (batch * n * n * n) / 3;
 
 /** What the CPU has to do. It reads `bytes`, and writes as many. */
@@ -75,9 +78,10 @@ function loadMicroseconds({ batch, bytes, flops, busy }: Load, cpu: DeviceFacts)
 
 /** Into existing memory. */
 export function cpuMicroseconds(size: Size, cpu: DeviceFacts): number {
-  const { batch, n } = size;
+  const { batch, n, dtype } = size;
   const busy = batch * Math.max(n / CPU_ROWS_PER_THREAD, 1);
-  return loadMicroseconds({ batch, bytes: bytesOf(size), flops: flopsOf(size), busy }, cpu);
+  const flops = flopsOf(size) * (dtype === 'float64' ? 2 : 1);
+  return loadMicroseconds({ batch, bytes: bytesOf(size), flops, busy }, cpu);
 }
 
 function faultMicroseconds(resultBytes: number): number {
@@ -85,8 +89,9 @@ function faultMicroseconds(resultBytes: number): number {
 }
 
 export function gpuMicroseconds(size: Size): number {
+  const slowdown = size.dtype === 'float64' ? GPU_FLOAT64_SLOWDOWN : 1;
   const work = Math.max(choleskyLatency(size.n), flopsOf(size) / GPU_FLOPS);
-  return GPU_FIXED + bytesOf(size) / GPU_BYTES + work;
+  return GPU_FIXED + bytesOf(size) / GPU_BYTES + slowdown * work;
 }
 
 function preferForRoute(route: string, deviceBytes: number): Preference {
@@ -104,10 +109,7 @@ function preferFaster(onCpu: number, onGpu: number, deviceBytes: number): Prefer
 
 export function preferForCholesky(problem: CholeskyProblem, cpu: DeviceFacts): Preference {
   const { n, route, dtype } = problem;
-  const deviceBytes = GPU_FOOTPRINT * bytesOf({ batch: 1, n });
-  if (dtype === 'float64') {
-    return { kind: 'cpu', forced: true, why: 'float64 runs on the CPU only.', deviceBytes };
-  }
+  const deviceBytes = GPU_FOOTPRINT * bytesOf({ batch: 1, n, dtype });
   if (route !== undefined) return preferForRoute(route, deviceBytes);
   const onCpu = cpuMicroseconds(problem, cpu) + faultMicroseconds(bytesOf(problem));
   return preferFaster(onCpu, gpuMicroseconds(problem), deviceBytes);
