@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "cuda/cholesky/cholesky.h"
+#include "cuda/diagonal/diagonal.h"
 #include "cuda/host/link.h"
 #include "cuda/linear/linear.h"
 #include "cuda/matmul/matmul.h"
@@ -93,6 +94,10 @@ class CudaBackend final : public Backend {
   }
 
   void cholesky(const CholeskyParams& params) override { cuda::cholesky(context_, params); }
+  void measureDiagonals(const DiagonalParams& params) override {
+    cuda::measureDiagonals(context_, params);
+  }
+  void pickMatrices(const PickParams& params) override { cuda::pickMatrices(context_, params); }
   void findAsymmetry(const SymmetryParams& params) override {
     cuda::findAsymmetry(context_, params);
   }

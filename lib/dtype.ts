@@ -29,6 +29,8 @@ const ARRAYS: Record<Dtype, TypedDataConstructor> = {
 
 export const DTYPES = Object.keys(ARRAYS) as Dtype[];
 
+export const EPSILON = { float32: 2 ** -23, float64: 2 ** -52 };
+
 export function sizeOf(dtype: Dtype): number {
   return ARRAYS[dtype].BYTES_PER_ELEMENT;
 }

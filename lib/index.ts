@@ -13,6 +13,7 @@ export type {
   CholeskyOptions,
   CholeskyResult,
 } from './ops/cholesky-options.js';
+export type { JitterOptions } from './ops/jitter.js';
 export { linear, linearSync } from './ops/linear.js';
 export type { ExplainLinearOptions } from './ops/linear-explain.js';
 export type { LinearMethodOptions, LinearOptions } from './ops/linear-options.js';

@@ -21,13 +21,13 @@ void copyPlainly(const Context& context, void* to, const void* from, size_t byte
 }  // namespace
 
 void Link::upload(void* to, const void* host, size_t bytes) {
-  if (bytes <= kLargestPlainCopy) return copyPlainly(context_, to, host, bytes);
+  if (busy_ || bytes <= kLargestPlainCopy) return copyPlainly(context_, to, host, bytes);
   transfer({.from = host, .itemBytes = bytes}, to);
 }
 
 // The array is usually new, and treating an old one so costs little.
 void Link::download(void* host, const void* from, size_t bytes) {
-  if (bytes <= kLargestPlainCopy) return copyPlainly(context_, host, from, bytes);
+  if (busy_ || bytes <= kLargestPlainCopy) return copyPlainly(context_, host, from, bytes);
   transfer({.to = host, .itemBytes = bytes, .fresh = true}, const_cast<void*>(from));
 }
 

@@ -34,6 +34,8 @@ class Link {
   HostCopier copier_;
   Event handOver_ = makeEvent(cudaEventDisableTiming);
   std::array<SlotEvents, kMostSlots> slotEvents_;
+  // A pipeline has the channels, so the copies that its work asks for must do without them.
+  bool busy_ = false;
 };
 
 }  // namespace batchlin::cuda

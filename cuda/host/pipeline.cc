@@ -46,11 +46,13 @@ Pipeline::Pipeline(Link& link, const StreamParams& params, int64_t chunkItems, S
                       untouched ? first_ * lane.itemBytes : bytes});
     bytesToMove_ += (params.items - first_) * lane.itemBytes * (!!lane.from + !!lane.to);
   }
+  link_.busy_ = true;
 }
 
 Pipeline::~Pipeline() {
   link_.up_.drain();
   link_.down_.drain();
+  link_.busy_ = false;
 }
 
 void Pipeline::run() {

@@ -2,7 +2,7 @@
 import { openCpu } from '../devices.js';
 import { allocate, requireHostRoom, sizeOf } from '../dtype.js';
 import { invalid } from '../errors.js';
-import { borrow, copyInSlices, gather, zeroInSlices } from '../host/gather.js';
+import { borrow, copyInSlices, gather, zeroInSlices, zeros } from '../host/gather.js';
 import { lendable, requireLength } from '../host/gather.js';
 import { checkHostOut, hostArray, hostOverlap, partialOverlap } from '../host/out.js';
 import { checkOrder, requireOrder, shapeOfMatrices, toSource } from '../host/source.js';
@@ -14,7 +14,7 @@ import { abortable } from '../runtime/signal.js';
 import type { Steps } from '../runtime/steps.js';
 import { watchOf, type Watch } from '../runtime/watch.js';
 import { launchOnHost, launchSymmetryCheck, type HostOperands } from './cholesky-launch.js';
-import { checkTask, isEmpty, type Outs, type Task } from './cholesky-options.js';
+import { checkTask, isEmpty, writesJitter, type Outs, type Task } from './cholesky-options.js';
 import { placeTask, type PlacedTask } from './cholesky-place.js';
 import { runShards } from './sharding.js';
 
@@ -25,6 +25,7 @@ function shardOf(whole: HostOperands, n: number, begin: number, end: number): Ho
     a: whole.a.subarray(begin * n * n, end * n * n),
     factor: whole.factor.subarray(begin * n * n, end * n * n),
     info: whole.info.subarray(begin, end),
+    jitter: whole.jitter?.subarray(begin, end),
     fresh: whole.fresh,
   };
 }
@@ -63,13 +64,26 @@ export function toMatrices(input: unknown, n: number | undefined): Source {
   });
 }
 
+/** `jitter` is left out where it is all zeros. */
+interface HostResults {
+  readonly factor: HostArray;
+  readonly info: HostArray;
+  readonly jitter?: HostArray;
+}
+
+/** What choleskyEx gives. */
+export function* withJitter({ factor, info, jitter }: HostResults): Steps<Required<HostResults>> {
+  jitter ??= hostArray(yield* zeros('float64', info.data.length), info.shape, 'float64');
+  return { factor, info, jitter };
+}
+
 /** `submitted` is called once the factorisation is queued, if it is, and must not throw. */
 export function* onHost(
   input: unknown,
   options: RawOptions,
   outs: Outs,
   submitted?: () => void,
-): Steps<{ factor: HostArray; info: HostArray }> {
+): Steps<HostResults> {
   const watch = watchOf(options);
   const n = checkOrder(options.n);
   const source = toMatrices(input, n);
@@ -100,7 +114,8 @@ export function* onHost(
   const borrowed = borrow(source, dtype);
   const lent = lendable(factorOut);
   // A converted input is factored in place unless there is an `out`, so one array is the most.
-  const newBytes = (borrowed && lent ? 0 : length * sizeOf(dtype)) + task.batch * 4;
+  const verdictBytes = task.batch * (task.jitter ? 12 : 4);
+  const newBytes = (borrowed && lent ? 0 : length * sizeOf(dtype)) + verdictBytes;
   requireHostRoom(newBytes);
   const placed = yield* placeTask(task, options.device);
   const leave = yield* placed.device.admission.enter(newBytes, watch?.signal);
@@ -112,7 +127,8 @@ export function* onHost(
     requireLength(a, length, 'a');
     requireLength(factor, length, 'out');
     requireLength(info, task.batch, 'out.info');
-    const operands = { batch: task.batch, a, factor, info, fresh };
+    const jitter = writesJitter(task) ? allocate('float64', task.batch, 'overwritten') : undefined;
+    const operands = { batch: task.batch, a, factor, info, jitter, fresh };
     yield* factorise(task, placed, operands, watch, submitted);
     if (factorOut && factorOut !== factor) yield* copyInSlices(factorOut, factor, 'out');
     if (infoOut && infoOut !== info) yield* copyInSlices(infoOut, info, 'out.info');
@@ -120,6 +136,7 @@ export function* onHost(
     return {
       factor: hostArray(factorOut ?? factor, shape, dtype),
       info: hostArray(infoOut ?? info, task.batchShape, 'int32'),
+      jitter: jitter && hostArray(jitter, task.batchShape, 'float64'),
     };
   } finally {
     leave();

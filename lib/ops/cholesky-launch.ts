@@ -5,6 +5,7 @@ import { CHOLESKY_ROUTES, PLANNED_PRECISIONS, type CholeskyPlan } from '../plan/
 import type { PlanArguments, WatchCell } from '../runtime/addon.js';
 import type { Call } from '../runtime/queue.js';
 import { isEmpty, type Task } from './cholesky-options.js';
+import { jitterArguments } from './jitter.js';
 import type { Operand } from './places.js';
 
 /** The arrays of a batch in host memory, or of one shard of it. */
@@ -13,9 +14,14 @@ export interface HostOperands {
   readonly a: TypedData;
   readonly factor: TypedData;
   readonly info: TypedData;
+  /** Only with the option. */
+  readonly jitter: TypedData | undefined;
   /** The factor is a new result, whose pages may not exist yet. */
   readonly fresh: boolean;
 }
+
+/** `jitter` comes only with the option. */
+export type Operands = readonly [a: Operand, factor: Operand, info: Operand, jitter?: Operand];
 
 function dtypeIndex({ dtype }: Task): number {
   return dtype === 'float32' ? 0 : 1;
@@ -36,9 +42,7 @@ function planArguments(plan: CholeskyPlan): PlanArguments {
 export function launch(
   task: Task,
   plan: CholeskyPlan,
-  a: Operand,
-  factor: Operand,
-  info: Operand,
+  [a, factor, info, jitter]: Operands,
   cell?: WatchCell,
 ): Call {
   if (isEmpty(task)) {
@@ -60,6 +64,9 @@ export function launch(
       info[1],
       ...planArguments(plan),
       cell,
+      ...jitterArguments(task.jitter),
+      jitter?.[0],
+      jitter?.[1],
     );
 }
 
@@ -67,7 +74,7 @@ export function launch(
 export function launchOnHost(
   task: Task,
   plan: CholeskyPlan,
-  { batch, a, factor, info, fresh }: HostOperands,
+  { batch, a, factor, info, jitter, fresh }: HostOperands,
   cell?: WatchCell,
 ): Call {
   const { n, upper } = task;
@@ -86,6 +93,8 @@ export function launchOnHost(
       chunkItems,
       ...planArguments(plan),
       cell,
+      ...jitterArguments(task.jitter),
+      jitter,
     );
 }
 

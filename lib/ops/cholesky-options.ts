@@ -1,7 +1,7 @@
 // What a Cholesky call takes and gives, and the step from its arguments to its plan.
 import type { Device } from '../device.js';
 import type { DeviceOption } from '../devices.js';
-import type { Dtype } from '../dtype.js';
+import { EPSILON, type Dtype } from '../dtype.js';
 import { invalid } from '../errors.js';
 import type { HostArray, HostOutput, HostResult } from '../host/types.js';
 import { checkChoice, checkFlag, checkOptions, type RawOptions } from '../options.js';
@@ -17,12 +17,15 @@ import {
 import type { WatchOptions } from '../runtime/watch.js';
 import { elementsOf, formatShape, type Shape } from '../shape.js';
 import type { Tensor } from '../tensor.js';
+import { checkJitter, type Jitter, type JitterOptions } from './jitter.js';
 
 export interface CholeskySettings {
   /** Read the upper triangle and give U with A = UᵀU. By default: the lower, and L with A = LLᵀ. */
   upper?: boolean;
   /** The narrowest arithmetic allowed. */
   precision?: Precision;
+  /** Try each matrix that has no factor again, with ever more added to its diagonal. */
+  jitter?: boolean | JitterOptions;
   /** Fail with ERR_NOT_SYMMETRIC, before anything is written, if the two triangles differ. */
   checkSymmetric?: boolean;
   /** Forces a route; an error if the device lacks it or it cannot take the shape. */
@@ -53,11 +56,11 @@ export interface CholeskyExResult<Factor = Tensor | HostArray> {
   factor: Factor;
   /** Per matrix: 0, or the order of the first leading minor that is not positive definite. */
   info: Factor extends Tensor ? Tensor<'int32'> : HostArray<Int32Array>;
-  /** Per matrix: what was added to its diagonal, which is nothing. */
+  /** Per matrix: what was added to its diagonal. Without the option, 0. */
   jitter: Factor extends Tensor ? Tensor<'float64'> : HostArray<Float64Array>;
 }
 
-export const SETTING_NAMES = ['upper', 'precision', 'checkSymmetric', 'route'];
+export const SETTING_NAMES = ['upper', 'precision', 'jitter', 'checkSymmetric', 'route'];
 
 /** The places that `out` names, not yet checked. */
 export interface Outs {
@@ -72,13 +75,13 @@ export function splitOut(out: unknown): Outs {
 
 /** In units of ε, relative to the diagonal: room for a product that was summed in two orders. */
 const SYMMETRY_TOLERANCE = 64;
-const EPSILON = { float32: 2 ** -23, float64: 2 ** -52 };
 
 export interface Task extends CholeskyProblem {
   /** Unlike a planner's, `batch` and `n` may be 0. */
   readonly batchShape: Shape;
   /** Negative for no check. */
   readonly symmetryTolerance: number;
+  readonly jitter: Jitter | undefined;
 }
 
 export function checkTask(shape: Shape, dtype: Dtype, options: RawOptions): Task {
@@ -104,11 +107,17 @@ export function checkTask(shape: Shape, dtype: Dtype, options: RawOptions): Task
     route,
     batchShape,
     symmetryTolerance: checkSymmetric ? SYMMETRY_TOLERANCE * EPSILON[dtype] : -1,
+    jitter: checkJitter(options.jitter, dtype),
   };
 }
 
 export function isEmpty({ batch, n }: Task): boolean {
   return batch === 0 || n === 0;
+}
+
+/** Whether the device writes the `jitter` result, which is otherwise all zeros. */
+export function writesJitter(task: Task): boolean {
+  return task.jitter !== undefined && !isEmpty(task);
 }
 
 export type PlanEdit = (plan: CholeskyPlan) => CholeskyPlan;

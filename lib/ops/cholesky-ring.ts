@@ -1,7 +1,7 @@
 // Cholesky into a slot of a ring. The ring decides where the results are, wherever the input is.
 import { allocate } from '../dtype.js';
 import { invalid } from '../errors.js';
-import { borrow, copyInSlices, gather, zeros } from '../host/gather.js';
+import { borrow, copyInSlices, gather } from '../host/gather.js';
 import { checkHostOut, hostArray } from '../host/out.js';
 import { checkOrder, requireOrder, type Source } from '../host/source.js';
 import type { HostArray } from '../host/types.js';
@@ -12,7 +12,7 @@ import type { Steps } from '../runtime/steps.js';
 import { watchOf } from '../runtime/watch.js';
 import { elementsOf } from '../shape.js';
 import { isTensor, type Tensor } from '../tensor.js';
-import { onHost, toMatrices } from './cholesky-host.js';
+import { onHost, toMatrices, withJitter } from './cholesky-host.js';
 import { checkTask, splitOut, type CholeskyOptions, type Outs } from './cholesky-options.js';
 import { onTensor } from './cholesky-tensor.js';
 import { requirePositiveDefinite } from './cholesky-verdict.js';
@@ -41,20 +41,15 @@ function ringCall(options: RawOptions, infoOut: unknown, mustSucceed: boolean): 
   return { options, infoOut, mustSucceed, signal: watchOf(options)?.signal };
 }
 
-function* hostVerdict(info: HostArray): Steps<Verdict> {
-  const jitter = hostArray(yield* zeros('float64', info.data.length), info.shape, 'float64');
-  return { info, jitter };
-}
-
 function* hostToHost(
   a: unknown,
   slot: HostArray,
   call: RingCall,
   submitted: () => void,
 ): Steps<Verdict> {
-  const { info } = yield* onHost(a, call.options, { factor: slot, info: call.infoOut }, submitted);
-  if (!call.mustSucceed) return yield* hostVerdict(info);
-  yield* requirePositiveDefinite(info.data as Int32Array);
+  const results = yield* onHost(a, call.options, { factor: slot, info: call.infoOut }, submitted);
+  if (!call.mustSucceed) return yield* withJitter(results);
+  yield* requirePositiveDefinite(results.info.data as Int32Array);
   return {};
 }
 
@@ -95,7 +90,12 @@ function* tensorToHost(
     const verdicts = allocate('int32', elementsOf(batchShape), 'overwritten');
     yield* download(verdicts, info);
     if (infoOut) yield* copyInSlices(infoOut, verdicts, 'out.info');
-    return yield* hostVerdict(hostArray(infoOut ?? verdicts, batchShape, 'int32'));
+    const amounts = allocate('float64', verdicts.length, 'overwritten');
+    yield* download(amounts, jitter);
+    return {
+      info: hostArray(infoOut ?? verdicts, batchShape, 'int32'),
+      jitter: hostArray(amounts, batchShape, 'float64'),
+    };
   } finally {
     for (const tensor of [factor, info, jitter]) tensor.dispose();
   }

@@ -12,18 +12,19 @@ import type { Steps } from '../runtime/steps.js';
 import { Storage } from '../runtime/storage.js';
 import { watchOf } from '../runtime/watch.js';
 import { Tensor } from '../tensor.js';
-import { launch } from './cholesky-launch.js';
+import { launch, type Operands } from './cholesky-launch.js';
 import {
   checkTask,
   planTask,
   SETTING_NAMES,
   splitOut,
+  writesJitter,
   type CholeskyExResult,
   type Outs,
   type Task,
 } from './cholesky-options.js';
 import { requirePositiveDefinite } from './cholesky-verdict.js';
-import { operandOf, type Operand } from './places.js';
+import { operandOf } from './places.js';
 
 const METHOD_OPTIONS = [...SETTING_NAMES, 'out'];
 
@@ -35,9 +36,10 @@ class TensorCall {
   readonly #a: Tensor;
   readonly #task: Task;
   readonly #plan: CholeskyPlan;
-  readonly #operands: readonly [a: Operand, factor: Operand, info: Operand];
+  readonly #operands: Operands;
   readonly #factor: Tensor | Storage;
   readonly #info: Tensor | Storage;
+  readonly #jitter: Storage;
 
   constructor(a: Tensor, options: RawOptions, outs: Outs) {
     a.storage('a');
@@ -55,12 +57,14 @@ class TensorCall {
     this.#task = task;
     this.#factor = factor ?? new Storage(a.device, a.bytes);
     this.#info = info ?? new Storage(a.device, task.batch * 4);
-    this.#operands = [operandOf(a), operandOf(this.#factor), operandOf(this.#info)];
+    const written = writesJitter(task);
+    this.#jitter = new Storage(a.device, task.batch * 8, written ? 'undefined' : 'zeros');
+    const jitter = written ? operandOf(this.#jitter) : undefined;
+    this.#operands = [operandOf(a), operandOf(this.#factor), operandOf(this.#info), jitter];
   }
 
   call(cell?: WatchCell): Call {
-    const [a, factor, info] = this.#operands;
-    return launch(this.#task, this.#plan, a, factor, info, cell);
+    return launch(this.#task, this.#plan, this.#operands, cell);
   }
 
   requestInfo(into: Int32Array): Request {
@@ -76,7 +80,7 @@ class TensorCall {
 
   results(): CholeskyExResult<Tensor> {
     const { device, shape, dtype } = this.#a;
-    const { batch, batchShape } = this.#task;
+    const { batchShape } = this.#task;
     const factor = this.#factor;
     const info = this.#info;
     return {
@@ -85,12 +89,12 @@ class TensorCall {
         info instanceof Storage
           ? new Tensor(device, batchShape, 'int32', info)
           : (info as Tensor<'int32'>),
-      jitter: new Tensor(device, batchShape, 'float64', new Storage(device, batch * 8, 'zeros')),
+      jitter: new Tensor(device, batchShape, 'float64', this.#jitter),
     };
   }
 
   abandon(): void {
-    for (const result of [this.#factor, this.#info])
+    for (const result of [this.#factor, this.#info, this.#jitter])
       if (result instanceof Storage) result.release();
   }
 }

@@ -1,13 +1,11 @@
 // cholesky, choleskyEx and their Sync twins, each for host data or a tensor.
-import { zeros } from '../host/gather.js';
-import { hostArray } from '../host/out.js';
 import type { HostArray, HostInput } from '../host/types.js';
 import { checkOptions } from '../options.js';
 import { Ring, type Lease } from '../ring/ring.js';
 import { twins, type Steps } from '../runtime/steps.js';
 import { WATCH_NAMES } from '../runtime/watch.js';
 import { isTensor, type Tensor } from '../tensor.js';
-import { onHost } from './cholesky-host.js';
+import { onHost, withJitter } from './cholesky-host.js';
 import {
   SETTING_NAMES,
   splitOut,
@@ -47,9 +45,7 @@ function* factorAndReport(a: unknown, options?: unknown): Steps<unknown> {
   const raw = checkOptions(options, FUNCTION_OPTIONS, 'choleskyEx');
   if (namesRing(raw.out)) return yield* leaseFactorAndReport(a, raw);
   if (isTensor(a)) return yield* onTensor(a, raw, splitOut(raw.out), false);
-  const { factor, info } = yield* onHost(a, raw, splitOut(raw.out));
-  const jitter = hostArray(yield* zeros('float64', info.data.length), info.shape, 'float64');
-  return { factor, info, jitter };
+  return yield* withJitter(yield* onHost(a, raw, splitOut(raw.out)));
 }
 
 type Input = HostInput | Tensor;

@@ -23,6 +23,9 @@ export type PlanArguments = [
   groupSize: number,
 ];
 
+/** No tries turn it off. */
+export type JitterArguments = [tries: number, start: number, factor: number];
+
 export type WeightsArguments = [format: number, n: number, k: number, promoted: boolean];
 
 export type MatrixArguments =
@@ -175,7 +178,13 @@ export interface Connection {
     factorOffset: number,
     info: Memory,
     infoOffset: number,
-    ...rest: [...PlanArguments, watch?: WatchCell]
+    ...rest: [
+      ...PlanArguments,
+      watch: WatchCell | undefined,
+      ...JitterArguments,
+      amounts?: Memory,
+      amountsOffset?: number,
+    ]
   ): Ticket;
   choleskyHost(
     reported: boolean,
@@ -189,7 +198,7 @@ export interface Connection {
     /** The factor is a new result, whose pages may not exist yet. */
     fresh: boolean,
     chunkItems: number,
-    ...rest: [...PlanArguments, watch?: WatchCell]
+    ...rest: [...PlanArguments, watch: WatchCell | undefined, ...JitterArguments, amounts?: TypedData]
   ): Ticket;
 }
 

@@ -28,13 +28,25 @@ CholeskyPlan readCholeskyPlan(Call& call) {
   return plan;
 }
 
-void requireApart(const Operand& a, const Operand& factor, const Operand& info) {
+void requireApart(const Operand& a, const Operand& factor, const Operand& info,
+                  const Operand& amounts) {
   if (!a.coincides(factor)) requireDisjoint(a, factor, "a and factor");
   requireDisjoint(a, info, "a and info");
   requireDisjoint(factor, info, "factor and info");
+  for (const Operand* other : {&a, &factor, &info}) {
+    requireDisjoint(amounts, *other, "amounts and another operand");
+  }
 }
 
 }  // namespace
+
+Jitter readJitter(Call& call) {
+  Jitter jitter;
+  jitter.tries = call.integer("jitter.tries");
+  jitter.start = call.number("jitter.start");
+  jitter.factor = call.number("jitter.factor");
+  return jitter;
+}
 
 Napi::Value upload(Call& call) {
   const bool reported = call.flag("reported");
@@ -136,11 +148,15 @@ Napi::Value cholesky(Call& call) {
   const Operand a = call.operand("a", bytes, sizeOf(params.dtype));
   const Operand factor = call.operand("factor", bytes, sizeOf(params.dtype));
   const Operand info = call.operand("info", params.batch * sizeof(int32_t), sizeof(int32_t));
-  requireApart(a, factor, info);
   params.plan = readCholeskyPlan(call);
   params.watch = call.watch();
+  const Jitter jitter = readJitter(call);
+  const Operand amounts =
+      jitter.tries == 0 ? Operand{}
+                        : call.operand("amounts", params.batch * sizeof(double), sizeof(double));
+  requireApart(a, factor, info, amounts);
 
-  return call.enqueue(reported, these(a), these(factor, info), [=](Backend& backend) {
+  return call.enqueue(reported, these(a), these(factor, info, amounts), [=](Backend& backend) {
     CholeskyParams bound = params;
     bound.a = a.address();
     if (tolerance >= 0) {
@@ -148,7 +164,7 @@ Napi::Value cholesky(Call& call) {
     }
     bound.factor = factor.address();
     bound.info = static_cast<int32_t*>(info.address());
-    backend.cholesky(bound);
+    factorWithJitter(backend, bound, jitter, static_cast<double*>(amounts.address()));
   });
 }
 
@@ -160,7 +176,6 @@ Napi::Value choleskyHost(Call& call) {
   const Operand a = call.hostArray("a", bytes, sizeOf(params.dtype));
   const Operand factor = call.hostArray("factor", bytes, sizeOf(params.dtype));
   const Operand info = call.hostArray("info", params.batch * sizeof(int32_t), sizeof(int32_t));
-  requireApart(a, factor, info);
   params.a = a.address();
   params.factor = factor.address();
   params.info = static_cast<int32_t*>(info.address());
@@ -168,9 +183,15 @@ Napi::Value choleskyHost(Call& call) {
   const int64_t chunkItems = call.integer("chunkItems", 1, params.batch);
   params.plan = readCholeskyPlan(call);
   params.watch = call.watch();
+  const Jitter jitter = readJitter(call);
+  const Operand amounts =
+      jitter.tries == 0 ? Operand{}
+                        : call.hostArray("amounts", params.batch * sizeof(double), sizeof(double));
+  requireApart(a, factor, info, amounts);
 
   return call.enqueue(reported, these(), these(), [=](Backend& backend) {
-    choleskyOnHost(backend, params, chunkItems, fresh);
+    choleskyOnHost(backend, params, jitter, static_cast<double*>(amounts.address()), chunkItems,
+                   fresh);
   });
 }
 

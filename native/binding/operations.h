@@ -4,8 +4,11 @@
 #pragma once
 
 #include "native/binding/call.h"
+#include "native/core/jitter.h"
 
 namespace batchlin::binding {
+
+Jitter readJitter(Call& call);
 
 Napi::Value upload(Call& call);
 Napi::Value download(Call& call);

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "native/core/diagonal.h"
 #include "native/core/error.h"
 #include "native/core/params.h"
 #include "native/core/product.h"
@@ -80,6 +81,8 @@ class Backend {
   virtual void crash() = 0;
 
   virtual void cholesky(const CholeskyParams& params) = 0;
+  virtual void measureDiagonals(const DiagonalParams& params) = 0;
+  virtual void pickMatrices(const PickParams& params) = 0;
   virtual void findAsymmetry(const SymmetryParams& params) = 0;
   virtual void matmul(const MatmulParams& params) = 0;
 

@@ -20,15 +20,16 @@ void fillFailed(const CholeskyParams& params) {
 
 }  // namespace
 
-void choleskyOnHost(Backend& backend, const CholeskyParams& params, int64_t chunkItems,
-                    bool fresh) {
+void choleskyOnHost(Backend& backend, const CholeskyParams& params, const Jitter& jitter,
+                    double* amounts, int64_t chunkItems, bool fresh) {
   const Lane matrices{.from = params.a,
                       .to = params.factor,
                       .itemBytes = params.n * params.n * sizeOf(params.dtype),
                       .region = params.upper ? Region::Upper : Region::Lower,
                       .order = params.n,
                       .fresh = fresh};
-  const Lane verdicts{.to = params.info, .itemBytes = sizeof(int32_t)};
+  std::vector<Lane> all{matrices, {.to = params.info, .itemBytes = sizeof(int32_t)}};
+  if (amounts) all.push_back({.to = amounts, .itemBytes = sizeof(double)});
   const auto run = [&](std::span<const LaneChunk> lanes, int64_t count, const Watch& watch) {
     CholeskyParams chunk = params;
     chunk.a = lanes[0].from;
@@ -36,9 +37,9 @@ void choleskyOnHost(Backend& backend, const CholeskyParams& params, int64_t chun
     chunk.info = static_cast<int32_t*>(lanes[1].to);
     chunk.batch = count;
     chunk.watch = watch;
-    backend.cholesky(chunk);
+    factorWithJitter(backend, chunk, jitter, amounts ? static_cast<double*>(lanes[2].to) : nullptr);
   };
-  backend.stream({params.batch, chunkItems, {matrices, verdicts}, run, params.watch});
+  backend.stream({params.batch, chunkItems, std::move(all), run, params.watch});
 
   if (backend.sharesHostMemory()) return;
   if (params.dtype == Dtype::Float32) return fillFailed<float>(params);

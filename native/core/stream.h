@@ -36,6 +36,7 @@ struct StreamParams {
   int64_t chunkItems = 1;  // From lib/plan. A back end that is short of memory takes fewer.
   std::vector<Lane> lanes;
   // Queues the operation for `count` items. Its results must not depend on how items are grouped.
+  // It may upload and download.
   std::function<void(std::span<const LaneChunk> lanes, int64_t count, const Watch& watch)> run;
   Watch watch;
 };

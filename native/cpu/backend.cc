@@ -96,6 +96,11 @@ class CpuBackend final : public Backend {
     }
   }
 
+  void measureDiagonals(const DiagonalParams& params) override {
+    cpu::measureDiagonals(context_, params);
+  }
+  void pickMatrices(const PickParams& params) override { cpu::pickMatrices(context_, params); }
+
   void findAsymmetry(const SymmetryParams& params) override {
     cpu::findAsymmetry(context_, params);
   }

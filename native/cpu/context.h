@@ -1,6 +1,7 @@
 // What the operations of the CPU back end work with, and their entry points.
 #pragma once
 
+#include "native/core/diagonal.h"
 #include "native/core/params.h"
 #include "native/core/quantisation.h"
 #include "native/cpu/kernels/kernels.h"
@@ -17,6 +18,8 @@ struct Context {
 
 void choleskyInterleaved(Context& context, const CholeskyParams& params);
 void choleskyPanel(Context& context, const CholeskyParams& params);
+void measureDiagonals(Context& context, const DiagonalParams& params);
+void pickMatrices(Context& context, const PickParams& params);
 void findAsymmetry(Context& context, const SymmetryParams& params);
 void matmul(Context& context, const MatmulParams& params);
 void linear(Context& context, const LinearParams& params);
