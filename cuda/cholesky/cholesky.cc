@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cuda/cholesky/narrow_factor.h"
 #include "cuda/cholesky/routes.h"
 #include "cuda/runtime/checkpoint.h"
 #include "cuda/runtime/memory_pool.h"
@@ -10,10 +11,7 @@
 namespace batchlin::cuda {
 namespace {
 
-// Far past what any card's memory holds, and low enough that tile counts fit an int.
-constexpr int64_t kLargestOrder = 1 << 21;
-
-// The most of its input that a call in place copies at a time, unless one matrix is more.
+// The most of its input that a call copies at a time, unless one matrix is more.
 constexpr int64_t kMostKeptFloats = 1 << 27;
 
 // A watched step of small matrices, which memory traffic bounds.
@@ -33,14 +31,17 @@ void requireFit(const CholeskyPlan& plan, const DeviceFacts& facts) {
 }
 
 // A second try at a higher precision needs the input, which a first try in place would destroy.
-bool mustKeepInput(const Batch& batch, const CholeskyPlan& plan) {
-  return plan.precision != Precision::Full && batch.a == batch.factor;
+// float64 is always copied, to narrow it.
+template <class T>
+bool copiesInput(const BatchOf<T>& batch, const CholeskyPlan& plan) {
+  return plan.precision != Precision::Full && (sizeof(T) == 8 || batch.a == batch.factor);
 }
 
-int64_t groupSize(const Batch& batch, const CholeskyPlan& plan, const Watch& watch) {
+template <class T>
+int64_t groupSize(const BatchOf<T>& batch, const CholeskyPlan& plan, const Watch& watch) {
   if (plan.cublasLt) return 1;
   int64_t most = plan.groupSize;
-  if (mustKeepInput(batch, plan)) most = std::min(most, kMostKeptFloats / batch.elements());
+  if (copiesInput(batch, plan)) most = std::min(most, kMostKeptFloats / batch.elements());
   if (watch.active()) {
     most = std::min({most, kStepFloats / batch.elements(),
                      static_cast<int64_t>(kStepFlops / batch.flopsEach())});
@@ -50,9 +51,10 @@ int64_t groupSize(const Batch& batch, const CholeskyPlan& plan, const Watch& wat
 
 void factorGroup(const Context& context, Batch group, const CholeskyPlan& plan,
                  const Watch& watch) {
+  requirePlan(plan.precision != Precision::Float32, "only float64 can be narrowed to float32");
   if (plan.route == CholeskyRoute::Warp) return factorInWarps(context, group);
 
-  const bool keepsInput = mustKeepInput(group, plan);
+  const bool keepsInput = copiesInput(group, plan);
   const size_t bytes = keepsInput ? group.count * group.elements() * sizeof(float) : 0;
   const Workspace input(context.pool, bytes);
   if (keepsInput) {
@@ -67,30 +69,47 @@ void factorGroup(const Context& context, Batch group, const CholeskyPlan& plan,
   }
 }
 
+void factorGroup(const Context& context, const BatchOf<double>& group, const CholeskyPlan& plan,
+                 const Watch& watch) {
+  if (plan.route == CholeskyRoute::Warp) return factorInWarps(context, group);
+  if (plan.precision == Precision::Full) return factorWideTiles(context, group, plan, watch);
+
+  const NarrowFactor<double> narrow(context, group, plan, watch);
+  narrow.widen();
+  forRuns(
+      group.count, [&](int64_t matrix) { return !narrow.succeeded(matrix); },
+      [&](int64_t first, int64_t count) {
+        factorWideTiles(context, group.slice(first, count), atFullPrecision(plan),
+                        watch.part(1, 1));
+      });
+}
+
 }  // namespace
 
-void cholesky(const Context& context, const CholeskyParams& params) {
-  const CholeskyPlan& plan = params.plan;
-  if (params.dtype != Dtype::Float32) {
-    throw Error(ErrorCode::Dtype, "Cholesky on the GPU takes float32, but got float64");
-  }
-  requirePlan(params.n <= kLargestOrder, "n is too large");
+template <class T>
+void factorBatch(const Context& context, const BatchOf<T>& batch, const CholeskyPlan& plan,
+                 const Watch& watch) {
   requireFit(plan, context.facts);
+  forGroups(context, watch, batch.count, groupSize(batch, plan, watch),
+            [&](int64_t first, int64_t count, const Watch& part) {
+              factorGroup(context, batch.slice(first, count), plan, part);
+            });
+}
 
-  const Batch batch{static_cast<const float*>(params.a),
-                    static_cast<float*>(params.factor),
-                    params.info,
-                    params.batch,
-                    static_cast<int>(params.n),
-                    params.upper};
-  const int64_t group = groupSize(batch, plan, params.watch);
-  const auto share = [&](int64_t done) { return static_cast<double>(done) / batch.count; };
-  for (int64_t first = 0; first < batch.count; first += group) {
-    const int64_t end = std::min(first + group, batch.count);
-    if (first > 0) checkpoint(context, params.watch, share(first));
-    factorGroup(context, batch.slice(first, end - first), plan,
-                params.watch.part(share(first), share(end)));
-  }
+template void factorBatch(const Context&, const BatchOf<float>&, const CholeskyPlan&, const Watch&);
+template void factorBatch(const Context&, const BatchOf<double>&, const CholeskyPlan&,
+                          const Watch&);
+
+void cholesky(const Context& context, const CholeskyParams& params) {
+  withFloatType(params.dtype, [&]<class T>() {
+    const BatchOf<T> batch{static_cast<const T*>(params.a),
+                           static_cast<T*>(params.factor),
+                           params.info,
+                           params.batch,
+                           orderOf(params.n),
+                           params.upper};
+    factorBatch(context, batch, params.plan, params.watch);
+  });
 }
 
 }  // namespace batchlin::cuda

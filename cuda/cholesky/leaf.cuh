@@ -129,7 +129,7 @@ class Leaf {
 #pragma unroll
     for (int c = 0; c < 4; ++c) {
       const int column = fragmentColumn() + c;
-      const Root pivot = root(column);
+      const Root<float> pivot = root(column);
 #pragma unroll
       for (int r = 0; r < 2; ++r) {
         const float x = columns_.at(column, fragmentRow(r));
@@ -147,7 +147,7 @@ class Leaf {
   }
 
  private:
-  __device__ Root root(int row) const {
+  __device__ Root<float> root(int row) const {
     const float pivot = columns_.at(row, row);
     return refineRoot(pivot, roughInverseRoot(pivot));
   }

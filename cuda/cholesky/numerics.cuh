@@ -1,8 +1,8 @@
 // The scaling and the pivot arithmetic that all Cholesky kernels share.
 //
-// Tensor-core routes scale rows and columns by powers of two, which is exact, so that the diagonal
-// lies in (2^26, 2^28]. Every entry of the factor is then within 2^14 and fits FP16, whatever the
-// input's units.
+// The FP16 tensor-core routes scale rows and columns by powers of two, which is exact, so that the
+// diagonal lies in (2^26, 2^28]. Every entry of the factor is then within 2^14 and fits FP16,
+// whatever the input's units.
 #pragma once
 
 #include <cfloat>
@@ -16,6 +16,9 @@ constexpr int kFactorExponent = 14;
 __device__ __forceinline__ bool isPivot(float d, float floor = 0) {
   return d > floor && d <= FLT_MAX;
 }
+
+// After lifting, a subnormal pivot is far below its row's rounding error.
+__device__ __forceinline__ bool isPivot(double d) { return d >= DBL_MIN && d <= DBL_MAX; }
 
 // The power of two for the row with this diagonal. A row that is bound to fail takes any.
 __device__ __forceinline__ float rowScale(float diagonal) {
@@ -31,15 +34,38 @@ __device__ __forceinline__ float2 inverseScales(float2 scales) {
           __int_as_float((254 << 23) - __float_as_int(scales.y))};
 }
 
+// Sums lose their low bits near underflow, so kernels that do not scale every row lift the rare one
+// with a tiny diagonal, and its column, while the matrix is factored. That is exact, and changes
+// nothing for other rows.
+template <class T>
+struct Limits {
+  static constexpr T kTiny = sizeof(T) == 4 ? 0x1p-100 : 0x1p-800;
+  static constexpr T kLift = sizeof(T) == 4 ? 0x1p32 : 0x1p256;
+};
+
+template <class T>
+__device__ __forceinline__ bool isTiny(T diagonal) {
+  return diagonal > 0 && diagonal < Limits<T>::kTiny;
+}
+
+template <class T>
 struct Root {
-  float value, inverse;
+  T value, inverse;
 };
 
 // One Newton step on each, from an estimate of the inverse, brings both to rounding level.
-__device__ __forceinline__ Root refineRoot(float d, float estimate) {
-  const float rough = d * estimate;
-  const float value = fmaf(fmaf(-rough, rough, d), 0.5f * estimate, rough);
-  return {value, fmaf(fmaf(-value, estimate, 1.0f), estimate, estimate)};
+template <class T>
+__device__ __forceinline__ Root<T> refineRoot(T d, T estimate) {
+  const T rough = d * estimate;
+  const T value = fma(fma(-rough, rough, d), T{0.5} * estimate, rough);
+  return {value, fma(fma(-value, estimate, T{1}), estimate, estimate)};
+}
+
+__device__ __forceinline__ Root<float> rootOf(float d) { return refineRoot(d, rsqrtf(d)); }
+
+__device__ __forceinline__ Root<double> rootOf(double d) {
+  const double rough = roughInverseRoot(d);
+  return refineRoot(d, fma(fma(-d * rough, rough, 1.0), 0.5 * rough, rough));
 }
 
 }  // namespace batchlin::cuda

@@ -10,6 +10,7 @@ namespace batchlin::cuda {
 
 // warp: n <= 64, in registers.
 void factorInWarps(const Context& context, const Batch& batch);
+void factorInWarps(const Context& context, const BatchOf<double>& batch);
 
 // block, for a matrix that fits in shared memory.
 void factorResident(const Context& context, const Batch& batch, Precision precision);
@@ -17,5 +18,9 @@ void factorResident(const Context& context, const Batch& batch, Precision precis
 // block for larger matrices, mcta and blocked: tile by tile, with a workspace for all of `batch`.
 void factorTiled(const Context& context, const Batch& batch, const CholeskyPlan& plan,
                  const Watch& watch);
+
+// block, mcta and blocked in float64.
+void factorWideTiles(const Context& context, const BatchOf<double>& batch, const CholeskyPlan& plan,
+                     const Watch& watch);
 
 }  // namespace batchlin::cuda

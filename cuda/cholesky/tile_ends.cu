@@ -12,7 +12,7 @@ namespace batchlin::cuda {
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int kFillPerBlock = 64 * 1024;  // Floats.
+constexpr int kFillPerBlock = 64 * 1024;  // Elements.
 
 __global__ void __launch_bounds__(kThreads)
     prepare(Batch batch, float* scales, int* flags, int64_t flagCount) {
@@ -29,12 +29,13 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 // Blocks come in teams of `team`, each team taking a matrix at a time.
-__global__ void __launch_bounds__(kThreads) finish(Batch batch, const int* failure, int team) {
+template <class T>
+__global__ void __launch_bounds__(kThreads) finish(BatchOf<T> batch, const int* failure, int team) {
   admitNextKernel();
   awaitEarlierKernels();
   const int64_t first = blockIdx.x % team * kThreads + threadIdx.x;
   for (int64_t matrix = blockIdx.x / team; matrix < batch.count; matrix += gridDim.x / team) {
-    const Batch one = batch.slice(matrix, 1);
+    const BatchOf<T> one = batch.slice(matrix, 1);
     const int rowsLost = failure[matrix];
     if (first == 0) *one.info = rowsLost == 0 ? 0 : batch.n - rowsLost + 1;
     if (rowsLost == 0) continue;
@@ -53,11 +54,15 @@ void prepareTiles(const Context& context, const Batch& batch, float* scales, int
                   flagCount);
 }
 
-void finishTiles(const Context& context, const Batch& batch, const int* failure) {
+template <class T>
+void finishTiles(const Context& context, const BatchOf<T>& batch, const int* failure) {
   const int64_t teams = std::min(batch.count, mostBlocks(context));
   const int64_t team =
       std::min(ceilDiv(batch.elements(), kFillPerBlock), mostBlocks(context) / teams);
-  launch<finish>(context, {teams * team, kThreads}, batch, failure, static_cast<int>(team));
+  launch<finish<T>>(context, {teams * team, kThreads}, batch, failure, static_cast<int>(team));
 }
+
+template void finishTiles(const Context&, const BatchOf<float>&, const int*);
+template void finishTiles(const Context&, const BatchOf<double>&, const int*);
 
 }  // namespace batchlin::cuda

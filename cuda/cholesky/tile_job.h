@@ -84,6 +84,7 @@ void prepareTiles(const Context& context, const Batch& batch, float* scales, int
 void runTiles(const Context& context, const TileJob& job, bool hopper);
 
 // Writes info, and fills each failed matrix with NaN.
-void finishTiles(const Context& context, const Batch& batch, const int* failure);
+template <class T>
+void finishTiles(const Context& context, const BatchOf<T>& batch, const int* failure);
 
 }  // namespace batchlin::cuda

@@ -3,14 +3,18 @@
 
 #include "cuda/cholesky/batch.h"
 #include "cuda/common/geometry.h"
+#include "cuda/common/launch.cuh"
 #include "cuda/common/ptx.cuh"
+#include "cuda/runtime/plan_check.h"
 
 namespace batchlin::cuda {
 
 // Matrices of order up to N, `Lanes` lanes each. A warp factors `Rounds` sets of them in turn, so
 // that even the tiniest keep enough bytes in flight.
-template <int N, int Lanes, int Rounds = 1>
+template <class T, int N, int Lanes, int Rounds = 1>
 struct SizeClass {
+  using Element = T;
+  static constexpr int kWord = 16 / sizeof(T);
   static constexpr int kOrder = N;
   static constexpr int kLanes = Lanes;
   static constexpr int kRounds = Rounds;
@@ -20,10 +24,10 @@ struct SizeClass {
   static constexpr int kWarps = N < 16 ? 4 : 2;
 
   // Aligned rows are padded, and matrices too, to keep 16-byte loads free of bank conflicts.
-  static constexpr bool kPads = N % 4 == 0;
-  static constexpr int kPitch = kPads ? (N / 4 | 1) * 4 : N;
-  static constexpr int kMatrixPitch = N * kPitch + (kPads && Lanes < 8 ? 4 * Lanes : 0);
-  static constexpr int kFloats = kMatrices * kMatrixPitch;
+  static constexpr bool kPads = N % kWord == 0;
+  static constexpr int kPitch = kPads ? (N / kWord | 1) * kWord : N;
+  static constexpr int kMatrixPitch = N * kPitch + (kPads && Lanes < 8 ? kWord * Lanes : 0);
+  static constexpr int kElements = kMatrices * kMatrixPitch;
 
   __device__ static int rowOf(int slot) { return slot * Lanes + laneId() % Lanes; }
   __host__ __device__ static constexpr int columnsOf(int slot) {
@@ -32,14 +36,14 @@ struct SizeClass {
 };
 
 // Calls visit(sharedIndex, globalIndex, row, column) for each 16-byte word of padded matrices.
-template <class Size, class Visit>
-__device__ __forceinline__ void forPaddedWords(const Batch& run, Visit visit) {
-  constexpr unsigned kWords = ceilDiv(Size::kOrder, 4);
+template <class Size, class T, class Visit>
+__device__ __forceinline__ void forPaddedWords(const BatchOf<T>& run, Visit visit) {
+  constexpr unsigned kWords = ceilDiv(Size::kOrder, Size::kWord);
   const int count = static_cast<int>(run.count);
 #pragma unroll 8
   for (unsigned first = 0; first < Size::kMatrices * Size::kOrder * kWords; first += kWarpSize) {
     const unsigned word = first + laneId();
-    const int column = word % kWords * 4;
+    const int column = word % kWords * Size::kWord;
     const int row = word / kWords % Size::kOrder;
     const int matrix = word / (kWords * Size::kOrder);
     if (matrix < count && row < run.n && column < run.n) {
@@ -49,34 +53,36 @@ __device__ __forceinline__ void forPaddedWords(const Batch& run, Visit visit) {
   }
 }
 
-// Calls visitWord or visitFloat with each index of an unpadded run that starts at `global`.
-template <class Word, class Float>
-__device__ __forceinline__ void forRun(const Batch& run, const float* global, Word visitWord,
-                                       Float visitFloat) {
-  const int floats = static_cast<int>(run.count) * run.n * run.n;
-  const int inWords = reinterpret_cast<uintptr_t>(global) % 16 == 0 ? floats & ~3 : 0;
+// Calls visitWord or visitElement with each index of an unpadded run that starts at `global`.
+template <class T, class VisitWord, class VisitElement>
+__device__ __forceinline__ void forRun(const BatchOf<T>& run, const T* global, VisitWord visitWord,
+                                       VisitElement visitElement) {
+  constexpr int kWord = 16 / sizeof(T);
+  const int elements = static_cast<int>(run.count) * run.n * run.n;
+  const int inWords = reinterpret_cast<uintptr_t>(global) % 16 == 0 ? elements & -kWord : 0;
 #pragma unroll 4
-  for (int i = laneId() * 4; i < inWords; i += kWarpSize * 4) visitWord(i);
+  for (int i = laneId() * kWord; i < inWords; i += kWarpSize * kWord) visitWord(i);
 #pragma unroll 4
-  for (int i = inWords + laneId(); i < floats; i += kWarpSize) visitFloat(i);
+  for (int i = inWords + laneId(); i < elements; i += kWarpSize) visitElement(i);
 }
 
-template <class Size>
-__device__ __forceinline__ void copyIn(float* shared, const Batch& run, bool padded) {
+template <class Size, class T>
+__device__ __forceinline__ void copyIn(T* shared, const BatchOf<T>& run, bool padded) {
   if (padded) {
     forPaddedWords<Size>(run, [&](int to, int from, int row, int column) {
-      if (run.upper ? column + 3 >= row : column <= row) copyAsync16(shared + to, run.a + from);
+      if (run.upper ? column + Size::kWord > row : column <= row)
+        copyAsync16(shared + to, run.a + from);
     });
   } else {
     forRun(
         run, run.a, [&](int i) { copyAsync16(shared + i, run.a + i); },
-        [&](int i) { copyAsync4(shared + i, run.a + i); });
+        [&](int i) { copyAsyncOne(shared + i, run.a + i); });
   }
   awaitCopies();
 }
 
-template <class Size>
-__device__ __forceinline__ void copyOut(const float* shared, const Batch& run, bool padded) {
+template <class Size, class T>
+__device__ __forceinline__ void copyOut(const T* shared, const BatchOf<T>& run, bool padded) {
   const auto copyWord = [&](int from, int to) {
     __stcs(reinterpret_cast<float4*>(run.factor + to),
            *reinterpret_cast<const float4*>(shared + from));
@@ -91,10 +97,50 @@ __device__ __forceinline__ void copyOut(const float* shared, const Batch& run, b
 }
 
 // One matrix in shared memory, by the rows and columns of its lower triangle.
+template <class T>
 struct Staged {
-  float* data;
+  T* data;
   int n, rowStep, columnStep;
   bool byWords;
 };
+
+// A warp's run of matrices, and its share of the block's shared memory.
+template <class Size>
+struct WarpRun {
+  using T = typename Size::Element;
+
+  int64_t first;
+  BatchOf<T> run;
+  T* shared;
+  bool padded;
+
+  __device__ explicit WarpRun(const BatchOf<T>& batch) {
+    extern __shared__ float4 words[];
+    const int warp = warpId();
+    first = (int64_t{blockIdx.x} * Size::kWarps + warp) * Size::kMatrices;
+    run = batch.slice(first, min(int64_t{Size::kMatrices}, batch.count - first));
+    shared = reinterpret_cast<T*>(words) + warp * Size::kElements;
+    padded = Size::kPads && batch.aligned();
+  }
+
+  __device__ Staged<T> staged(int matrix) const {
+    const int pitch = padded ? Size::kPitch : run.n;
+    return {shared + matrix * (padded ? Size::kMatrixPitch : run.n * run.n), run.n,
+            run.upper ? 1 : pitch, run.upper ? pitch : 1, padded && !run.upper};
+  }
+};
+
+// Calls launchFor<Size>(shape) with the first of the classes that takes the batch's order.
+template <class... Sizes, class T, class Launch>
+void launchSmallestFit(const BatchOf<T>& batch, Launch launchFor) {
+  const auto tryOne = [&]<class Size>() {
+    if (batch.n > Size::kOrder) return false;
+    launchFor.template operator()<Size>(
+        LaunchShape{ceilDiv(batch.count, Size::kWarps * Size::kMatrices), Size::kWarps * kWarpSize,
+                    Size::kWarps * Size::kElements * sizeof(T)});
+    return true;
+  };
+  requirePlan((tryOne.template operator()<Sizes>() || ...), "n is too large for one warp");
+}
 
 }  // namespace batchlin::cuda

@@ -191,9 +191,36 @@ __device__ __forceinline__ void streamInIf(bool wanted, void* to, const void* fr
       : "memory");
 }
 
-__device__ __forceinline__ void copyAsync4(void* to, const void* from) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(sharedAddress(to)), "l"(from)
+template <class T>
+__device__ __forceinline__ void copyAsyncOne(T* to, const T* from) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(sharedAddress(to)), "l"(from),
+               "n"(sizeof(T))
                : "memory");
+}
+
+// Reads `bytes` of the Size, and fills the rest with zeros.
+template <int Size>
+__device__ __forceinline__ void copyAsyncPart(void* to, const void* from, int bytes) {
+  if constexpr (Size == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(sharedAddress(to)),
+                 "l"(from), "r"(bytes)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(sharedAddress(to)),
+                 "l"(from), "n"(Size), "r"(bytes)
+                 : "memory");
+  }
+}
+
+__device__ __forceinline__ void commitCopyGroup() {
+  asm volatile("cp.async.commit_group;" ::: "memory");
+}
+
+// Waits until at most this many of the thread's groups, from 0 to 2, are under way.
+__device__ __forceinline__ void awaitCopyGroups(int left) {
+  if (left == 0) asm volatile("cp.async.wait_group 0;" ::: "memory");
+  if (left == 1) asm volatile("cp.async.wait_group 1;" ::: "memory");
+  if (left == 2) asm volatile("cp.async.wait_group 2;" ::: "memory");
 }
 
 // Waits for the copies of every lane of the warp.
@@ -255,6 +282,13 @@ __device__ __forceinline__ float roughExp2(float x) {
 __device__ __forceinline__ float roughInverseRoot(float x) {
   float y;
   asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
+  return y;
+}
+
+// Good to some 22 bits.
+__device__ __forceinline__ double roughInverseRoot(double x) {
+  double y;
+  asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(y) : "d"(x));
   return y;
 }
 

@@ -33,7 +33,7 @@ class StripView {
       if constexpr (kWords) {
         copyAsync16(&patch.ownChunk(i), from);
       } else {
-        copyAsync4(&patch.v[patchIndex(i)], from);
+        copyAsyncOne(&patch.v[patchIndex(i)], from);
       }
     });
   }

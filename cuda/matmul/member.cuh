@@ -1,23 +1,12 @@
 // One member of a batched product: its two operands, and the epilogue that every route ends in.
 #pragma once
 
+#include "cuda/common/broadcast.cuh"
 #include "cuda/common/launch.cuh"
 #include "cuda/common/operand.cuh"
 #include "cuda/matmul/routes.h"
 
 namespace batchlin::cuda {
-
-// In elements.
-__device__ __forceinline__ int64_t offsetOf(const MatmulParams& p, const Matrices& operand,
-                                            int64_t member) {
-  int64_t offset = 0;
-#pragma unroll 1
-  for (int axis = p.batchRank - 1; axis > 0; --axis) {
-    offset += member % p.batchSizes[axis] * operand.batchStrides[axis];
-    member /= p.batchSizes[axis];
-  }
-  return offset + member * operand.batchStrides[0];
-}
 
 __device__ __forceinline__ MatrixView viewOf(const MatmulParams& p, const Matrices& operand,
                                              int64_t member) {

@@ -4,6 +4,7 @@
 // total. Tensor cores make float64 sums: they round those as IEEE does.
 #pragma once
 
+#include "cuda/common/fp64_mma.cuh"
 #include "cuda/matmul/member.cuh"
 
 namespace batchlin::cuda {
@@ -72,7 +73,7 @@ struct PlainPatch<double> : PatchSums<double> {
       const double* const b = right[k + t] + column + g;
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        multiply(parts + 4 * i, a[i / 2 * 16], a[i / 2 * 16 + 8], b[i % 2 * 8]);
+        addFourTerms(parts + 4 * i, a[i / 2 * 16], a[i / 2 * 16 + 8], b[i % 2 * 8]);
       }
     }
   }
@@ -83,19 +84,6 @@ struct PlainPatch<double> : PatchSums<double> {
       epilogue.store(top + row + i / 8 * 16 + i / 2 % 2 * 8 + g,
                      start + column + i / 4 % 2 * 8 + 2 * t + i % 2, totals[i]);
     }
-  }
-
- private:
-  __device__ static void multiply(double* sum, double upper, double lower, double b) {
-#if __CUDA_ARCH__ >= 900
-    asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
-        "{%0, %1, %2, %3};"
-#else
-    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%4}, {%6}, {%0, %1};"
-        "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%2, %3}, {%5}, {%6}, {%2, %3};"
-#endif
-        : "+d"(sum[0]), "+d"(sum[1]), "+d"(sum[2]), "+d"(sum[3])
-        : "d"(upper), "d"(lower), "d"(b));
   }
 };
 

@@ -1,6 +1,8 @@
 // Lets a caller follow, and stop, work that is queued in steps.
 #pragma once
 
+#include <algorithm>
+
 #include "cuda/runtime/context.h"
 #include "native/core/watch.h"
 
@@ -13,6 +15,18 @@ constexpr double kStepFlops = 1e12;
 inline void checkpoint(const Context& context, const Watch& watch, double fraction) {
   if (watch.active()) check(cudaStreamSynchronize(context.stream), "running queued work");
   watch.reach(fraction);
+}
+
+// Calls run(first, count, its part of the watch) for consecutive groups of the items.
+template <class Run>
+void forGroups(const Context& context, const Watch& watch, int64_t items, int64_t groupSize,
+               Run run) {
+  const auto share = [&](int64_t done) { return static_cast<double>(done) / items; };
+  for (int64_t first = 0; first < items; first += groupSize) {
+    const int64_t end = std::min(first + groupSize, items);
+    if (first > 0) checkpoint(context, watch, share(first));
+    run(first, end - first, watch.part(share(first), share(end)));
+  }
 }
 
 }  // namespace batchlin::cuda

@@ -14,4 +14,10 @@ void check(cudaError_t status, const char* action) {
               whyFailed(status, action));
 }
 
+void readBack(const Context& context, void* host, const void* from, size_t bytes) {
+  check(cudaMemcpyAsync(host, from, bytes, cudaMemcpyDeviceToHost, context.stream),
+        "reading a verdict");
+  check(cudaStreamSynchronize(context.stream), "running queued work");
+}
+
 }  // namespace batchlin::cuda

@@ -22,4 +22,7 @@ struct Context {
   CublasLt& cublasLt;
 };
 
+// Waits for the work queued so far, and copies a few of its results to the host.
+void readBack(const Context& context, void* host, const void* from, size_t bytes);
+
 }  // namespace batchlin::cuda

@@ -29,6 +29,11 @@ const BLOCK_BUSY_SHARE = 0.75;
 const BLOCKED_FROM = 4096;
 /** From here cuBLASLt's FP16 product beats ours with wgmma, which L2 cannot feed fast enough. */
 const CUBLAS_FLOAT16_FROM = 25000;
+/** float64: registers are best up to here, tiles of 128 pay from the next, and narrowing from the last. */
+const WIDE_WARP_BEST = 40;
+const WIDE_BLOCKED_FROM = 6000;
+const NARROW_FROM = 512;
+const WIDE_TILE = 64;
 /** The contract allows FP8 from here. */
 const FLOAT8_FROM = 8192;
 const FLOAT8_CAPABILITY = 89;
@@ -76,6 +81,17 @@ function choose({ batch, n }: CholeskyProblem, facts: DeviceFacts): Choice {
   return { route: 'mcta', reason: `${batch} of n = ${n} need several blocks each to fill the card` };
 }
 
+function chooseWide({ batch, n }: CholeskyProblem): Choice {
+  if (n <= WIDE_WARP_BEST) {
+    return { route: 'warp', reason: `n = ${n} fits in the registers of part of a warp` };
+  }
+  if (n <= WIDE_TILE) return { route: 'block', reason: `n = ${n} is one tile` };
+  if (n >= WIDE_BLOCKED_FROM) {
+    return { route: 'blocked', reason: `at n = ${n} the trailing updates are most of the work` };
+  }
+  return { route: 'mcta', reason: `all blocks share the tiles of ${batch} of n = ${n}` };
+}
+
 function forced(route: CholeskyRoute, n: number, facts: DeviceFacts): Choice {
   if (route === 'interleaved' || route === 'panel') {
     const expected = `'warp', 'block', 'mcta' or 'blocked' on ${facts.id}`;
@@ -96,11 +112,11 @@ function whyNoFloat8(n: number, route: CholeskyRoute, facts: DeviceFacts): strin
 
 /** The precision of the first try, and a note wherever it is not the one asked for. */
 function choosePrecision(
-  { precision: asked, n }: CholeskyProblem,
+  { precision: asked, n, dtype }: CholeskyProblem,
   route: CholeskyRoute,
   facts: DeviceFacts,
 ): [precision: PlannedPrecision, note: string] {
-  if (asked === 'full' || asked === 'float32') return ['full', ''];
+  if (asked === 'full' || asked === dtype) return ['full', ''];
   if (route === 'warp') return ['full', `; '${asked}' runs as 'full': this route is all FP32`];
   const obstacle = asked === 'float8' ? whyNoFloat8(n, route, facts) : undefined;
   return obstacle ? ['float16', `; 'float8' runs as 'float16': ${obstacle}`] : [asked, ''];
@@ -132,8 +148,32 @@ function groupSize({ batch, n }: CholeskyProblem, route: CholeskyRoute, facts: D
   return Math.ceil(batch / Math.ceil(batch / Math.floor(most)));
 }
 
+/** float64 throughout. Its workspace is a byte for each row, and flags. */
+function planWide(problem: CholeskyProblem, facts: DeviceFacts): CholeskyPlan {
+  const { n, batch, precision } = problem;
+  const { route, reason } =
+    problem.route === undefined ? chooseWide(problem) : forced(problem.route, n, facts);
+  const note = `; '${precision}' runs as 'full': narrowing does not pay at this size`;
+  const most = route === 'warp' ? batch : Math.floor(WORKSPACE_ALLOWANCE / (2 * n + 16));
+  return {
+    route,
+    precision: 'full',
+    resident: false,
+    hopper: facts.hopper,
+    cublasLt: false,
+    panelTiles: route === 'blocked' ? OWN_PANEL_TILES : 1,
+    groupSize: Math.min(batch, most),
+    reason: precision === 'full' ? reason : reason + note,
+  };
+}
+
+function narrows({ precision, route, n }: CholeskyProblem): boolean {
+  return precision !== 'full' && (route === undefined ? n >= NARROW_FROM : route !== 'warp');
+}
+
 export function planGpuCholesky(problem: CholeskyProblem, facts: DeviceFacts): CholeskyPlan {
   const { n, batch } = problem;
+  if (problem.dtype === 'float64' && !narrows(problem)) return planWide(problem, facts);
   const { route, reason } =
     problem.route === undefined ? choose(problem, facts) : forced(problem.route, n, facts);
   const [precision, note] = choosePrecision(problem, route, facts);

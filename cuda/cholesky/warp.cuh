@@ -1,0 +1,42 @@
+// Cholesky for n <= 64: part of a warp per matrix, rows held in registers.
+//
+// Reads one triangle of a[batch][n][n]; writes the factor and info[batch]. All arithmetic is in the
+// input's type. Bound by memory traffic, so each warp moves its run of matrices through shared
+// memory in 16-byte words, and skips the unread triangle where rows are aligned.
+#pragma once
+
+#include "cuda/cholesky/routes.h"
+#include "cuda/cholesky/warp_rows.cuh"
+
+namespace batchlin::cuda {
+
+template <class Size>
+__global__ void __launch_bounds__(Size::kWarps* kWarpSize)
+    choleskyWarp(BatchOf<typename Size::Element> batch) {
+  const WarpRun<Size> own(batch);
+  if (own.run.count <= 0) return;
+  awaitEarlierKernels();
+  copyIn<Size>(own.shared, own.run, own.padded);
+#pragma unroll
+  for (int round = 0; round < Size::kRounds; ++round) {
+    const int matrix = round * Size::kAtOnce + laneId() / Size::kLanes;
+    const auto staged = own.staged(matrix);
+    const Lift<Size> lift(staged);
+    Rows<Size> rows(staged);
+    const int info = rows.factor(batch.n);
+    __syncwarp();
+    rows.store(staged, info != 0);
+    lift.undo();
+    if (laneId() % Size::kLanes == 0 && matrix < own.run.count) __stcs(own.run.info + matrix, info);
+  }
+  copyOut<Size>(own.shared, own.run, own.padded);
+}
+
+template <class... Sizes, class T>
+void factorInSmallestFit(const Context& context, const BatchOf<T>& batch) {
+  launchSmallestFit<Sizes...>(batch, [&]<class Size>(const LaunchShape& shape) {
+    launch<choleskyWarp<Size>>(context, shape, batch);
+  });
+}
+
+}  // namespace batchlin::cuda

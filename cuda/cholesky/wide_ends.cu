@@ -1,0 +1,69 @@
+// A thread block to each matrix. Lifting is slow that way, but no ordinary matrix needs it.
+#include "cuda/cholesky/wide_ends.h"
+
+#include "cuda/cholesky/numerics.cuh"
+#include "cuda/cholesky/tile_job.h"
+#include "cuda/common/launch.cuh"
+
+namespace batchlin::cuda {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr double kLift = Limits<double>::kLift;
+
+// Calls visit(index, row, column) for the triangle, by the rows and columns of its lower form.
+template <class Visit>
+__device__ void forTriangle(const BatchOf<double>& one, Visit visit) {
+  for (int line = warpId(); line < one.n; line += kThreads / kWarpSize) {
+    for (int at = one.triangleBegin(line) + laneId(); at < one.triangleEnd(line); at += kWarpSize) {
+      visit(int64_t{line} * one.n + at, max(line, at), min(line, at));
+    }
+  }
+}
+
+__global__ void __launch_bounds__(kThreads) lift(BatchOf<double> batch, WideVerdicts verdicts) {
+  admitNextKernel();
+  awaitEarlierKernels();
+  const BatchOf<double> one = batch.slice(blockIdx.x, 1);
+  bool* const marks = verdicts.liftedRows + int64_t{blockIdx.x} * one.n;
+  bool any = false;
+#pragma unroll 8
+  for (int64_t row = threadIdx.x; row < one.n; row += kThreads) {
+    any |= isTiny(one.a[row * one.n + row]);
+  }
+  if (!__syncthreads_or(any)) return;
+  if (threadIdx.x == 0) verdicts.lifted[blockIdx.x] = 1;
+  for (int64_t row = threadIdx.x; row < one.n; row += kThreads) {
+    marks[row] = isTiny(one.a[row * one.n + row]);
+  }
+  __syncthreads();
+  forTriangle(one, [&](int64_t index, int row, int column) {
+    one.factor[index] = one.a[index] * (marks[row] ? kLift : 1) * (marks[column] ? kLift : 1);
+  });
+}
+
+__global__ void __launch_bounds__(kThreads) lower(BatchOf<double> batch, WideVerdicts verdicts) {
+  admitNextKernel();
+  awaitEarlierKernels();
+  if (!verdicts.lifted[blockIdx.x]) return;
+  const BatchOf<double> one = batch.slice(blockIdx.x, 1);
+  const bool* const marks = verdicts.liftedRows + int64_t{blockIdx.x} * one.n;
+  forTriangle(one, [&](int64_t index, int row, int) {
+    if (marks[row]) one.factor[index] *= 1 / kLift;
+  });
+}
+
+}  // namespace
+
+void prepareWide(const Context& context, const BatchOf<double>& batch,
+                 const WideVerdicts& verdicts) {
+  launch<lift>(context, {batch.count, kThreads}, batch, verdicts);
+}
+
+void finishWide(const Context& context, const BatchOf<double>& batch,
+                const WideVerdicts& verdicts) {
+  launch<lower>(context, {batch.count, kThreads}, batch, verdicts);
+  finishTiles(context, batch, verdicts.failure);
+}
+
+}  // namespace batchlin::cuda

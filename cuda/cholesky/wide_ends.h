@@ -1,0 +1,22 @@
+// The short kernels before and after the float64 tile kernel.
+#pragma once
+
+#include "cuda/cholesky/batch.h"
+#include "cuda/runtime/context.h"
+
+namespace batchlin::cuda {
+
+struct WideVerdicts {
+  int* failure;      // [matrix]: n less the first row that failed. Starts at zero.
+  int* lifted;       // [matrix]: whether its input is now in the factor's place, scaled.
+  bool* liftedRows;  // [matrix][n]
+};
+
+// Lifts the rare matrix with a tiny diagonal: see Limits in numerics.cuh.
+void prepareWide(const Context& context, const BatchOf<double>& batch,
+                 const WideVerdicts& verdicts);
+
+// Undoes that, writes info, and fills each failed matrix with NaN.
+void finishWide(const Context& context, const BatchOf<double>& batch, const WideVerdicts& verdicts);
+
+}  // namespace batchlin::cuda

@@ -1,0 +1,156 @@
+// Cholesky in float64 by tiles of 64 or 128: left-looking, on FP64 tensor cores.
+//
+// Reads one triangle of a[batch][n][n]; writes the factor and info[batch]. A tile stays in
+// registers while the products of the tiles left of it are subtracted, and is then factored or
+// solved. Later tiles read it from the factor itself, so the only workspace is flags.
+#include <algorithm>
+
+#include "cuda/cholesky/routes.h"
+#include "cuda/cholesky/tile_order.h"
+#include "cuda/cholesky/wide_diagonal.cuh"
+#include "cuda/cholesky/wide_ends.h"
+#include "cuda/common/launch.cuh"
+#include "cuda/triangular/gather.cuh"
+
+namespace batchlin::cuda {
+namespace {
+
+using SmallTile = TileShape<double, 64>;
+using LargeTile = TileShape<double, 128>;
+
+// Several blocks of small tiles share a multiprocessor, and fill each other's waits.
+template <class Shape>
+constexpr int kBlocksPerMultiprocessor = Shape::kOrder == SmallTile::kOrder ? 3 : 1;
+
+struct WideJob {
+  BatchOf<double> batch;
+  int tiles;
+  int orderWidth;       // Of TileOrder.
+  bool blockPerMatrix;  // A ticket is a whole matrix, not a tile.
+  int stages;
+  Tickets tickets;
+  int* progress;  // [matrix][tile row]
+  WideVerdicts verdicts;
+
+  __host__ __device__ TileOrder order() const {
+    return {tiles, tiles, orderWidth, !blockPerMatrix};
+  }
+};
+
+template <class Shape>
+__device__ __forceinline__ void zeroTile(double* tile, int n, int rows, int columns) {
+  const int column = threadIdx.x % Shape::kOrder;
+#pragma unroll 4
+  for (int row = threadIdx.x / Shape::kOrder; row < rows && column < columns;
+       row += Shape::kThreads / Shape::kOrder) {
+    __stcs(tile + int64_t{row} * n + column, 0.0);
+  }
+}
+
+template <class Shape, bool Upper>
+__device__ __forceinline__ void makeTile(const WideJob& job, int64_t matrix, TileIndex at,
+                                         int strip, double* shared) {
+  const BatchOf<double> one = job.batch.slice(matrix, 1);
+  const int n = one.n;
+  const Tiling<double, Shape::kOrder> factor{one.factor, Upper ? 1 : n, Upper ? n : 1, n, n};
+  const Window<double> target = factor.tile(at.row, at.column);
+  Window<double> source = target;
+  if (!job.verdicts.lifted[matrix])
+    source.data = const_cast<double*>(one.a) + (target.data - one.factor);
+
+  int* const flags = job.progress + matrix * job.tiles;
+  Progress progress(flags + at.row, flags + at.column, at.column);
+  const bool exists = strip * kPatchRows < target.rows;
+  const TileUpdate<Shape, !Upper, !Upper> update{{factor.tile(at.row, 0), n},
+                                                 {factor.tile(at.column, 0), n},
+                                                 shared,
+                                                 job.stages,
+                                                 strip,
+                                                 exists ? 2 * strip + 2 : 0,
+                                                 0};
+  auto& triangle = *reinterpret_cast<Triangle<Shape>*>(shared);
+  typename Shape::Strip sums;
+  if (at.row == at.column) {
+    update.template gather<true>(sums, source, target, 0, at.column, progress);
+    factorDiagonalTile(sums, strip, triangle, target, [&](int row) {
+      if (laneId() == 0) atomicMax(job.verdicts.failure + matrix, n - at.row * Shape::kOrder - row);
+    });
+    return publish(flags + at.row, at.column + 1);
+  }
+
+  update.template gather<false>(sums, source, target, 0, at.column, progress);
+  const Window<double> mirror = factor.tile(at.column, at.row);
+  zeroTile<Shape>(mirror.data, n, Upper ? mirror.columns : mirror.rows,
+                  Upper ? mirror.rows : mirror.columns);
+  Progress(flags + at.column, flags + at.column, at.column).await(at.column + 1);
+  triangle.fetch(factor.tile(at.column, at.column));
+  awaitCopies();
+  __syncthreads();
+  if (exists) triangle.solve(sums, target, strip);
+  publish(flags + at.row, at.column + 1);
+}
+
+template <class Shape, bool Upper>
+__global__ void __launch_bounds__(Shape::kThreads, kBlocksPerMultiprocessor<Shape>)
+    choleskyWide(const __grid_constant__ WideJob job) {
+  extern __shared__ __align__(16) double shared[];
+  // Warps w and w + 4 share a scheduler, and get a short and a long strip of a diagonal tile.
+  const int warp = warpId(), strip = warp < 4 ? warp : 11 - warp;
+  TileOrder order = job.order();
+  awaitEarlierKernels();
+  for (int64_t ticket; (ticket = draw(job.tickets)) < job.tickets.end;) {
+    if (job.blockPerMatrix) order = job.order();
+    const int first = static_cast<int>(ticket / job.batch.count);
+    const int end = job.blockPerMatrix ? order.size() : first + 1;
+#pragma unroll 1
+    for (int index = first; index < end; ++index) {
+      makeTile<Shape, Upper>(job, ticket % job.batch.count, order.at(index), strip, shared);
+    }
+  }
+}
+
+template <class Shape, bool Upper>
+void factorBy(const Context& context, const BatchOf<double>& batch, const CholeskyPlan& plan,
+              const Watch& watch) {
+  constexpr int kStageBytes = TileUpdate<Shape, true, true>::kStageElements * sizeof(double);
+  static_assert(sizeof(Triangle<Shape>) <= 2 * kStageBytes);
+  const int room = context.facts.sharedMemoryPerBlock / kBlocksPerMultiprocessor<Shape> - 64;
+  const int stages = std::clamp(room / kStageBytes, 2, 4);
+  const int tiles = ceilDiv(batch.n, Shape::kOrder);
+  const TaskBoard board(context, batch.count * (tiles + 2));
+  int* const flags = board.flags();
+  const Workspace marks(context.pool, batch.count * batch.n * sizeof(bool));
+  WideJob job{batch,
+              tiles,
+              static_cast<int>(std::min<int64_t>(plan.panelTiles, tiles)),
+              plan.route == CholeskyRoute::Block,
+              stages,
+              {},
+              flags + 2 * batch.count,
+              {flags, flags + batch.count, reinterpret_cast<bool*>(marks.data())}};
+
+  prepareWide(context, batch, job.verdicts);
+  const int64_t tasks = batch.count * (job.blockPerMatrix ? 1 : job.order().size());
+  const int64_t places = context.facts.multiprocessors * kBlocksPerMultiprocessor<Shape>;
+  board.run(tasks, batch.count * batch.flopsEach(), watch, [&](const Tickets& tickets) {
+    job.tickets = tickets;
+    launch<choleskyWide<Shape, Upper>>(
+        context, {std::min(tasks, places), Shape::kThreads, size_t{1} * stages * kStageBytes}, job);
+  });
+  finishWide(context, batch, job.verdicts);
+}
+
+}  // namespace
+
+void factorWideTiles(const Context& context, const BatchOf<double>& batch, const CholeskyPlan& plan,
+                     const Watch& watch) {
+  withFlag(batch.upper, [&]<bool Upper>() {
+    if (plan.route == CholeskyRoute::Blocked) {
+      factorBy<LargeTile, Upper>(context, batch, plan, watch);
+    } else {
+      factorBy<SmallTile, Upper>(context, batch, plan, watch);
+    }
+  });
+}
+
+}  // namespace batchlin::cuda

@@ -1,0 +1,77 @@
+// The launchers behind the solves. Each refuses a shape that it cannot take.
+#pragma once
+
+#include "cuda/cholesky/batch.h"
+#include "cuda/solve/solve.h"
+
+namespace batchlin::cuda {
+
+// Every system is one or two passes by the lower triangle L that `t` holds, or whose transpose it
+// holds: a forward one by L, then a backward one by transpose(L).
+inline bool goesForward(const SolveParams& p) {
+  return p.system == System::Factored || p.upper == (p.system == System::Transposed);
+}
+inline bool goesBackward(const SolveParams& p) {
+  return p.system == System::Factored || !goesForward(p);
+}
+
+__host__ __device__ inline bool isShared(const SolveParams& p, const Broadcast& operand) {
+  bool shared = true;
+  for (int axis = 0; axis < p.batchRank; ++axis) {
+    shared = shared && (p.batchSizes[axis] == 1 || operand.batchStrides[axis] == 0);
+  }
+  return shared;
+}
+
+// n <= 32.
+void solveSmall(const Context& context, const SolveParams& params);
+
+// With `inverting`, B is the identity, and only the lower triangle of X is made.
+void solveTiled(const Context& context, const SolveParams& params, bool inverting);
+
+// The steps before and after the solve of an inverse.
+void fillIdentity(const Context& context, const InverseParams& params);
+void mirrorLower(const Context& context, const InverseParams& params);
+
+// SpdParams in its type. The batch has no place for a factor, and names `a` again.
+template <class T>
+struct SpdSystems {
+  BatchOf<T> batch;
+  const T* b;
+  T* x;
+  int64_t k;
+  int64_t bStride;  // Elements from one member's B to the next.
+
+  __host__ __device__ int64_t unknowns() const { return batch.n * k; }
+  __host__ __device__ SpdSystems slice(int64_t first, int64_t count) const {
+    return {batch.slice(first, count), b + first * bStride, x + first * unknowns(), k, bStride};
+  }
+};
+
+// n <= 40, and in float64 n <= 32.
+void solveFused(const Context& context, const SpdSystems<float>& systems);
+void solveFused(const Context& context, const SpdSystems<double>& systems);
+
+template <class T>
+void solveRefined(const Context& context, const SpdSystems<T>& systems, const CholeskyPlan& plan,
+                  const Watch& watch);
+
+// A X = B in place, for dense factors and right-hand sides.
+template <class T>
+SolveParams denseSolve(const T* factors, T* x, int64_t batch, int64_t n, int64_t k, bool upper) {
+  return {.batchRank = 1,
+          .batchSizes = {batch},
+          .batch = batch,
+          .n = n,
+          .k = k,
+          .t = {factors, {n * n}},
+          .b = {x, {n * k}},
+          .x = x,
+          .dtype = sizeof(T) == 4 ? Dtype::Float32 : Dtype::Float64,
+          .upper = upper,
+          .system = System::Factored,
+          .route = SolveRoute::Tiled,
+          .watch = {}};
+}
+
+}  // namespace batchlin::cuda

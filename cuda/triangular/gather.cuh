@@ -1,0 +1,107 @@
+// The left-looking update of a tile: what it starts as, less the products of the tiles before it.
+#pragma once
+
+#include "cuda/triangular/progress.cuh"
+#include "cuda/triangular/slabs.cuh"
+
+namespace batchlin::cuda {
+
+template <class Shape, bool LeftAlongRows, bool RightAlongRows>
+struct TileUpdate {
+  using T = typename Shape::Element;
+  using Strip = typename Shape::Strip;
+  static constexpr int kStageElements = 2 * Slab<Shape>::kElements;
+
+  SlabSource<Shape, LeftAlongRows> left;
+  SlabSource<Shape, RightAlongRows> right;
+  T* stages;
+  int stageCount;  // From 2 to 4.
+  int strip;
+  int patches;      // Those of the strip that matter: none, all, or with Diagonal some.
+  int reverseFrom;  // 0, or the number of tiles if they are taken last to first.
+
+  // Subtracts tiles [begin, end). `target` is scratch, and may be `source`. Ends with a barrier.
+  template <bool Diagonal>
+  __device__ void gather(Strip& sums, Window<T> source, const Window<T>& target, int begin, int end,
+                         Progress& progress) const {
+    while (true) {
+      const bool last = end - begin <= kChain;
+#pragma unroll
+      for (int c = 0; c < Shape::kPatches; ++c) {
+        sums[c] = last ? source.load(strip, c, Diagonal) : Patch<T>{};
+      }
+      subtract<Diagonal>(sums, begin, last ? end : begin + kChain, progress);
+      if (last) return;
+#pragma unroll
+      for (int c = 0; c < Shape::kPatches; ++c) {
+        const Patch<T> total = source.load(strip, c, Diagonal);
+#pragma unroll
+        for (int i = 0; i < 4; ++i) sums[c].v[i] += total.v[i];
+      }
+#pragma unroll
+      for (int c = 0; c < Shape::kPatches; ++c) target.store(strip, c, sums[c]);
+      source.data = target.data;
+      begin += kChain;
+    }
+  }
+
+ private:
+  // A sum's error grows with the root of its length, so it is folded into the target after this
+  // many tiles. A float32 sum rounds only once for each slab.
+  static constexpr int kChain = sizeof(T) == 8 ? 16 : 64;
+  static constexpr int kSteps = Slab<Shape>::kSteps, kPerTile = Slab<Shape>::kPerTile;
+
+  template <bool Diagonal>
+  __device__ void subtract(Strip& sums, int beginTile, int endTile, Progress& progress) const {
+    const int begin = beginTile * kPerTile, end = endTile * kPerTile;
+    // Of two warps on one scheduler, one keeps the tensor core busy while the other fetches.
+    const bool fetchesLast = Shape::kWarps > 4 && strip >= 4;
+    int filling = 0;
+    // Each turn starts one slab on its way, and multiplies one that started earlier.
+#pragma unroll 1
+    for (int next = begin; begin < end && next < end + stageCount - 1; ++next) {
+      const bool multiplies = next - begin >= stageCount - 1;
+      if (multiplies) {
+        awaitCopyGroups(stageCount - 2);
+        __syncthreads();
+      }
+      if (next < end) progress.await(next / kPerTile + 1);
+      T* const emptied = stages + filling * kStageElements;
+      filling = filling + 1 == stageCount ? 0 : filling + 1;
+      if (!fetchesLast && next < end) fetch(emptied, next);
+      if (multiplies && patches > 0) multiply<Diagonal>(sums, stages + filling * kStageElements);
+      if (fetchesLast && next < end) fetch(emptied, next);
+      commitCopyGroup();
+    }
+    __syncthreads();
+  }
+
+  __device__ void fetch(T* stage, int index) const {
+    const int slab = reverseFrom ? reverseFrom * kPerTile - 1 - index : index;
+    left.fetch(stage, slab * Slab<Shape>::kDepth);
+    right.fetch(stage + Slab<Shape>::kElements, slab * Slab<Shape>::kDepth);
+  }
+
+  template <bool Diagonal>
+  __device__ void multiply(Strip& sums, const T* stage) const {
+    Multiplier<T> a[kSteps];
+#pragma unroll
+    for (int s = 0; s < kSteps; ++s) {
+      const Pair<T> upper = left.pair(stage, strip * kPatchRows, s);
+      const Pair<T> lower = left.pair(stage, strip * kPatchRows + 8, s);
+      a[s].set({upper.x, upper.y, lower.x, lower.y});
+    }
+#pragma unroll
+    for (int c = 0; c < Shape::kPatches; ++c) {
+      if (Diagonal && c % 2 == 0 && c >= patches) break;
+      Pair<T> b[kSteps];
+#pragma unroll
+      for (int s = 0; s < kSteps; ++s) {
+        b[s] = right.pair(stage + Slab<Shape>::kElements, c * kPatchColumns, s);
+      }
+      sums[c] = minusProduct(sums[c], a, b);
+    }
+  }
+};
+
+}  // namespace batchlin::cuda

@@ -1,0 +1,105 @@
+// A warp's 16 x 8 piece of a matrix, and the tensor-core product that updates it.
+//
+// float64 goes to FP64 tensor cores. float32 is split into two TF32 parts, which keep its range: a
+// solution, unlike a scaled factor, has no bound that would let it fit FP16.
+#pragma once
+
+#include "cuda/common/fp64_mma.cuh"
+#include "cuda/common/ptx.cuh"
+
+namespace batchlin::cuda {
+
+constexpr int kPatchRows = 16;
+constexpr int kPatchColumns = 8;
+
+// Lane 4g + t holds columns 2t and 2t + 1 of row g, then of row g + 8.
+template <class T>
+struct Patch {
+  T v[4];
+};
+
+template <class T>
+struct alignas(2 * sizeof(T)) Pair {
+  T x, y;
+};
+
+__device__ __forceinline__ int patchRow() { return laneId() / 4; }
+__device__ __forceinline__ int quadLane() { return laneId() % 4; }
+
+// A left operand of eight terms, negated. Each lane brings two terms, of rows g and g + 8, in a
+// Patch's order. Which two does not matter, as long as its Pair of the right operand has the same.
+template <class T>
+struct Multiplier;
+
+template <>
+struct Multiplier<double> {
+  double a[4];
+
+  __device__ void set(const Patch<double>& p) {
+    a[0] = -p.v[0], a[1] = -p.v[2], a[2] = -p.v[1], a[3] = -p.v[3];
+  }
+};
+
+// Tensor cores ignore the low 13 bits of a TF32 operand, so only hi needs rounding.
+struct Tf32Parts {
+  uint32_t hi, lo;
+
+  __device__ static Tf32Parts of(float x) {
+    const uint32_t hi = (__float_as_uint(x) + 0x1000) & 0xffffe000;
+    return {hi, __float_as_uint(x - __uint_as_float(hi))};
+  }
+};
+
+template <>
+struct Multiplier<float> {
+  Tf32Parts a[4];
+
+  __device__ void set(const Patch<float>& p) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) a[i] = Tf32Parts::of(-p.v[i / 2 + i % 2 * 2]);
+  }
+};
+
+template <int Steps>
+__device__ __forceinline__ Patch<double> minusProduct(Patch<double> from,
+                                                      const Multiplier<double> (&left)[Steps],
+                                                      const Pair<double> (&right)[Steps]) {
+#pragma unroll
+  for (int s = 0; s < Steps; ++s) addEightTerms(from.v, left[s].a, right[s].x, right[s].y);
+  return from;
+}
+
+template <auto Left, auto Right>
+__device__ __forceinline__ void addTf32Terms(float* sum, const Tf32Parts (&a)[4],
+                                             const Tf32Parts (&b)[2]) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+      "{%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+      : "r"(a[0].*Left), "r"(a[1].*Left), "r"(a[2].*Left), "r"(a[3].*Left), "r"(b[0].*Right),
+        "r"(b[1].*Right));
+}
+
+// These sums round toward zero, so they start from zero, take the small terms first, and join
+// `from` by an ordinary add.
+template <int Steps>
+__device__ __forceinline__ Patch<float> minusProduct(Patch<float> from,
+                                                     const Multiplier<float> (&left)[Steps],
+                                                     const Pair<float> (&right)[Steps]) {
+  constexpr auto kHi = &Tf32Parts::hi, kLo = &Tf32Parts::lo;
+  Tf32Parts b[Steps][2];
+  float sum[4] = {};
+#pragma unroll
+  for (int s = 0; s < Steps; ++s) {
+    b[s][0] = Tf32Parts::of(right[s].x);
+    b[s][1] = Tf32Parts::of(right[s].y);
+    addTf32Terms<kLo, kHi>(sum, left[s].a, b[s]);
+    addTf32Terms<kHi, kLo>(sum, left[s].a, b[s]);
+  }
+#pragma unroll
+  for (int s = 0; s < Steps; ++s) addTf32Terms<kHi, kHi>(sum, left[s].a, b[s]);
+#pragma unroll
+  for (int i = 0; i < 4; ++i) from.v[i] += sum[i];
+  return from;
+}
+
+}  // namespace batchlin::cuda

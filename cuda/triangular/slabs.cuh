@@ -1,0 +1,83 @@
+// An operand of a tile's product, on its way through shared memory in slabs of 128 bytes of terms.
+//
+// A slab keeps the orientation that the operand has in global memory, so that both move by 16-byte
+// words. Its padding keeps the loads of a warp's fragments free of bank conflicts.
+#pragma once
+
+#include "cuda/triangular/window.cuh"
+
+namespace batchlin::cuda {
+
+template <class Shape>
+struct Slab {
+  using T = typename Shape::Element;
+  static constexpr int kDepth = 128 / sizeof(T);
+  static constexpr int kSteps = kDepth / 8;
+  static constexpr int kPerTile = Shape::kOrder / kDepth;
+  static constexpr int kElements = Shape::kOrder * (kDepth + 4);
+};
+
+// A row of tiles. With AlongRows the terms of a row are adjacent in memory, and otherwise the rows.
+template <class Shape, bool AlongRows>
+class SlabSource {
+  using T = typename Shape::Element;
+  static constexpr int kDepth = Slab<Shape>::kDepth;
+  static constexpr int kWord = 16 / sizeof(T);
+  static constexpr int kLength = AlongRows ? kDepth : Shape::kOrder;
+  static constexpr int kPitch = kLength + (AlongRows ? 4 : 2 * kWord);
+
+ public:
+  // `first` is the row's first tile; its flip reverses the rows.
+  __device__ SlabSource(const Window<T>& first, int terms)
+      : data_(first.data),
+        pitch_(AlongRows ? first.rowStride : first.columnStride),
+        rows_(first.rows),
+        terms_(terms),
+        flip_(first.flip),
+        aligned_(pitch_ % kWord == 0 && reinterpret_cast<uintptr_t>(data_) % 16 == 0) {}
+
+  __device__ void fetch(T* slab, int firstTerm) const {
+    if (aligned_) {
+      fetchBy<kWord>(slab, firstTerm);
+    } else {
+      fetchBy<1>(slab, firstTerm);
+    }
+  }
+
+  // This lane's two terms of a step, in its own one of the eight rows from `top`.
+  __device__ Pair<T> pair(const T* slab, int top, int step) const {
+    const T* const first = slab + place(patchRow() ^ (flip_ & 7), quadLane());
+    return {first[place(top, 8 * step)], first[place(top, 8 * step + 4)]};
+  }
+
+ private:
+  __device__ static int place(int row, int term) {
+    return AlongRows ? row * kPitch + term : term * kPitch + row;
+  }
+
+  // Whole groups of eight rows are reversed here, and the rows within a group by pair().
+  template <int Width>
+  __device__ void fetchBy(T* slab, int firstTerm) const {
+    constexpr int kPerLine = kLength / Width, kLinesAtOnce = Shape::kThreads / kPerLine;
+    const int terms = terms_ - firstTerm;
+    const int along = threadIdx.x % kPerLine * Width;
+    const int bytes = min(max((AlongRows ? terms : rows_) - along, 0), Width) * sizeof(T);
+    int line = threadIdx.x / kPerLine;
+    const T* from = data_ + (AlongRows ? line * pitch_ + firstTerm : (line + firstTerm) * pitch_);
+#pragma unroll
+    for (int i = 0; i < Shape::kOrder * kDepth / Width / Shape::kThreads; ++i) {
+      const int row = (AlongRows ? line : along) ^ (flip_ & ~7);
+      copyAsyncPart<Width * sizeof(T)>(slab + place(row, AlongRows ? along : line), from + along,
+                                       line < (AlongRows ? rows_ : terms) ? bytes : 0);
+      line += kLinesAtOnce;
+      from += kLinesAtOnce * pitch_;
+    }
+  }
+
+  const T* data_;
+  int64_t pitch_;
+  int rows_, terms_, flip_;
+  bool aligned_;
+};
+
+}  // namespace batchlin::cuda
