@@ -157,12 +157,6 @@ __global__ void __launch_bounds__(kThreads)
   atomicAdd(samples.norms->input + sample, input[sample]);
 }
 
-template <class T>
-void download(const Context& context, T& to, const T* from) {
-  check(cudaMemcpyAsync(&to, from, sizeof to, cudaMemcpyDeviceToHost, context.stream),
-        "reading a verdict");
-}
-
 }  // namespace
 
 bool passesAudit(const Context& context, const TileJob& job, const unsigned long long* risks) {
@@ -180,9 +174,8 @@ bool passesAudit(const Context& context, const TileJob& job, const unsigned long
 
   Norms norms;
   int rowsLost;
-  download(context, norms, samples.norms);
-  download(context, rowsLost, job.flags.failure);
-  check(cudaStreamSynchronize(context.stream), "waiting for a verdict");
+  readBack(context, &norms, samples.norms, sizeof norms);
+  readBack(context, &rowsLost, job.flags.failure, sizeof rowsLost);
   return rowsLost == 0 &&
          std::ranges::max(norms.residual) <= kLargestResidual * std::ranges::max(norms.input);
 }
