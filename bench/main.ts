@@ -19,9 +19,10 @@ function titleOf(device: Device): string {
 
 async function runSelected(setup: Setup, options: Options, print: Print): Promise<object> {
   const everything = options.filters.length === 0;
-  const groups = everything ? defaultCallGroups(setup.device) : options.filters.filter(isCallGroup);
+  const withOthers = everything && setup.dtype === 'float32';
+  const groups = withOthers ? defaultCallGroups(setup.device) : options.filters.filter(isCallGroup);
   const products =
-    everything && isGpu(setup.device)
+    withOthers && isGpu(setup.device)
       ? [...PRODUCT_GROUPS]
       : options.filters.filter(isProductGroup);
   const filters = options.filters.filter((one) => !isCallGroup(one) && !isProductGroup(one));
@@ -56,7 +57,6 @@ async function main(): Promise<void> {
   if (options.help) return print(USAGE);
   const { dtype } = options;
   const device = await openDevice(options.device);
-  if (isGpu(device) && dtype !== 'float32') throw new Error('On a GPU, --dtype takes only float32');
   print(`batchlin, ${dtype}, on ${titleOf(device)}`);
 
   const results = await runSelected({ device, dtype }, options, print);

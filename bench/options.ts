@@ -24,7 +24,7 @@ These time matrix products in device time; on the CPU likewise only by name, and
 
   --device D        cpu or cuda; the first GPU if there is one
   --dtype T         float32 (default) or float64
-  --precision LIST  full (default), float16, float8
+  --precision LIST  full (default), float32, float16, float8
   --route LIST      a route, a variant of test/support/variants.ts, or a route with changes to
                     its plan, such as blocked:panelTiles=8:cublasLt=false
   --plan LIST       for linear and matmul, routes to time side by side, with changes to their plans,

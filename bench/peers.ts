@@ -37,13 +37,14 @@ function cusolver(): Peer {
   return {
     name: 'cuSOLVER',
     title: `cuSOLVER ${testkit.cusolverVersion()}`,
-    async time({ shape, inputs: sources, outputs }) {
+    async time({ setup: { dtype }, shape, inputs: sources, outputs }) {
       const inputs = await Promise.all(sources.map(addressOf));
       const work = await Promise.all(outputs.map(addressOf));
       const ways = cusolverCallSizes(shape).flatMap((perCall) =>
         bothTriangles(perCall === 1 ? 'looped' : 'batched', (upper) => {
           const { milliseconds, info } = testkit.runCusolver({
             ...shape,
+            dtype,
             inputs,
             work,
             perCall,
@@ -125,9 +126,9 @@ export async function openPeers({ device }: Setup, note: (text: string) => void)
 }
 
 /** Milliseconds for a GPU to copy one input to its output. */
-export async function timeCopy({ inputs, outputs, shape }: Workload): Promise<number> {
+export async function timeCopy({ setup, inputs, outputs, shape }: Workload): Promise<number> {
   const testkit = gpuTestkit();
   const [from, to] = [await addressOf(inputs[0]), await addressOf(outputs[0])];
   const count = shape.batch * shape.n ** 2;
-  return medianOf(() => testkit.timeCopy({ from, to, count }), efforts.cuda);
+  return medianOf(() => testkit.timeCopy({ from, to, count, dtype: setup.dtype }), efforts.cuda);
 }

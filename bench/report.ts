@@ -133,7 +133,7 @@ export function formatRow(row: Row): string {
       metric ? formatMetric(metric, figures[metric] ?? NaN) : '-',
       figure(figures.teraflops),
       figure(figures.gigabytesPerSecond),
-      figure(figures.rho),
+      figures.rho < 1e6 ? figure(figures.rho) : figures.rho.toExponential(0),
     ],
     (peer ? [peer.variant, ...notes] : []).join('; '),
   );

@@ -2,7 +2,7 @@
 import type { CholeskyMethodOptions, Device, Precision, Tensor } from 'batchlin';
 import { addressOf, emptyTensor, withPlan } from '#internal';
 
-import { breachOf, rhoBounds } from '../test/support/contract.js';
+import { breachOf, rhoBound } from '../test/support/contract.js';
 import { contractFamilies } from '../test/support/families.js';
 import type { FloatType } from '../test/support/oracle.js';
 import { gpuRig, hostRig, type Rig } from '../test/support/rig.js';
@@ -112,7 +112,7 @@ export class Workload {
   }
 
   private async worstRho(infos: Tensor[], precision: string): Promise<number> {
-    const bound = rhoBounds[precision](this.shape.n);
+    const bound = rhoBound(this.setup.dtype, precision, this.shape.n);
     let worst = 0;
     for (const [copy, a] of this.inputs.entries()) {
       const info = (await infos[copy].read()).data as Int32Array;

@@ -2,8 +2,16 @@
 // change in the plan. Families share a batch, so every matrix has neighbours of very different scale.
 import { explain } from '../lib/index.js';
 import { allFamilies, type Recipe } from './support/families.js';
-import { allModes, describeCholesky, type Lab, plainMode, twoModes } from './support/lab.js';
-import { takes, variants } from './support/variants.js';
+import {
+  allModes,
+  describeCholesky,
+  elementBytes,
+  isNarrowed,
+  type Lab,
+  plainMode,
+  twoModes,
+} from './support/lab.js';
+import { takes, variantsFor } from './support/variants.js';
 
 const around = (...edges: number[]): number[] =>
   edges.flatMap((edge) => [edge - 1, edge, edge + 1]);
@@ -17,6 +25,9 @@ const tiledSizes = {
 
 /** Where the oracle's n³ leaves time for fewer modes or families. */
 const largerSizes = { cpu: [...around(256), 385, 513], cuda: [1537, ...around(2048), 3000, 4097] };
+
+/** A GPU folds its float64 sums every 16 tiles, of 64 or of 128. These orders just reach a fold. */
+const foldSizes = [1089, 2177];
 
 /** The planner is searched for thresholds at these batches and orders, up to so many elements. */
 const searched = {
@@ -72,14 +83,17 @@ async function kernelsOf({ device, setting }: Lab, batch: number, n: number): Pr
   const { dtype, precision } = setting;
   const { plan } = await explain('cholesky', { shape: [batch, n, n], dtype, precision, device });
   const width = plan.route === 'blocked' || plan.route === 'panel' ? plan.panelTiles : 0;
-  return [plan.route, plan.resident, plan.cublasLt, width].join();
+  return [plan.route, plan.precision, plan.resident, plan.cublasLt, width].join();
 }
 
-describeCholesky('accuracy', (test, { id, dtype }) => {
+describeCholesky('accuracy', (test, setting) => {
+  const { id, dtype } = setting;
   const families = allFamilies(dtype);
   const count = Object.keys(families).length;
+  const folds = id === 'cuda' && dtype === 'float64' && !isNarrowed(setting);
+  const larger = [...largerSizes[id], ...(folds ? foldSizes : [])];
 
-  for (const variant of variants[id]) {
+  for (const variant of variantsFor(setting)) {
     const sizes = variant.largest ? upTo(variant.largest) : tiledSizes[id];
     test(
       'all families at the edges of tiles',
@@ -92,13 +106,13 @@ describeCholesky('accuracy', (test, { id, dtype }) => {
       variant,
     );
 
-    if (!takes(variant, largerSizes[id][0])) continue;
+    if (!takes(variant, larger[0])) continue;
     test(
       'larger matrices',
       async (lab) => {
         const chosen =
           id === 'cuda' ? families : pick(families, ['graded', 'sortedKernel', 'denormal']);
-        for (const n of largerSizes[id]) {
+        for (const n of larger) {
           await lab.tidy(async () => {
             const sample = await lab.sample(chosen, Object.keys(chosen).length, n);
             await lab.verify(sample, n <= 2049 ? allModes : twoModes);
@@ -120,13 +134,13 @@ describeCholesky('accuracy', (test, { id, dtype }) => {
     }
   });
 
-  // The CPU's plan never depends on the batch.
-  if (id === 'cpu') return;
+  // The CPU's plan never depends on the batch, and a narrowed one has the thresholds of float32.
+  if (id === 'cpu' || isNarrowed(setting)) return;
 
   test('both sides of each threshold in the batch', async (lab) => {
     const { sizes, mostElements } = searched[id];
     for (const n of sizes) {
-      const last = Math.floor((4 * mostElements) / n ** 2);
+      const last = Math.floor((16 * mostElements) / (elementBytes(setting) * n ** 2));
       for (const batch of await changesOf((x) => kernelsOf(lab, x, n), last)) {
         await verifyShape(lab, batch - 1, n);
         await verifyShape(lab, batch, n);

@@ -10,9 +10,9 @@ import { expect } from 'vitest';
 
 import type { Tensor } from '../lib/index.js';
 import { contractFamilies } from './support/families.js';
-import { describeCholesky, type Lab, twoModes } from './support/lab.js';
+import { describeCholesky, type Lab, routesFor, twoModes } from './support/lab.js';
 import { elementCount } from './support/rig.js';
-import { parseVariant, routes, takes, variants } from './support/variants.js';
+import { parseVariant, takes, variantsFor } from './support/variants.js';
 
 const families = {
   graded: contractFamilies.graded,
@@ -111,8 +111,9 @@ async function verifyMisaligned(
   });
 }
 
-describeCholesky('bits', (test, { id }) => {
-  for (const variant of variants[id]) {
+describeCholesky('bits', (test, setting) => {
+  const { id } = setting;
+  for (const variant of variantsFor(setting)) {
     const taken = sizes[id].filter((n) => takes(variant, n));
     test(
       'repeated calls agree',
@@ -140,7 +141,7 @@ describeCholesky('bits', (test, { id }) => {
     );
   }
 
-  for (const variant of routes[id]) {
+  for (const variant of routesFor(setting)) {
     test(
       'memory full of NaN gives the bits of a fresh process',
       async (lab) => {

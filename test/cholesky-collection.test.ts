@@ -4,9 +4,9 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 
 import { readMatrix } from '../lib/io/index.js';
-import { describeCholesky, type Lab, plainMode, twoModes } from './support/lab.js';
+import { describeCholesky, type Lab, plainMode, routesFor, twoModes } from './support/lab.js';
 import { epsilon } from './support/oracle.js';
-import { routes, takes, variants } from './support/variants.js';
+import { takes, variantsFor } from './support/variants.js';
 
 interface Expected {
   file: string;
@@ -48,8 +48,8 @@ async function verifyFile(lab: Lab, folder: string, expected: Expected): Promise
   });
 }
 
-describeCholesky('collection', (test, { id }) => {
-  for (const variant of id === 'cpu' ? routes.cpu : variants.cuda) {
+describeCholesky('collection', (test, setting) => {
+  for (const variant of setting.id === 'cpu' ? routesFor(setting) : variantsFor(setting)) {
     test(
       'agrees with LAPACK',
       async (lab) => {

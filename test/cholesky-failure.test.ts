@@ -2,7 +2,7 @@
 import { contractFamilies, generate } from './support/families.js';
 import { describeCholesky, type Lab, type Sample, twoModes } from './support/lab.js';
 import type { FloatArray } from './support/oracle.js';
-import { takes, variants } from './support/variants.js';
+import { takes, variantsFor } from './support/variants.js';
 
 const sizes = {
   cpu: [1, 3, 17, 64, 150, 270],
@@ -15,7 +15,11 @@ type Defect = [i: number, j: number, value: number];
 /** Defects in the first and last rows and columns of strips and tiles, each with its own matrix. */
 function defectsFor(n: number): Defect[][] {
   const edges =
-    n <= 64 ? [0, 1, 5, 15, 16, 31, 32] : n <= 256 ? [0, 15, 16, 64, 127, 128] : [0, 127, 128, 256];
+    n <= 64
+      ? [0, 1, 5, 15, 16, 31, 32]
+      : n <= 256
+        ? [0, 15, 16, 63, 64, 127, 128]
+        : [0, 127, 128, 256];
   const lines = [...new Set([...edges, n - 1])].filter((line) => line < n);
   const single = lines.flatMap((i) =>
     lines
@@ -84,8 +88,9 @@ async function verifyNeighbours(
   });
 }
 
-describeCholesky('failure', (test, { id, dtype }) => {
-  for (const variant of variants[id]) {
+describeCholesky('failure', (test, setting) => {
+  const { id, dtype } = setting;
+  for (const variant of variantsFor(setting)) {
     test(
       'info names the row of a NaN, an infinity or a bad pivot',
       async (lab) => {

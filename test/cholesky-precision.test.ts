@@ -3,23 +3,49 @@
 import { expect } from 'vitest';
 
 import type { Precision, Tensor } from '../lib/index.js';
+import { rhoBound } from './support/contract.js';
 import { allFamilies, contractFamilies, generate, type Recipe } from './support/families.js';
 import { describeCholesky, type Lab, plainMode, twoModes } from './support/lab.js';
-import { parseVariant, variants } from './support/variants.js';
+import { parseVariant, variantsFor } from './support/variants.js';
 
 const { covariance } = contractFamilies;
 const delicate = contractFamilies['kernel+1e-4'];
 
-async function rhoOf(lab: Lab, a: Tensor, upper = false): Promise<number[]> {
-  return [...(await lab.rig.inspect(a, lab.factor(a, { upper }).factor, upper)).rho];
+const widestFirst = ['full', 'float32', 'float16', 'float8'] as const;
+
+/** For each matrix, the widest precision whose bound its factor meets. */
+async function precisionsMet(lab: Lab, a: Tensor, upper = false): Promise<unknown[]> {
+  const { rho } = await lab.rig.inspect(a, lab.factor(a, { upper }).factor, upper);
+  return Array.from(rho, (one) =>
+    widestFirst.find((precision) => one <= rhoBound(lab.setting.dtype, precision, a.shape[1])),
+  );
 }
 
 function only(precision: Precision, declare: Parameters<typeof describeCholesky>[1]): void {
   describeCholesky('reduced precision', declare, ['cuda'], [precision]);
 }
 
-only('float16', (test) => {
-  for (const variant of variants.cuda.filter(({ route }) => route !== 'warp')) {
+only('float32', (test, setting) => {
+  // Scaled pivots of 1e-10 are far below float32's rounding, and far above that of float64.
+  const fine = { ...allFamilies('float64').sortedKernel, noise: 1e-10 };
+  for (const variant of variantsFor(setting)) {
+    test(
+      'float32 is kept at any scale, and only what is too fine for it is factored again',
+      async (lab) => {
+        const { nearOverflow, denormal } = allFamilies('float64');
+        for (const n of [200, 1100]) {
+          const sample = await lab.sample({ nearOverflow, fine, denormal, again: fine }, 4, n);
+          await lab.verify(sample);
+          expect(await precisionsMet(lab, sample.a)).toEqual(['float32', 'full', 'float32', 'full']);
+        }
+      },
+      variant,
+    );
+  }
+});
+
+only('float16', (test, setting) => {
+  for (const variant of variantsFor(setting).filter(({ route }) => route !== 'warp')) {
     test(
       'only the matrices that break down are factored again',
       async (lab) => {
@@ -27,13 +53,15 @@ only('float16', (test) => {
           const families = { a: covariance, b: delicate, c: covariance, d: delicate };
           const sample = await lab.sample(families, 4, n);
           await lab.verify(sample);
-          const kinds = (await rhoOf(lab, sample.a)).map((rho) => (rho <= 32 ? 'full' : 'float16'));
-          expect(kinds).toEqual(['float16', 'full', 'float16', 'full']);
+          const wider: unknown = expect.stringMatching(/^(full|float32)$/);
+          expect(await precisionsMet(lab, sample.a)).toEqual(['float16', wider, 'float16', wider]);
         }
       },
       variant,
     );
   }
+
+  if (setting.dtype === 'float64') return;
 
   // With more tile rows than multiprocessors, blocks take several short tasks back to back.
   test('a tall block column gives the same bits each time, with no second try', async (lab) => {
@@ -43,8 +71,8 @@ only('float16', (test) => {
       for (let call = 0; call < 8; call++) {
         bits.add(await lab.tidy(() => lab.rig.fingerprint(lab.factor(a).factor)));
       }
-      const [rho] = await rhoOf(lab, a);
-      return bits.size === 1 && rho > 32 && rho <= 2 ** 14 ? [] : [`${bits.size} results, ρ=${rho}`];
+      const [met] = await precisionsMet(lab, a);
+      return bits.size === 1 && met === 'float16' ? [] : [`${bits.size} results, ${String(met)}`];
     });
   }, parseVariant('blocked/chunks'));
 
@@ -54,18 +82,10 @@ only('float16', (test) => {
   });
 });
 
-only('float8', (test) => {
+only('float8', (test, { dtype }) => {
   const needFloat8 = ({ device: { facts }, skip }: Lab): void => {
     if (!facts.cublasLt || facts.computeCapability < 89) skip('there is no FP8 product');
   };
-
-  for (const n of [8192, 8331]) {
-    test(`all families at n = ${n}`, async (lab) => {
-      for (const [name, family] of Object.entries<Recipe>(allFamilies('float32'))) {
-        await lab.tidy(async () => lab.verify(await lab.sample({ [name]: family }, 1, n), twoModes));
-      }
-    });
-  }
 
   test('FP8 is kept at any scale, and a breakdown is retried alone', async (lab) => {
     needFloat8(lab);
@@ -74,11 +94,21 @@ only('float8', (test) => {
       const sample = await lab.sample(families, 3, n);
       await lab.verify(sample, [plainMode]);
       for (const upper of [false, true]) {
-        const rho = await rhoOf(lab, sample.a, upper);
-        expect(rho.map((one) => one > 2 ** 14)).toEqual([true, false, true]);
+        const met = await precisionsMet(lab, sample.a, upper);
+        expect(met.map((one) => one === 'float8')).toEqual([true, false, true]);
       }
     }
   });
+
+  if (dtype === 'float64') return;
+
+  for (const n of [8192, 8331]) {
+    test(`all families at n = ${n}`, async (lab) => {
+      for (const [name, family] of Object.entries<Recipe>(allFamilies('float32'))) {
+        await lab.tidy(async () => lab.verify(await lab.sample({ [name]: family }, 1, n), twoModes));
+      }
+    });
+  }
 
   test('a small group of correlated rows cannot hide', async (lab) => {
     // The group's common column, 0.655, rounds down by 5% in E4M3, and nothing breaks down.

@@ -4,22 +4,24 @@ import { expect, it } from 'vitest';
 
 import { openDevice, type Tensor } from '../lib/index.js';
 import { addressOf } from '../lib/internal.js';
-import { describeDevices } from './support/devices.js';
-import { allFamilies, contractFamilies } from './support/families.js';
-import { Form } from './support/oracle.js';
+import { describeDevices, describeGpu, type DeviceId } from './support/devices.js';
+import { allFamilies, contractFamilies, seededUniform } from './support/families.js';
+import { epsilon, type FloatType, Form } from './support/oracle.js';
 import { gpuRig, hostRig, type Rig } from './support/rig.js';
+import { gpuTestkit } from './support/testkit.js';
 
 type Entry = (i: number, j: number) => number;
 
-describeDevices('the test rig', (id) => {
-  const rig = (): Rig<Tensor> => (id === 'cuda' ? gpuRig(addressOf) : hostRig);
+async function uploadTo(id: DeviceId, dtype: FloatType, n: number, entries: Entry[]): Promise<Tensor> {
+  const data = new Float64Array(entries.length * n * n).map((_, at) =>
+    entries[Math.floor(at / n ** 2)](Math.floor(at / n) % n, at % n),
+  );
+  return (await openDevice(id)).upload({ data, shape: [entries.length, n, n] }, { dtype });
+}
 
-  async function upload(n: number, entries: Entry[]): Promise<Tensor> {
-    const data = new Float32Array(entries.length * n * n).map((_, at) =>
-      entries[Math.floor(at / n ** 2)](Math.floor(at / n) % n, at % n),
-    );
-    return (await openDevice(id)).upload({ data, shape: [entries.length, n, n] });
-  }
+function declareRigTests(id: DeviceId, dtype: FloatType): void {
+  const rig = (): Rig<Tensor> => (id === 'cuda' ? gpuRig(addressOf) : hostRig);
+  const upload = (n: number, entries: Entry[]): Promise<Tensor> => uploadTo(id, dtype, n, entries);
 
   it.each([5, 33, 261])('finds each flaw and measures ρ at n = %i', async (n) => {
     // min(i, j) + 1 has a triangle of ones as its exact factor.
@@ -43,7 +45,7 @@ describeDevices('the test rig', (id) => {
         (x, y) => x + y,
       );
     const norm = Math.max(...Array.from({ length: n }, (_, j) => columnSum(entry, j)));
-    const expected = columnSum((i) => (i === n - 1 ? 1.25 : 0.5), n - 1) / (2 ** -23 * norm);
+    const expected = columnSum((i) => (i === n - 1 ? 1.25 : 0.5), n - 1) / (epsilon[dtype] * norm);
 
     for (const upper of [false, true]) {
       const a = await upload(
@@ -67,7 +69,7 @@ describeDevices('the test rig', (id) => {
 
   it.each([6, 150])('generates symmetric matrices that follow the seed at n = %i', async (n) => {
     const a = await upload(n, [() => NaN, () => NaN]);
-    for (const [name, family] of Object.entries(allFamilies('float32'))) {
+    for (const [name, family] of Object.entries(allFamilies(dtype))) {
       const bits: string[] = [];
       for (const seed of [1, 2, 1]) {
         await rig().generate(a, family, seed);
@@ -97,5 +99,87 @@ describeDevices('the test rig', (id) => {
       ) / sum(eigenvalues, 1),
     ).toBeCloseTo(1, 5);
     expect(sum(data, 2) / sum(eigenvalues, 2)).toBeCloseTo(1, 5);
+  });
+}
+
+for (const dtype of ['float32', 'float64'] as const) {
+  describeDevices(`the test rig, ${dtype}`, (id) => declareRigTests(id, dtype));
+}
+
+describeGpu('the testkit in float64', () => {
+  const upload = (n: number, entries: Entry[]): Promise<Tensor> =>
+    uploadTo('cuda', 'float64', n, entries);
+  const below = (n: number): number[] => Array.from({ length: n }, (_, i) => i);
+
+  /** An n × n matrix of positive integers of up to 53 bits, which BigInt multiplies exactly. */
+  function integers(n: number, seed: number): bigint[][] {
+    const uniform = seededUniform(seed);
+    const bits = (count: number): bigint => BigInt(Math.floor(uniform() * 2 ** count));
+    return below(n).map(() => below(n).map(() => (bits(27) << 26n) | bits(26)));
+  }
+  const dot = (x: bigint[], y: bigint[]): bigint => x.reduce((sum, one, k) => sum + one * y[k], 0n);
+  const roundingOf = (exact: bigint): number => Math.abs(Number(exact - BigInt(Number(exact))));
+
+  it.each([20, 140])('measures the ρ of one rounding of A, at n = %i and any scale', async (n) => {
+    const l = integers(n, 1).map((row, i) => row.map((value, j) => (j <= i ? value : 0n)));
+    const exact = l.map((x) => l.map((y) => dot(x, y)));
+    const roots = below(n).map((i) => Math.sqrt(Number(exact[i][i])));
+    const norm = (size: (entry: bigint) => number): number =>
+      Math.max(
+        ...exact.map((row, i) => row.reduce((sum, x, j) => sum + size(x) / roots[i] / roots[j], 0)),
+      );
+    const expected = norm(roundingOf) / (epsilon.float64 * norm(Number));
+
+    // The last has products that underflow, and the one before it sums that are about to overflow.
+    const scales = [1, 2 ** 455, 2 ** -552];
+    const a = await upload(
+      n,
+      scales.map((scale): Entry => (i, j) => Number(exact[i][j]) * scale * scale),
+    );
+    const factor = await upload(
+      n,
+      scales.map((scale): Entry => (i, j) => Number(l[i][j]) * scale),
+    );
+    const { rho } = await gpuRig(addressOf).inspect(a, factor, false);
+    for (const one of rho) expect(one).toBeCloseTo(expected, 4);
+  });
+
+  it('measures the backward error of one rounding of b', async () => {
+    const n = 70;
+    const [m, columns] = [integers(n, 2), integers(n, 3)];
+    const rows = m.map((row, i) => row.map((_, j) => m[Math.max(i, j)][Math.min(i, j)]));
+    const exact = columns.map((column) => rows.map((row) => dot(row, column)));
+    const largest = (values: bigint[], size: (value: bigint) => number = Number): number =>
+      Math.max(...values.map(size));
+    const normOfA = largest(rows.map((row) => row.reduce((sum, value) => sum + value)));
+    const errors = exact.map(
+      (b, c) => largest(b, roundingOf) / (normOfA * largest(columns[c]) + largest(b)),
+    );
+
+    // The first system of the batch is solved exactly.
+    const identity: Entry = (i, j) => Number(i === j);
+    const a = await upload(n, [identity, (i, j) => Number(rows[i][j])]);
+    const b = await upload(n, [identity, (i, c) => Number(exact[c][i])]);
+    const errorOf = async (solution: Entry): Promise<number> => {
+      const x = await upload(n, [identity, solution]);
+      const addresses = { a: await addressOf(a), x: await addressOf(x), b: await addressOf(b) };
+      const error = gpuTestkit().backwardError({ ...addresses, dtype: 'float64', batch: 2, n, k: n });
+      x.dispose();
+      return error;
+    };
+    const solution: Entry = (i, c) => Number(columns[c][i]);
+    expect(await errorOf(solution)).toBeCloseTo(Math.max(...errors) / epsilon.float64, 6);
+    expect(await errorOf((i, c) => (i === 5 && c === 9 ? NaN : solution(i, c)))).toBeNaN();
+  });
+
+  it.each([12, 40])('generates entries that use the last bit at n = %i', async (n) => {
+    const a = await upload(n, new Array<Entry>(32).fill(() => NaN));
+    for (const [name, family] of Object.entries(contractFamilies)) {
+      await gpuRig(addressOf).generate(a, family, 1);
+      const { data } = await a.read();
+      const words = new BigUint64Array(data.buffer, data.byteOffset, data.length).filter(Boolean);
+      // Ties round to even, which leaves as few as a quarter odd.
+      expect(words.filter((word) => word & 1n).length / words.length, name).toBeGreaterThan(1 / 8);
+    }
   });
 });

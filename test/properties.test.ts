@@ -11,7 +11,7 @@ import {
   pinned,
   type Precision,
 } from '../lib/index.js';
-import { breachOf, rhoBounds } from './support/contract.js';
+import { breachOf, rhoBound } from './support/contract.js';
 import { describeDevices, type DeviceId, floatTypes } from './support/devices.js';
 import { contractFamilies, generate } from './support/families.js';
 import { forms, indicesOf, type Plain } from './support/forms.js';
@@ -146,7 +146,7 @@ describeDevices('for any problem', (device) => {
         if (a.data.length === 0) return;
         const inspection = inspect(a.data, factor.data as FloatArray, n, options.upper);
         const outcome = { info: info.data, ...inspection };
-        const bound = rhoBounds[options.precision](n);
+        const bound = rhoBound(one.dtype, options.precision, n);
         const breaches = Array.from(expected, (status, b) => breachOf(outcome, b, bound, status));
         expect(breaches.filter(Boolean)).toEqual([]);
       }),

@@ -13,6 +13,7 @@
 #include "bench/native/cusolver.h"
 #include "bench/native/generate.h"
 #include "bench/native/memory.h"
+#include "bench/native/residual.h"
 #endif
 
 namespace testkit {
@@ -64,15 +65,17 @@ Napi::Value bindRunOpenblas(const Fields& fields) {
 
 #ifdef BATCHLIN_WITH_CUDA
 
-float* address(Napi::Value value) {
+template <typename T>
+T* address(Napi::Value value) {
   bool lossless = false;
-  return reinterpret_cast<float*>(value.As<Napi::BigInt>().Uint64Value(&lossless));
+  return reinterpret_cast<T*>(value.As<Napi::BigInt>().Uint64Value(&lossless));
 }
 
-std::vector<float*> addresses(Napi::Value value) {
+template <typename T>
+std::vector<T*> addresses(Napi::Value value) {
   const auto list = value.As<Napi::Array>();
-  std::vector<float*> result;
-  for (uint32_t i = 0; i < list.Length(); ++i) result.push_back(address(list.Get(i)));
+  std::vector<T*> result;
+  for (uint32_t i = 0; i < list.Length(); ++i) result.push_back(address<T>(list.Get(i)));
   return result;
 }
 
@@ -89,17 +92,19 @@ Recipe recipeOf(const Fields& fields) {
           fields.number("scale"), fields.number("decades")};
 }
 
+template <typename T>
 Napi::Value bindGenerate(const Fields& fields) {
-  generate(address(fields["a"]), fields.count("batch"), fields.order(),
+  generate(address<T>(fields["a"]), fields.count("batch"), fields.order(),
            recipeOf(Fields(fields["recipe"])), static_cast<uint64_t>(fields.number("seed")));
   return fields.env().Undefined();
 }
 
+template <typename T>
 Napi::Value bindInspect(const Fields& fields) {
   const int64_t batch = fields.count("batch");
   auto rho = Napi::Float32Array::New(fields.env(), batch);
   auto forms = Napi::Uint8Array::New(fields.env(), batch);
-  inspect(address(fields["a"]), address(fields["factor"]), batch, fields.order(),
+  inspect(address<T>(fields["a"]), address<T>(fields["factor"]), batch, fields.order(),
           fields.flag("upper"), rho.Data(), reinterpret_cast<Form*>(forms.Data()));
   auto result = Napi::Object::New(fields.env());
   result.Set("rho", rho);
@@ -107,18 +112,31 @@ Napi::Value bindInspect(const Fields& fields) {
   return result;
 }
 
+template <typename T>
+Napi::Value bindBackwardError(const Fields& fields) {
+  const double error =
+      backwardError(address<T>(fields["a"]), address<T>(fields["x"]), address<T>(fields["b"]),
+                    fields.count("batch"), fields.order(), static_cast<int>(fields.count("k")));
+  return Napi::Number::New(fields.env(), error);
+}
+
+template <typename T>
 Napi::Value bindFill(const Fields& fields) {
-  fill(address(fields["data"]), fields.count("count"), static_cast<float>(fields.number("value")));
+  fill(address<T>(fields["data"]), fields.count("count"), static_cast<T>(fields.number("value")));
   return fields.env().Undefined();
 }
 
+template <typename T>
 Napi::Value bindPoisonUnread(const Fields& fields) {
-  poisonUnread(address(fields["a"]), fields.count("batch"), fields.order(), fields.flag("upper"));
+  poisonUnread(address<T>(fields["a"]), fields.count("batch"), fields.order(),
+               fields.flag("upper"));
   return fields.env().Undefined();
 }
 
+template <typename T>
 Napi::Value bindFingerprint(const Fields& fields) {
-  const uint64_t hash = fingerprint(address(fields["data"]), fields.count("count"));
+  const int64_t words = fields.count("count") * sizeof(T) / sizeof(uint32_t);
+  const uint64_t hash = fingerprint(address<uint32_t>(fields["data"]), words);
   return Napi::BigInt::New(fields.env(), hash);
 }
 
@@ -127,9 +145,10 @@ Napi::Value bindFlushCache(const Fields& fields) {
   return fields.env().Undefined();
 }
 
+template <typename T>
 Napi::Value bindTimeCopy(const Fields& fields) {
-  const double time =
-      timeCopy(address(fields["to"]), address(fields["from"]), fields.count("count"));
+  const double time = timeCopy(address<T>(fields["to"]), address<T>(fields["from"]),
+                               fields.count("count") * sizeof(T));
   return Napi::Number::New(fields.env(), time);
 }
 
@@ -137,11 +156,12 @@ Napi::Value bindCusolverVersion(const Fields& fields) {
   return Napi::String::New(fields.env(), cusolverVersion());
 }
 
+template <typename T>
 Napi::Value bindRunCusolver(const Fields& fields) {
   const CusolverCall call{fields.count("batch"), fields.order(), fields.flag("upper"),
                           fields.count("perCall")};
-  const std::vector<float*> inputs = addresses(fields["inputs"]);
-  const std::vector<float*> work = addresses(fields["work"]);
+  const std::vector<T*> inputs = addresses<T>(fields["inputs"]);
+  const std::vector<T*> work = addresses<T>(fields["work"]);
   if (inputs.empty() || inputs.size() != work.size()) {
     throw std::runtime_error("inputs and work must be lists of one length, at least 1");
   }
@@ -150,6 +170,24 @@ Napi::Value bindRunCusolver(const Fields& fields) {
   result.Set("milliseconds", runCusolver(call, inputs, work, info.Data()));
   result.Set("info", info);
   return result;
+}
+
+template <typename T>
+Napi::Value bindSolveWithCusolver(const Fields& fields) {
+  const double time = solveWithCusolver(address<T>(fields["a"]), address<T>(fields["b"]),
+                                        address<T>(fields["work"]), address<T>(fields["x"]),
+                                        fields.order(), fields.flag("upper"));
+  return Napi::Number::New(fields.env(), time);
+}
+
+using Binding = Napi::Value(const Fields&);
+
+template <Binding* forFloat32, Binding* forFloat64>
+Napi::Value byDtype(const Fields& fields) {
+  const std::string dtype = fields["dtype"].ToString();
+  if (dtype == "float32") return forFloat32(fields);
+  if (dtype == "float64") return forFloat64(fields);
+  throw std::runtime_error("dtype must be float32 or float64, not " + dtype);
 }
 
 #endif
@@ -168,15 +206,17 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
   define("openblasVersion", bindOpenblasVersion);
   define("runOpenblas", bindRunOpenblas);
 #ifdef BATCHLIN_WITH_CUDA
-  define("generate", bindGenerate);
-  define("inspect", bindInspect);
-  define("fill", bindFill);
-  define("poisonUnread", bindPoisonUnread);
-  define("fingerprint", bindFingerprint);
+  define("generate", byDtype<bindGenerate<float>, bindGenerate<double>>);
+  define("inspect", byDtype<bindInspect<float>, bindInspect<double>>);
+  define("backwardError", byDtype<bindBackwardError<float>, bindBackwardError<double>>);
+  define("fill", byDtype<bindFill<float>, bindFill<double>>);
+  define("poisonUnread", byDtype<bindPoisonUnread<float>, bindPoisonUnread<double>>);
+  define("fingerprint", byDtype<bindFingerprint<float>, bindFingerprint<double>>);
   define("flushCache", bindFlushCache);
-  define("timeCopy", bindTimeCopy);
+  define("timeCopy", byDtype<bindTimeCopy<float>, bindTimeCopy<double>>);
   define("cusolverVersion", bindCusolverVersion);
-  define("runCusolver", bindRunCusolver);
+  define("runCusolver", byDtype<bindRunCusolver<float>, bindRunCusolver<double>>);
+  define("solveWithCusolver", byDtype<bindSolveWithCusolver<float>, bindSolveWithCusolver<double>>);
 #endif
   return exports;
 }

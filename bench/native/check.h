@@ -15,9 +15,10 @@ enum class Form : uint8_t {
 };
 
 // `a` and `factor` are device arrays [batch][n][n]; of `a`, only the chosen triangle is read.
-// `rho` and `forms` are host arrays [batch]. ρ = ‖S(LLᵀ − A)S‖₁ / (2⁻²³ ‖SAS‖₁), S = diag(A)^-½,
-// means something only where the form is Form::Factor.
-void inspect(const float* a, const float* factor, int64_t batch, int n, bool upper, float* rho,
+// `rho` and `forms` are host arrays [batch]. ρ = ‖S(LLᵀ − A)S‖₁ / (ε ‖SAS‖₁), S = diag(A)^-½,
+// means something only where the form is Form::Factor. ε is that of T, float or double.
+template <typename T>
+void inspect(const T* a, const T* factor, int64_t batch, int n, bool upper, float* rho,
              Form* forms);
 
 }  // namespace testkit

@@ -1,4 +1,4 @@
-// cuSOLVER's float32 Cholesky, as a peer to time and as a second opinion on breakdowns.
+// cuSOLVER's Cholesky, as a peer to time and as a second opinion on breakdowns.
 #pragma once
 
 #include <cstdint>
@@ -19,8 +19,14 @@ std::string cusolverVersion();
 
 // Copies each input to its `work` array, then factors those in place, back to back. Gives the
 // device milliseconds of the factorisations alone, and the last one's status in the host array
-// info[batch].
-double runCusolver(const CusolverCall& call, const std::vector<float*>& inputs,
-                   const std::vector<float*>& work, int32_t* info);
+// info[batch]. T is float or double.
+template <typename T>
+double runCusolver(const CusolverCall& call, const std::vector<T*>& inputs,
+                   const std::vector<T*>& work, int32_t* info);
+
+// Copies a[n][n] to `work` and b[n] to `x`, and then solves in place by potrf and potrs. Gives the
+// device milliseconds of those two, and throws if the matrix breaks down.
+template <typename T>
+double solveWithCusolver(const T* a, const T* b, T* work, T* x, int n, bool upper);
 
 }  // namespace testkit

@@ -9,10 +9,14 @@
 #include <cstdint>
 #include <stdexcept>
 #include <string>
+#include <type_traits>
 
 namespace testkit {
 
 constexpr int kThreads = 256;
+
+template <typename T>
+constexpr bool kIsDouble = std::is_same_v<T, double>;
 
 inline void require(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;

@@ -26,7 +26,9 @@ struct Recipe {
   double decades = 0;
 };
 
-// Fills the device array a[batch][n][n]. Throws std::runtime_error, as the whole testkit does.
-void generate(float* a, int64_t batch, int n, const Recipe& recipe, uint64_t seed);
+// Fills the device array a[batch][n][n] of float or double, whose random entries use all its bits.
+// Throws std::runtime_error, as the whole testkit does.
+template <typename T>
+void generate(T* a, int64_t batch, int n, const Recipe& recipe, uint64_t seed);
 
 }  // namespace testkit

@@ -44,15 +44,25 @@ struct Stage {
   Sum columns[kSide][kTile + 1];
 };
 
+struct Unchanged {
+  template <typename T>
+  __device__ T operator()(int, T value) const {
+    return value;
+  }
+};
+
 // Adds x(row, k) * x(column, k) over k < depth, rounded up to kSide, to this thread's sums.
 // `x` must give 0 out of range. The whole block calls this, and `stage` is free afterwards.
-template <typename Sum, typename Operand>
+// Each factor passes through an edit, which is also given its row of X. That is not left to `x`,
+// where it would wait for loads that are meant to overlap the products.
+template <typename Sum, typename Operand, typename Edit = Unchanged>
 __device__ __forceinline__ void addGram(const Tile& tile, const Operand& x, int depth,
-                                        Stage<Sum>& stage, Sum (&sums)[kShare][kShare]) {
+                                        Stage<Sum>& stage, Sum (&sums)[kShare][kShare],
+                                        const Edit& editFirst = {}, const Edit& editSecond = {}) {
   const int down = Tile::down();
   const int along = Tile::along();
-  float nextRows[kShare];
-  float nextColumns[kShare];
+  decltype(x(0, 0)) nextRows[kShare];
+  decltype(x(0, 0)) nextColumns[kShare];
   const auto fetch = [&](int start) {
 #pragma unroll
     for (int s = 0; s < kShare; ++s) {
@@ -65,8 +75,9 @@ __device__ __forceinline__ void addGram(const Tile& tile, const Operand& x, int 
   for (int start = 0; start < depth; start += kSide) {
 #pragma unroll
     for (int s = 0; s < kShare; ++s) {
-      stage.rows[along][down + kSide * s] = nextRows[s];
-      stage.columns[along][down + kSide * s] = nextColumns[s];
+      stage.rows[along][down + kSide * s] = editFirst(tile.top + down + kSide * s, nextRows[s]);
+      stage.columns[along][down + kSide * s] =
+          editSecond(tile.left + down + kSide * s, nextColumns[s]);
     }
     __syncthreads();
     fetch(start + kSide);

@@ -8,11 +8,13 @@
 namespace testkit {
 namespace {
 
-__global__ void fillAll(float* data, int64_t count, float value) {
+template <typename T>
+__global__ void fillAll(T* data, int64_t count, T value) {
   for (int64_t at = firstItem(); at < count; at += itemStep()) data[at] = value;
 }
 
-__global__ void fillUnread(float* a, int64_t count, int n, bool upper, float value) {
+template <typename T>
+__global__ void fillUnread(T* a, int64_t count, int n, bool upper, T value) {
   for (int64_t at = firstItem(); at < count; at += itemStep()) {
     const Position position = positionOf(at, n, n);
     if (upper ? position.column < position.row : position.column > position.row) a[at] = value;
@@ -20,10 +22,10 @@ __global__ void fillUnread(float* a, int64_t count, int n, bool upper, float val
 }
 
 // A sum of integers is the same in any order.
-__global__ void sumHashes(const float* data, int64_t count, unsigned long long* total) {
+__global__ void sumHashes(const uint32_t* words, int64_t count, unsigned long long* total) {
   unsigned long long sum = 0;
   for (int64_t at = firstItem(); at < count; at += itemStep()) {
-    sum += scramble(scramble(at + 1) + __float_as_uint(data[at]));
+    sum += scramble(scramble(at + 1) + words[at]);
   }
   if (sum != 0) atomicAdd(total, sum);
 }
@@ -55,21 +57,28 @@ int64_t cacheBytes() {
 
 }  // namespace
 
-void fill(float* data, int64_t count, float value) {
-  launchItems(fillAll, count, data, count, value);
+template <typename T>
+void fill(T* data, int64_t count, T value) {
+  launchItems(fillAll<T>, count, data, count, value);
   finish("filling memory");
 }
 
-void poisonUnread(float* a, int64_t batch, int n, bool upper) {
+template <typename T>
+void poisonUnread(T* a, int64_t batch, int n, bool upper) {
   const int64_t count = batch * n * n;
-  launchItems(fillUnread, count, a, count, n, upper, std::numeric_limits<float>::quiet_NaN());
+  launchItems(fillUnread<T>, count, a, count, n, upper, std::numeric_limits<T>::quiet_NaN());
   finish("poisoning a triangle");
 }
 
-uint64_t fingerprint(const float* data, int64_t count) {
+template void fill(float*, int64_t, float);
+template void fill(double*, int64_t, double);
+template void poisonUnread(float*, int64_t, int, bool);
+template void poisonUnread(double*, int64_t, int, bool);
+
+uint64_t fingerprint(const uint32_t* words, int64_t count) {
   Scratch<unsigned long long> total(1);
   total.setBytes(0);
-  launchItems(sumHashes, count / 16, data, count, total.get());
+  launchItems(sumHashes, count / 16, words, count, total.get());
   unsigned long long result = 0;
   total.download(&result, 1);
   return result;
@@ -92,10 +101,9 @@ double timeCold(const std::function<void()>& work) {
   return end.millisecondsSince(start);
 }
 
-double timeCopy(float* to, const float* from, int64_t count) {
-  return timeCold([&] {
-    require(cudaMemcpyAsync(to, from, count * sizeof(float), cudaMemcpyDeviceToDevice), "copying");
-  });
+double timeCopy(void* to, const void* from, int64_t bytes) {
+  return timeCold(
+      [&] { require(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice), "copying"); });
 }
 
 }  // namespace testkit

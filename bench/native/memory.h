@@ -1,4 +1,5 @@
-// Fills, hashes and times device memory. Every function waits for its own work.
+// Fills, hashes and times device memory. Every function waits for its own work. T is float or
+// double.
 #pragma once
 
 #include <cstdint>
@@ -6,13 +7,15 @@
 
 namespace testkit {
 
-void fill(float* data, int64_t count, float value);
+template <typename T>
+void fill(T* data, int64_t count, T value);
 
 // Writes NaN over the triangle of a[batch][n][n] that a factorisation must not read.
-void poisonUnread(float* a, int64_t batch, int n, bool upper);
+template <typename T>
+void poisonUnread(T* a, int64_t batch, int n, bool upper);
 
-// Changes if any one element changes by a bit, and almost surely if several do.
-uint64_t fingerprint(const float* data, int64_t count);
+// Changes if any one word changes by a bit, and almost surely if several do.
+uint64_t fingerprint(const uint32_t* words, int64_t count);
 
 // Evicts everything from the L2 cache.
 void flushCache();
@@ -21,6 +24,6 @@ void flushCache();
 double timeCold(const std::function<void()>& work);
 
 // The same for one device-to-device copy.
-double timeCopy(float* to, const float* from, int64_t count);
+double timeCopy(void* to, const void* from, int64_t bytes);
 
 }  // namespace testkit

@@ -68,7 +68,7 @@ async function makeCase(device: Device | 'auto', input: Input, settings: Setting
   const { factor, info } = await choleskyEx(plain, { ...settings, device });
   const outcome = { info: info.data, ...inspect(plain.data, factor.data, n, settings.upper) };
   const { precision = 'full' } = settings;
-  const bound = rhoBounds[precision === 'float32' ? 'full' : precision](n);
+  const bound = rhoBounds[precision](n);
   input.info.forEach((expected, b) => {
     const breach = breachOf(outcome, b, bound, expected);
     if (breach) throw new Error(`The reference of ${name} is wrong in matrix ${b}: ${breach}`);

@@ -1,12 +1,19 @@
 // The accuracy contract, and the wording of a breach of it.
-import { Form, type Inspection } from './oracle.js';
+import { epsilon, type FloatType, Form, type Inspection } from './oracle.js';
 
-/** The greatest ρ that each precision allows at order n. */
+/** The greatest ρ that each precision allows at order n, for float32 input. */
 export const rhoBounds: Record<string, (n: number) => number> = {
   full: () => 32,
+  float32: () => 32,
   float16: () => 2 ** 14,
   float8: (n) => (n >= 8192 ? 2 ** 18 : 2 ** 14),
 };
+
+/** The same for either type, at that type's ε. */
+export function rhoBound(dtype: FloatType, precision: string, n: number): number {
+  const units = precision === 'full' ? 1 : epsilon.float32 / epsilon[dtype];
+  return rhoBounds[precision](n) * units;
+}
 
 const formNames: Record<number, string> = {
   [Form.Factor]: 'a finite factor',

@@ -13,7 +13,7 @@ export const deviceIds: readonly DeviceId[] = ['cpu', 'cuda'];
 /** The types that each back end factors. */
 export const floatTypes: Record<DeviceId, readonly ('float32' | 'float64')[]> = {
   cpu: ['float32', 'float64'],
-  cuda: ['float32'],
+  cuda: ['float32', 'float64'],
 };
 
 const selected: readonly string[] = process.env.BATCHLIN_TEST_DEVICES?.split(',') ?? deviceIds;

@@ -4,16 +4,24 @@ import { it } from 'vitest';
 
 import { type Device, openDevice, type Precision, type Tensor } from '../../lib/index.js';
 import { addressOf, emptyTensor, resetPeak, withPlan } from '../../lib/internal.js';
-import { breachOf, type Outcome, rhoBounds } from './contract.js';
+import { breachOf, type Outcome, rhoBound } from './contract.js';
 import { describeOn, type DeviceId, deviceIds, floatTypes } from './devices.js';
 import type { Recipe } from './families.js';
 import type { FloatType } from './oracle.js';
 import { elementCount, gpuRig, hostRig, type Rig } from './rig.js';
 import { gpuTestkit } from './testkit.js';
-import { planned, runsOn, type Variant } from './variants.js';
+import { planned, runsOn, type Variant, variantsFor } from './variants.js';
 
 /** A suite runs once for each of these unless it names others, held to its bound in contract.ts. */
-const precisions = { cpu: ['full'], cuda: ['full', 'float16'] } as const;
+const precisions = {
+  cpu: { float32: ['full'], float64: ['full'] },
+  cuda: { float32: ['full', 'float16'], float64: ['full', 'float32'] },
+} as const;
+
+/** Device memory beside the operands, as a share of the input, after an allowance of 256 MiB. */
+const WORKSPACE_SHARE = 0.6;
+/** A float32 copy and its factor, and the workspace of that. */
+const NARROWED_SHARE = 1 + WORKSPACE_SHARE / 2;
 
 const MOST_LINES = 6;
 const MOST_MATRICES_A_LINE = 3;
@@ -22,6 +30,20 @@ export interface Setting {
   id: DeviceId;
   dtype: FloatType;
   precision: Precision;
+}
+
+/** Whether float64 input may be factored in less. */
+export function isNarrowed({ dtype, precision }: Setting): boolean {
+  return dtype === 'float64' && precision !== 'full';
+}
+
+export function elementBytes({ dtype }: Setting): number {
+  return dtype === 'float32' ? 4 : 8;
+}
+
+/** The setting's routes as the planner sets them up. */
+export function routesFor(setting: Setting): Variant[] {
+  return variantsFor(setting).filter(({ plan }) => !plan);
 }
 
 /** A batch of inputs. */
@@ -154,14 +176,15 @@ export class Lab {
     const found = await this.judge(sample, { info, ...(await rig.inspect(a, out, upper)) }, upper);
     if (inPlace) return found;
     if ((await rig.fingerprint(input)) !== inputBits) found.unshift('the input was changed');
-    const bytes = elementCount(a) * (this.setting.dtype === 'float32' ? 4 : 8);
-    if (extra > 0.6 * bytes + 2 ** 28)
+    const bytes = elementCount(a) * elementBytes(this.setting);
+    const share = isNarrowed(this.setting) ? NARROWED_SHARE : WORKSPACE_SHARE;
+    if (extra > share * bytes + 2 ** 28)
       found.unshift(`took ${extra} bytes beside an input of ${bytes}`);
     return found;
   }
 
   private async judge(sample: Sample, outcome: Outcome, upper: boolean): Promise<string[]> {
-    const bound = rhoBounds[this.setting.precision](sample.a.shape[1]);
+    const bound = rhoBound(this.setting.dtype, this.setting.precision, sample.a.shape[1]);
     const found: string[] = [];
     let peerInfo: Int32Array | undefined;
     for (let b = 0; b < outcome.info.length; b++) {
@@ -191,6 +214,7 @@ export class Lab {
     try {
       return gpuTestkit().runCusolver({
         ...addresses,
+        dtype: this.setting.dtype,
         batch,
         n,
         upper,
@@ -225,7 +249,10 @@ export function describeCholesky(
 ): void {
   const settings = ids.flatMap((id) =>
     floatTypes[id].flatMap((dtype) =>
-      (only ?? precisions[id]).map((precision) => ({ id, dtype, precision })),
+      (only ?? precisions[id][dtype])
+        // On float32 input, 'float32' is 'full'.
+        .filter((precision) => precision !== dtype)
+        .map((precision) => ({ id, dtype, precision })),
     ),
   );
   for (const setting of settings) {

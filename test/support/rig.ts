@@ -30,8 +30,13 @@ export function elementCount({ shape }: Pick<Stored, 'shape'>): number {
   return shape.reduce((product, extent) => product * extent, 1);
 }
 
-function extents({ shape }: Stored): { batch: number; n: number } {
-  return { batch: elementCount({ shape: shape.slice(0, -2) }), n: shape[shape.length - 1] };
+function asMatrices({ shape, dtype }: Stored): { batch: number; n: number; dtype: FloatType } {
+  const batch = elementCount({ shape: shape.slice(0, -2) });
+  return { batch, n: shape[shape.length - 1], dtype: dtype as FloatType };
+}
+
+function asElements(tensor: Stored): { count: number; dtype: FloatType } {
+  return { count: elementCount(tensor), dtype: tensor.dtype as FloatType };
 }
 
 async function dataOf(tensor: Stored): Promise<FloatArray> {
@@ -40,15 +45,15 @@ async function dataOf(tensor: Stored): Promise<FloatArray> {
 
 export const hostRig: Rig<Stored> = {
   async generate(into, family, seed) {
-    const { batch, n } = extents(into);
-    const data = generate(family, batch, n, into.dtype as FloatType, seed);
+    const { batch, n, dtype } = asMatrices(into);
+    const data = generate(family, batch, n, dtype, seed);
     await into.write({ data, shape: into.shape });
   },
   async fill(tensor, value) {
     await tensor.write({ data: (await dataOf(tensor)).fill(value), shape: tensor.shape });
   },
   async poisonUnread(a, upper) {
-    const { batch, n } = extents(a);
+    const { batch, n } = asMatrices(a);
     const data = await dataOf(a);
     for (let row = 0; row < batch * n; row++) {
       const diagonal = row * n + (row % n);
@@ -63,7 +68,7 @@ export const hostRig: Rig<Stored> = {
       .digest('hex');
   },
   async inspect(a, factor, upper) {
-    return inspect(await dataOf(a), await dataOf(factor), extents(a).n, upper);
+    return inspect(await dataOf(a), await dataOf(factor), asMatrices(a).n, upper);
   },
 };
 
@@ -74,21 +79,21 @@ export function gpuRig<Tensor extends Stored>(
   const testkit = gpuTestkit();
   return {
     async generate(into, recipe, seed) {
-      testkit.generate({ a: await addressOf(into), ...extents(into), recipe, seed });
+      testkit.generate({ a: await addressOf(into), ...asMatrices(into), recipe, seed });
     },
     async fill(tensor, value) {
-      testkit.fill({ data: await addressOf(tensor), count: elementCount(tensor), value });
+      testkit.fill({ data: await addressOf(tensor), ...asElements(tensor), value });
     },
     async poisonUnread(a, upper) {
-      testkit.poisonUnread({ a: await addressOf(a), ...extents(a), upper });
+      testkit.poisonUnread({ a: await addressOf(a), ...asMatrices(a), upper });
     },
     async fingerprint(tensor) {
       const data = await addressOf(tensor);
-      return testkit.fingerprint({ data, count: elementCount(tensor) }).toString(16);
+      return testkit.fingerprint({ data, ...asElements(tensor) }).toString(16);
     },
     async inspect(a, factor, upper) {
       const addresses = { a: await addressOf(a), factor: await addressOf(factor) };
-      return testkit.inspect({ ...addresses, ...extents(a), upper });
+      return testkit.inspect({ ...addresses, ...asMatrices(a), upper });
     },
   };
 }

@@ -4,7 +4,7 @@ import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 
 import type { Recipe } from './families.js';
-import type { FloatArray, Inspection } from './oracle.js';
+import type { FloatArray, FloatType, Inspection } from './oracle.js';
 
 interface Batch {
   batch: number;
@@ -13,6 +13,10 @@ interface Batch {
 
 interface Triangles extends Batch {
   upper: boolean;
+}
+
+interface Typed {
+  dtype: FloatType;
 }
 
 export interface HostTestkit {
@@ -24,23 +28,29 @@ export interface HostTestkit {
   ): number;
 }
 
-/** Synchronous calls on float32 arrays of the first GPU. The library's queue must be idle. */
+/** Synchronous calls on arrays of the first GPU. The library's queue must be idle. */
 export interface GpuTestkit {
-  generate(call: Batch & { a: bigint; recipe: Recipe; seed: number }): void;
-  inspect(call: Triangles & { a: bigint; factor: bigint }): Inspection;
-  fill(call: { data: bigint; count: number; value: number }): void;
-  poisonUnread(call: Triangles & { a: bigint }): void;
-  fingerprint(call: { data: bigint; count: number }): bigint;
+  generate(call: Typed & Batch & { a: bigint; recipe: Recipe; seed: number }): void;
+  inspect(call: Typed & Triangles & { a: bigint; factor: bigint }): Inspection;
+  /** Of the worst of the k columns of any matrix, in units of ε: see bench/native/residual.h. */
+  backwardError(call: Typed & Batch & { a: bigint; x: bigint; b: bigint; k: number }): number;
+  fill(call: Typed & { data: bigint; count: number; value: number }): void;
+  poisonUnread(call: Typed & Triangles & { a: bigint }): void;
+  fingerprint(call: Typed & { data: bigint; count: number }): bigint;
   flushCache(): void;
   /** Milliseconds, from a cold cache. */
-  timeCopy(call: { to: bigint; from: bigint; count: number }): number;
+  timeCopy(call: Typed & { to: bigint; from: bigint; count: number }): number;
   /** Throws if cuSOLVER cannot be loaded. */
   cusolverVersion(): string;
   /** Factors a copy of each input in its `work` array. A `perCall` of 1 loops over potrf. */
-  runCusolver(call: Triangles & { inputs: bigint[]; work: bigint[]; perCall: number }): {
+  runCusolver(call: Typed & Triangles & { inputs: bigint[]; work: bigint[]; perCall: number }): {
     milliseconds: number;
     info: Int32Array;
   };
+  /** Milliseconds for potrf and potrs, on one matrix and one right-hand side. */
+  solveWithCusolver(
+    call: Typed & { a: bigint; b: bigint; work: bigint; x: bigint; n: number; upper: boolean },
+  ): number;
 }
 
 export function hostTestkit(): HostTestkit {

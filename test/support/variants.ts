@@ -1,4 +1,5 @@
 // Every way to run Cholesky: a route, and the changes to its plan that reach each of its kernels.
+import type { FloatType } from './oracle.js';
 
 export type Route = 'interleaved' | 'panel' | 'warp' | 'block' | 'mcta' | 'blocked';
 
@@ -54,6 +55,26 @@ export const variants: Record<'cpu' | 'cuda', Variant[]> = {
     { name: 'blocked/chunks', route: 'blocked', plan: { cublasLt: true, panelTiles: 7 } },
   ],
 };
+
+/**
+ * Float64 has one kernel to a route, so only groups and block columns tell its variants apart. In a
+ * reduced precision it borrows the kernels of float32, and a few variants reach the way there.
+ */
+const float64Variants = {
+  full: 'warp block mcta blocked block/groups mcta/groups blocked/own blocked/portable'.split(' '),
+  narrowed: ['block', 'mcta/groups', 'blocked'],
+};
+
+/** The variants that differ for this type and precision. */
+export function variantsFor(setting: {
+  id: 'cpu' | 'cuda';
+  dtype: FloatType;
+  precision: string;
+}): Variant[] {
+  const { id, dtype, precision } = setting;
+  if (id === 'cpu' || dtype === 'float32') return variants[id];
+  return float64Variants[precision === 'full' ? 'full' : 'narrowed'].map(parseVariant);
+}
 
 export function takes(variant: Variant, n: number): boolean {
   return n <= (variant.largest ?? Infinity);
