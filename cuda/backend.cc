@@ -20,6 +20,7 @@
 #include "cuda/runtime/device.h"
 #include "cuda/runtime/handle.h"
 #include "cuda/runtime/memory_pool.h"
+#include "cuda/strided/strided.h"
 #include "cuda/symmetry/symmetry.h"
 #include "native/core/error.h"
 
@@ -102,6 +103,9 @@ class CudaBackend final : public Backend {
     cuda::findAsymmetry(context_, params);
   }
   void matmul(const MatmulParams& params) override { cuda::matmul(context_, params); }
+
+  void map(const MapParams& params) override { cuda::map(context_, params); }
+  void reduce(const ReduceParams& params) override { cuda::reduce(context_, params); }
 
   size_t packedBytes(const WeightsShape& shape) const override { return cuda::packedBytes(shape); }
   void packWeights(const WeightsShape& shape, void* packed, const void* blocks, int64_t firstRow,

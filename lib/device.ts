@@ -5,6 +5,7 @@ import { invalid } from './errors.js';
 import { borrow, gather } from './host/gather.js';
 import { checkOrder, requireOrder, shapeOfMatrices, toSource } from './host/source.js';
 import type { HostInput } from './host/types.js';
+import { queueEye, queueRandn, type CreatorOptions, type RandnOptions } from './ops/creators.js';
 import { uploadWeights } from './ops/weights-upload.js';
 import { checkFunction, checkOptions } from './options.js';
 import type { DeviceFacts } from './plan/types.js';
@@ -100,6 +101,16 @@ export class Device {
     const tensor = this.empty(checkShape(shape, 'shape'), dtype);
     postZero(this.queue, tensor.storage().handle, tensor.bytes);
     return tensor;
+  }
+
+  /** The n × n identity. */
+  eye<D extends Dtype = 'float32'>(n: number, options?: CreatorOptions<D>): Tensor<D> {
+    return queueEye(this, n, options);
+  }
+
+  /** Standard normal numbers. Each depends on the seed and its flat index alone. */
+  randn<D extends Dtype = 'float32'>(shape: Shape, options?: RandnOptions<D>): Tensor<D> {
+    return queueRandn(this, shape, options);
   }
 
   /**

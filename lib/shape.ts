@@ -66,6 +66,20 @@ export function broadcastStrides(shape: Shape, rank: number): number[] {
   return strides;
 }
 
+/** Drops axes of size 1, and joins neighbours that every operand's strides step through as one. */
+export function coalesce(sizes: number[], operands: readonly number[][]): void {
+  for (let axis = sizes.length - 1; axis >= 0; axis--) {
+    const inner = sizes[axis + 1];
+    const joins =
+      axis + 1 < sizes.length &&
+      operands.every((strides) => strides[axis] === strides[axis + 1] * inner);
+    if (joins) sizes[axis + 1] *= sizes[axis];
+    else if (sizes[axis] !== 1) continue;
+    sizes.splice(axis, 1);
+    for (const strides of operands) strides.splice(axis, 1);
+  }
+}
+
 /** `requested`, with its -1 replaced so that it has as many elements as `current`. */
 export function inferShape(requested: unknown, current: Shape): number[] {
   const elements = elementsOf(current);

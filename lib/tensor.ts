@@ -8,11 +8,16 @@ import { toSource } from './host/source.js';
 import type { HostArray, HostInput } from './host/types.js';
 import { queueCholesky } from './ops/cholesky-tensor.js';
 import type { CholeskyExResult, CholeskyMethodOptions } from './ops/cholesky-options.js';
+import { queueAstype, queueBinary, queueUnary, queueWhere } from './ops/elementwise.js';
 import type { LinearMethodOptions } from './ops/linear-options.js';
 import { queueLinear } from './ops/linear-tensor.js';
 import type { MatmulMethodOptions } from './ops/matmul-options.js';
 import { queueMatmul } from './ops/matmul-tensor.js';
+import type { OutOption } from './ops/method-rules.js';
 import { requestUpload } from './ops/places.js';
+import { queueAddDiagonal, queueDiagonal, queueTranspose } from './ops/rearrange.js';
+import { queueReduce, queueRmsNorm, queueSquaredDistances } from './ops/reductions.js';
+import type { ReduceOptions, RmsNormOptions } from './ops/reductions.js';
 import { adopt, disown, type Scope } from './runtime/scope.js';
 import { runAsync, runSync, type Steps } from './runtime/steps.js';
 import type { Storage } from './runtime/storage.js';
@@ -111,6 +116,101 @@ export class Tensor<D extends Dtype = Dtype> {
   /** Queues the product of the last axis with the transposed weights. */
   linear(weights: Weights | Tensor, options?: LinearMethodOptions): Tensor {
     return queueLinear(this, weights, options);
+  }
+
+  add<E extends Dtype = D>(other: Tensor<E> | number, options?: OutOption): Tensor<D | E> {
+    return queueBinary('add', this, other, options);
+  }
+
+  sub<E extends Dtype = D>(other: Tensor<E> | number, options?: OutOption): Tensor<D | E> {
+    return queueBinary('sub', this, other, options);
+  }
+
+  mul<E extends Dtype = D>(other: Tensor<E> | number, options?: OutOption): Tensor<D | E> {
+    return queueBinary('mul', this, other, options);
+  }
+
+  div<E extends Dtype = D>(other: Tensor<E> | number, options?: OutOption): Tensor<D | E> {
+    return queueBinary('div', this, other, options);
+  }
+
+  maximum<E extends Dtype = D>(other: Tensor<E> | number, options?: OutOption): Tensor<D | E> {
+    return queueBinary('maximum', this, other, options);
+  }
+
+  minimum<E extends Dtype = D>(other: Tensor<E> | number, options?: OutOption): Tensor<D | E> {
+    return queueBinary('minimum', this, other, options);
+  }
+
+  exp(options?: OutOption): Tensor<D> {
+    return queueUnary('exp', this, options);
+  }
+
+  log(options?: OutOption): Tensor<D> {
+    return queueUnary('log', this, options);
+  }
+
+  sqrt(options?: OutOption): Tensor<D> {
+    return queueUnary('sqrt', this, options);
+  }
+
+  sin(options?: OutOption): Tensor<D> {
+    return queueUnary('sin', this, options);
+  }
+
+  cos(options?: OutOption): Tensor<D> {
+    return queueUnary('cos', this, options);
+  }
+
+  /** `a` where this is not zero, and `b` elsewhere. */
+  where(a: Tensor | number, b: Tensor | number, options?: OutOption): Tensor {
+    return queueWhere(this, a, b, options);
+  }
+
+  /** A copy of another type. To int32 it rounds towards zero and saturates, and NaN gives 0. */
+  astype<E extends Dtype>(dtype: E, options?: OutOption): Tensor<E> {
+    return queueAstype(this, dtype, options);
+  }
+
+  sum(axis?: number, options?: ReduceOptions): Tensor<D> {
+    return queueReduce('sum', this, axis, options);
+  }
+
+  max(axis?: number, options?: ReduceOptions): Tensor<D> {
+    return queueReduce('max', this, axis, options);
+  }
+
+  argmax(axis?: number, options?: ReduceOptions): Tensor<'int32'> {
+    return queueReduce('argmax', this, axis, options);
+  }
+
+  logSumExp(axis?: number, options?: ReduceOptions): Tensor<D> {
+    return queueReduce('logSumExp', this, axis, options);
+  }
+
+  /** A copy with the last two axes swapped. */
+  transpose(options?: OutOption): Tensor<D> {
+    return queueTranspose(this, options);
+  }
+
+  /** A copy of the diagonal of each matrix on the last two axes. */
+  diagonal(options?: OutOption): Tensor<D> {
+    return queueDiagonal(this, options);
+  }
+
+  /** `amount` broadcasts with diagonal(): [n] is one for each row, [batch, 1] for each matrix. */
+  addDiagonal<E extends Dtype = D>(amount: Tensor<E> | number, options?: OutOption): Tensor<D | E> {
+    return queueAddDiagonal(this, amount, options);
+  }
+
+  /** [..., n, m], between the rows of this [..., n, d] and those of `y` [..., m, d]. */
+  squaredDistances<E extends Dtype = D>(y?: Tensor<E>, options?: OutOption): Tensor<D | E> {
+    return queueSquaredDistances(this, y === undefined ? this : y, options);
+  }
+
+  /** this / sqrt(mean(this²) + eps) · scale, the mean being along the last axis. */
+  rmsNorm(options?: RmsNormOptions): Tensor {
+    return queueRmsNorm(this, options);
   }
 
   /** Frees the memory once queued work and other views are done with it. Safe to repeat. */

@@ -1,6 +1,6 @@
 // From the shapes of a product's operands to the sizes and strides that a back end takes.
 import { invalid } from '../errors.js';
-import { broadcastShapes, broadcastStrides, checkShape, elementsOf } from '../shape.js';
+import { broadcastShapes, broadcastStrides, checkShape, coalesce, elementsOf } from '../shape.js';
 import { formatShape, requireBroadcast, requireShape, type Shape } from '../shape.js';
 
 /** kMostBatchAxes of native/core/product.h. */
@@ -66,19 +66,6 @@ function residualStrides({ a, b, residual = [] }: Shapes, shape: Shape): Strides
   return { row, column, batch };
 }
 
-/** Drops axes of size 1, and joins neighbours that every operand steps through as one. */
-function coalesce(sizes: number[], operands: readonly Strides[]): void {
-  for (let axis = sizes.length - 1; axis >= 0; axis--) {
-    const inner = sizes[axis + 1];
-    const joins =
-      axis + 1 < sizes.length && operands.every(({ batch }) => batch[axis] === batch[axis + 1] * inner);
-    if (joins) sizes[axis + 1] *= sizes[axis];
-    else if (sizes[axis] !== 1) continue;
-    sizes.splice(axis, 1);
-    for (const { batch } of operands) batch.splice(axis, 1);
-  }
-}
-
 /** Makes short members that share b into taller ones, so that b is read once for many of them. */
 function stackRows(layout: Layout): void {
   const { batchSizes, m, n, k, a, b, residual } = layout;
@@ -96,7 +83,7 @@ function stackRows(layout: Layout): void {
   }
   layout.m *= members / stacks;
   batchSizes[axis] = stacks;
-  coalesce(batchSizes, [a, b, residual]);
+  coalesce(batchSizes, [a.batch, b.batch, residual.batch]);
 }
 
 export interface Arrangement {
@@ -136,7 +123,7 @@ export function layOut(shapes: Shapes, arrangement: Arrangement = {}): Layout {
     residual: residualStrides(shapes, shape),
   };
   if (elementsOf(shape) === 0) return layout;
-  coalesce(batchSizes, [layout.a, layout.b, layout.residual]);
+  coalesce(batchSizes, [layout.a.batch, layout.b.batch, layout.residual.batch]);
   if (!keepMembers) stackRows(layout);
   if (batchSizes.length <= MOST_BATCH_AXES) return layout;
   throw mismatch(`batch axes that broadcast in at most ${MOST_BATCH_AXES} runs`);

@@ -143,6 +143,9 @@ export interface Connection {
   /** The arguments of these two vary with the batch's rank: see lib/ops/matmul-launch.ts. */
   matmul(reported: boolean, ...rest: (Memory | boolean | undefined)[]): Ticket;
   matmulHost(reported: boolean, ...rest: (Memory | boolean | undefined)[]): Ticket;
+  /** See lib/ops/strided.ts for the arguments of these two. */
+  map(reported: boolean, ...rest: (Memory | boolean)[]): Ticket;
+  reduce(reported: boolean, ...rest: (Memory | boolean)[]): Ticket;
   /** On the CPU. Fills `bytes` if `quantise` is set, and otherwise `values`. */
   convertBlocks(
     reported: boolean,

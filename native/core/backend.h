@@ -17,6 +17,7 @@
 #include "native/core/product.h"
 #include "native/core/quantisation.h"
 #include "native/core/stream.h"
+#include "native/core/strided.h"
 
 namespace batchlin {
 
@@ -85,6 +86,9 @@ class Backend {
   virtual void pickMatrices(const PickParams& params) = 0;
   virtual void findAsymmetry(const SymmetryParams& params) = 0;
   virtual void matmul(const MatmulParams& params) = 0;
+
+  virtual void map(const MapParams& params) = 0;
+  virtual void reduce(const ReduceParams& params) = 0;
 
   // The size of quantised weights in the back end's own layout. Any thread may call this.
   virtual size_t packedBytes(const WeightsShape& shape) const = 0;

@@ -6,11 +6,7 @@
 
 #include <cstdint>
 
-#ifdef __CUDACC__
-#define BATCHLIN_SHARED __host__ __device__
-#else
-#define BATCHLIN_SHARED
-#endif
+#include "native/core/shared.h"
 
 namespace batchlin {
 

@@ -107,6 +107,9 @@ class CpuBackend final : public Backend {
 
   void matmul(const MatmulParams& params) override { cpu::matmul(context_, params); }
 
+  void map(const MapParams& params) override { cpu::map(context_, params); }
+  void reduce(const ReduceParams& params) override { cpu::reduce(context_, params); }
+
   // The CPU keeps GGUF's own layout.
   size_t packedBytes(const WeightsShape& shape) const override {
     return shape.n * shape.rowBytes();

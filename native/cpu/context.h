@@ -4,6 +4,7 @@
 #include "native/core/diagonal.h"
 #include "native/core/params.h"
 #include "native/core/quantisation.h"
+#include "native/core/strided.h"
 #include "native/cpu/kernels/kernels.h"
 #include "native/cpu/memory.h"
 #include "native/cpu/pool.h"
@@ -23,6 +24,8 @@ void pickMatrices(Context& context, const PickParams& params);
 void findAsymmetry(Context& context, const SymmetryParams& params);
 void matmul(Context& context, const MatmulParams& params);
 void linear(Context& context, const LinearParams& params);
+void map(Context& context, const MapParams& params);
+void reduce(Context& context, const ReduceParams& params);
 void convertBlocks(Context& context, const QuantisationParams& params);
 
 }  // namespace batchlin::cpu

@@ -1,0 +1,87 @@
+// How the generic reduction combines terms, for host and device code.
+//
+// A fold has a state for no terms, a state for one term, and a merge of two states, which a back
+// end may apply in any fixed order.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "native/core/strided.h"
+
+namespace batchlin {
+
+struct FoldState {
+  double value, extra;
+};
+
+namespace folds {
+
+struct Sum {
+  BATCHLIN_SHARED static FoldState none() { return {0, 0}; }
+  BATCHLIN_SHARED static FoldState one(double term, int64_t) { return {term, 0}; }
+  BATCHLIN_SHARED static FoldState merge(FoldState a, FoldState b) {
+    return {a.value + b.value, 0};
+  }
+};
+
+// For float64 results. `extra` gathers the rounding errors of `value`, by Knuth's two-sum.
+struct CompensatedSum : Sum {
+  BATCHLIN_SHARED static FoldState merge(FoldState a, FoldState b) {
+    const double sum = a.value + b.value, ofB = sum - a.value;
+    return {sum, a.extra + (b.extra + ((a.value - (sum - ofB)) + (b.value - ofB)))};
+  }
+};
+
+// `extra` is the index. NaN is above every number, and a tie goes to the lower index.
+struct Largest {
+  BATCHLIN_SHARED static FoldState none() { return {-HUGE_VAL, HUGE_VAL}; }
+  BATCHLIN_SHARED static FoldState one(double term, int64_t index) {
+    return {term, static_cast<double>(index)};
+  }
+  BATCHLIN_SHARED static FoldState merge(FoldState a, FoldState b) {
+    if (a.value > b.value) return a;
+    if (b.value > a.value) return b;
+    const bool aIsNan = a.value != a.value, bIsNan = b.value != b.value;
+    return (aIsNan == bIsNan ? a.extra < b.extra : aIsNan) ? a : b;
+  }
+};
+
+// The sum of the exponentials is exp(value) * (1 + extra), `value` being the largest term.
+struct LogSumExp : Sum {
+  BATCHLIN_SHARED static FoldState none() { return {-HUGE_VAL, 0}; }
+  BATCHLIN_SHARED static FoldState merge(FoldState a, FoldState b) {
+    const FoldState high = a.value < b.value ? b : a, low = a.value < b.value ? a : b;
+    // Equal infinities have no difference.
+    const double gap = low.value == high.value ? 0 : low.value - high.value;
+    return {high.value, high.extra + (1 + low.extra) * std::exp(gap)};
+  }
+};
+
+}  // namespace folds
+
+// Turns a reduction's fold into a template argument of `use`.
+template <class Use>
+void withFold(const ReduceParams& params, Use use) {
+  if (params.op == ReduceOp::Max || params.op == ReduceOp::Argmax) {
+    use.template operator()<folds::Largest>();
+  } else if (params.op == ReduceOp::LogSumExp) {
+    use.template operator()<folds::LogSumExp>();
+  } else if (params.out.type == Element::Float64) {
+    use.template operator()<folds::CompensatedSum>();
+  } else {
+    use.template operator()<folds::Sum>();
+  }
+}
+
+// The result, from the state of all terms.
+BATCHLIN_SHARED inline double resultOf(const ReduceParams& params, FoldState state) {
+  if (params.op == ReduceOp::Max) return state.value;
+  if (params.op == ReduceOp::Argmax) return state.extra;
+  if (params.op == ReduceOp::LogSumExp) return state.value + std::log1p(state.extra);
+  // The rounding error of an infinite sum is NaN.
+  const double sum = state.extra == state.extra ? state.value + state.extra : state.value;
+  return params.op == ReduceOp::RootMeanSquare ? std::sqrt(sum / params.length + params.eps) : sum;
+}
+
+}  // namespace batchlin

@@ -1,0 +1,81 @@
+// What the generic map does to one element, for host and device code.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "native/core/strided.h"
+
+namespace batchlin {
+
+// Towards zero, and saturating. NaN gives 0.
+BATCHLIN_SHARED inline int32_t toInt32(double value) {
+  if (value >= INT32_MAX) return INT32_MAX;
+  if (value <= INT32_MIN) return INT32_MIN;
+  return value == value ? static_cast<int32_t>(value) : 0;
+}
+
+struct RandomBits {
+  uint64_t low, high;
+};
+
+// The counter-based generator Philox4x32-10 of Salmon, Moraes, Dror and Shaw.
+BATCHLIN_SHARED inline RandomBits philox(uint64_t counter, uint64_t key) {
+  uint32_t x0 = static_cast<uint32_t>(counter), x1 = counter >> 32, x2 = 0, x3 = 0;
+  uint32_t k0 = static_cast<uint32_t>(key), k1 = key >> 32;
+  for (int round = 0; round < 10; ++round) {
+    const uint64_t p0 = uint64_t{0xD2511F53} * x0, p1 = uint64_t{0xCD9E8D57} * x2;
+    x0 = static_cast<uint32_t>(p1 >> 32) ^ x1 ^ k0;
+    x1 = static_cast<uint32_t>(p1);
+    x2 = static_cast<uint32_t>(p0 >> 32) ^ x3 ^ k1;
+    x3 = static_cast<uint32_t>(p0);
+    k0 += 0x9E3779B9;
+    k1 += 0xBB67AE85;
+  }
+  return {uint64_t{x1} << 32 | x0, uint64_t{x3} << 32 | x2};
+}
+
+// Box and Muller's transform of two uniform numbers of 53 bits, the first in (0, 1].
+BATCHLIN_SHARED inline double normal(uint64_t index, uint64_t seed) {
+  constexpr double kTurn = 6.283185307179586;
+  const RandomBits bits = philox(index, seed);
+  const double radius = std::sqrt(-2 * std::log(((bits.low >> 11) + 1) * 0x1p-53));
+  return radius * std::cos((bits.high >> 11) * 0x1p-53 * kTurn);
+}
+
+template <MapOp Op, class T>
+BATCHLIN_SHARED T mapped(T a, [[maybe_unused]] T b, [[maybe_unused]] T c) {
+  if constexpr (Op == MapOp::Exp) a = std::exp(a);
+  if constexpr (Op == MapOp::Log) a = std::log(a);
+  if constexpr (Op == MapOp::Sqrt) a = std::sqrt(a);
+  if constexpr (Op == MapOp::Sin) a = std::sin(a);
+  if constexpr (Op == MapOp::Cos) a = std::cos(a);
+  if constexpr (Op == MapOp::Add) a = a + b;
+  if constexpr (Op == MapOp::Sub) a = a - b;
+  if constexpr (Op == MapOp::Mul) a = a * b;
+  if constexpr (Op == MapOp::Div) a = a / b;
+  // Unlike fmax and fmin, these two pass a NaN on.
+  if constexpr (Op == MapOp::Maximum) a = (a > b) | (a != a) ? a : b;
+  if constexpr (Op == MapOp::Minimum) a = (a < b) | (a != a) ? a : b;
+  if constexpr (Op == MapOp::Normal && sizeof(T) == 8) a = normal(a, b);  // See MapParams::wide.
+  if constexpr (Op == MapOp::Where) a = a != 0 ? b : c;
+  if constexpr (Op == MapOp::Rescale) a = a / b * c;
+  return a;
+}
+
+template <MapOp Op>
+struct MapOpTag {
+  static constexpr MapOp kOp = Op;
+};
+
+// Calls use(MapOpTag<op>()), so that a loop over elements holds no choice of operation.
+template <MapOp From = MapOp::Copy, class Use>
+BATCHLIN_SHARED void withMapOp(MapOp op, Use use) {
+  if (op == From) {
+    use(MapOpTag<From>());
+  } else if constexpr (From != MapOp::Rescale) {
+    withMapOp<static_cast<MapOp>(static_cast<int>(From) + 1)>(op, use);
+  }
+}
+
+}  // namespace batchlin
