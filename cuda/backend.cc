@@ -20,6 +20,7 @@
 #include "cuda/runtime/device.h"
 #include "cuda/runtime/handle.h"
 #include "cuda/runtime/memory_pool.h"
+#include "cuda/solve/solve.h"
 #include "cuda/strided/strided.h"
 #include "cuda/symmetry/symmetry.h"
 #include "native/core/error.h"
@@ -113,6 +114,10 @@ class CudaBackend final : public Backend {
     cuda::packWeights(context_, shape, packed, blocks, firstRow, rows);
   }
   void linear(const LinearParams& params) override { cuda::linear(context_, params); }
+
+  void solve(const SolveParams& params) override { cuda::solve(context_, params); }
+  void invert(const InverseParams& params) override { cuda::invert(context_, params); }
+  void solveSpd(const SpdParams& params) override { cuda::solveSpd(context_, params); }
 
  private:
   struct Timer {

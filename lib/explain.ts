@@ -7,9 +7,11 @@ import { placeTask } from './ops/cholesky-place.js';
 import { placeDescribedLinear, type ExplainLinearOptions } from './ops/linear-explain.js';
 import { placeDescribedMatmul, type ExplainMatmulOptions } from './ops/matmul-explain.js';
 import type { Placed } from './ops/sharding.js';
+import { isSolveOp, placeDescribedSolve, type ExplainSolveOptions } from './ops/solve-explain.js';
 import { checkOptions } from './options.js';
 import type { LinearPlan } from './plan/linear.js';
 import type { MatmulPlan } from './plan/matmul-types.js';
+import type { SolveOp, SolvePlan } from './plan/solve-types.js';
 import type { CholeskyPlan } from './plan/types.js';
 import { runAsync, type Steps } from './runtime/steps.js';
 import { checkShape, type Shape } from './shape.js';
@@ -21,7 +23,7 @@ export interface ExplainOptions extends CholeskySettings {
   device?: DeviceOption;
 }
 
-type AnyPlan = CholeskyPlan | MatmulPlan | LinearPlan;
+type AnyPlan = CholeskyPlan | MatmulPlan | LinearPlan | SolvePlan;
 
 export interface Explanation<Plan extends AnyPlan = CholeskyPlan> {
   /** The device's id; of a list, the first, for which the plan is made. */
@@ -36,8 +38,9 @@ export interface Explanation<Plan extends AnyPlan = CholeskyPlan> {
 function placeDescribed(op: unknown, options: unknown): Steps<Omit<Placed<AnyPlan>, 'queues'>> {
   if (op === 'linear') return placeDescribedLinear(options);
   if (op === 'matmul') return placeDescribedMatmul(options);
+  if (isSolveOp(op)) return placeDescribedSolve(op, options);
   if (op !== 'cholesky' && op !== 'choleskyEx') {
-    const expected = "'cholesky', 'choleskyEx', 'matmul' or 'linear'";
+    const expected = "'cholesky', 'choleskyEx', the name of a solve, 'matmul' or 'linear'";
     throw invalid('ERR_OPTION', 'op', expected, describe(op));
   }
   const raw = checkOptions(options, ['shape', 'dtype', 'device', ...SETTING_NAMES], 'explain');
@@ -59,6 +62,7 @@ export function explain(
   op: 'linear',
   options: ExplainLinearOptions,
 ): Promise<Explanation<LinearPlan | MatmulPlan>>;
+export function explain(op: SolveOp, options: ExplainSolveOptions): Promise<Explanation<SolvePlan>>;
 export function explain(op: 'cholesky' | 'choleskyEx', options: ExplainOptions): Promise<Explanation>;
 export function explain(op: unknown, options: unknown): Promise<Explanation<AnyPlan>> {
   return runAsync(explainSteps(op, options));

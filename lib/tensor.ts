@@ -18,6 +18,9 @@ import { requestUpload } from './ops/places.js';
 import { queueAddDiagonal, queueDiagonal, queueTranspose } from './ops/rearrange.js';
 import { queueReduce, queueRmsNorm, queueSquaredDistances } from './ops/reductions.js';
 import type { ReduceOptions, RmsNormOptions } from './ops/reductions.js';
+import type { InverseSettings, SolveMethodOptions, SpdExOut } from './ops/solve-options.js';
+import type { SpdExResult, SpdSettings, TriangularSettings } from './ops/solve-options.js';
+import { queueSolve, queueSolveSpd } from './ops/solve-tensor.js';
 import { adopt, disown, type Scope } from './runtime/scope.js';
 import { runAsync, runSync, type Steps } from './runtime/steps.js';
 import type { Storage } from './runtime/storage.js';
@@ -106,6 +109,26 @@ export class Tensor<D extends Dtype = Dtype> {
   /** Queues the Cholesky factorisation of each matrix on the last two axes. */
   choleskyEx(options?: CholeskyMethodOptions): CholeskyExResult<Tensor<D>> {
     return queueCholesky(this, options) as CholeskyExResult<Tensor<D>>;
+  }
+
+  /** Queues X of A X = B, where this is the Cholesky factor of A. */
+  choleskySolve(b: Tensor, options?: SolveMethodOptions): Tensor {
+    return queueSolve('choleskySolve', [this, b], options);
+  }
+
+  /** Queues X of T X = B, where T is one triangle of this. */
+  solveTriangular(b: Tensor, options?: SolveMethodOptions<TriangularSettings>): Tensor {
+    return queueSolve('solveTriangular', [this, b], options);
+  }
+
+  /** Queues A⁻¹, where this is the Cholesky factor of A. */
+  choleskyInverse(options?: SolveMethodOptions<InverseSettings>): Tensor<D> {
+    return queueSolve('choleskyInverse', [this], options) as Tensor<D>;
+  }
+
+  /** Queues X of A X = B, where this is A. A matrix that has no factor is reported in `info`. */
+  solveSpdEx(b: Tensor, options?: SolveMethodOptions<SpdSettings, SpdExOut>): SpdExResult {
+    return queueSolveSpd(this, b, options);
   }
 
   /** Queues alpha · op(act(gate) ⊙ this) op(b) + beta · residual. */

@@ -1,6 +1,6 @@
 // Cholesky of host data: in the caller's memory on the CPU, chunk by chunk on a GPU.
 import { openCpu } from '../devices.js';
-import { allocate, requireHostRoom, sizeOf } from '../dtype.js';
+import { allocate, requireHostRoom, sizeOf, type TypedData } from '../dtype.js';
 import { invalid } from '../errors.js';
 import { borrow, copyInSlices, gather, zeroInSlices, zeros } from '../host/gather.js';
 import { lendable, requireLength } from '../host/gather.js';
@@ -30,6 +30,13 @@ function shardOf(whole: HostOperands, n: number, begin: number, end: number): Ho
   };
 }
 
+/** A GPU sees one chunk at a time, so its verdict would come after results had been written. */
+export function* requireSymmetricOnHost(task: Task, a: TypedData, watch?: Watch): Steps<void> {
+  if (task.symmetryTolerance < 0) return;
+  const { queue } = yield* openCpu();
+  yield* runJobs([(cell) => queue.request(launchSymmetryCheck(task, a, cell))], watch);
+}
+
 function* factorise(
   task: Task,
   { plan, queues }: PlacedTask,
@@ -39,11 +46,7 @@ function* factorise(
 ): Steps<void> {
   const { a, factor, info } = operands;
   if (isEmpty(task)) return yield* zeroInSlices(info);
-  if (task.symmetryTolerance >= 0) {
-    // A GPU sees one chunk at a time, so its verdict would come after results had been written.
-    const { queue } = yield* openCpu();
-    yield* runJobs([(cell) => queue.request(launchSymmetryCheck(task, a, cell))], watch);
-  }
+  yield* requireSymmetricOnHost(task, a, watch);
   yield* runShards(queues, {
     items: task.batch,
     launch: (begin, end, cell) =>
@@ -54,12 +57,12 @@ function* factorise(
   });
 }
 
-export function toMatrices(input: unknown, n: number | undefined): Source {
-  return toSource(input, 'a', {
+export function toMatrices(input: unknown, n: number | undefined, name = 'a'): Source {
+  return toSource(input, name, {
     shape(length) {
-      if (n !== undefined) return shapeOfMatrices(length, n, 'a');
+      if (n !== undefined) return shapeOfMatrices(length, n, name);
       const expected = '{ data, shape }, or to come with option n';
-      throw invalid('ERR_SHAPE', 'a', expected, 'a bare typed array');
+      throw invalid('ERR_SHAPE', name, expected, 'a bare typed array');
     },
   });
 }

@@ -27,7 +27,7 @@ function dtypeIndex({ dtype }: Task): number {
   return dtype === 'float32' ? 0 : 1;
 }
 
-function planArguments(plan: CholeskyPlan): PlanArguments {
+export function planArguments(plan: CholeskyPlan): PlanArguments {
   return [
     CHOLESKY_ROUTES.indexOf(plan.route),
     PLANNED_PRECISIONS.indexOf(plan.precision),

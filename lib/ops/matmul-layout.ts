@@ -4,7 +4,7 @@ import { broadcastShapes, broadcastStrides, checkShape, coalesce, elementsOf } f
 import { formatShape, requireBroadcast, requireShape, type Shape } from '../shape.js';
 
 /** kMostBatchAxes of native/core/product.h. */
-const MOST_BATCH_AXES = 8;
+export const MOST_BATCH_AXES = 8;
 /** Members with fewer rows than a tile are stacked where they share b, unless b is tiny too. */
 const STACK_ROWS_BELOW = 128;
 const STACK_SIDE_ABOVE = 16;

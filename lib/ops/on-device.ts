@@ -18,8 +18,12 @@ export interface DeviceWork {
   readonly shape: Shape;
   readonly dtype: Dtype;
   readonly watch: Watch | undefined;
+  /** The type in which host operands reach the device. By default each keeps its own. */
+  readonly inputType?: Dtype;
   /** `locate` gives an input's memory on the device. */
   launch(locate: (input: Source | Tensor) => Operand, out: Operand, cell?: WatchCell): Call;
+  /** Runs once the work has ended, and may still fail the call. */
+  readonly verdict?: () => Steps<void>;
 }
 
 /** Copies of host operands. They take their place in the queue at once, which keeps call order. */
@@ -32,11 +36,11 @@ class Uploads {
     this.#device = device;
   }
 
-  add(source: Source): Operand {
-    const copy = new Storage(this.#device, elementsOf(source.shape) * sizeOf(source.dtype));
+  add(source: Source, dtype = source.dtype): Operand {
+    const copy = new Storage(this.#device, elementsOf(source.shape) * sizeOf(dtype));
     this.#copies.push(copy);
     const place = operandOf(copy);
-    this.#requests.push(requestUpload(this.#device, place, source, source.dtype));
+    this.#requests.push(requestUpload(this.#device, place, source, dtype));
     return place;
   }
 
@@ -57,7 +61,7 @@ class Uploads {
 function* run(work: DeviceWork, device: Device, result: Tensor | Storage): Steps<void> {
   const uploads = new Uploads(device);
   const locate = (input: Source | Tensor): Operand =>
-    isTensor(input) ? operandOf(input) : uploads.add(input);
+    isTensor(input) ? operandOf(input) : uploads.add(input, work.inputType);
   const submit = (cell?: WatchCell): Request => {
     const launch = work.launch(locate, operandOf(result), cell);
     return device.queue.request((native, reported) => {
@@ -71,6 +75,7 @@ function* run(work: DeviceWork, device: Device, result: Tensor | Storage): Steps
     yield* uploads.finish();
   }
   work.watch?.report(1);
+  if (work.verdict) yield* work.verdict();
 }
 
 /** Gives `out`, or without one a new tensor. */

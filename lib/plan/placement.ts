@@ -5,6 +5,7 @@
 import { sizeOf } from '../dtype.js';
 import type { MatmulProblem } from './matmul-types.js';
 import type { LinearProblem } from './linear.js';
+import type { SolveProblem } from './solve-types.js';
 import { choleskyLatency, LAUNCH_MICROSECONDS } from './transfer.js';
 import type { CholeskyProblem, DeviceFacts } from './types.js';
 
@@ -131,21 +132,52 @@ export function heldBytes({ sharedBytes, streamedBytes, resultBytes, items }: Tr
   return sharedBytes + (streamedBytes + resultBytes) / items;
 }
 
-export function preferForMatmul(
-  { batch, m, n, k, dtype, route }: MatmulProblem,
+/** Arithmetic that runs at the rate of a product. */
+interface Work {
+  readonly batch: number;
+  readonly flops: number;
+  readonly dtype: MatmulProblem['dtype'];
+  /** On a GPU, however little there is. */
+  readonly latency: number;
+  readonly route: string | undefined;
+}
+
+function preferForWork(
+  { batch, flops, dtype, latency, route }: Work,
   traffic: Traffic,
   cpu: DeviceFacts,
 ): Preference {
   const deviceBytes = GPU_PRODUCT_FOOTPRINT * heldBytes(traffic);
   if (route !== undefined) return preferForRoute(route, deviceBytes);
   const wide = dtype === 'float64';
-  const flops = 2 * batch * m * n * k;
   // The rates are of bytes that come in and also go out.
   const bytes = (traffic.sharedBytes + traffic.streamedBytes + traffic.resultBytes) / 2;
   const load = { batch, bytes, flops: wide ? 2 * flops : flops, busy: Infinity };
   const onCpu = loadMicroseconds(load, cpu) + faultMicroseconds(traffic.resultBytes);
-  const work = Math.max(LAUNCH_MICROSECONDS, flops / (wide ? GPU_FLOAT64_FLOPS : GPU_FLOPS));
+  const work = Math.max(latency, flops / (wide ? GPU_FLOAT64_FLOPS : GPU_FLOPS));
   return preferFaster(onCpu, GPU_FIXED + bytes / GPU_BYTES + work, deviceBytes);
+}
+
+export function preferForMatmul(
+  { batch, m, n, k, dtype, route }: MatmulProblem,
+  traffic: Traffic,
+  cpu: DeviceFacts,
+): Preference {
+  const flops = 2 * batch * m * n * k;
+  return preferForWork({ batch, flops, dtype, latency: LAUNCH_MICROSECONDS, route }, traffic, cpu);
+}
+
+export function preferForSolve(
+  { op, batch, matrices, n, k, dtype, route }: SolveProblem,
+  traffic: Traffic,
+  cpu: DeviceFacts,
+): Preference {
+  // An inverse is two passes, each over half of its columns.
+  const passes = op === 'choleskySolve' || op === 'solveSpd' ? 2 : 1;
+  const factoring = op === 'solveSpd' ? flopsOf({ batch: matrices, n, dtype }) : 0;
+  const flops = passes * batch * n * n * k + factoring;
+  const latency = (factoring > 0 ? 2 : 1) * choleskyLatency(n);
+  return preferForWork({ batch, flops, dtype, latency, route }, traffic, cpu);
 }
 
 /** For a quantised array, which a GPU takes a run at a time. `elementBytes` are the result's. */

@@ -143,6 +143,9 @@ export interface Connection {
   /** The arguments of these two vary with the batch's rank: see lib/ops/matmul-launch.ts. */
   matmul(reported: boolean, ...rest: (Memory | boolean | undefined)[]): Ticket;
   matmulHost(reported: boolean, ...rest: (Memory | boolean | undefined)[]): Ticket;
+  /** As do those of these two: see lib/ops/solve-launch.ts. */
+  solve(reported: boolean, ...rest: (Memory | boolean | undefined)[]): Ticket;
+  solveHost(reported: boolean, ...rest: (Memory | boolean | undefined)[]): Ticket;
   /** See lib/ops/strided.ts for the arguments of these two. */
   map(reported: boolean, ...rest: (Memory | boolean)[]): Ticket;
   reduce(reported: boolean, ...rest: (Memory | boolean)[]): Ticket;

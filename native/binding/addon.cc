@@ -10,6 +10,7 @@
 #include "native/binding/linear.h"
 #include "native/binding/matmul.h"
 #include "native/binding/operations.h"
+#include "native/binding/solve.h"
 #include "native/binding/strided.h"
 
 namespace batchlin::binding {
@@ -157,6 +158,8 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
       method<linear>("linear"),
       method<matmul>("matmul"),
       method<matmulHost>("matmulHost"),
+      method<solve>("solve"),
+      method<solveHost>("solveHost"),
       method<map>("map"),
       method<reduce>("reduce"),
       method<convertBlocks>("convertBlocks"),

@@ -1,6 +1,7 @@
 // The dense product: its strided operands, their extents, and its call to the back end.
 #include "native/binding/matmul.h"
 
+#include "native/binding/batch_axes.h"
 #include "native/core/host_matmul.h"
 
 namespace batchlin::binding {
@@ -28,11 +29,7 @@ void readSizes(Call& call, MatmulParams& params) {
   params.m = call.integer("m", 1);
   params.n = call.integer("n", 1);
   params.k = call.integer("k");
-  params.batchRank = static_cast<int>(call.integer("the batch's rank", 0, kMostBatchAxes));
-  for (int axis = 0; axis < params.batchRank; ++axis) {
-    const uint64_t size = params.batchSizes[axis] = call.integer("a batch size", 1);
-    params.batch = extent({static_cast<uint64_t>(params.batch), size});
-  }
+  readBatchAxes(call, params);
 }
 
 // Reads a type and strides, and gives the bytes from the first element to the end of the last.

@@ -16,18 +16,6 @@ size_t readMatrices(Call& call, Params& params) {
   return extent({batch, n, n, sizeOf(params.dtype)});
 }
 
-CholeskyPlan readCholeskyPlan(Call& call) {
-  CholeskyPlan plan;
-  plan.route = call.choice("route", CholeskyRoute::Blocked);
-  plan.precision = call.choice("precision", Precision::Float32);
-  plan.resident = call.flag("resident");
-  plan.hopper = call.flag("hopper");
-  plan.cublasLt = call.flag("cublasLt");
-  plan.panelTiles = call.integer("panelTiles", 1);
-  plan.groupSize = call.integer("groupSize", 1);
-  return plan;
-}
-
 void requireApart(const Operand& a, const Operand& factor, const Operand& info,
                   const Operand& amounts) {
   if (!a.coincides(factor)) requireDisjoint(a, factor, "a and factor");
@@ -39,6 +27,18 @@ void requireApart(const Operand& a, const Operand& factor, const Operand& info,
 }
 
 }  // namespace
+
+CholeskyPlan readCholeskyPlan(Call& call) {
+  CholeskyPlan plan;
+  plan.route = call.choice("route", CholeskyRoute::Blocked);
+  plan.precision = call.choice("precision", Precision::Float32);
+  plan.resident = call.flag("resident");
+  plan.hopper = call.flag("hopper");
+  plan.cublasLt = call.flag("cublasLt");
+  plan.panelTiles = call.integer("panelTiles", 1);
+  plan.groupSize = call.integer("groupSize", 1);
+  return plan;
+}
 
 Jitter readJitter(Call& call) {
   Jitter jitter;

@@ -9,6 +9,7 @@
 namespace batchlin::binding {
 
 Jitter readJitter(Call& call);
+CholeskyPlan readCholeskyPlan(Call& call);
 
 Napi::Value upload(Call& call);
 Napi::Value download(Call& call);

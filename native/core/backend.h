@@ -16,6 +16,7 @@
 #include "native/core/params.h"
 #include "native/core/product.h"
 #include "native/core/quantisation.h"
+#include "native/core/solve.h"
 #include "native/core/stream.h"
 #include "native/core/strided.h"
 
@@ -97,6 +98,12 @@ class Backend {
   virtual void packWeights(const WeightsShape& shape, void* packed, const void* blocks,
                            int64_t firstRow, int64_t rows) = 0;
   virtual void linear(const LinearParams& params) = 0;
+
+  virtual void solve(const SolveParams& params) = 0;
+  virtual void invert(const InverseParams& params) = 0;
+  virtual void solveSpd(const SpdParams&) {
+    throw Error(ErrorCode::Option, "Only a GPU has the routes 'fused' and 'refined'.");
+  }
 
   virtual void convertBlocks(const QuantisationParams&) {
     throw Error(ErrorCode::Option, "Only the CPU quantises and dequantises.");

@@ -121,6 +121,9 @@ class CpuBackend final : public Backend {
   }
   void linear(const LinearParams& params) override { cpu::linear(context_, params); }
 
+  void solve(const SolveParams& params) override { cpu::solve(context_, params); }
+  void invert(const InverseParams& params) override { cpu::invert(context_, params); }
+
   void convertBlocks(const QuantisationParams& params) override {
     cpu::convertBlocks(context_, params);
   }

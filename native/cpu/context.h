@@ -26,6 +26,10 @@ void matmul(Context& context, const MatmulParams& params);
 void linear(Context& context, const LinearParams& params);
 void map(Context& context, const MapParams& params);
 void reduce(Context& context, const ReduceParams& params);
+// Without a `b`, these two give the inverse of the factored matrix.
+void solve(Context& context, const SolveParams& params);
+void solvePanel(Context& context, const SolveParams& params);
+void invert(Context& context, const InverseParams& params);
 void convertBlocks(Context& context, const QuantisationParams& params);
 
 }  // namespace batchlin::cpu

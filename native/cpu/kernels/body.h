@@ -21,8 +21,20 @@
 #include "native/cpu/kernels/product_panels.h"
 #include "native/cpu/kernels/product_rows.h"
 #include "native/cpu/kernels/product_store.h"
+#include "native/cpu/kernels/solve_interleaved.h"
+#include "native/cpu/kernels/solve_strip.h"
 
 template <class T>
-constexpr Kernels<T> kKernels{
-    kLanes<T>,    factorInterleaved<T>, factorDiagonal<T>, solveBlock<T>, updateBlock<T>,
-    addPanels<T>, addDots<T>,           addRows<T>,        storePatch<T>, multiplyInterleaved<T>};
+constexpr Kernels<T> kKernels{kLanes<T>,
+                              factorInterleaved<T>,
+                              factorDiagonal<T>,
+                              solveBlock<T>,
+                              updateBlock<T>,
+                              addPanels<T>,
+                              addDots<T>,
+                              addRows<T>,
+                              storePatch<T>,
+                              multiplyInterleaved<T>,
+                              Isa<T>::kVectors* kLanes<T>,
+                              solveStrip<T>,
+                              solveInterleaved<T>};

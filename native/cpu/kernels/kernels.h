@@ -17,6 +17,7 @@
 
 #include "native/cpu/half.h"
 #include "native/cpu/product.h"
+#include "native/cpu/solve.h"
 
 namespace batchlin::cpu {
 
@@ -129,6 +130,12 @@ struct Kernels {
   void (*storePatch)(const Product& p, const Patch& patch, T* sums);
   // Computes `count` members of the batch, starting at `first`.
   void (*multiplyInterleaved)(const MatmulParams& params, int64_t first, int64_t count, T* scratch);
+
+  int stripColumns;
+  // Scratch: stripColumns for each row.
+  void (*solveStrip)(const Strip<T>& strip, T* scratch);
+  // Solves `count` members, starting at `first`. Scratch: n² + n k + kMostLanes vectors.
+  void (*solveInterleaved)(const SolveParams& params, int64_t first, int64_t count, T* scratch);
 };
 
 struct KernelSet {

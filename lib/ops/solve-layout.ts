@@ -1,0 +1,59 @@
+// From the shapes of a solve's operands to the sizes that a back end takes.
+import { invalid } from '../errors.js';
+import { broadcastShapes, broadcastStrides, checkShape, elementsOf } from '../shape.js';
+import { coalesce, formatShape, type Shape } from '../shape.js';
+import { MOST_BATCH_AXES } from './matmul-layout.js';
+
+export interface SolveLayout {
+  /** The result's. */
+  readonly shape: Shape;
+  /** The matrix operand's batch axes. */
+  readonly batchShape: Shape;
+  readonly n: number;
+  /** 0 for any empty result, whose batch is then that of the matrices. */
+  readonly k: number;
+  /** Coalesced. */
+  readonly batchSizes: readonly number[];
+  /** Whether the matrices, and then the right-hand sides if there are any, vary along each axis. */
+  readonly varies: readonly (readonly boolean[])[];
+}
+
+/** `name` is that of the matrices. Without `b`, the layout is their inverse's. */
+export function layOutSolve(
+  name: string,
+  t: Shape,
+  b: Shape | undefined,
+  vector: boolean,
+): SolveLayout {
+  const n = t.at(-1);
+  if (n === undefined || t.at(-2) !== n) {
+    throw invalid('ERR_SHAPE', name, 'of shape [..., n, n]', formatShape(t));
+  }
+  const side = b ?? t;
+  const mismatch = (what: string): Error => {
+    const expected = `of ${what}, to go with ${name} of shape ${formatShape(t)}`;
+    return invalid('ERR_SHAPE', 'b', expected, formatShape(side));
+  };
+  const axes = vector || side.length === 1 ? 1 : 2;
+  if (side.at(-axes) !== n) {
+    const matrices = `[..., ${n}, k] or [${n}] (or with vector: true, [..., ${n}])`;
+    throw mismatch(`shape ${vector ? `[..., ${n}]` : matrices}`);
+  }
+  const batchShape = t.slice(0, -2);
+  const batches = b ? [batchShape, b.slice(0, -axes)] : [batchShape];
+  const batchSizes = broadcastShapes(batchShape, side.slice(0, -axes));
+  if (!batchSizes) throw mismatch('batch axes that broadcast');
+  const shape = checkShape([...batchSizes, ...side.slice(-axes)], 'the result');
+  if (elementsOf(shape) === 0) {
+    const varies = batches.map(() => [true]);
+    return { shape, batchShape, n, k: 0, batchSizes: [elementsOf(batchShape)], varies };
+  }
+
+  const operands = batches.map((of) => broadcastStrides(of, batchSizes.length));
+  coalesce(batchSizes, operands);
+  if (batchSizes.length > MOST_BATCH_AXES) {
+    throw mismatch(`batch axes that broadcast in at most ${MOST_BATCH_AXES} runs`);
+  }
+  const varies = operands.map((strides) => strides.map((stride) => stride !== 0));
+  return { shape, batchShape, n, k: axes === 1 ? 1 : side[side.length - 1], batchSizes, varies };
+}

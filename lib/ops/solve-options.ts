@@ -1,0 +1,158 @@
+// What the solves take and give, and the step from their arguments to their plan.
+import type { Device } from '../device.js';
+import type { DeviceOption } from '../devices.js';
+import type { Dtype } from '../dtype.js';
+import { invalid } from '../errors.js';
+import type { Overlap } from '../host/out.js';
+import { checkChoice, checkFlag, type RawOptions } from '../options.js';
+import { planSolve } from '../plan/solve.js';
+import { SOLVE_ROUTES, SPD_ROUTES, type SolveRoute, type SpdRoute } from '../plan/solve-types.js';
+import type { SolveOp, SolvePlan, SolveProblem } from '../plan/solve-types.js';
+import type { Watch, WatchOptions } from '../runtime/watch.js';
+import { elementsOf, type Shape } from '../shape.js';
+import type { Tensor } from '../tensor.js';
+import { checkTask, SETTING_NAMES, type CholeskySettings, type Task } from './cholesky-options.js';
+import { layOutSolve, type SolveLayout } from './solve-layout.js';
+
+export interface InverseSettings {
+  /** Read the upper triangle. By default: the lower. */
+  upper?: boolean;
+  /** Forces a route; an error if the device lacks it or it cannot take the shape. */
+  route?: SolveRoute;
+}
+
+export interface SolveSettings extends InverseSettings {
+  /** b is [..., n], a batch of vectors. */
+  vector?: boolean;
+}
+
+export interface TriangularSettings extends SolveSettings {
+  /** Solve Tᵀ X = B. `upper` still names the triangle of t as it is stored. */
+  transpose?: boolean;
+}
+
+export interface SpdSettings extends Omit<CholeskySettings, 'route'>, Pick<SolveSettings, 'vector'> {
+  /** Forces a route; an error if the device lacks it or it cannot take the call. */
+  route?: SpdRoute;
+}
+
+export type SolveMethodOptions<Settings = SolveSettings, Out = Tensor> = Settings & {
+  /** Receives the result: b itself, an inverse's factor itself, or disjoint memory. */
+  out?: Out;
+};
+
+/** What the functions take beside the options of the methods. */
+export interface SolveCallOptions extends WatchOptions {
+  device?: DeviceOption;
+  /** The order of the matrices in a bare typed array. */
+  n?: number;
+}
+
+/** The solution's place; or that and `info`'s, so that a loop allocates nothing. */
+export type SpdExOut = Tensor | { solution?: Tensor; info?: Tensor };
+
+export interface SpdExResult {
+  /** NaN where the matrix has no factor. */
+  solution: Tensor;
+  /** Per matrix of a: 0, or the order of the first leading minor that is not positive definite. */
+  info: Tensor<'int32'>;
+}
+
+/** The names of each solve's operands, and of its options that are not data. */
+export const SOLVES: Readonly<Record<SolveOp, { operands: string[]; settings: string[] }>> = {
+  choleskySolve: { operands: ['factor', 'b'], settings: ['upper', 'vector', 'route'] },
+  solveTriangular: { operands: ['t', 'b'], settings: ['upper', 'transpose', 'vector', 'route'] },
+  choleskyInverse: { operands: ['factor'], settings: ['upper', 'route'] },
+  solveSpd: { operands: ['a', 'b'], settings: [...SETTING_NAMES, 'vector'] },
+};
+
+/** Unlike a planner's, its sizes may be 0. */
+export interface SolveTask extends SolveProblem {
+  readonly layout: SolveLayout;
+  readonly transpose: boolean;
+  /** The operands' own. Each is converted to `dtype`. */
+  readonly dtypes: readonly Dtype[];
+  /** solveSpd's factorisation. */
+  readonly factoring: Task | undefined;
+}
+
+/** A checked call of a function. */
+export interface SolveCall<Input> {
+  readonly task: SolveTask;
+  /** The matrices, and then b if there is one. */
+  readonly inputs: readonly Input[];
+  /** The option, not yet checked. */
+  readonly device: unknown;
+  readonly watch: Watch | undefined;
+}
+
+interface Typed {
+  readonly shape: Shape;
+  readonly dtype: Dtype;
+}
+
+export function checkSolveTask(
+  op: SolveOp,
+  inputs: readonly Typed[],
+  options: RawOptions,
+): SolveTask {
+  const [t, b] = [inputs[0], inputs.at(1)];
+  const [name] = SOLVES[op].operands;
+  if (t.dtype !== 'float32' && t.dtype !== 'float64') {
+    throw invalid('ERR_DTYPE', name, 'float32 or float64', t.dtype);
+  }
+  if (b?.dtype === 'int32') throw invalid('ERR_DTYPE', 'b', 'float32, float64 or float16', b.dtype);
+  const dtype = b?.dtype === 'float64' ? b.dtype : t.dtype;
+  const layout = layOutSolve(name, t.shape, b?.shape, checkFlag(options.vector, 'vector'));
+  // The rounding in `a` is that of its own type, so that sets the tolerances.
+  const own = op === 'solveSpd' && checkTask(t.shape, t.dtype, { ...options, route: undefined });
+  const [matrices, sides = matrices] = layout.varies.map((varies) =>
+    elementsOf(layout.batchSizes.filter((_, axis) => varies[axis])),
+  );
+  return {
+    op,
+    batch: elementsOf(layout.batchSizes),
+    matrices,
+    sides,
+    n: layout.n,
+    k: layout.k,
+    dtype,
+    upper: checkFlag(options.upper, 'upper'),
+    precision: own ? own.precision : 'full',
+    jittered: own && own.jitter !== undefined,
+    route: checkChoice(options.route, own ? SPD_ROUTES : SOLVE_ROUTES, 'route'),
+    layout,
+    transpose: checkFlag(options.transpose, 'transpose'),
+    dtypes: inputs.map((input) => input.dtype),
+    factoring: own ? { ...own, dtype } : undefined,
+  };
+}
+
+/** Whether a device has anything to compute. solveSpd judges its matrices even for no solution. */
+export function hasWork({ matrices, n, k, factoring }: SolveTask): boolean {
+  return k > 0 || (factoring !== undefined && matrices > 0 && n > 0);
+}
+
+/** Refuses an `out` that overlaps operand `at`, unless it is exactly the last operand. */
+export function requireOutApart(task: SolveTask, at: number, overlap: Overlap): void {
+  if (overlap === 'none') return;
+  const { operands } = SOLVES[task.op];
+  const last = at === operands.length - 1;
+  if (last && overlap === 'exact' && task.dtypes[at] === task.dtype) return;
+  const expected = `${last ? `${operands[at]} itself or ` : ''}disjoint from ${operands[at]}`;
+  throw invalid('ERR_OPTION', 'out', expected, 'memory that overlaps it');
+}
+
+export type SolvePlanEdit = (plan: SolvePlan) => SolvePlan;
+
+/** Applied to every plan, in order. Only tests and tuning sweeps add to it. */
+export const solvePlanEdits: SolvePlanEdit[] = [];
+
+export function planSolveTask(task: SolveTask, device: Device): SolvePlan {
+  const batch = task.batch || 1;
+  const problem =
+    task.k > 0 ? task : { ...task, batch, matrices: batch, sides: batch, n: task.n || 1, k: 1 };
+  let plan = planSolve(problem, device.facts);
+  for (const edit of solvePlanEdits) plan = edit(plan);
+  return plan;
+}

@@ -1,0 +1,44 @@
+// Chooses the CPU route of a solve. The batch's size never counts, nor the number of threads.
+import { sizeOf } from '../dtype.js';
+import { invalid } from '../errors.js';
+import { planCpuCholesky } from './cholesky-cpu.js';
+import type { SolveChoice, SolveProblem } from './solve-types.js';
+import type { DeviceFacts } from './types.js';
+
+/** kLargestInterleavedSolve of native/cpu/solve.h. */
+const INTERLEAVED_LIMIT = 64;
+/** Past either, vectors along the right-hand side beat vectors across the batch. */
+const INTERLEAVED_UP_TO_ORDER = 32;
+const INTERLEAVED_UP_TO_ELEMENTS = 144;
+
+/** Factors of this size are still in a core's cache when they are used. */
+const CACHED_BYTES_PER_THREAD = 2 ** 19;
+/** Larger ones come a few to each thread, as far as this allows. */
+const MATRICES_PER_THREAD = 4;
+const MOST_GROUP_BYTES = 2 ** 28;
+
+function chooseRoute({ n, k, route }: SolveProblem): 'interleaved' | 'panel' {
+  if (route === undefined) {
+    const tiny = n <= INTERLEAVED_UP_TO_ORDER && n * k <= INTERLEAVED_UP_TO_ELEMENTS;
+    return tiny && k <= INTERLEAVED_LIMIT ? 'interleaved' : 'panel';
+  }
+  if (route !== 'interleaved' && route !== 'panel') {
+    throw invalid('ERR_OPTION', 'route', "'interleaved' or 'panel' on the CPU", `'${route}'`);
+  }
+  if (route === 'panel' || Math.max(n, k) <= INTERLEAVED_LIMIT) return route;
+  const expected = `at most ${INTERLEAVED_LIMIT} for route 'interleaved'`;
+  throw invalid('ERR_OPTION', 'n and k', expected, `${n} and ${k}`);
+}
+
+export function chooseCpuSolve(problem: SolveProblem, facts: DeviceFacts): SolveChoice {
+  const { matrices, n, k, dtype, upper, precision } = problem;
+  const route = chooseRoute(problem);
+  const why = problem.route ? 'the route option forces it' : `n = ${n} and k = ${k}`;
+  const reason = `${why}: one ${route === 'panel' ? 'column' : 'system'} in each ${facts.simd} lane`;
+  const perThread = Math.max(CACHED_BYTES_PER_THREAD, MATRICES_PER_THREAD * n * n * sizeOf(dtype));
+  const groupBytes = Math.min(facts.threads * perThread, MOST_GROUP_BYTES);
+  if (problem.op !== 'solveSpd') return { route, groupBytes, reason };
+  const cholesky = planCpuCholesky({ batch: matrices, n, dtype, upper, precision }, facts);
+  const first = `The factor takes route '${cholesky.route}': ${cholesky.reason}`;
+  return { route, groupBytes, cholesky, reason: `${reason}. ${first}` };
+}

@@ -1,0 +1,100 @@
+// Chooses the GPU route of a solve.
+import { invalid } from '../errors.js';
+import { planGpuCholesky } from './cholesky-gpu.js';
+import type { SolveChoice, SolveProblem } from './solve-types.js';
+import type { CholeskyPlan, CholeskyRoute, DeviceFacts, Precision } from './types.js';
+
+const SMALL_LIMIT = 32;
+const FUSED_LIMIT = { float32: 40, float64: 32 };
+/** With more right-hand sides, a solve of its own is the faster. */
+const FUSED_BEST_COLUMNS = 8;
+
+const REFINED_ABOVE = 64;
+/** From here the factor saves more than the refinement costs, at this many rows to a column. */
+const REFINED_FROM = 8192;
+const REFINED_ROWS_PER_COLUMN = 2048;
+/** Below this order, only a forced Cholesky route is sure to take a reduced precision. */
+const REDUCED_FROM = 512;
+
+/** Of the card's memory, for the factors that are held at once. */
+const GROUP_SHARE = 1 / 32;
+
+type Choice = Omit<SolveChoice, 'groupBytes'>;
+
+const FORCED = 'the route option forces it';
+
+function chooseSolve({ n, route }: SolveProblem, facts: DeviceFacts): Choice {
+  if (route === 'small' && n > SMALL_LIMIT) {
+    throw invalid('ERR_OPTION', 'n', `at most ${SMALL_LIMIT} for route 'small'`, String(n));
+  }
+  if (route === 'small' || route === 'tiled') return { route, reason: FORCED };
+  if (route !== undefined) {
+    throw invalid('ERR_OPTION', 'route', `a GPU's route on ${facts.id}`, `'${route}'`);
+  }
+  if (n <= SMALL_LIMIT) return { route: 'small', reason: `n = ${n} fits in part of a warp` };
+  return { route: 'tiled', reason: `n = ${n} is solved tile by tile` };
+}
+
+function planFactor(
+  { matrices, n, dtype, upper }: SolveProblem,
+  facts: DeviceFacts,
+  precision: Precision,
+  route?: CholeskyRoute,
+): CholeskyPlan {
+  return planGpuCholesky({ batch: matrices, n, dtype, upper, precision, route }, facts);
+}
+
+/** What rules out both routes that factor and solve at once. */
+function whyApart({ batch, matrices, sides, jittered }: SolveProblem): string | undefined {
+  if (jittered) return 'there is jitter';
+  if (matrices < batch) return 'a is broadcast';
+  return sides === batch || sides === 1 ? undefined : 'b is broadcast in part';
+}
+
+function whyNotFused(problem: SolveProblem): string | undefined {
+  const { n, k, dtype, route } = problem;
+  if (n > FUSED_LIMIT[dtype]) return `n is above ${FUSED_LIMIT[dtype]} in ${dtype}`;
+  if (!route && k > FUSED_BEST_COLUMNS) return `k is above ${FUSED_BEST_COLUMNS}`;
+  return whyApart(problem);
+}
+
+function whyNotRefined(problem: SolveProblem, first: CholeskyPlan): string | undefined {
+  const { n, k, dtype, precision, route } = problem;
+  if (n <= REFINED_ABOVE) return `n is at most ${REFINED_ABOVE}`;
+  if (!route && (n < REFINED_FROM || k * REFINED_ROWS_PER_COLUMN > n)) {
+    return `refinement pays only from n = ${REFINED_FROM}, for k ≤ n / ${REFINED_ROWS_PER_COLUMN}`;
+  }
+  if (first.precision === 'full') return `precision '${precision}' reduces nothing in ${dtype}`;
+  return whyApart(problem);
+}
+
+function chooseSpd(problem: SolveProblem, facts: DeviceFacts): Choice {
+  const { n, precision, route } = problem;
+  const first = planFactor(problem, facts, precision, n < REDUCED_FROM ? 'mcta' : undefined);
+  const obstacles = { fused: whyNotFused(problem), refined: whyNotRefined(problem, first) };
+  if ((route === 'fused' || route === 'refined') && obstacles[route]) {
+    const received = `'${route}', which cannot, as ${obstacles[route]}`;
+    throw invalid('ERR_OPTION', 'route', 'one that takes the call', received);
+  }
+  if (route === 'refined' || (!route && !obstacles.refined)) {
+    const why = route ? FORCED : `at n = ${n} the factor is most of the work`;
+    const how = `a factor in '${first.precision}', refined. It takes route '${first.route}'`;
+    return { route: 'refined', cholesky: first, reason: `${why}: ${how}: ${first.reason}` };
+  }
+
+  const cholesky = planFactor(problem, facts, 'full');
+  const whyFull = obstacles.refined ?? "the route is not 'refined'";
+  const note = precision === 'full' ? '' : `; '${precision}' runs as 'full': ${whyFull}`;
+  if (route === 'fused' || (!route && !obstacles.fused)) {
+    const why = route ? FORCED : `n = ${n} is factored and solved in registers`;
+    return { route: 'fused', cholesky, reason: why + note };
+  }
+  const solve = chooseSolve(problem, facts);
+  const factor = `The factor takes route '${cholesky.route}': ${cholesky.reason}`;
+  return { route: solve.route, cholesky, reason: `${solve.reason}. ${factor}${note}` };
+}
+
+export function chooseGpuSolve(problem: SolveProblem, facts: DeviceFacts): SolveChoice {
+  const choice = (problem.op === 'solveSpd' ? chooseSpd : chooseSolve)(problem, facts);
+  return { ...choice, groupBytes: GROUP_SHARE * facts.totalMemory };
+}
