@@ -19,7 +19,8 @@ const floats = (shape: number[], seed = 1): Dense => sides(shape, 'float32', see
 const factors = (batch: number[], n: number): Dense => triangles(batch, n, 'float32');
 const widened = ({ data, shape }: Dense): Dense => ({ data: Float64Array.from(data), shape });
 const copyOf = ({ data, shape }: Dense): Dense => ({ data: data.slice(), shape });
-const list = ({ data }: HostArray): number[] => Array.from(data);
+/** Without the sign of a zero. */
+const list = ({ data }: HostArray): number[] => Array.from(data, (value) => value + 0);
 
 function expectSame(actual: HostArray, expected: HostArray): void {
   expect(actual.shape).toEqual(expected.shape);

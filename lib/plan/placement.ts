@@ -177,7 +177,10 @@ export function preferForSolve(
   const factoring = op === 'solveSpd' ? flopsOf({ batch: matrices, n, dtype }) : 0;
   const flops = passes * batch * n * n * k + factoring;
   const latency = (factoring > 0 ? 2 : 1) * choleskyLatency(n);
-  return preferForWork({ batch, flops, dtype, latency, route }, traffic, cpu);
+  const preference = preferForWork({ batch, flops, dtype, latency, route }, traffic, cpu);
+  // A factor lies beside its matrix, with workspace of its own.
+  const factorBytes = factoring > 0 ? bytesOf({ batch: 1, n, dtype }) : 0;
+  return { ...preference, deviceBytes: preference.deviceBytes + factorBytes };
 }
 
 /** For a quantised array, which a GPU takes a run at a time. `elementBytes` are the result's. */

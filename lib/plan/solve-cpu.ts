@@ -9,7 +9,8 @@ import type { DeviceFacts } from './types.js';
 const INTERLEAVED_LIMIT = 64;
 /** Past either, vectors along the right-hand side beat vectors across the batch. */
 const INTERLEAVED_UP_TO_ORDER = 32;
-const INTERLEAVED_UP_TO_ELEMENTS = 144;
+const INTERLEAVED_UP_TO_COLUMNS = { float32: 8, float64: 4 };
+const INTERLEAVED_INVERSE_UP_TO = 24;
 
 /** Factors of this size are still in a core's cache when they are used. */
 const CACHED_BYTES_PER_THREAD = 2 ** 19;
@@ -17,10 +18,11 @@ const CACHED_BYTES_PER_THREAD = 2 ** 19;
 const MATRICES_PER_THREAD = 4;
 const MOST_GROUP_BYTES = 2 ** 28;
 
-function chooseRoute({ n, k, route }: SolveProblem): 'interleaved' | 'panel' {
+function chooseRoute({ op, n, k, dtype, route }: SolveProblem): 'interleaved' | 'panel' {
   if (route === undefined) {
-    const tiny = n <= INTERLEAVED_UP_TO_ORDER && n * k <= INTERLEAVED_UP_TO_ELEMENTS;
-    return tiny && k <= INTERLEAVED_LIMIT ? 'interleaved' : 'panel';
+    const columns =
+      op === 'choleskyInverse' ? INTERLEAVED_INVERSE_UP_TO : INTERLEAVED_UP_TO_COLUMNS[dtype];
+    return n <= INTERLEAVED_UP_TO_ORDER && k <= columns ? 'interleaved' : 'panel';
   }
   if (route !== 'interleaved' && route !== 'panel') {
     throw invalid('ERR_OPTION', 'route', "'interleaved' or 'panel' on the CPU", `'${route}'`);
