@@ -23,6 +23,7 @@
 #include "cuda/solve/solve.h"
 #include "cuda/strided/strided.h"
 #include "cuda/symmetry/symmetry.h"
+#include "cuda/update/update.h"
 #include "native/core/error.h"
 
 namespace batchlin {
@@ -96,6 +97,9 @@ class CudaBackend final : public Backend {
   }
 
   void cholesky(const CholeskyParams& params) override { cuda::cholesky(context_, params); }
+  void choleskyUpdate(const UpdateParams& params) override {
+    cuda::choleskyUpdate(context_, params);
+  }
   void measureDiagonals(const DiagonalParams& params) override {
     cuda::measureDiagonals(context_, params);
   }

@@ -4,11 +4,14 @@ import { checkDtype, type Dtype } from './dtype.js';
 import { describe, invalid } from './errors.js';
 import { checkTask, SETTING_NAMES, type CholeskySettings } from './ops/cholesky-options.js';
 import { placeTask } from './ops/cholesky-place.js';
+import { placeDescribedFactorCall } from './ops/factor-explain.js';
+import type { ExplainFactorOptions, FactorOpName } from './ops/factor-explain.js';
 import { placeDescribedLinear, type ExplainLinearOptions } from './ops/linear-explain.js';
 import { placeDescribedMatmul, type ExplainMatmulOptions } from './ops/matmul-explain.js';
 import type { Placed } from './ops/sharding.js';
 import { isSolveOp, placeDescribedSolve, type ExplainSolveOptions } from './ops/solve-explain.js';
 import { checkOptions } from './options.js';
+import type { FactorPlan } from './plan/factors.js';
 import type { LinearPlan } from './plan/linear.js';
 import type { MatmulPlan } from './plan/matmul-types.js';
 import type { SolveOp, SolvePlan } from './plan/solve-types.js';
@@ -23,7 +26,7 @@ export interface ExplainOptions extends CholeskySettings {
   device?: DeviceOption;
 }
 
-type AnyPlan = CholeskyPlan | MatmulPlan | LinearPlan | SolvePlan;
+type AnyPlan = CholeskyPlan | MatmulPlan | LinearPlan | SolvePlan | FactorPlan;
 
 export interface Explanation<Plan extends AnyPlan = CholeskyPlan> {
   /** The device's id; of a list, the first, for which the plan is made. */
@@ -39,8 +42,13 @@ function placeDescribed(op: unknown, options: unknown): Steps<Omit<Placed<AnyPla
   if (op === 'linear') return placeDescribedLinear(options);
   if (op === 'matmul') return placeDescribedMatmul(options);
   if (isSolveOp(op)) return placeDescribedSolve(op, options);
+  if (op === 'choleskyLogDet' || op === 'choleskyUpdate') {
+    return placeDescribedFactorCall(op, options);
+  }
   if (op !== 'cholesky' && op !== 'choleskyEx') {
-    const expected = "'cholesky', 'choleskyEx', the name of a solve, 'matmul' or 'linear'";
+    const expected =
+      "'cholesky', 'choleskyEx', 'choleskyLogDet', 'choleskyUpdate', the name of a solve, " +
+      "'matmul' or 'linear'";
     throw invalid('ERR_OPTION', 'op', expected, describe(op));
   }
   const raw = checkOptions(options, ['shape', 'dtype', 'device', ...SETTING_NAMES], 'explain');
@@ -63,6 +71,10 @@ export function explain(
   options: ExplainLinearOptions,
 ): Promise<Explanation<LinearPlan | MatmulPlan>>;
 export function explain(op: SolveOp, options: ExplainSolveOptions): Promise<Explanation<SolvePlan>>;
+export function explain(
+  op: FactorOpName,
+  options: ExplainFactorOptions,
+): Promise<Explanation<FactorPlan>>;
 export function explain(op: 'cholesky' | 'choleskyEx', options: ExplainOptions): Promise<Explanation>;
 export function explain(op: unknown, options: unknown): Promise<Explanation<AnyPlan>> {
   return runAsync(explainSteps(op, options));

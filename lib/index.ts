@@ -13,6 +13,13 @@ export type {
   CholeskyOptions,
   CholeskyResult,
 } from './ops/cholesky-options.js';
+export { choleskyLogDet, choleskyLogDetSync } from './ops/cholesky-log-det.js';
+export type { LogDetMethodOptions, LogDetOptions } from './ops/cholesky-log-det.js';
+export { choleskyUpdate, choleskyUpdateSync } from './ops/cholesky-update.js';
+export type { UpdateExResult, UpdateMethodOptions } from './ops/cholesky-update.js';
+export type { UpdateOptions, UpdateSettings } from './ops/cholesky-update.js';
+export type { ExplainFactorOptions } from './ops/factor-explain.js';
+export type { FactorPlan, UpdateRoute } from './plan/factors.js';
 export type { JitterOptions } from './ops/jitter.js';
 export { linear, linearSync } from './ops/linear.js';
 export type { ExplainLinearOptions } from './ops/linear-explain.js';

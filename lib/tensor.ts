@@ -6,6 +6,9 @@ import { BatchlinError, describe, invalid } from './errors.js';
 import { hostArray, overlapOf, partialOverlap, type Overlap } from './host/out.js';
 import { toSource } from './host/source.js';
 import type { HostArray, HostInput } from './host/types.js';
+import { queueLogDet, type LogDetMethodOptions } from './ops/cholesky-log-det.js';
+import { queueUpdate } from './ops/cholesky-update.js';
+import type { UpdateExResult, UpdateMethodOptions } from './ops/cholesky-update.js';
 import { queueCholesky } from './ops/cholesky-tensor.js';
 import type { CholeskyExResult, CholeskyMethodOptions } from './ops/cholesky-options.js';
 import { queueAstype, queueBinary, queueUnary, queueWhere } from './ops/elementwise.js';
@@ -129,6 +132,16 @@ export class Tensor<D extends Dtype = Dtype> {
   /** Queues X of A X = B, where this is A. A matrix that has no factor is reported in `info`. */
   solveSpdEx(b: Tensor, options?: SolveMethodOptions<SpdSettings, SpdExOut>): SpdExResult {
     return queueSolveSpd(this, b, options);
+  }
+
+  /** Queues ln det A, where this is the Cholesky factor of A. */
+  choleskyLogDet(options?: LogDetMethodOptions): Tensor<'float64'> {
+    return queueLogDet(this, options);
+  }
+
+  /** Queues the factor of A ± X Xᵀ, where this is that of A. A failure is reported in `info`. */
+  choleskyUpdateEx(x: Tensor, options?: UpdateMethodOptions): UpdateExResult {
+    return queueUpdate(this, x, options);
   }
 
   /** Queues alpha · op(act(gate) ⊙ this) op(b) + beta · residual. */

@@ -43,7 +43,8 @@ function flawed(batch: number, n: number, dtype: FloatType, upper = false): Matr
 function shifted({ data, shape }: Matrices, amounts: ArrayLike<number>): Matrices {
   const [batch, n] = shape;
   const sum = data.slice();
-  for (let row = 0; row < batch * n; row++) sum[row * n + (row % n)] += amounts[Math.floor(row / n)];
+  for (let row = 0; row < batch * n; row++)
+    sum[row * n + (row % n)] += amounts[Math.floor(row / n)];
   return { data: sum, shape };
 }
 

@@ -24,6 +24,7 @@ export function layOutSolve(
   t: Shape,
   b: Shape | undefined,
   vector: boolean,
+  sideName = 'b',
 ): SolveLayout {
   const n = t.at(-1);
   if (n === undefined || t.at(-2) !== n) {
@@ -32,7 +33,7 @@ export function layOutSolve(
   const side = b ?? t;
   const mismatch = (what: string): Error => {
     const expected = `of ${what}, to go with ${name} of shape ${formatShape(t)}`;
-    return invalid('ERR_SHAPE', 'b', expected, formatShape(side));
+    return invalid('ERR_SHAPE', sideName, expected, formatShape(side));
   };
   const axes = vector || side.length === 1 ? 1 : 2;
   if (side.at(-axes) !== n) {

@@ -15,7 +15,7 @@ import { checkSolveTask, planSolveTask, requireOutApart, SOLVES } from './solve-
 import type { SolveCall, SolveTask, SpdExResult } from './solve-options.js';
 
 /** The tensors that a call makes for itself. No scope owns them, as the call may outlast it. */
-class Temporaries {
+export class Temporaries {
   readonly #tensors: Tensor[] = [];
 
   add(tensor: Tensor): Tensor {
@@ -24,7 +24,7 @@ class Temporaries {
     return tensor;
   }
 
-  widen(input: Tensor, { dtype }: SolveTask): Tensor {
+  widen(input: Tensor, { dtype }: Pick<SolveTask, 'dtype'>): Tensor {
     return input.dtype === dtype ? input : this.add(input.astype(dtype));
   }
 
@@ -99,7 +99,7 @@ export function queueSolveSpd(a: Tensor, b: unknown, options: unknown): SpdExRes
   return { solution, info: info as Tensor<'int32'> };
 }
 
-function* requireFactored(info: Tensor, matrices: number): Steps<void> {
+export function* requireFactored(info: Tensor, matrices: number): Steps<void> {
   const verdicts = allocate('int32', matrices, 'overwritten');
   yield* download(verdicts, info);
   yield* requirePositiveDefinite(verdicts as Int32Array);

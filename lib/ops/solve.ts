@@ -20,8 +20,8 @@ import type { SpdSettings, TriangularSettings } from './solve-options.js';
 import { solveOnDevice } from './solve-tensor.js';
 
 /** A bare typed array is one vector, or with `vector` as many as it holds. */
-function toSides(b: unknown, n: number | undefined, vector: unknown): Source {
-  return toSource(b, 'b', {
+export function toSides(b: unknown, n: number | undefined, vector: unknown, name = 'b'): Source {
+  return toSource(b, name, {
     shape: (length) => (vector && n && length !== n && length % n === 0 ? [length / n, n] : [length]),
   });
 }

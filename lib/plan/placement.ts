@@ -3,6 +3,7 @@
 // Only the problem and the CPU's facts count. So equal calls get the same device and the same bits,
 // and a call that stays on the CPU never starts CUDA. Times are in microseconds.
 import { sizeOf } from '../dtype.js';
+import { updateLatency, type UpdateProblem } from './factors.js';
 import type { MatmulProblem } from './matmul-types.js';
 import type { LinearProblem } from './linear.js';
 import type { SolveProblem } from './solve-types.js';
@@ -182,6 +183,27 @@ export function preferForSolve(
   const factorBytes = factoring > 0 ? bytesOf({ batch: 1, n, dtype }) : 0;
   return { ...preference, deviceBytes: preference.deviceBytes + factorBytes };
 }
+
+/** A rotation of one element takes about as long as this many operations of a product. */
+const ROTATION_FLOPS = 32;
+
+export function preferForUpdate(
+  problem: UpdateProblem,
+  traffic: Traffic,
+  cpu: DeviceFacts,
+): Preference {
+  const { batch, n, k, dtype, route } = problem;
+  const flops = (ROTATION_FLOPS * batch * n * n * k) / 2;
+  const latency = LAUNCH_MICROSECONDS + updateLatency(problem);
+  return preferForWork({ batch, flops, dtype, latency, route }, traffic, cpu);
+}
+
+export const LOG_DET_PREFERENCE: Preference = {
+  kind: 'cpu',
+  forced: false,
+  why: 'Gathering the diagonals is most of the work, and falls to the CPU in any case.',
+  deviceBytes: 0,
+};
 
 /** For a quantised array, which a GPU takes a run at a time. `elementBytes` are the result's. */
 export function preferForLinear(

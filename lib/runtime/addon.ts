@@ -160,6 +160,32 @@ export interface Connection {
     bytes: Uint8Array,
     watch?: WatchCell,
   ): Ticket;
+  /** `packed` says that `factor` holds only the diagonals, as it always does for logDetHost. */
+  logDet(
+    reported: boolean,
+    batch: number,
+    n: number,
+    dtype: number,
+    packed: boolean,
+    factor: Memory,
+    factorOffset: number,
+    out: Memory,
+    outOffset: number,
+    watch?: WatchCell,
+  ): Ticket;
+  logDetHost(
+    reported: boolean,
+    batch: number,
+    n: number,
+    dtype: number,
+    diagonals: TypedData,
+    out: TypedData,
+    chunkItems: number,
+    watch?: WatchCell,
+  ): Ticket;
+  /** The arguments of these two vary with the batch's rank: see lib/ops/cholesky-update.ts. */
+  choleskyUpdate(reported: boolean, ...rest: (Memory | boolean | undefined)[]): Ticket;
+  choleskyUpdateHost(reported: boolean, ...rest: (Memory | boolean | undefined)[]): Ticket;
   checkSymmetric(
     reported: boolean,
     batch: number,

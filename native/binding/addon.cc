@@ -7,6 +7,7 @@
 #include "native/binding/blocks.h"
 #include "native/binding/call.h"
 #include "native/binding/connection.h"
+#include "native/binding/factors.h"
 #include "native/binding/linear.h"
 #include "native/binding/matmul.h"
 #include "native/binding/operations.h"
@@ -166,6 +167,10 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
       method<checkSymmetric>("checkSymmetric"),
       method<cholesky>("cholesky"),
       method<choleskyHost>("choleskyHost"),
+      method<logDet>("logDet"),
+      method<logDetHost>("logDetHost"),
+      method<choleskyUpdate>("choleskyUpdate"),
+      method<choleskyUpdateHost>("choleskyUpdateHost"),
   };
   exports["Connection"] = Connection::DefineClass(env, "Connection", methods);
   exports["adjustExternalMemory"] = Napi::Function::New<adjustExternalMemory>(env);

@@ -14,4 +14,18 @@ void readBatchAxes(Call& call, Params& params) {
   }
 }
 
+// Reads whether the operand varies along each batch axis, and gives its bytes.
+template <class Params>
+size_t readStrides(Call& call, const Params& params, uint64_t columns, Broadcast& operand) {
+  bool varies[kMostBatchAxes];
+  for (int axis = 0; axis < params.batchRank; ++axis) varies[axis] = call.flag("varies");
+  uint64_t elements = extent({static_cast<uint64_t>(params.n), columns});
+  for (int axis = params.batchRank - 1; axis >= 0; --axis) {
+    if (!varies[axis]) continue;
+    operand.batchStrides[axis] = elements;
+    elements = extent({elements, static_cast<uint64_t>(params.batchSizes[axis])});
+  }
+  return extent({elements, sizeOf(params.dtype)});
+}
+
 }  // namespace batchlin::binding

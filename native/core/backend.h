@@ -19,6 +19,7 @@
 #include "native/core/solve.h"
 #include "native/core/stream.h"
 #include "native/core/strided.h"
+#include "native/core/update.h"
 
 namespace batchlin {
 
@@ -83,6 +84,7 @@ class Backend {
   virtual void crash() = 0;
 
   virtual void cholesky(const CholeskyParams& params) = 0;
+  virtual void choleskyUpdate(const UpdateParams& params) = 0;
   virtual void measureDiagonals(const DiagonalParams& params) = 0;
   virtual void pickMatrices(const PickParams& params) = 0;
   virtual void findAsymmetry(const SymmetryParams& params) = 0;

@@ -96,6 +96,9 @@ class CpuBackend final : public Backend {
     }
   }
 
+  void choleskyUpdate(const UpdateParams& params) override {
+    cpu::choleskyUpdate(context_, params);
+  }
   void measureDiagonals(const DiagonalParams& params) override {
     cpu::measureDiagonals(context_, params);
   }

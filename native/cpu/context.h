@@ -5,6 +5,7 @@
 #include "native/core/params.h"
 #include "native/core/quantisation.h"
 #include "native/core/strided.h"
+#include "native/core/update.h"
 #include "native/cpu/kernels/kernels.h"
 #include "native/cpu/memory.h"
 #include "native/cpu/pool.h"
@@ -19,6 +20,7 @@ struct Context {
 
 void choleskyInterleaved(Context& context, const CholeskyParams& params);
 void choleskyPanel(Context& context, const CholeskyParams& params);
+void choleskyUpdate(Context& context, const UpdateParams& params);
 void measureDiagonals(Context& context, const DiagonalParams& params);
 void pickMatrices(Context& context, const PickParams& params);
 void findAsymmetry(Context& context, const SymmetryParams& params);

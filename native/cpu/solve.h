@@ -24,8 +24,8 @@ inline Passes passesOf(const SolveParams& params) {
           params.upper ? params.n : 1};
 }
 
-template <class T>
-const T* memberOf(const SolveParams& params, const Broadcast& operand, int64_t member) {
+template <class T, class Params>
+const T* memberOf(const Params& params, const Broadcast& operand, int64_t member) {
   int64_t offset = 0;
   for (int axis = params.batchRank - 1; axis > 0; --axis) {
     offset += member % params.batchSizes[axis] * operand.batchStrides[axis];
