@@ -230,6 +230,25 @@ describeDevices('element-wise methods', (id) => {
     expect(valuesOf(device.randn([4]))).not.toEqual(valuesOf(device.randn([4])));
   });
 
+  test('an error in queued work reaches what is computed from it, until overwritten', async () => {
+    const a = await put(device, sample([3, 3]), 'float32');
+    const { factor } = a.choleskyEx({ checkSymmetric: true });
+    for (const result of [a.add(factor), factor.sum(0), a.addDiagonal(factor.diagonal())]) {
+      await expect(result.read()).rejects.toMatchObject({ code: 'ERR_NOT_SYMMETRIC' });
+    }
+    expect(valuesOf(device.eye(3, { out: factor }).sum())).toEqual([3]);
+  });
+
+  test('the binding refuses strides that leave an operand', () => {
+    const [from, to] = [device.zeros([4]), device.zeros([4])].map((x) => x.storage().handle);
+    const copy = (stride: number, length: number) => (): unknown =>
+      device.queue.native.map(false, 0, 1, 4, 1, 0, 4, to, 0, stride, true, 0, length, from, 0);
+    expect(copy(1, 4)).not.toThrow();
+    expectRefusal(copy(2, 4), 'ERR_OPTION', /length to be an integer from 7/);
+    expectRefusal(copy(2, 7), 'ERR_SHAPE', /large enough for 28 bytes/);
+    expectRefusal(copy(2 ** 52, 4), 'ERR_SHAPE', /2\^53/);
+  });
+
   test('bad arguments are refused by name, and nothing is written', async () => {
     const a = sample([4, 4]);
     const x = await put(device, a, 'float32');

@@ -7,12 +7,11 @@
 
 namespace batchlin::cuda {
 
-template <class Stored, class T, int Count>
-__device__ __forceinline__ void loadAs(const void* data, const int64_t (&offsets)[Count],
-                                       T (&values)[Count]) {
+template <class Stored, class T, int Count, class Offset>
+__device__ __forceinline__ void loadAs(const void* data, Offset offset, T (&values)[Count]) {
 #pragma unroll
   for (int i = 0; i < Count; ++i) {
-    const Stored value = static_cast<const Stored*>(data)[offsets[i]];
+    const Stored value = static_cast<const Stored*>(data)[offset(i)];
     if constexpr (sizeof(Stored) == 2) {
       values[i] = __half2float(value);
     } else {
@@ -21,21 +20,22 @@ __device__ __forceinline__ void loadAs(const void* data, const int64_t (&offsets
   }
 }
 
-// The type is chosen once for all, so the loads are in flight together.
-template <class T, int Count>
-__device__ __forceinline__ void loadElements(const Strided& from, const int64_t (&offsets)[Count],
+// Loads the element at each offset(i). The type is chosen once for all, so the loads are in flight
+// together.
+template <class T, int Count, class Offset>
+__device__ __forceinline__ void loadElements(const Strided& from, Offset offset,
                                              T (&values)[Count]) {
   if (!from.data) {
 #pragma unroll
-    for (int i = 0; i < Count; ++i) values[i] = static_cast<T>(generated(from, offsets[i]));
+    for (int i = 0; i < Count; ++i) values[i] = static_cast<T>(generated(from, offset(i)));
   } else if (from.type == Element::Float32) {
-    loadAs<float>(from.data, offsets, values);
+    loadAs<float>(from.data, offset, values);
   } else if (from.type == Element::Float64) {
-    loadAs<double>(from.data, offsets, values);
+    loadAs<double>(from.data, offset, values);
   } else if (from.type == Element::Float16) {
-    loadAs<__half>(from.data, offsets, values);
+    loadAs<__half>(from.data, offset, values);
   } else {
-    loadAs<int32_t>(from.data, offsets, values);
+    loadAs<int32_t>(from.data, offset, values);
   }
 }
 

@@ -11,70 +11,92 @@ namespace batchlin::cuda {
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int kPerThread = 4;
-constexpr int kOut = kMostMapInputs;  // The place of out's offsets, after those of the inputs.
+constexpr int kOut = kMostMapInputs;  // The place of out among the operands.
 
-using Offsets = int64_t[kMostMapInputs + 1][kPerThread];
+// The offsets of a thread's elements in each operand. Those past the end repeat its first element,
+// so that loads need no guard.
+template <int Count>
+struct Share {
+  static constexpr int kCount = Count;
+  const MapParams& params;
+  const int64_t first;
 
-// A thread's places past the end repeat its first element, so that loads need no guard.
-template <bool Flat>
-__device__ __forceinline__ void locate(const MapParams& params, int64_t first, Offsets& offsets) {
+  __device__ bool has(int i) const { return first + i * kThreads < params.axes.count; }
+  __device__ int64_t index(int i) const { return has(i) ? first + i * kThreads : first; }
+  __device__ int64_t stride(int operand, int axis) const {
+    return operand == kOut ? params.out.strides[axis] : params.inputs[operand].strides[axis];
+  }
+};
+
+// One axis. No offset is kept, which leaves the registers for 32 bytes of each input in flight.
+template <class T>
+struct FlatShare : Share<32 / sizeof(T)> {
+  __device__ FlatShare(const MapParams& params, int64_t first)
+      : Share<32 / sizeof(T)>{params, first} {}
+  __device__ int64_t offset(int operand, int i) const {
+    return this->index(i) * this->stride(operand, 0);
+  }
+};
+
+// Any axes. An element's divisions serve all operands.
+struct StridedShare : Share<4> {
+  int64_t offsets[kOut + 1][kCount] = {};
+
+  __device__ StridedShare(const MapParams& params, int64_t first) : Share{params, first} {
 #pragma unroll
-  for (int i = 0; i < kPerThread; ++i) {
-    const int64_t index = first + i * kThreads < params.axes.count ? first + i * kThreads : first;
-    const auto advance = [&](int axis, int64_t position) {
+    for (int i = 0; i < kCount; ++i) {
+      unravel(params.axes, index(i), [&](int axis, int64_t position) {
 #pragma unroll
-      for (int at = 0; at < kMostMapInputs; ++at) {
-        offsets[at][i] += position * params.inputs[at].strides[axis];
-      }
-      offsets[kOut][i] += position * params.out.strides[axis];
-    };
-    if constexpr (Flat) {
-      advance(0, index);
-    } else {
-      unravel(params.axes, index, advance);
+        for (int at = 0; at <= kOut; ++at) offsets[at][i] += position * stride(at, axis);
+      });
     }
   }
-}
+  __device__ int64_t offset(int operand, int i) const { return offsets[operand][i]; }
+};
 
-template <class T, bool Flat>
-__global__ void __launch_bounds__(kThreads) mapKernel(const __grid_constant__ MapParams params) {
+template <class T, class Mine>
+__global__ void __launch_bounds__(kThreads, 3) mapKernel(const __grid_constant__ MapParams params) {
   awaitEarlierKernels();
-  const int64_t first = int64_t{blockIdx.x} * (kThreads * kPerThread) + threadIdx.x;
+  constexpr int kCount = Mine::kCount;
+  const int64_t first = int64_t{blockIdx.x} * (kThreads * kCount) + threadIdx.x;
   if (first >= params.axes.count) return;
-  Offsets offsets = {};
-  locate<Flat>(params, first, offsets);
+  const Mine mine(params, first);
 
-  T values[kMostMapInputs][kPerThread] = {};
+  T values[kMostMapInputs][kCount] = {};
 #pragma unroll
   for (int at = 0; at < kMostMapInputs; ++at) {
-    if (at < inputsOf(params.op)) loadElements(params.inputs[at], offsets[at], values[at]);
+    if (at >= inputsOf(params.op)) continue;
+    loadElements(
+        params.inputs[at], [&](int i) { return mine.offset(at, i); }, values[at]);
   }
   withMapOp(params.op, [&](auto tag) {
 #pragma unroll
-    for (int i = 0; i < kPerThread; ++i) {
+    for (int i = 0; i < kCount; ++i) {
       values[0][i] = mapped<decltype(tag)::kOp>(values[0][i], values[1][i], values[2][i]);
     }
   });
 #pragma unroll
-  for (int i = 0; i < kPerThread; ++i) {
-    if (first + i * kThreads < params.axes.count) {
-      storeElement(params.out, offsets[kOut][i], values[0][i]);
-    }
+  for (int i = 0; i < kCount; ++i) {
+    if (mine.has(i)) storeElement(params.out, mine.offset(kOut, i), values[0][i]);
   }
+}
+
+template <class T, class Mine>
+void launchMap(const Context& context, const MapParams& params) {
+  const int64_t blocks = ceilDiv(params.axes.count, kThreads * Mine::kCount);
+  launch<mapKernel<T, Mine>>(context, {blocks, kThreads}, params);
+}
+
+template <class T>
+void mapAs(const Context& context, const MapParams& params) {
+  (params.axes.rank == 1 ? launchMap<T, FlatShare<T>> : launchMap<T, StridedShare>)(context,
+                                                                                    params);
 }
 
 }  // namespace
 
 void map(const Context& context, const MapParams& params) {
-  const LaunchShape shape{ceilDiv(params.axes.count, kThreads * kPerThread), kThreads};
-  withFlag(params.axes.rank == 1, [&]<bool Flat>() {
-    if (params.wide()) {
-      launch<mapKernel<double, Flat>>(context, shape, params);
-    } else {
-      launch<mapKernel<float, Flat>>(context, shape, params);
-    }
-  });
+  (params.wide() ? mapAs<double> : mapAs<float>)(context, params);
 }
 
 }  // namespace batchlin::cuda

@@ -42,13 +42,11 @@ __device__ FoldState foldTerms(const ReduceParams& params, int64_t output, int64
   for (int64_t k = first; k < params.length; k += kInFlight * stride) {
     // Places past the end repeat term k, so that loads need no guard.
     const auto load = [&](int input, double(&values)[kInFlight]) {
-      int64_t offsets[kInFlight];
-#pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
+      const auto offset = [&](int i) {
         const int64_t term = k + i * stride < params.length ? k + i * stride : k;
-        offsets[i] = starts[input] + term * params.steps[input];
-      }
-      loadElements(params.inputs[input], offsets, values);
+        return starts[input] + term * params.steps[input];
+      };
+      loadElements(params.inputs[input], offset, values);
     };
     double a[kInFlight];
     load(0, a);
