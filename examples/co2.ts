@@ -1,104 +1,101 @@
-// Fits Gaussian processes to the Mauna Loa CO2 record: one kernel matrix per length scale, all
-// factored in one call.
+// Fits a Gaussian process to the Mauna Loa CO2 record. A grid of hyperparameters is scored by
+// marginal likelihood in one batch, and the best candidate gives a forecast with its uncertainty.
 //
-// Usage: node build/js/examples/co2.js [file.csv], with a header and rows like 1958-03-01,315.70
-import { readFile } from 'node:fs/promises';
+// Usage: node build/js/examples/co2.js [--device cpu] [record.csv [chart.svg]]
+import { writeFile } from 'node:fs/promises';
+import { basename } from 'node:path';
 
-import { cholesky, explain, openDevice } from 'batchlin';
+import { explain, type Device, type Tensor } from 'batchlin';
 
-import { inspect } from '../test/support/oracle.js';
+import { drawChart } from './support/co2-chart.js';
+import { readRecord } from './support/co2-record.js';
+import { inProject, printTable, runExample } from './support/program.js';
 
-const LENGTH_SCALES = [0.125, 0.25, 0.5, 1, 2, 4, 8, 16]; // Years.
-const NOISE = 0.01; // As a share of the record's variance.
-const RHO_BOUND = 32;
-const MILLISECONDS_PER_YEAR = 365.25 * 24 * 3600 * 1000;
-const DEFAULT_RECORD = new URL(
-  '../../../node_modules/vega-datasets/data/co2-concentration.csv',
-  import.meta.url,
-);
+const RECORD = inProject('node_modules/vega-datasets/data/co2-concentration.csv');
+const CREDIT = 'Scripps CO2 Program, Mauna Loa Observatory (CC BY 4.0), through vega-datasets';
+const CHART = inProject('build/co2.svg');
 
-interface Reading {
-  year: number;
-  ppm: number;
+const TRENDS = [50, 100, 200]; // The years over which the long rise bends.
+const MEMORIES = [4, 8, 16]; // The years for which a departure from it lasts.
+const NOISES = [0.15, 0.2, 0.3]; // The standard deviation of a reading, in ppm.
+const YEARS_AHEAD = 20;
+
+/** In ppm², between readings `gap` years apart: a long rise, drifting seasons, and departures. */
+function covariance(gap: Tensor, trend: Tensor | number, memory: Tensor | number): Tensor {
+  const bell = (x: Tensor): Tensor => x.mul(x).mul(-0.5).exp();
+  const rise = bell(gap.div(trend)).mul(200 ** 2);
+  const cycle = bell(gap.mul(Math.PI).sin().div(0.65));
+  const seasons = cycle.mul(bell(gap.div(100))).mul(2.5 ** 2);
+  const departures = gap.div(memory).mul(-1).exp();
+  return rise.add(seasons).add(departures);
 }
 
-async function readRecord(path: string | URL): Promise<Reading[]> {
-  const rows = (await readFile(path, 'utf8')).trimEnd().split(/\r?\n/).slice(1);
-  if (rows.length < 2) throw new Error(`${String(path)} needs a header and at least two rows.`);
-  return rows.map((row, at) => {
-    const [, date, ppm] = /^(\d{4}-\d\d-\d\d),(\d+\.?\d*)(?:,|$)/.exec(row) ?? [];
-    const year = 1970 + Date.parse(date) / MILLISECONDS_PER_YEAR;
-    if (Number.isFinite(year)) return { year, ppm: Number(ppm) };
-    throw new Error(`${String(path)}, line ${at + 2}: expected a row like 1958-03-01,315.70`);
+/** Each [trend, memory, noise, ln N(y; 0, K)] of the grid, the likeliest first. */
+async function rank(t: Tensor, y: Tensor): Promise<number[][]> {
+  const { device } = t;
+  // Each hyperparameter has a batch axis of its own, so broadcasting makes the grid.
+  const trends = await device.upload({ data: TRENDS, shape: [TRENDS.length, 1, 1, 1, 1] });
+  const memories = await device.upload({ data: MEMORIES, shape: [MEMORIES.length, 1, 1, 1] });
+  const variances = await device.upload(NOISES.map((noise) => [noise ** 2]));
+  const scores = device.scope(() => {
+    const K = covariance(t.squaredDistances().sqrt(), trends, memories).addDiagonal(variances);
+    const { factor, info } = K.choleskyEx({ out: K });
+    const z = factor.solveTriangular(y);
+    const misfit = z.mul(z).sum(-1).add(factor.choleskyLogDet());
+    return info.where(-Infinity, misfit.add(y.shape[0] * Math.log(2 * Math.PI)).mul(-0.5));
   });
+  const { data } = await scores.read();
+  const grid = TRENDS.flatMap((a) => MEMORIES.flatMap((b) => NOISES.map((c) => [a, b, c])));
+  return grid.map((row, index) => [...row, data[index]]).sort((a, b) => b[3] - a[3]);
 }
 
-function kernelMatrices(years: number[]): Float32Array {
-  const data = new Float32Array(LENGTH_SCALES.length * years.length ** 2);
-  let at = 0;
-  for (const scale of LENGTH_SCALES) {
-    for (const [i, s] of years.entries()) {
-      for (let j = 0; j < years.length; j++) {
-        data[at++] = Math.exp(-0.5 * ((s - years[j]) / scale) ** 2) + (i === j ? NOISE : 0);
-      }
-    }
-  }
-  return data;
+/** The mean and the standard deviation of a reading at each of the times `at`. */
+function predict(t: Tensor, y: Tensor, at: Tensor, [trend, memory, noise]: number[]): Tensor[] {
+  const between = (a: Tensor, b: Tensor): Tensor =>
+    covariance(a.squaredDistances(b).sqrt(), trend, memory);
+  const K = between(t, t).addDiagonal(noise ** 2);
+  const { factor } = K.choleskyEx();
+  const cross = between(t, at);
+  const v = factor.solveTriangular(cross);
+  const prior = K.diagonal().slice(0, 1); // It is the same at every time.
+  return [factor.choleskySolve(y).matmul(cross), prior.sub(v.mul(v).sum(0)).sqrt()];
 }
 
-function standardized(values: number[]): number[] {
-  const mean = values.reduce((sum, value) => sum + value) / values.length;
-  const variance = values.reduce((sum, value) => sum + (value - mean) ** 2, 0) / values.length;
-  return values.map((value) => (value - mean) / Math.sqrt(variance));
-}
-
-/** ln N(y; 0, LLᵀ), by solving Lz = y. */
-function logLikelihood(factor: Float32Array, y: number[]): number {
-  const n = y.length;
-  const z = Float64Array.from(y);
-  let sum = -0.5 * n * Math.log(2 * Math.PI);
-  for (let i = 0; i < n; i++) {
-    for (let j = 0; j < i; j++) z[i] -= factor[i * n + j] * z[j];
-    z[i] /= factor[i * n + i];
-    sum -= 0.5 * z[i] ** 2 + Math.log(factor[i * n + i]);
-  }
-  return sum;
-}
-
-async function main(path: string | URL): Promise<void> {
+async function main(device: Device, path = RECORD, chart = CHART): Promise<void> {
   const record = await readRecord(path);
-  const n = record.length;
-  const shape = [LENGTH_SCALES.length, n, n];
-  const data = kernelMatrices(record.map(({ year }) => year));
+  const n = record.years.length;
+  const level = record.ppm.reduce((sum, ppm) => sum + ppm) / n;
+  const first = Math.floor(Math.min(...record.years));
+  const last = Math.floor(Math.max(...record.years)) + YEARS_AHEAD;
+  const years = Array.from({ length: 12 * (last - first) + 1 }, (_, month) => first + month / 12);
 
-  const device = await openDevice();
-  const { route, reason } = await explain('cholesky', { shape, dtype: 'float32', device });
-  const a = await device.upload({ data, shape });
-  const factor = await cholesky(a); // The first call also pays for loading code and mapping memory.
-  const milliseconds = await device.time(() => a.choleskyEx({ out: factor }));
-  const { data: factors } = await factor.read();
+  const started = performance.now();
+  const t = await device.upload({ data: record.years, shape: [n, 1] });
+  const y = await device.upload(record.ppm.map((ppm) => ppm - level));
+  const at = await device.upload({ data: years, shape: [years.length, 1] });
+  const ranked = await rank(t, y);
+  const [offset, spread] = device.scope(() => predict(t, y, at, ranked[0]));
+  const mean = Array.from((await offset.read()).data, (ppm) => ppm + level);
+  const deviation = Array.from((await spread.read()).data);
+  const milliseconds = (performance.now() - started).toFixed(1);
 
-  console.log(`Input   ${shape.join(' × ')} float32: kernels over ${n} months of Mauna Loa CO2`);
-  console.log(`Device  ${device.id} (${device.name})`);
-  console.log(`Route   ${route}`);
-  console.log(`Why     ${reason}`);
-  console.log(`Time    ${milliseconds.toFixed(3)} ms for the batch, data already on the device`);
+  const shape = [ranked.length, n, n];
+  const { route, reason } = await explain('cholesky', { shape, dtype: 'float64', device });
+  console.log(`Route   ${route}\nWhy     ${reason}`);
+  console.log(`Time    ${milliseconds} ms to score ${shape.join(' × ')} kernels and forecast`);
+  const headings = { 'Trend (years)': 0, 'Memory (years)': 0, Noise: 2, 'Log likelihood': 3 };
+  printTable(headings, ranked.slice(0, 8));
+  const forecast = years.map((year, index) => [year, mean[index], deviation[index]]);
+  const samples = forecast.slice(-12 * YEARS_AHEAD).filter(([year]) => year % 5 === 0);
+  printTable({ January: 0, 'CO2 (ppm)': 3, 'Standard deviation': 3 }, samples);
 
-  // ρ = ‖S(LLᵀ − A)S‖₁ / (ε ‖SAS‖₁) with S = diag(A)^-½, worked out in float64.
-  const { rho, forms } = inspect(data, factors, n);
-  const worst = forms.some(Boolean) ? Infinity : Math.max(...rho);
-  console.log(`Error   ρ = ${worst.toFixed(2)} at worst, where the contract allows ${RHO_BOUND}`);
-
-  const y = standardized(record.map(({ ppm }) => ppm));
-  console.log('\nLength scale (years)      ρ   Log likelihood');
-  for (const [b, scale] of LENGTH_SCALES.entries()) {
-    const fit = logLikelihood(factors.subarray(b * n * n), y).toFixed(1);
-    console.log(`${scale}`.padStart(20) + rho[b].toFixed(2).padStart(7) + fit.padStart(17));
-  }
-  if (!(worst <= RHO_BOUND)) throw new Error('The error is past its bound.');
+  const [trend, memory, noise] = ranked[0];
+  const model =
+    `The likeliest of ${ranked.length} kernels: a trend of ${trend} years, seasons, ` +
+    `departures of ${memory} years, and noise of ${noise} ppm`;
+  const credit = `Data: ${path === RECORD ? CREDIT : basename(path)}`;
+  await writeFile(chart, drawChart(record, { years, mean, deviation }, model, credit));
+  console.log(`\nChart   ${chart}`);
 }
 
-main(process.argv[2] ?? DEFAULT_RECORD).catch((error: unknown) => {
-  console.error(error instanceof Error ? error.message : error);
-  process.exitCode = 1;
-});
+await runExample(main);

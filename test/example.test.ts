@@ -1,51 +1,99 @@
-// Runs the program behind `npm start`, as built.
+// Runs the examples, as built, and compares their tables with test/examples/expected.json.
 import { spawnSync, type SpawnSyncReturns } from 'node:child_process';
-import { existsSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { describe, expect, it } from 'vitest';
+import { afterAll, describe, expect, it } from 'vitest';
+
+import { describeDevices, describeOn } from './support/devices.js';
 
 const inProject = (path: string): string => fileURLToPath(new URL(`../${path}`, import.meta.url));
-const program = inProject('build/js/examples/co2.js');
-const record = inProject('node_modules/vega-datasets/data/co2-concentration.csv');
+const expected: Record<string, number[][][]> = JSON.parse(
+  readFileSync(inProject('test/examples/expected.json'), 'utf8'),
+);
 
-function run(...args: string[]): SpawnSyncReturns<string> {
+/** A file of vega-datasets. A machine without that package has it in BATCHLIN_TEST_DATA. */
+function dataFile(name: string): string {
+  const installed = inProject(`node_modules/vega-datasets/data/${name}`);
+  const folder = process.env.BATCHLIN_TEST_DATA;
+  return folder && !existsSync(installed) ? join(folder, 'examples', name) : installed;
+}
+
+function run(example: string, ...args: string[]): SpawnSyncReturns<string> {
+  const program = inProject(`build/js/examples/${example}.js`);
   return spawnSync(process.execPath, [program, ...args], { encoding: 'utf8', timeout: 120_000 });
 }
 
-function runOn(csv: string): SpawnSyncReturns<string> {
-  const folder = mkdtempSync(join(tmpdir(), 'batchlin-example-'));
-  try {
-    writeFileSync(join(folder, 'record.csv'), csv);
-    return run(join(folder, 'record.csv'));
-  } finally {
-    rmSync(folder, { recursive: true });
-  }
+/** The cells of each run of lines that hold only numbers. */
+function tablesOf({ status, stdout, stderr }: SpawnSyncReturns<string>): string[][][] {
+  expect(status, stderr).toBe(0);
+  const tables = stdout.match(/(^[-\d. ]+\n)+/gm) ?? [];
+  return tables.map((table) =>
+    table
+      .trim()
+      .split('\n')
+      .map((line) => line.trim().split(/ +/)),
+  );
 }
 
-describe.skipIf(!existsSync(program))('the CO2 example', () => {
-  it.skipIf(!existsSync(record))('prints device, route, time and error', () => {
-    const { status, stdout, stderr } = run();
-    expect(status, stderr).toBe(0);
-    expect(stdout).toContain('741 × 741');
-    expect(stdout).toMatch(/^Device +(cpu|cuda:\d+) .+\nRoute +\w+\nWhy .+\nTime +\d+\.\d+ ms/m);
-    const rho = Number(/ρ = (\S+)/.exec(stdout)?.[1]);
-    expect(rho).toBeGreaterThan(0);
-    expect(rho).toBeLessThanOrEqual(32);
+/** Whole numbers must be equal, and the others right to one unit of their last printed place. */
+function expectTables(example: string, ...args: string[]): void {
+  const printed = tablesOf(run(example, ...args));
+  const wanted = expected[example].map((rows, table) =>
+    rows.map((row, line) =>
+      row.map((value, column) => {
+        const cell = printed[table]?.[line]?.[column] ?? '';
+        const decimals = cell.split('.')[1]?.length;
+        return decimals && Math.abs(Number(cell) - value) <= 10 ** -decimals ? cell : String(value);
+      }),
+    ),
+  );
+  expect(printed).toEqual(wanted);
+}
+
+describe.skipIf(!existsSync(inProject('build/js/examples')))('examples', () => {
+  let made: string | undefined;
+  const scratch = (name: string): string =>
+    join((made ??= mkdtempSync(join(tmpdir(), 'batchlin-example-'))), name);
+  afterAll(() => made && rmSync(made, { recursive: true }));
+
+  describeDevices('against scikit-learn and NumPy', (id) => {
+    it('the Gaussian process scores, forecasts and draws', () => {
+      const chart = scratch(`${id}.svg`);
+      expectTables('co2', '--device', id, dataFile('co2-concentration.csv'), chart);
+      const svg = readFileSync(chart, 'utf8');
+      expect(svg).toMatch(/^<svg .*<polygon .*<polyline .*Data: .*<\/svg>\n$/s);
+      expect(svg).not.toMatch(/NaN|undefined|Infinity/);
+      expect(svg.match(/<circle/g)?.length).toBeGreaterThanOrEqual(741);
+    });
+
+    it('the Gaussian mixture', () =>
+      expectTables('mixture', '--device', id, dataFile('penguins.json')));
+
+    it('the Kalman filters', () => expectTables('kalman', '--device', id));
   });
 
-  it('takes another record', () => {
-    const { status, stdout, stderr } = runOn('Date,CO2\n1960-01-01,300\n2010-01-01,400\n');
-    expect(status, stderr).toBe(0);
-    // At a short length scale the readings, ±1 once standardized, are independent.
-    const independent = -Math.log(2 * Math.PI * 1.01) - 1 / 1.01;
-    expect(stdout).toMatch(new RegExp(`^ +0.125 +\\S+ +${independent.toFixed(1)}$`, 'm'));
-  });
+  describeOn('cpu', 'the CO2 example on another record', () => {
+    function runOn(csv: string): SpawnSyncReturns<string> {
+      writeFileSync(scratch('a&b.csv'), csv);
+      return run('co2', scratch('a&b.csv'), scratch('other.svg'));
+    }
 
-  it('names a line that it cannot read', () => {
-    const { status, stderr } = runOn('Date,CO2\n1960-01-01,300\n1960-02-01,\n');
-    expect(status).toBe(1);
-    expect(stderr).toContain('line 3');
+    it('forecasts a constant from constant readings, and credits the file', () => {
+      const result = runOn('Date,CO2\n1960-01-01,300\n2010-06-01,300\n');
+      expect(result.stdout).toMatch(
+        /^Device +(cpu|cuda:\d+) .+\nRoute +\w+\nWhy .+\nTime +\d+\.\d+ ms/,
+      );
+      const forecast = tablesOf(result)[1].map(([year, ppm]) => [Number(year), Number(ppm)]);
+      expect(forecast).toEqual([2015, 2020, 2025, 2030].map((year) => [year, 300]));
+      expect(readFileSync(scratch('other.svg'), 'utf8')).toContain('Data: a&#38;b.csv');
+    });
+
+    it('names a line that it cannot read', () => {
+      const { status, stderr } = runOn('Date,CO2\n1960-01-01,300\n1960-02-01,\n');
+      expect(status).toBe(1);
+      expect(stderr).toContain('line 3');
+    });
   });
 });

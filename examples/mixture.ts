@@ -1,0 +1,96 @@
+// Fits a mixture of three Gaussians to the measurements of the Palmer penguins, by expectation and
+// maximisation. Several random starts run as one batch, and nothing is read until they have ended.
+//
+// Data: Kristen Gorman and the Palmer Station Antarctica LTER (CC0), through vega-datasets.
+// Usage: node build/js/examples/mixture.js [--device cpu] [penguins.json]
+import { readFile } from 'node:fs/promises';
+
+import type { Device, Tensor } from 'batchlin';
+
+import { inProject, printTable, runExample } from './support/program.js';
+
+const PENGUINS = inProject('node_modules/vega-datasets/data/penguins.json');
+const FEATURES = ['Beak Length (mm)', 'Beak Depth (mm)', 'Flipper Length (mm)', 'Body Mass (g)'];
+const [STARTS, COMPONENTS, ROUNDS] = [8, 3, 100];
+const RIDGE = 1e-6; // Keeps a component from collapsing onto a few points.
+
+type Penguin = Record<string, string | number | null>;
+
+/**
+ * One round. `x` is [features, points]; `shares`, each component's responsibility for each point, is
+ * [starts, components, 1, points], and is updated in place.
+ */
+function improve(x: Tensor, shares: Tensor): Record<'weights' | 'means' | 'likelihood', Tensor> {
+  const [features, points] = x.shape;
+  const counts = shares.sum(-1, { keepDims: true });
+  const weights = counts.div(points);
+  const means = x.matmul(shares, { transposeB: true }).div(counts);
+  const centred = x.sub(means);
+  const covariances = centred.mul(shares).matmul(centred, { transposeB: true }).div(counts);
+
+  const { factor } = covariances.addDiagonal(RIDGE).choleskyEx();
+  const z = factor.solveTriangular(centred);
+  const logDet = factor.choleskyLogDet().reshape(counts.shape);
+  const misfit = z.mul(z).sum(-2, { keepDims: true }).add(logDet);
+  const joint = misfit
+    .add(features * Math.log(2 * Math.PI))
+    .mul(-0.5)
+    .add(weights.log());
+  const evidence = joint.logSumExp(1, { keepDims: true });
+  joint.sub(evidence).exp({ out: shares });
+  return { weights, means, likelihood: evidence.sum(-1) };
+}
+
+async function main(device: Device, path = PENGUINS): Promise<void> {
+  const all = JSON.parse(await readFile(path, 'utf8')) as Penguin[];
+  const penguins = all.filter((penguin) =>
+    FEATURES.every((name) => typeof penguin[name] === 'number'),
+  );
+  if (penguins.length === 0) throw new Error(`${path} has no row with ${FEATURES.join(', ')}.`);
+  const x = await device.upload(
+    FEATURES.map((name) => penguins.map((penguin) => Number(penguin[name]))),
+  );
+
+  const shares = device.scope(() => {
+    const noise = device.randn([STARTS, COMPONENTS, 1, penguins.length], {
+      seed: 1,
+      dtype: 'float64',
+    });
+    return noise.sub(noise.logSumExp(1, { keepDims: true })).exp();
+  });
+  for (let round = 1; round < ROUNDS; round++) device.scope(() => void improve(x, shares));
+  const { weights, means, likelihood } = device.scope(() => improve(x, shares));
+
+  const { data: scores } = await likelihood.read();
+  printTable(
+    { Start: 0, 'Log likelihood': 4 },
+    Array.from(scores, (score, start) => [start, score]),
+  );
+
+  const [best] = (await likelihood.argmax().read()).data;
+  const ofBest = async (tensor: Tensor): Promise<number[]> =>
+    Array.from((await tensor.slice(best, best + 1).read()).data);
+  const [sizes, centres, labels] = await Promise.all(
+    [weights, means, shares.argmax(1)].map(ofBest),
+  );
+  const species = [...new Set(penguins.map(({ Species }) => String(Species)))];
+  const rows = sizes.map((weight, component) => [
+    weight,
+    ...centres.slice(component * FEATURES.length, (component + 1) * FEATURES.length),
+    ...species.map(
+      (name) =>
+        penguins.filter(({ Species }, at) => Species === name && labels[at] === component).length,
+    ),
+  ]);
+  const columns = [
+    ['Weight', 4] as const,
+    ...FEATURES.map((name) => [name, 2] as const),
+    ...species.map((name) => [name, 0] as const),
+  ];
+  printTable(
+    Object.fromEntries(columns),
+    rows.sort((a, b) => b[0] - a[0]),
+  );
+}
+
+await runExample(main);
