@@ -10,6 +10,7 @@ import { type Options, parseOptions, USAGE } from './options.js';
 import { isProductGroup, runProductGroups } from './products/groups.js';
 import type { Comparison, Print } from './report.js';
 import { PRODUCT_GROUPS } from './shapes.js';
+import { runSolveGroups, solveGroupsOf } from './solves/groups.js';
 import { isGpu, type Setup } from './workload.js';
 
 function titleOf(device: Device): string {
@@ -25,16 +26,24 @@ async function runSelected(setup: Setup, options: Options, print: Print): Promis
     withOthers && isGpu(setup.device)
       ? [...PRODUCT_GROUPS]
       : options.filters.filter(isProductGroup);
-  const filters = options.filters.filter((one) => !isCallGroup(one) && !isProductGroup(one));
-  const fixed = [...groups, ...products].at(0);
+  const solves = (withOthers && isGpu(setup.device) ? ['solves'] : options.filters).flatMap(
+    solveGroupsOf,
+  );
+  const filters = options.filters.filter(
+    (one) => !isCallGroup(one) && !isProductGroup(one) && solveGroupsOf(one).length === 0,
+  );
+  const fixed = [...groups, ...products, ...solves].at(0);
   if (fixed && options.sweep && !everything) {
     throw new Error(`--sweep does not take the group ${fixed}`);
   }
   if (fixed && setup.dtype !== 'float32') {
-    throw new Error(`For the group ${fixed}, --dtype takes only float32`);
+    throw new Error(`The group ${fixed} has types of its own, so --dtype must stay float32`);
   }
   if (products.length > 0 && options.route && !everything) {
     throw new Error(`The group ${products[0]} takes its routes from --plan, not --route`);
+  }
+  if (solves.length > 0 && options.route && !everything) {
+    throw new Error(`The group ${solves[0]} does not take --route`);
   }
   if (options.sweep) return runSweep(setup, options, print);
 
@@ -48,6 +57,7 @@ async function runSelected(setup: Setup, options: Options, print: Print): Promis
     ...comparison,
     ...(await runCallGroups(groups, context)),
     ...(await runProductGroups(products, { ...context, tunings, rows })),
+    ...(await runSolveGroups(solves, context)),
   };
 }
 

@@ -22,6 +22,13 @@ These time matrix products in device time; on the CPU likewise only by name, and
   linear       quantised weights, against FP16 weights in PyTorch (cuBLAS)
   matmul       dense products, against PyTorch without TF32, and tiny ones against a copy
 
+These time what is done with a factor, in the same way; "solves" stands for all five:
+  solveSpd         float32, one right-hand side, on the off-grid shapes, against PyTorch
+  choleskySolve    many right-hand sides, against PyTorch
+  refined          float64 solveSpd at 'full' and through 'float32', against cuSOLVER
+  choleskyInverse  against PyTorch
+  choleskyUpdate   against factoring again
+
   --device D        cpu or cuda; the first GPU if there is one
   --dtype T         float32 (default) or float64
   --precision LIST  full (default), float32, float16, float8

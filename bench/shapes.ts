@@ -44,6 +44,17 @@ export const PRODUCT_GROUPS = ['linear', 'matmul'] as const;
 
 export type ProductGroup = (typeof PRODUCT_GROUPS)[number];
 
+/** The groups of bench/solves, likewise. */
+export const SOLVE_GROUPS = [
+  'solveSpd',
+  'choleskySolve',
+  'refined',
+  'choleskyInverse',
+  'choleskyUpdate',
+] as const;
+
+export type SolveGroup = (typeof SOLVE_GROUPS)[number];
+
 const gpuCases: Case[] = [
   // The shapes of GPU MODE's public `cholesky` problem.
   ...group(
@@ -84,6 +95,8 @@ export function selectCases(kind: 'cpu' | 'cuda', filters: string[]): Case[] {
       ...new Set(all.map((one) => one.group)),
       ...CALL_GROUPS,
       ...PRODUCT_GROUPS,
+      ...SOLVE_GROUPS,
+      'solves',
     ].join(', ');
     throw new Error(`"${filter}" is neither a shape such as 64x300 nor a group (${groups})`);
   });

@@ -12,7 +12,12 @@ import { gpuTestkit } from './support/testkit.js';
 
 type Entry = (i: number, j: number) => number;
 
-async function uploadTo(id: DeviceId, dtype: FloatType, n: number, entries: Entry[]): Promise<Tensor> {
+async function uploadTo(
+  id: DeviceId,
+  dtype: FloatType,
+  n: number,
+  entries: Entry[],
+): Promise<Tensor> {
   const data = new Float64Array(entries.length * n * n).map((_, at) =>
     entries[Math.floor(at / n ** 2)](Math.floor(at / n) % n, at % n),
   );
@@ -134,11 +139,19 @@ describeGpu('the testkit in float64', () => {
     const scales = [1, 2 ** 455, 2 ** -552];
     const a = await upload(
       n,
-      scales.map((scale): Entry => (i, j) => Number(exact[i][j]) * scale * scale),
+      scales.map(
+        (scale): Entry =>
+          (i, j) =>
+            Number(exact[i][j]) * scale * scale,
+      ),
     );
     const factor = await upload(
       n,
-      scales.map((scale): Entry => (i, j) => Number(l[i][j]) * scale),
+      scales.map(
+        (scale): Entry =>
+          (i, j) =>
+            Number(l[i][j]) * scale,
+      ),
     );
     const { rho } = await gpuRig(addressOf).inspect(a, factor, false);
     for (const one of rho) expect(one).toBeCloseTo(expected, 4);
@@ -163,7 +176,13 @@ describeGpu('the testkit in float64', () => {
     const errorOf = async (solution: Entry): Promise<number> => {
       const x = await upload(n, [identity, solution]);
       const addresses = { a: await addressOf(a), x: await addressOf(x), b: await addressOf(b) };
-      const error = gpuTestkit().backwardError({ ...addresses, dtype: 'float64', batch: 2, n, k: n });
+      const error = gpuTestkit().backwardError({
+        ...addresses,
+        dtype: 'float64',
+        batch: 2,
+        n,
+        k: n,
+      });
       x.dispose();
       return error;
     };
@@ -173,7 +192,10 @@ describeGpu('the testkit in float64', () => {
   });
 
   it.each([12, 40])('generates entries that use the last bit at n = %i', async (n) => {
-    const a = await upload(n, new Array<Entry>(32).fill(() => NaN));
+    const a = await upload(
+      n,
+      new Array<Entry>(32).fill(() => NaN),
+    );
     for (const [name, family] of Object.entries(contractFamilies)) {
       await gpuRig(addressOf).generate(a, family, 1);
       const { data } = await a.read();

@@ -107,12 +107,18 @@ def microseconds(job: Job, device: torch.device, effort: dict[str, float]) -> fl
     return 1e3 * median_milliseconds(run, effort) / len(calls)
 
 
-def main(device_id: str, effort: str, *jobs: str) -> None:
+def open_device(device_id: str) -> torch.device:
     device = torch.device(device_id)
     torch.manual_seed(0)
     torch.set_float32_matmul_precision("highest")  # No TF32.
     if device.type == "cuda":
         torch.cuda.set_device(device)
+    return device
+
+
+def main(device_id: str, effort: str, *jobs: str) -> None:
+    device = open_device(device_id)
+    if device.type == "cuda":
         torch.cuda.set_stream(torch.cuda.Stream())  # The default stream cannot be captured.
     for job in jobs:
         row: dict[str, Any] = {"version": str(torch.__version__), "job": job}

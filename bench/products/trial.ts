@@ -53,18 +53,17 @@ export function runTrial<Figures extends object>(
 }
 
 /** Several times any card's L2 cache, and enough fills to outlast the submission of a pass. */
-const BALLAST_FLOATS = 64 * MIB;
-const BALLAST_FILLS = 24;
+export const BALLAST = { floats: 64 * MIB, fills: 24 };
 
 /**
  * The median microseconds of device time for what `queuePass` queues, from a cold L2 cache. As for
  * the peer, a GPU is still flushing while the pass is submitted, so that is not timed.
  */
 export async function timeCold(device: Device, queuePass: () => void): Promise<number> {
-  const fills = isGpu(device) ? BALLAST_FILLS : 0;
+  const fills = isGpu(device) ? BALLAST.fills : 0;
   const pass = async (): Promise<number> => {
     await device.synchronize();
-    for (let i = 0; i < fills; i++) device.zeros([BALLAST_FLOATS]).dispose();
+    for (let i = 0; i < fills; i++) device.zeros([BALLAST.floats]).dispose();
     return device.time(queuePass);
   };
   return 1e3 * (await medianOf(pass, efforts.products));

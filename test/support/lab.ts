@@ -20,8 +20,8 @@ const precisions = {
 
 /** Device memory beside the operands, as a share of the input, after an allowance of 256 MiB. */
 const WORKSPACE_SHARE = 0.6;
-/** A float32 copy and its factor, and the workspace of that. */
-const NARROWED_SHARE = 1 + WORKSPACE_SHARE / 2;
+/** A float32 copy, and the workspace of that. */
+const NARROWED_SHARE = (1 + WORKSPACE_SHARE) / 2;
 
 const MOST_LINES = 6;
 const MOST_MATRICES_A_LINE = 3;

@@ -5,6 +5,7 @@
 // the built package.
 import { createHash } from 'node:crypto';
 
+import { backwardError } from './backward-error.js';
 import { generate, type Recipe } from './families.js';
 import { type FloatArray, type FloatType, inspect, type Inspection } from './oracle.js';
 import { gpuTestkit } from './testkit.js';
@@ -24,6 +25,8 @@ export interface Rig<Tensor> {
   /** Equal for tensors that hold the same bits. */
   fingerprint(tensor: Tensor): Promise<string>;
   inspect(a: Tensor, factor: Tensor, upper: boolean): Promise<Inspection>;
+  /** Of x in A x = b, for the worst column, in units of ε. `a` must hold both triangles. */
+  backwardError(a: Tensor, x: Tensor, b: Tensor): Promise<number>;
 }
 
 export function elementCount({ shape }: Pick<Stored, 'shape'>): number {
@@ -70,6 +73,10 @@ export const hostRig: Rig<Stored> = {
   async inspect(a, factor, upper) {
     return inspect(await dataOf(a), await dataOf(factor), asMatrices(a).n, upper);
   },
+  async backwardError(a, x, b) {
+    const [{ n }, { n: k }] = [asMatrices(a), asMatrices(x)];
+    return backwardError(await dataOf(a), await dataOf(x), await dataOf(b), n, k);
+  },
 };
 
 /** `addressOf` must also wait for the device's queue to drain. */
@@ -94,6 +101,10 @@ export function gpuRig<Tensor extends Stored>(
     async inspect(a, factor, upper) {
       const addresses = { a: await addressOf(a), factor: await addressOf(factor) };
       return testkit.inspect({ ...addresses, ...asMatrices(a), upper });
+    },
+    async backwardError(a, x, b) {
+      const addresses = { a: await addressOf(a), x: await addressOf(x), b: await addressOf(b) };
+      return testkit.backwardError({ ...addresses, ...asMatrices(a), k: asMatrices(x).n });
     },
   };
 }

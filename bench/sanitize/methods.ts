@@ -1,0 +1,59 @@
+// Small tensors that between them launch every form of the map and reduction kernels.
+import type { Device, Tensor } from 'batchlin';
+
+import type { FloatType } from '../../test/support/oracle.js';
+import { Normals } from '../products/inputs.js';
+import { againstCpu, type Launch, type Sections } from './section.js';
+
+const normals = new Normals();
+
+/** Flat, broadcast and strided, over several blocks and part of one. */
+function maps(dtype: FloatType): Launch[] {
+  const calls: Record<string, Launch['call']> = {
+    flat: ([x]) => [x.exp(), x.sin(), x.cos(), x.mul(x).add(1).log().sqrt(), x.div(3)],
+    broadcast: ([x, row]) => [x.sub(row), x.minimum(row), row.maximum(0).where(x, 2)],
+    strided: ([x, row]) => [x.transpose(), x.diagonal(), x.addDiagonal(row), x.addDiagonal(1)],
+    types: ([x]) => [
+      x.mul(9).astype('int32'),
+      x.astype('float16'),
+      x.astype('float32').astype('float64'),
+    ],
+    creators: (_, device) => [device.eye(37, { dtype }), device.randn([1031], { dtype, seed: 1 })],
+  };
+  const inputs = [normals.draw([3, 37, 37], dtype), normals.draw([37], dtype)];
+  return Object.entries(calls).map(([name, call]) => ({ name, inputs, unaligned: true, call }));
+}
+
+/** Along each axis, with one thread to an output, a few, a block, and several blocks. */
+function reductions(dtype: FloatType): Launch[] {
+  const folds = (x: Tensor, axis: number): Tensor[] => [
+    x.sum(axis),
+    x.max(axis),
+    x.argmax(axis),
+    x.logSumExp(axis),
+  ];
+  const shapes = [
+    [301, 5],
+    [37, 2053],
+    [2, 20011],
+  ];
+  return shapes.map((shape) => ({
+    name: shape.join('x'),
+    inputs: [normals.draw(shape, dtype)],
+    unaligned: true,
+    call: ([x]) => [
+      ...folds(x, 0),
+      ...folds(x, 1),
+      ...folds(x.transpose(), 0),
+      x.rmsNorm(),
+      x.squaredDistances(x.slice(0, 2)),
+    ],
+  }));
+}
+
+export function methodSections(device: Device): Sections {
+  return new Map([
+    ['map', againstCpu(device, maps)],
+    ['reduce', againstCpu(device, reductions)],
+  ]);
+}
