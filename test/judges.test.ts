@@ -164,10 +164,8 @@ describeGpu('the testkit in float64', () => {
     const exact = columns.map((column) => rows.map((row) => dot(row, column)));
     const largest = (values: bigint[], size: (value: bigint) => number = Number): number =>
       Math.max(...values.map(size));
-    const normOfA = largest(rows.map((row) => row.reduce((sum, value) => sum + value)));
-    const errors = exact.map(
-      (b, c) => largest(b, roundingOf) / (normOfA * largest(columns[c]) + largest(b)),
-    );
+    // Every term is positive, so |A||x| is b.
+    const errors = exact.map((b) => largest(b, roundingOf) / (2 * largest(b)));
 
     // The first system of the batch is solved exactly.
     const identity: Entry = (i, j) => Number(i === j);

@@ -20,7 +20,7 @@ struct Largest {
 
 // Of one column's system.
 struct Norms {
-  Largest residual, a, x, b;
+  Largest residual, terms;
 };
 
 // A sum that keeps the rounding errors of its products and additions.
@@ -47,24 +47,21 @@ __global__ void takeNorms(const T* a, const T* x, const T* b, int64_t batch, int
     const T* line = a + matrix * n * n + i;
     const T* solution = x + matrix * n * k + column;
     CompensatedSum residual{-double{b[at]}};
-    double lineSum = 0;
+    double terms = fabs(double{b[at]});
 #pragma unroll 8
     for (int64_t j = 0; j < n; ++j) {
       residual.addProduct(line[j * n], solution[j * k]);
-      lineSum += fabs(double{line[j * n]});
+      terms += fabs(double{line[j * n]} * solution[j * k]);
     }
     Norms& mine = norms[matrix * k + column];
     mine.residual.take(residual.value());
-    mine.a.take(lineSum);
-    mine.x.take(x[at]);
-    mine.b.take(b[at]);
+    mine.terms.take(terms);
   }
 }
 
 __global__ void takeWorst(const Norms* norms, int64_t count, Largest* worst) {
   for (int64_t at = firstItem(); at < count; at += itemStep()) {
-    const auto [residual, a, x, b] = norms[at];
-    worst->take(residual.value() / (a.value() * x.value() + b.value()));
+    worst->take(norms[at].residual.value() / norms[at].terms.value());
   }
 }
 

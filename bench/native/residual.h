@@ -5,7 +5,7 @@
 
 namespace testkit {
 
-// The greatest ‖b − Ax‖∞ / (ε (‖A‖∞ ‖x‖∞ + ‖b‖∞)) over the columns of the device arrays
+// The greatest ‖b − Ax‖∞ / (ε ‖|A||x| + |b|‖∞) over the columns of the device arrays
 // x[batch][n][k] and b[batch][n][k]; NaN if any is. a[batch][n][n] must hold both triangles.
 // ε is that of T, float or double.
 template <typename T>

@@ -4,6 +4,7 @@ import { emptyTensor } from '#internal';
 
 import { contractFamilies } from '../../test/support/families.js';
 import type { FloatType } from '../../test/support/oracle.js';
+import { BACKWARD_BOUND } from '../../test/support/solve-oracle.js';
 import type { Failure } from '../calls/context.js';
 import type { Own } from '../products/trial.js';
 import { figure } from '../report.js';
@@ -53,11 +54,8 @@ export async function prepare(device: Device, problem: Problem, own: Own): Promi
   return { a, b: own(b), blank };
 }
 
-/** That of a factor at full precision, in units of ε. */
-const ERROR_BOUND = 32;
-
 /** Gives the error, or throws if it is NaN or past the bound. */
 export function bounded(error: number): number {
-  if (error <= ERROR_BOUND) return error;
-  throw new Error(`a backward error of ${figure(error)} ε, past ${ERROR_BOUND}`);
+  if (error <= BACKWARD_BOUND) return error;
+  throw new Error(`a backward error of ${figure(error)} ε, past ${BACKWARD_BOUND}`);
 }

@@ -62,8 +62,7 @@ def backward_error(a: torch.Tensor, x: torch.Tensor, b: torch.Tensor) -> float:
     """As ../native/residual.h defines it, but with plain float64 sums."""
     epsilon = torch.finfo(a.dtype).eps
     a, x, b = a.double(), x.double(), b.double()
-    norm = a.abs().sum(-1).amax(-1, keepdim=True)
-    errors = (b - a @ x).abs().amax(-2) / (norm * x.abs().amax(-2) + b.abs().amax(-2))
+    errors = (b - a @ x).abs().amax(-2) / (a.abs() @ x.abs() + b.abs()).amax(-2)
     return errors.max().item() / epsilon
 
 

@@ -5,9 +5,9 @@
 // the built package.
 import { createHash } from 'node:crypto';
 
-import { backwardError } from './backward-error.js';
 import { generate, type Recipe } from './families.js';
 import { type FloatArray, type FloatType, inspect, type Inspection } from './oracle.js';
+import { backwardError, type Dense } from './solve-oracle.js';
 import { gpuTestkit } from './testkit.js';
 
 interface Stored {
@@ -74,8 +74,11 @@ export const hostRig: Rig<Stored> = {
     return inspect(await dataOf(a), await dataOf(factor), asMatrices(a).n, upper);
   },
   async backwardError(a, x, b) {
-    const [{ n }, { n: k }] = [asMatrices(a), asMatrices(x)];
-    return backwardError(await dataOf(a), await dataOf(x), await dataOf(b), n, k);
+    const dense = async (tensor: Stored): Promise<Dense> => ({
+      data: await dataOf(tensor),
+      shape: [...tensor.shape],
+    });
+    return backwardError('symmetric', await dense(a), await dense(b), await dense(x));
   },
 };
 
