@@ -178,7 +178,7 @@ function verifyThreads(simd: string): void {
     [1, 650],
     [5, 300],
   ];
-  const jobs = floatTypes.cpu.flatMap((dtype) =>
+  const jobs = floatTypes.flatMap((dtype) =>
     shapes.map(([batch, n]) => ({
       data: concatenate(cycle(trio(n, dtype), batch)),
       options: { n, upper: dtype === 'float64' },
@@ -343,7 +343,7 @@ const widest = levels.indexOf(defaults.simd);
 describeOn('cpu', 'SIMD levels', () => {
   for (const [rank, simd] of levels.entries()) {
     describe.skipIf(rank > widest)(simd, () => {
-      for (const dtype of floatTypes.cpu) {
+      for (const dtype of floatTypes) {
         for (const route of ['interleaved', 'panel'] as const) {
           test(`${route} meets the contract in ${dtype}`, () => verifyContract(simd, route, dtype));
         }

@@ -4,7 +4,7 @@ import { expect, it } from 'vitest';
 
 import { openDevice, type Tensor } from '../lib/index.js';
 import { addressOf } from '../lib/internal.js';
-import { describeDevices, describeGpu, type DeviceId } from './support/devices.js';
+import { describeDevices, describeGpu, type DeviceId, floatTypes } from './support/devices.js';
 import { allFamilies, contractFamilies, seededUniform } from './support/families.js';
 import { epsilon, type FloatType, Form } from './support/oracle.js';
 import { gpuRig, hostRig, type Rig } from './support/rig.js';
@@ -107,7 +107,7 @@ function declareRigTests(id: DeviceId, dtype: FloatType): void {
   });
 }
 
-for (const dtype of ['float32', 'float64'] as const) {
+for (const dtype of floatTypes) {
   describeDevices(`the test rig, ${dtype}`, (id) => declareRigTests(id, dtype));
 }
 

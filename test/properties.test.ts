@@ -73,7 +73,7 @@ function problems(id: DeviceId): fc.Arbitrary<Problem> {
   return extents.chain(({ batchShape, n }) => {
     const able = routes[id].filter((variant) => takes(variant, n)).map(({ route }) => route);
     return fc.record({
-      dtype: fc.constantFrom(...floatTypes[id]),
+      dtype: fc.constantFrom(...floatTypes),
       batchShape: fc.constant(batchShape),
       n: fc.constant(n),
       family: fc.constantFrom(...FAMILIES),

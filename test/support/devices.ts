@@ -10,11 +10,7 @@ export type DeviceId = 'cpu' | 'cuda';
 
 export const deviceIds: readonly DeviceId[] = ['cpu', 'cuda'];
 
-/** The types that each back end factors. */
-export const floatTypes: Record<DeviceId, readonly ('float32' | 'float64')[]> = {
-  cpu: ['float32', 'float64'],
-  cuda: ['float32', 'float64'],
-};
+export const floatTypes = ['float32', 'float64'] as const;
 
 const selected: readonly string[] = process.env.BATCHLIN_TEST_DEVICES?.split(',') ?? deviceIds;
 for (const id of selected) {

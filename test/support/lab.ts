@@ -248,7 +248,7 @@ export function describeCholesky(
   only?: readonly Precision[],
 ): void {
   const settings = ids.flatMap((id) =>
-    floatTypes[id].flatMap((dtype) =>
+    floatTypes.flatMap((dtype) =>
       (only ?? precisions[id][dtype])
         // On float32 input, 'float32' is 'full'.
         .filter((precision) => precision !== dtype)
