@@ -19,7 +19,7 @@ const EDGES = [1, 2, 3, 7, 8, 9, 15, 16, 17, 31, 32, 33, 40, 63, 64, 65, 127, 12
 /** Each route with the largest n and k that it takes. */
 const ROUTES: Record<string, [SolveRoute, number, number][]> = {
   cpu: [['interleaved', 64, 64], ['panel', Infinity, Infinity]],
-  cuda: [['small', 32, Infinity], ['tiled', Infinity, Infinity]],
+  cuda: [['small', 32, Infinity], ['tiled', Infinity, Infinity], ['vector', Infinity, Infinity]],
 };
 
 interface Options {

@@ -21,13 +21,15 @@ describe.each(Object.values(cards))('solves on the $name', (card) => {
 
   test.each<[Change, string]>([
     [{ op: 'choleskySolve', n: 32, k: 500 }, 'small'],
-    [{ op: 'solveTriangular', n: 33 }, 'tiled'],
+    [{ op: 'solveTriangular', n: 33, k: 5 }, 'tiled'],
+    [{ op: 'solveTriangular', n: 33, k: 4 }, 'vector'],
+    [{ op: 'choleskySolve', n: 500, matrices: 1 }, 'tiled'],
     [{ op: 'choleskyInverse', route: 'tiled' }, 'tiled'],
     [{ n: 40, k: 8 }, 'fused'],
     [{ sides: 1 }, 'fused'],
     [{ k: 500, route: 'fused' }, 'fused'],
-    [{ n: 41 }, 'tiled'],
-    [{ n: 33, dtype: 'float64' }, 'tiled'],
+    [{ n: 41 }, 'vector'],
+    [{ n: 33, dtype: 'float64' }, 'vector'],
     [{ k: 9 }, 'small'],
     [{ matrices: 10 }, 'small'],
     [{ sides: 10 }, 'small'],
@@ -50,7 +52,8 @@ describe.each(Object.values(cards))('solves on the $name', (card) => {
     [{ route: 'tiled' }, /not 'refined'/],
   ])('with %j the factor is in full, and the plan says why', (change, why) => {
     const { route, cholesky, reason } = plan({ ...large, ...change });
-    expect([route, cholesky?.precision]).toEqual(['tiled', 'full']);
+    expect(route).toBe(change.k || change.route ? 'tiled' : 'vector');
+    expect(cholesky?.precision).toBe('full');
     expect(reason).toMatch(why);
   });
 

@@ -390,7 +390,7 @@ describeDevices('the solves', (id) => {
   });
 
   test('explain names the route', async () => {
-    const [tiny, large] = id === 'cpu' ? ['interleaved', 'panel'] : ['small', 'tiled'];
+    const [tiny, large] = id === 'cpu' ? ['interleaved', 'panel'] : ['small', 'vector'];
     const routeOf = async (op: SolveOp, n: number): Promise<string> =>
       (await explain(op, { shape: [100, n, n], device })).route;
     expect(await routeOf('choleskySolve', 6)).toBe(tiny);

@@ -67,7 +67,7 @@ function routeOn<Route>(device: Device, route: Route): Route | undefined {
   return isGpu(device) ? route : undefined;
 }
 
-function solves(route: 'small' | 'tiled', sizes: Size[], dtype: FloatType): Launch[] {
+function solves(route: 'small' | 'tiled' | 'vector', sizes: Size[], dtype: FloatType): Launch[] {
   return casesOf(dtype, sizes).map((one) =>
     launchOf(one, 'solves', [factors(one), sides(one)], ([t, b], device) => {
       const options = { upper: one.upper, route: routeOn(device, route) };
@@ -181,6 +181,7 @@ export function factorSections(device: Device): Sections {
   const launches = {
     'solve/small': (dtype: FloatType) => solves('small', small, dtype),
     'solve/tiled': (dtype: FloatType) => solves('tiled', tiled, dtype),
+    'solve/vector': (dtype: FloatType) => solves('vector', [[3, 37, 2], [1, 300, 1]], dtype),
     inverse: inverses,
     fused,
     refined,

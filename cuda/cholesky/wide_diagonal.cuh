@@ -40,6 +40,7 @@ __device__ __forceinline__ void factorDiagonalTile(typename Shape::Strip& sums, 
                                                    Triangle<Shape>& triangle,
                                                    const Window<double>& to, Fail fail) {
   const int end = ceilDiv(to.columns, kPatchColumns), top = 2 * strip;
+  const StripPlace<double> place(to, strip);
 #pragma unroll 1
   for (int index = 0; index < end; ++index) {
     Patch<double> x = sums[0];
@@ -63,7 +64,7 @@ __device__ __forceinline__ void factorDiagonalTile(typename Shape::Strip& sums, 
     }
     __syncthreads();
     triangle.eliminate(sums, x, index, min(end, top + 2));
-    to.store(strip, index, x);
+    place.store(index, x);
   }
 }
 

@@ -202,7 +202,7 @@ __device__ __forceinline__ void copyAsyncOne(T* to, const T* from) {
 template <int Size>
 __device__ __forceinline__ void copyAsyncPart(void* to, const void* from, int bytes) {
   if constexpr (Size == 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(sharedAddress(to)),
+    asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(sharedAddress(to)),
                  "l"(from), "r"(bytes)
                  : "memory");
   } else {

@@ -15,7 +15,7 @@ inline bool goesBackward(const SolveParams& p) {
   return p.system == System::Factored || !goesForward(p);
 }
 
-__host__ __device__ inline bool isShared(const SolveParams& p, const Broadcast& operand) {
+inline bool isShared(const SolveParams& p, const Broadcast& operand) {
   bool shared = true;
   for (int axis = 0; axis < p.batchRank; ++axis) {
     shared = shared && (p.batchSizes[axis] == 1 || operand.batchStrides[axis] == 0);
@@ -26,8 +26,11 @@ __host__ __device__ inline bool isShared(const SolveParams& p, const Broadcast& 
 // n <= 32.
 void solveSmall(const Context& context, const SolveParams& params);
 
-// With `inverting`, B is the identity, and only the lower triangle of X is made.
-void solveTiled(const Context& context, const SolveParams& params, bool inverting);
+// One pass of these two routes. With `inverting`, B is the identity or its first pass, and only the
+// lower triangle of X is made.
+void solveTiledPass(const Context& context, const SolveParams& params, bool backward,
+                    bool inverting);
+void solveVectorPass(const Context& context, const SolveParams& params, bool backward);
 
 // The steps before and after the solve of an inverse.
 void fillIdentity(const Context& context, const InverseParams& params);
@@ -56,6 +59,8 @@ template <class T>
 void solveRefined(const Context& context, const SpdSystems<T>& systems, const CholeskyPlan& plan,
                   const Watch& watch);
 
+constexpr int kFewColumns = 4;
+
 // A X = B in place, for dense factors and right-hand sides.
 template <class T>
 SolveParams denseSolve(const T* factors, T* x, int64_t batch, int64_t n, int64_t k, bool upper) {
@@ -70,7 +75,7 @@ SolveParams denseSolve(const T* factors, T* x, int64_t batch, int64_t n, int64_t
           .dtype = sizeof(T) == 4 ? Dtype::Float32 : Dtype::Float64,
           .upper = upper,
           .system = System::Factored,
-          .route = SolveRoute::Tiled,
+          .route = k <= kFewColumns ? SolveRoute::Vector : SolveRoute::Tiled,
           .watch = {}};
 }
 

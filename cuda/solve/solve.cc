@@ -1,5 +1,6 @@
 #include "cuda/solve/solve.h"
 
+#include "cuda/runtime/checkpoint.h"
 #include "cuda/runtime/plan_check.h"
 #include "cuda/solve/routes.h"
 
@@ -7,9 +8,24 @@ namespace batchlin::cuda {
 namespace {
 
 void runRoute(const Context& context, const SolveParams& params, bool inverting) {
+  requirePlan(params.route >= SolveRoute::Small, "its route is the CPU's");
   if (params.route == SolveRoute::Small) return solveSmall(context, params);
-  requirePlan(params.route == SolveRoute::Tiled, "its route is the CPU's");
-  solveTiled(context, params, inverting);
+
+  SolveParams pass = params;
+  const auto run = [&](bool backward, double begin, double end) {
+    pass.watch = params.watch.part(begin, end);
+    if (pass.route == SolveRoute::Vector) return solveVectorPass(context, pass, backward);
+    solveTiledPass(context, pass, backward, inverting);
+  };
+  if (params.system != System::Factored) return run(goesBackward(params), 0, 1);
+  run(false, 0, 0.5);
+  checkpoint(context, params.watch, 0.5);
+  pass.b.data = pass.x;
+  int64_t dense = pass.n * pass.k;
+  for (int axis = pass.batchRank - 1; axis >= 0; dense *= pass.batchSizes[axis--]) {
+    pass.b.batchStrides[axis] = dense;
+  }
+  run(true, 0.5, 1);
 }
 
 }  // namespace

@@ -95,7 +95,7 @@ bool takesVectors(const SolveParams& p) {
 }
 
 template <class T>
-void runPass(const Context& context, Pass pass, bool vectors, const Watch& watch) {
+void runPass(const Context& context, Pass pass, bool vectors) {
   const SolveParams& p = pass.p;
   const TaskBoard board(context, p.batch * pass.groups);
   pass.progress = board.flags();
@@ -103,7 +103,7 @@ void runPass(const Context& context, Pass pass, bool vectors, const Watch& watch
   const LaunchShape shape{
       std::min<int64_t>(tasks, context.facts.multiprocessors * kBlocksPerMultiprocessor<T>),
       TileShape<T, kOrder>::kThreads, sizeof(Shared<T>)};
-  board.run(tasks, 1.0 * tasks * p.n * kOrder * kOrder, watch, [&](const Tickets& tickets) {
+  board.run(tasks, 1.0 * tasks * p.n * kOrder * kOrder, p.watch, [&](const Tickets& tickets) {
     pass.tickets = tickets;
     withFlag(vectors, [&]<bool Vectors>() {
       withFlag(p.upper == pass.backward, [&]<bool TAlongRows>() {
@@ -115,28 +115,13 @@ void runPass(const Context& context, Pass pass, bool vectors, const Watch& watch
 
 }  // namespace
 
-void solveTiled(const Context& context, const SolveParams& params, bool inverting) {
-  Pass pass{params, false, inverting, ceilDiv(orderOf(params.n), kOrder), 0, {}, nullptr};
-  SolveParams& p = pass.p;
-  const bool vectors = takesVectors(p);
-  if (vectors) p.k = std::exchange(p.batch, 1);
-  pass.groups = ceilDiv(p.k, kOrder);
-
-  withFloatType(p.dtype, [&]<class T>() {
-    const double split = !goesBackward(p) ? 1 : goesForward(p) ? 0.5 : 0;
-    if (goesForward(p)) {
-      runPass<T>(context, pass, vectors, params.watch.part(0, split));
-      if (!goesBackward(p)) return;
-      checkpoint(context, params.watch, split);
-      p.b.data = p.x;
-      int64_t dense = p.n * p.k;
-      for (int axis = p.batchRank - 1; axis >= 0; dense *= p.batchSizes[axis--]) {
-        p.b.batchStrides[axis] = dense;
-      }
-    }
-    pass.backward = true;
-    runPass<T>(context, pass, vectors, params.watch.part(split, 1));
-  });
+void solveTiledPass(const Context& context, const SolveParams& params, bool backward,
+                    bool inverting) {
+  Pass pass{params, backward, inverting, ceilDiv(orderOf(params.n), kOrder), 0, {}, nullptr};
+  const bool vectors = takesVectors(params);
+  if (vectors) pass.p.k = std::exchange(pass.p.batch, 1);
+  pass.groups = ceilDiv(pass.p.k, kOrder);
+  withFloatType(params.dtype, [&]<class T>() { runPass<T>(context, pass, vectors); });
 }
 
 }  // namespace batchlin::cuda

@@ -26,20 +26,19 @@ struct TileUpdate {
                          Progress& progress) const {
     while (true) {
       const bool last = end - begin <= kChain;
+      const StripPlace<T> start(source, strip, Diagonal);
 #pragma unroll
-      for (int c = 0; c < Shape::kPatches; ++c) {
-        sums[c] = last ? source.load(strip, c, Diagonal) : Patch<T>{};
-      }
+      for (int c = 0; c < Shape::kPatches; ++c) sums[c] = last ? start.load(c) : Patch<T>{};
       subtract<Diagonal>(sums, begin, last ? end : begin + kChain, progress);
       if (last) return;
 #pragma unroll
       for (int c = 0; c < Shape::kPatches; ++c) {
-        const Patch<T> total = source.load(strip, c, Diagonal);
+        const Patch<T> total = StripPlace<T>(source, strip, Diagonal).load(c);
 #pragma unroll
         for (int i = 0; i < 4; ++i) sums[c].v[i] += total.v[i];
       }
 #pragma unroll
-      for (int c = 0; c < Shape::kPatches; ++c) target.store(strip, c, sums[c]);
+      for (int c = 0; c < Shape::kPatches; ++c) StripPlace<T>(target, strip).store(c, sums[c]);
       source.data = target.data;
       begin += kChain;
     }

@@ -29,19 +29,19 @@ class SlabSource {
  public:
   // `first` is the row's first tile; its flip reverses the rows.
   __device__ SlabSource(const Window<T>& first, int terms)
-      : data_(first.data),
-        pitch_(AlongRows ? first.rowStride : first.columnStride),
+      : pitch_(AlongRows ? first.rowStride : first.columnStride),
+        own_(first.data + Share<kWord>::line() * pitch_ + Share<kWord>::along()),
         rows_(first.rows),
         terms_(terms),
         flip_(first.flip),
-        aligned_(pitch_ % kWord == 0 && reinterpret_cast<uintptr_t>(data_) % 16 == 0) {}
+        aligned_(pitch_ % kWord == 0 && reinterpret_cast<uintptr_t>(first.data) % 16 == 0) {}
 
   __device__ void fetch(T* slab, int firstTerm) const {
-    if (aligned_) {
-      fetchBy<kWord>(slab, firstTerm);
-    } else {
-      fetchBy<1>(slab, firstTerm);
+    if (!aligned_) return fetchBy<1, false>(slab, firstTerm);
+    if (rows_ == Shape::kOrder && firstTerm + kDepth <= terms_) {
+      return fetchBy<kWord, true>(slab, firstTerm);
     }
+    fetchBy<kWord, false>(slab, firstTerm);
   }
 
   // This lane's two terms of a step, in its own one of the eight rows from `top`.
@@ -55,27 +55,36 @@ class SlabSource {
     return AlongRows ? row * kPitch + term : term * kPitch + row;
   }
 
-  // Whole groups of eight rows are reversed here, and the rows within a group by pair().
+  // A thread copies `Width` elements from the same place of several lines of memory.
   template <int Width>
+  struct Share {
+    static constexpr int kPerLine = kLength / Width, kLinesAtOnce = Shape::kThreads / kPerLine;
+    __device__ static int line() { return threadIdx.x / kPerLine; }
+    __device__ static int along() { return threadIdx.x % kPerLine * Width; }
+  };
+
+  // Whole groups of eight rows are reversed here, and the rows within a group by pair().
+  template <int Width, bool Whole>
   __device__ void fetchBy(T* slab, int firstTerm) const {
-    constexpr int kPerLine = kLength / Width, kLinesAtOnce = Shape::kThreads / kPerLine;
-    const int terms = terms_ - firstTerm;
-    const int along = threadIdx.x % kPerLine * Width;
+    using Own = Share<Width>;
+    const int terms = terms_ - firstTerm, along = Own::along();
     const int bytes = min(max((AlongRows ? terms : rows_) - along, 0), Width) * sizeof(T);
-    int line = threadIdx.x / kPerLine;
-    const T* from = data_ + (AlongRows ? line * pitch_ + firstTerm : (line + firstTerm) * pitch_);
+    const T* from = own_ + (AlongRows ? firstTerm : firstTerm * pitch_) +
+                    (Own::line() - Share<kWord>::line()) * pitch_ + (along - Share<kWord>::along());
 #pragma unroll
     for (int i = 0; i < Shape::kOrder * kDepth / Width / Shape::kThreads; ++i) {
+      const int line = Own::line() + i * Own::kLinesAtOnce;
       const int row = (AlongRows ? line : along) ^ (flip_ & ~7);
-      copyAsyncPart<Width * sizeof(T)>(slab + place(row, AlongRows ? along : line), from + along,
-                                       line < (AlongRows ? rows_ : terms) ? bytes : 0);
-      line += kLinesAtOnce;
-      from += kLinesAtOnce * pitch_;
+      copyAsyncPart<Width * sizeof(T)>(slab + place(row, AlongRows ? along : line), from,
+                                       Whole                                ? 16
+                                       : line < (AlongRows ? rows_ : terms) ? bytes
+                                                                            : 0);
+      from += Own::kLinesAtOnce * pitch_;
     }
   }
 
-  const T* data_;
   int64_t pitch_;
+  const T* own_;  // This thread's first word.
   int rows_, terms_, flip_;
   bool aligned_;
 };

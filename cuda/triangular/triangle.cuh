@@ -25,14 +25,20 @@ struct alignas(16) Triangle {
 
   // Starts the copies. The window's flip reverses its rows too, which makes an upper tile lower.
   __device__ void fetch(const Window<T>& from) {
-    const int i = threadIdx.x % kSquare / 8, j = threadIdx.x % 8;
-#pragma unroll 1
+    // A thread takes one element of every square in some of the columns of squares.
+    constexpr int kAtOnce = Shape::kThreads / kSquare;
+    const int i = threadIdx.x % kSquare / 8, first = threadIdx.x / kSquare * 8 + threadIdx.x % 8;
+    const int64_t across = 8 * kAtOnce * (from.flip ? -from.columnStride : from.columnStride);
+#pragma unroll
     for (int r = 0; r < Shape::kPatches; ++r) {
-      for (int c = threadIdx.x / kSquare; c <= r; c += Shape::kThreads / kSquare) {
-        const int row = 8 * r + i, column = 8 * c + j;
+      const int row = 8 * r + i;
+      const T* const line = from.at(row ^ from.flip, first ^ from.flip);
+#pragma unroll
+      for (int c = 0; c <= r; c += kAtOnce) {
+        const int column = first + 8 * c;
         const bool wanted = column <= row && max(row ^ from.flip, column ^ from.flip) < from.rows;
-        copyAsyncPart<sizeof(T)>(square(r, c) + 8 * i + j,
-                                 from.at(row ^ from.flip, column ^ from.flip),
+        if (column / 8 > r) continue;
+        copyAsyncPart<sizeof(T)>(square(r, c) + threadIdx.x, line + c / kAtOnce * across,
                                  wanted ? sizeof(T) : 0);
       }
     }
@@ -75,20 +81,22 @@ struct alignas(16) Triangle {
     left[0].set(x);
 #pragma unroll
     for (int c = 1; c < Shape::kPatches; ++c) {
-      if (index + c >= end) break;
-      const Pair<T> right[1] = {pair(index + c, index)};
+      // Products overlap only where no branch parts them, so a few past the end are made too.
+      if (c % 4 == 1 && index + c >= end) break;
+      const Pair<T> right[1] = {pair(min(index + c, Shape::kPatches - 1), index)};
       strip[c - 1] = minusProduct(strip[c], left, right);
     }
   }
 
   __device__ void solve(typename Shape::Strip& sums, const Window<T>& to, int strip) {
     const int end = to.flip ? Shape::kPatches : ceilDiv(to.columns, kPatchColumns);
+    const StripPlace<T> place(to, strip);
 #pragma unroll 1
     for (int index = 0; index < end; ++index) {
       Patch<T> x = sums[0];
       substitute(x, index);
       eliminate(sums, x, index, end);
-      to.store(strip, index, x);
+      place.store(index, x);
     }
   }
 };

@@ -26,43 +26,64 @@ struct Window {
   __device__ T* at(int row, int column) const {
     return data + row * rowStride + column * columnStride;
   }
+};
 
-  // What does not exist reads as zero. So does what lies above the diagonal, with `lowerOnly`.
-  __device__ Patch<T> load(int strip, int patch, bool lowerOnly) const {
+// A lane's elements of one strip of a window. What does not exist reads as zero, and is not
+// written.
+template <class T>
+class StripPlace {
+ public:
+  // With `lowerOnly`, nothing above the diagonal exists.
+  __device__ StripPlace(const Window<T>& window, int strip, bool lowerOnly = false) {
+    const int row = strip * kPatchRows + patchRow(), column = 2 * quadLane();
+    first_ = window.at(row, column ^ window.flip);
+    down_ = 8 * window.rowStride;
+    across_ = window.flip ? -window.columnStride : window.columnStride;
+    begin_ = (window.flip ? window.flip + 1 - window.columns : 0) - column;
+    const int end = window.flip ? window.flip + 1 : window.columns;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int own = row + 8 * half;
+      ends_[half] = (own >= window.rows ? 0 : lowerOnly ? min(end, own + 1) : end) - column;
+    }
+    paired_ = across_ == 1 && !lowerOnly && (window.rowStride | window.columns) % 2 == 0 &&
+              !window.flip && reinterpret_cast<uintptr_t>(window.data) % sizeof(Pair<T>) == 0;
+  }
+
+  __device__ Patch<T> load(int patch) const {
     Patch<T> p;
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const int row = rowOf(strip, i), column = columnOf(patch, i);
-      const bool wanted = row < rows && column < (lowerOnly ? min(columns, row + 1) : columns);
-      p.v[i] = wanted ? *at(row, column) : 0;
-    }
+    for (int i = 0; i < 4; ++i) p.v[i] = exists(patch, i) ? *at(patch, i) : 0;
     return p;
   }
 
-  __device__ void store(int strip, int patch, const Patch<T>& p) const {
+  __device__ void store(int patch, const Patch<T>& p) const {
+    if (paired_) {
 #pragma unroll
-    for (int i = 0; i < 4; i += 2) {
-      const int row = rowOf(strip, i), first = columnOf(patch, i), second = first ^ 1;
-      if (row >= rows) continue;
-      T* const to = at(row, first);
-      const bool paired = columnStride == 1 && flip == 0 && second < columns &&
-                          reinterpret_cast<uintptr_t>(to) % sizeof(Pair<T>) == 0;
-      if (paired) {
-        *reinterpret_cast<Pair<T>*>(to) = {p.v[i], p.v[i + 1]};
-      } else {
-        if (first < columns) *to = p.v[i];
-        if (second < columns) *at(row, second) = p.v[i + 1];
+      for (int i = 0; i < 4; i += 2) {
+        if (exists(patch, i)) *reinterpret_cast<Pair<T>*>(at(patch, i)) = {p.v[i], p.v[i + 1]};
+      }
+    } else {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        if (exists(patch, i)) *at(patch, i) = p.v[i];
       }
     }
   }
 
  private:
-  __device__ static int rowOf(int strip, int i) {
-    return strip * kPatchRows + i / 2 * 8 + patchRow();
+  __device__ bool exists(int patch, int i) const {
+    const int column = patch * kPatchColumns + i % 2;
+    return column >= begin_ && column < ends_[i / 2];
   }
-  __device__ int columnOf(int patch, int i) const {
-    return (patch * kPatchColumns + 2 * quadLane() + i % 2) ^ flip;
+  __device__ T* at(int patch, int i) const {
+    return first_ + i / 2 * down_ + (patch * kPatchColumns + i % 2) * across_;
   }
+
+  T* first_;
+  int64_t down_, across_;
+  int begin_, ends_[2];  // Counted from the lane's first column.
+  bool paired_;
 };
 
 // A strided matrix, as its tiles of a given order.

@@ -5,6 +5,8 @@ import type { SolveChoice, SolveProblem } from './solve-types.js';
 import type { CholeskyPlan, CholeskyRoute, DeviceFacts, Precision } from './types.js';
 
 const SMALL_LIMIT = 32;
+/** Route 'vector' reads a triangle once for each of its right-hand sides. */
+const VECTOR_BEST_COLUMNS = 4;
 const FUSED_LIMIT = { float32: 40, float64: 32 };
 /** With more right-hand sides, a solve of its own is the faster. */
 const FUSED_BEST_COLUMNS = 8;
@@ -23,15 +25,19 @@ type Choice = Omit<SolveChoice, 'groupBytes'>;
 
 const FORCED = 'the route option forces it';
 
-function chooseSolve({ n, route }: SolveProblem, facts: DeviceFacts): Choice {
+function chooseSolve({ n, k, batch, matrices, route }: SolveProblem, facts: DeviceFacts): Choice {
   if (route === 'small' && n > SMALL_LIMIT) {
     throw invalid('ERR_OPTION', 'n', `at most ${SMALL_LIMIT} for route 'small'`, String(n));
   }
-  if (route === 'small' || route === 'tiled') return { route, reason: FORCED };
+  if (route === 'small' || route === 'tiled' || route === 'vector') return { route, reason: FORCED };
   if (route !== undefined) {
     throw invalid('ERR_OPTION', 'route', `a GPU's route on ${facts.id}`, `'${route}'`);
   }
   if (n <= SMALL_LIMIT) return { route: 'small', reason: `n = ${n} fits in part of a warp` };
+  const columns = matrices === 1 ? batch * k : k;
+  if (columns <= VECTOR_BEST_COLUMNS) {
+    return { route: 'vector', reason: `${columns} right-hand sides do not fill a tile` };
+  }
   return { route: 'tiled', reason: `n = ${n} is solved tile by tile` };
 }
 

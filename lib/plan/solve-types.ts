@@ -2,7 +2,7 @@
 import type { CholeskyPlan, Precision } from './types.js';
 
 /** In the order of SolveRoute in native/core/solve.h: a route crosses as its index. */
-export const SOLVE_ROUTES = ['interleaved', 'panel', 'small', 'tiled'] as const;
+export const SOLVE_ROUTES = ['interleaved', 'panel', 'small', 'tiled', 'vector'] as const;
 
 export type SolveRoute = (typeof SOLVE_ROUTES)[number];
 

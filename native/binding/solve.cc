@@ -56,7 +56,7 @@ Solve readSolve(Call& call, ReadMemory readMemory) {
   params.dtype = call.choice("dtype", Dtype::Float64);
   params.upper = call.flag("upper");
   params.system = call.choice("system", System::Factored);
-  params.route = call.choice("route", SolveRoute::Tiled);
+  params.route = call.choice("route", SolveRoute::Vector);
   job.groupSize = call.integer("groupSize", 1);
 
   const uint64_t batch = params.batch, element = sizeOf(params.dtype);

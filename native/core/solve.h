@@ -13,7 +13,7 @@ namespace batchlin {
 // T X = B; transpose(T) X = B; or A X = B, where T is the Cholesky factor of A.
 enum class System { Plain, Transposed, Factored };
 
-enum class SolveRoute { Interleaved, Panel, Small, Tiled };
+enum class SolveRoute { Interleaved, Panel, Small, Tiled, Vector };
 
 // A dense row-major matrix for each member. Strides count elements, and are 0 along a broadcast
 // axis.
@@ -39,7 +39,7 @@ struct SolveParams {
 
 struct InverseParams {
   const void* factor = nullptr;  // [batch][n][n], of which only one triangle is read.
-  void* inverse = nullptr;       // The same shape, disjoint from it. It comes out exactly symmetric.
+  void* inverse = nullptr;  // The same shape, disjoint from it. It comes out exactly symmetric.
   int64_t batch = 1, n = 1;
   Dtype dtype = Dtype::Float32;
   bool upper = false;
