@@ -2,111 +2,162 @@
 // result.
 #pragma once
 
+#include "cuda/common/broadcast.cuh"
+#include "cuda/triangular/progress.cuh"
+#include "cuda/update/fold.cuh"
 #include "cuda/update/tile.cuh"
+#include "native/core/update.h"
 
 namespace batchlin::cuda {
 
 constexpr int kUpdateThreads = 128;
-// A thread block takes this many rows, and a launch as many columns.
-constexpr int kUpdatePanel = kUpdateThreads;
+constexpr int kMostVectors = 8;
+constexpr int kMovers = kWarpSize / kBurstLines;
+
+template <class T>
+__device__ __forceinline__ const T* matrixOf(const UpdateParams& params, const Broadcast& operand,
+                                             int64_t member) {
+  return static_cast<const T*>(operand.data) + offsetOf(params, operand, member);
+}
+
+// An X with no columns acts as one of zeros, which still copies and judges the factor.
+template <class T>
+__device__ __forceinline__ T elementOf(const UpdateParams& params, const T* x, int row,
+                                       int64_t vector) {
+  return row < params.n && vector < params.k ? x[row * params.k + vector] : 0;
+}
 
 // n <= 32: a team of `side` lanes to each matrix, which stays in shared memory for all of X.
-template <class T, int K>
+template <class T>
 __global__ void __launch_bounds__(kUpdateThreads)
     updateInWarps(const __grid_constant__ UpdateParams params, int64_t first, int64_t end,
                   int side) {
   __shared__ T cells[kUpdateThreads][kUpdatePitch];
-  __shared__ Rotation<T> latest[kUpdateThreads];
   const int own = threadIdx.x % side, team = threadIdx.x - own;
   const int64_t wanted = first + int64_t{blockIdx.x} * (kUpdateThreads / side) + team / side;
   const int64_t member = wanted < end ? wanted : first;
   const int n = static_cast<int>(params.n);
   const UpdateTile<T> tile{cells + team, side, own, wanted < end ? n : 0, params.upper, 0, 0};
+  const DiagonalFold<T> diagonal{cells[threadIdx.x], side, own, n, own < tile.n, params.downdate};
+  const T* const from = matrixOf<T>(params, params.factor, member);
+  const T* const given = matrixOf<T>(params, params.x, member);
   awaitEarlierKernels();
 
-  tile.load(matrixOf<T>(params, params.factor, member));
-  for (int64_t vector = 0; vector == 0 || vector < params.k; vector += K) {
-    T x[K];
-    loadVectors(x, params, member, own, vector);
-    tile.fold(x, n, latest + team, params.downdate, [](int, const Rotation<T>&) {});
+  T x = elementOf(params, given, own, 0);
+  for (int line = 0; line < side; line += kBurstLines) {
+    T values[kBurstLines];
+    tile.fetch(values, from, line);
+    tile.put(values, line);
   }
-  const int info = tile.verdict();
-  tile.store(static_cast<T*>(params.out) + member * n * n, info != 0);
+  __syncwarp();
+  for (int64_t vector = 0; vector == 0 || vector < params.k; ++vector) {
+    const T next = elementOf(params, given, own, vector + 1);
+    diagonal.fold(x);
+    x = next;
+  }
+  const int info = diagonal.verdict();
+  __syncwarp();
+  for (int line = 0; line < side; line += kBurstLines) {
+    tile.store(static_cast<T*>(params.out) + member * n * n, line, info != 0);
+  }
   if (own == 0 && wanted < end) params.info[member] = info;
 }
 
-// One launch of a pass, which folds K vectors into a group of matrices.
+// Folds some vectors into a group of matrices.
 template <class T>
-struct PanelStep {
-  int64_t firstMember, firstVector;
-  int panel;
-  int bands;               // The thread blocks of each matrix.
-  T* vectors;              // [member][K][n]: what is left of them between launches.
-  Rotation<T>* rotations;  // [member][panel % 2][kUpdatePanel][K]
+struct UpdatePass {
+  int64_t firstMember, members, firstVector;
+  int vectors;
+  int slots;               // The tiles that a block holds: one more than `vectors`, or all.
+  Rotation<T>* rotations;  // [member][vector][column]
+  int* folded;             // [member][vector]: the bands whose rotations are known.
+
+  size_t sharedBytes() const {
+    return kWarpSize * (vectors * sizeof(Rotation<T>) + slots * kUpdatePitch * sizeof(T));
+  }
 };
 
-// Each thread block applies the last panel's rotations to a band of rows. The first band holds this
-// panel's diagonal, and goes on to find its rotations. So no block waits for another.
-template <class T, int K>
-__global__ void __launch_bounds__(kUpdateThreads)
-    updatePanel(const __grid_constant__ UpdateParams params, const PanelStep<T> step) {
-  __shared__ T cells[kUpdateThreads][kUpdatePitch];
-  __shared__ Rotation<T> latest[kWarpSize], table[kWarpSize][K];
-  const int n = static_cast<int>(params.n);
-  const int64_t inGroup = blockIdx.x / step.bands, member = step.firstMember + inGroup;
-  const int band = blockIdx.x % step.bands, corner = step.panel * kUpdatePanel;
-  const int row = corner + band * kUpdatePanel + threadIdx.x, own = laneId();
-  const bool firstPass = step.firstVector == 0;
+// Gives how many bands are folded, once that is more than `tile`.
+__device__ __forceinline__ int awaitFold(const int* folded, int tile, int band) {
+  constexpr unsigned kPause = 300;
+  int seen;
+  while ((seen = loadAcquire(folded)) <= tile) {
+    // Only the bands next in line need to see it at once.
+    if (band - tile > 2) __nanosleep(kPause);
+  }
+  return seen;
+}
+
+// A thread block takes a band of 32 rows. Its tiles pass from left to right through a line of
+// warps, one to each vector, while further warps bring the next tile and take away the last.
+// A warp needs only the rotations that earlier bands found for its vector.
+template <class T>
+__global__ void __launch_bounds__((kMostVectors + kMovers) * kWarpSize, sizeof(T) == 4 ? 3 : 2)
+    updateBands(const __grid_constant__ UpdateParams params, const UpdatePass<T> pass,
+                const Tickets tickets) {
+  extern __shared__ __align__(16) std::byte bandMemory[];
+  auto* const tables = reinterpret_cast<Rotation<T>*>(bandMemory);
+  auto* const cells = reinterpret_cast<T(*)[kUpdatePitch]>(tables + pass.vectors * kWarpSize);
+  const auto cellsOf = [&](int tile) { return cells + tile % pass.slots * kWarpSize; };
+  awaitEarlierKernels();
+
+  const int64_t task = draw(tickets);
+  const int64_t inGroup = task % pass.members, member = pass.firstMember + inGroup;
+  const int n = static_cast<int>(params.n), band = static_cast<int>(task / pass.members);
+  const int top = band * kWarpSize, own = laneId(), warp = warpId();
+  const bool firstPass = pass.firstVector == 0, moves = warp >= pass.vectors;
   T* const to = static_cast<T*>(params.out) + member * n * n;
   const T* const from = firstPass ? matrixOf<T>(params, params.factor, member) : to;
-  const auto saved = [&](int v) -> T& { return step.vectors[(inGroup * K + v) * n + row]; };
-  const auto rotationsOf = [&](int column) {
-    return step.rotations + (inGroup * 2 * kUpdatePanel + column % (2 * kUpdatePanel)) * K;
+
+  const auto move = [&](int coming, int going) {
+    const auto tileAt = [&](int tile) {
+      return UpdateTile<T>{cellsOf(tile), kWarpSize, own, n, params.upper, top, tile * kWarpSize};
+    };
+    // The two may share a slot, in which each thread keeps to its own cells.
+    const int line = (warp - pass.vectors) * kBurstLines;
+    T values[kBurstLines];
+    if (coming <= band) tileAt(coming).fetch(values, from, line);
+    if (going >= 0) tileAt(going).store(to, line);
+    if (going >= 0 && going < band && firstPass) tileAt(going).clearMirror(to, line);
+    if (coming <= band) tileAt(coming).put(values, line);
   };
-  UpdateTile<T> tile{cells + (threadIdx.x - own), kWarpSize, own, n, params.upper, row - own, 0};
-  const bool hasRows = tile.top < n;
-  awaitEarlierKernels();
-  admitNextKernel();
 
-  T x[K];
-  if (step.panel <= 1) {
-    loadVectors(x, params, member, row, step.firstVector);
-  } else {
-#pragma unroll
-    for (int v = 0; v < K; ++v) x[v] = row < n ? saved(v) : 0;
-  }
+  const T* const given = matrixOf<T>(params, params.x, member);
+  T x = moves ? 0 : elementOf(params, given, top + own, pass.firstVector + warp);
+  int known = 0;
+  const auto work = [&](int tile) {
+    const int64_t chain = inGroup * pass.vectors + warp;
+    Rotation<T>* const turn = pass.rotations + chain * n + tile * kWarpSize + own;
+    T* const row = cellsOf(tile)[own];
+    if (tile < band) {
+      if (known <= tile) known = awaitFold(pass.folded + chain, tile, band);
+      tables[threadIdx.x] = *turn;
+      __syncwarp();
+      return rotateRow(row, x, tables + warp * kWarpSize, params.downdate);
+    }
+    const int columns = min(kWarpSize, n - top);
+    const DiagonalFold<T> diagonal{row, kWarpSize, own, columns, own < columns, params.downdate};
+    const Rotation<T> found = diagonal.fold(x);
+    // The flag of the last vector also puts the bands' verdicts in order.
+    const int lost = diagonal.verdict();
+    if (warp == pass.vectors - 1 && own == 0) {
+      int32_t& info = params.info[member];
+      if (band == 0 || (lost != 0 && info == 0)) info = lost == 0 ? 0 : top + lost;
+    }
+    if (top + kWarpSize >= n) return;
+    *turn = found;
+    __syncwarp();
+    if (own == 0) storeRelease(pass.folded + chain, band + 1);
+  };
 
-  const int end = band == 0 ? min(corner + kUpdatePanel, n) : corner;
-  for (tile.left = max(corner - kUpdatePanel, 0); tile.left < end; tile.left += kWarpSize) {
-    if (hasRows && tile.left <= tile.top) tile.load(from);
-    __syncthreads();
-    if (tile.left < corner) {
-      for (int at = threadIdx.x; at < kWarpSize * K; at += blockDim.x) {
-        table[at / K][at % K] = rotationsOf(tile.left)[at];
-      }
-    } else if (tile.left == tile.top) {
-      const bool isNeededLater = corner + kUpdatePanel < n;
-      tile.fold(x, min(kWarpSize, n - tile.top), latest, params.downdate,
-                [&](int v, const Rotation<T>& turn) {
-                  table[own][v] = turn;
-                  if (isNeededLater) rotationsOf(row)[v] = turn;
-                });
-      const int info = tile.verdict();
-      if (own == 0 && (row == 0 || (info != 0 && params.info[member] == 0))) {
-        params.info[member] = info;
-      }
+  for (int step = -1; step <= band + pass.vectors; ++step) {
+    if (moves) {
+      move(step + 1, step - pass.vectors);
+    } else if (step >= warp && step - warp <= band) {
+      work(step - warp);
     }
     __syncthreads();
-    if (hasRows && tile.left < tile.top) {
-      tile.rotate(x, table, params.downdate);
-      if (firstPass) tile.clearMirror(to);
-    }
-    if (hasRows && tile.left <= tile.top) tile.store(to);
   }
-
-  if (band == 0 || row >= n) return;
-#pragma unroll
-  for (int v = 0; v < K; ++v) saved(v) = x[v];
 }
 
 // `shares` thread blocks to each matrix.

@@ -1,4 +1,4 @@
-// Cuts a rank-k change into groups of matrices, passes over them, and a launch for each panel.
+// Cuts a rank-k change into groups of matrices, and passes over them.
 #include "cuda/update/update.h"
 
 #include <algorithm>
@@ -15,65 +15,55 @@ namespace {
 
 // Far past what any card's memory holds, and low enough that rows fit an int.
 constexpr int64_t kLargestOrder = 1 << 21;
-constexpr int kMostVectors = 8;
 constexpr int64_t kMostWorkspaceBytes = 128 << 20;
 // A watched step, in elements times vectors.
 constexpr int64_t kStepElements = int64_t{1} << 32;
 
-// Gives `use` the number of vectors that a pass takes at once, when so many are left.
-template <class Use>
-void withVectors(int64_t left, Use use) {
-  if (left <= 1) return use.template operator()<1>();
-  if (left <= kMostVectors / 2) return use.template operator()<kMostVectors / 2>();
-  use.template operator()<kMostVectors>();
+// Of the pass that starts at vector `first`.
+int vectorsFrom(const UpdateParams& params, int64_t first) {
+  return static_cast<int>(std::clamp<int64_t>(params.k - first, 1, kMostVectors));
 }
 
-int64_t vectorsHeld(const UpdateParams& params) { return params.k <= 1 ? 1 : kMostVectors; }
-
-// For each matrix. A lone panel hands nothing on.
+// For each matrix. A lone band hands nothing on.
 template <class T>
 int64_t workspaceBytes(const UpdateParams& params) {
-  if (params.n <= kUpdatePanel) return 0;
-  return vectorsHeld(params) * (2 * kUpdatePanel * sizeof(Rotation<T>) + params.n * sizeof(T));
+  return params.n <= kWarpSize ? 0 : vectorsFrom(params, 0) * params.n * sizeof(Rotation<T>);
 }
 
 template <class T>
 void runWarps(const Context& context, const UpdateParams& params, int64_t first, int64_t end) {
   const int side = static_cast<int>(std::bit_ceil(static_cast<unsigned>(params.n)));
   const LaunchShape shape{ceilDiv(end - first, kUpdateThreads / side), kUpdateThreads};
-  withVectors(params.k, [&]<int K>() {
-    launch<updateInWarps<T, K>>(context, shape, params, first, end, side);
-  });
+  launch<updateInWarps<T>>(context, shape, params, first, end, side);
 }
 
 template <class T>
-void runPanels(const Context& context, const UpdateParams& params, int64_t first, int64_t end,
-               const Watch& watch) {
+void runBands(const Context& context, const UpdateParams& params, int64_t first, int64_t end,
+              const Watch& watch) {
   const int64_t count = end - first, n = params.n;
-  const int panels = static_cast<int>(ceilDiv(n, kUpdatePanel));
-  const int threads = std::min<int>(ceilDiv(n, kWarpSize) * kWarpSize, kUpdateThreads);
+  const int bands = static_cast<int>(ceilDiv(n, kWarpSize));
   const Workspace workspace(context.pool, count * workspaceBytes<T>(params));
-  PanelStep<T> step{.firstMember = first};
-  if (panels > 1) {
-    step.rotations = reinterpret_cast<Rotation<T>*>(workspace.data());
-    step.vectors =
-        reinterpret_cast<T*>(step.rotations + count * 2 * kUpdatePanel * vectorsHeld(params));
-  }
+  UpdatePass<T> pass{.firstMember = first, .members = count};
+  pass.rotations = reinterpret_cast<Rotation<T>*>(workspace.data());
 
   do {
-    if (step.firstVector > 0) checkpoint(context, watch, 1.0 * step.firstVector / params.k);
-    withVectors(params.k - step.firstVector, [&]<int K>() {
-      for (step.panel = 0; step.panel < panels; ++step.panel) {
-        step.bands = step.panel == 0 ? 1 : panels - step.panel;
-        launch<updatePanel<T, K>>(context, {count * step.bands, threads}, params, step);
-      }
-      step.firstVector += K;
+    if (pass.firstVector > 0) checkpoint(context, watch, 1.0 * pass.firstVector / params.k);
+    pass.vectors = vectorsFrom(params, pass.firstVector);
+    pass.slots = std::min(pass.vectors + 1, bands);
+    const TaskBoard board(context, count * pass.vectors);
+    pass.folded = board.flags();
+    board.run(count * bands, 0, Watch{}, [&](const Tickets& tickets) {
+      const int threads = (pass.vectors + kMovers) * kWarpSize;
+      launch<updateBands<T>>(context, {count * bands, threads, pass.sharedBytes()}, params, pass,
+                             tickets);
     });
-  } while (step.firstVector < params.k);
+    pass.firstVector += pass.vectors;
+  } while (pass.firstVector < params.k);
 
-  launch<fillFailed<T>>(context, {count * panels, kUpdateThreads},
+  const int shares = static_cast<int>(ceilDiv(n, kUpdateThreads));
+  launch<fillFailed<T>>(context, {count * shares, kUpdateThreads},
                         static_cast<T*>(params.out) + first * n * n, params.info + first, n * n,
-                        panels);
+                        shares);
 }
 
 template <class T>
@@ -94,7 +84,7 @@ void update(const Context& context, const UpdateParams& params) {
     if (params.route == CholeskyRoute::Warp) {
       runWarps<T>(context, params, first, end);
     } else {
-      runPanels<T>(context, params, first, end, params.watch.part(share(first), share(end)));
+      runBands<T>(context, params, first, end, params.watch.part(share(first), share(end)));
     }
   }
 }
