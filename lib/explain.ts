@@ -4,12 +4,11 @@ import { checkDtype, type Dtype } from './dtype.js';
 import { describe, invalid } from './errors.js';
 import { checkTask, SETTING_NAMES, type CholeskySettings } from './ops/cholesky-options.js';
 import { placeTask } from './ops/cholesky-place.js';
-import { placeDescribedFactorCall } from './ops/factor-explain.js';
+import { factorOpNamed, placeDescribedJob, type ExplainSolveOptions } from './ops/factor-explain.js';
 import type { ExplainFactorOptions, FactorOpName } from './ops/factor-explain.js';
 import { placeDescribedLinear, type ExplainLinearOptions } from './ops/linear-explain.js';
 import { placeDescribedMatmul, type ExplainMatmulOptions } from './ops/matmul-explain.js';
 import type { Placed } from './ops/sharding.js';
-import { isSolveOp, placeDescribedSolve, type ExplainSolveOptions } from './ops/solve-explain.js';
 import { checkOptions } from './options.js';
 import type { FactorPlan } from './plan/factors.js';
 import type { LinearPlan } from './plan/linear.js';
@@ -41,10 +40,8 @@ export interface Explanation<Plan extends AnyPlan = CholeskyPlan> {
 function placeDescribed(op: unknown, options: unknown): Steps<Omit<Placed<AnyPlan>, 'queues'>> {
   if (op === 'linear') return placeDescribedLinear(options);
   if (op === 'matmul') return placeDescribedMatmul(options);
-  if (isSolveOp(op)) return placeDescribedSolve(op, options);
-  if (op === 'choleskyLogDet' || op === 'choleskyUpdate') {
-    return placeDescribedFactorCall(op, options);
-  }
+  const onFactors = factorOpNamed(op);
+  if (onFactors) return placeDescribedJob(onFactors, options);
   if (op !== 'cholesky' && op !== 'choleskyEx') {
     const expected =
       "'cholesky', 'choleskyEx', 'choleskyLogDet', 'choleskyUpdate', the name of a solve, " +

@@ -18,7 +18,7 @@ export type { LogDetMethodOptions, LogDetOptions } from './ops/cholesky-log-det.
 export { choleskyUpdate, choleskyUpdateSync } from './ops/cholesky-update.js';
 export type { UpdateExResult, UpdateMethodOptions } from './ops/cholesky-update.js';
 export type { UpdateOptions, UpdateSettings } from './ops/cholesky-update.js';
-export type { ExplainFactorOptions } from './ops/factor-explain.js';
+export type { ExplainFactorOptions, ExplainSolveOptions } from './ops/factor-explain.js';
 export type { FactorPlan, UpdateRoute } from './plan/factors.js';
 export type { JitterOptions } from './ops/jitter.js';
 export { linear, linearSync } from './ops/linear.js';
@@ -37,7 +37,6 @@ export type { DequantizeOptions, QuantizeOptions } from './ops/quantize.js';
 export { choleskyInverse, choleskyInverseSync, choleskySolve, choleskySolveSync } from './ops/solve.js';
 export { solveSpd, solveSpdSync, solveTriangular, solveTriangularSync } from './ops/solve.js';
 export type { SolveOptions } from './ops/solve.js';
-export type { ExplainSolveOptions } from './ops/solve-explain.js';
 export type { InverseSettings, SolveMethodOptions, SolveSettings } from './ops/solve-options.js';
 export type { SpdExResult, SpdSettings, TriangularSettings } from './ops/solve-options.js';
 export type { SolvePlan, SolveRoute, SpdRoute } from './plan/solve-types.js';

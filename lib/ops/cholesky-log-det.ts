@@ -3,7 +3,7 @@ import { sizeOf } from '../dtype.js';
 import type { Row, Source } from '../host/source.js';
 import type { HostArray, HostInput } from '../host/types.js';
 import { checkFlag, checkOptions, type RawOptions } from '../options.js';
-import { LOG_DET_PLAN } from '../plan/factors.js';
+import { LOG_DET_PLAN, type FactorPlan } from '../plan/factors.js';
 import { LOG_DET_PREFERENCE } from '../plan/placement.js';
 import { LAUNCH_MICROSECONDS, planChunkItems } from '../plan/transfer.js';
 import type { Lease, Ring } from '../ring/ring.js';
@@ -44,7 +44,7 @@ function diagonalsOf(source: Source): Source {
   return { name: `the diagonal of ${name}`, shape, dtype, untyped, row };
 }
 
-function check([factor]: readonly Typed[], options: RawOptions): FactorJob {
+function check([factor]: readonly Typed[], options: RawOptions): FactorJob<FactorPlan> {
   checkFlag(options.upper, 'upper');
   const [inputType, n] = checkFactors(factor);
   const shape = factor.shape.slice(0, -2);
@@ -57,6 +57,8 @@ function check([factor]: readonly Typed[], options: RawOptions): FactorJob {
     dtype: 'float64',
     inputType,
     traffic: { sharedBytes: 0, streamedBytes, resultBytes: batch * 8, items: batch || 1 },
+    idle: batch === 0,
+    least: 'One diagonal with its result',
     varies: [true],
     narrow: diagonalsOf,
     prefer: () => LOG_DET_PREFERENCE,
@@ -74,7 +76,7 @@ function check([factor]: readonly Typed[], options: RawOptions): FactorJob {
   };
 }
 
-export const LOG_DET: FactorOp = {
+export const LOG_DET: FactorOp<FactorPlan> = {
   name: 'choleskyLogDet',
   operands: ['factor'],
   settings: ['upper'],
@@ -83,7 +85,7 @@ export const LOG_DET: FactorOp = {
 
 export function queueLogDet(factor: Tensor, options: unknown): Tensor<'float64'> {
   const raw = checkOptions(options, [...LOG_DET.settings, 'out'], 'tensor.choleskyLogDet');
-  return queueFactorCall(LOG_DET, [factor], raw, { factor: raw.out })[0] as Tensor<'float64'>;
+  return queueFactorCall(LOG_DET, [factor], raw, { result: raw.out })[0] as Tensor<'float64'>;
 }
 
 type Input = HostInput | Tensor;

@@ -68,9 +68,17 @@ export interface Outs {
   readonly info?: unknown;
 }
 
+/** An `out` that is the result's place, or an object with that as `name` and with `info`. */
+export function splitOutAs(name: string, out: unknown): { result?: unknown; info?: unknown } {
+  const both = typeof out === 'object' && out !== null && (name in out || 'info' in out);
+  if (!both) return { result: out };
+  const places = checkOptions(out, [name, 'info'], 'out');
+  return { result: places[name], info: places.info };
+}
+
 export function splitOut(out: unknown): Outs {
-  const both = typeof out === 'object' && out !== null && ('factor' in out || 'info' in out);
-  return both ? checkOptions(out, ['factor', 'info'], 'out') : { factor: out };
+  const { result, info } = splitOutAs('factor', out);
+  return { factor: result, info };
 }
 
 /** In units of ε, relative to the diagonal: room for a product that was summed in two orders. */

@@ -4,21 +4,21 @@ import { invalid } from '../errors.js';
 import type { HostOutput } from '../host/types.js';
 import { checkChoice, checkFlag, checkOptions, type RawOptions } from '../options.js';
 import { planUpdate, UPDATE_ROUTES, updateLatency } from '../plan/factors.js';
-import type { FactorPlan, UpdateProblem, UpdateRoute } from '../plan/factors.js';
-import { preferForUpdate, type Traffic } from '../plan/placement.js';
+import type { FactorPlan, UpdateRoute } from '../plan/factors.js';
+import { preferForUpdate } from '../plan/placement.js';
 import { LAUNCH_MICROSECONDS, planChunkItems } from '../plan/transfer.js';
 import { CHOLESKY_ROUTES } from '../plan/types.js';
 import type { Memory } from '../runtime/addon.js';
 import { twins } from '../runtime/steps.js';
 import { checkShape, elementsOf } from '../shape.js';
 import type { Tensor } from '../tensor.js';
-import { splitOut, type ExOut } from './cholesky-options.js';
-import { checkFactors, type FactorJob, type FactorOp, type Typed } from './factor-job.js';
+import { splitOutAs, type ExOut } from './cholesky-options.js';
+import { bytesPerItem, checkFactors, NO_TRAFFIC, placesOf, trafficOf } from './factor-job.js';
+import type { FactorJob, FactorOp, Places, Typed } from './factor-job.js';
 import { factorSteps, queueFactorCall } from './factor-run.js';
 import { FLOAT_TYPES } from './matmul-launch.js';
 import type { Solver } from './solve.js';
-import type { SolvePlaces } from './solve-launch.js';
-import { layOutSolve, type SolveLayout } from './solve-layout.js';
+import { layOutSolve } from './solve-layout.js';
 import type { SolveCallOptions } from './solve-options.js';
 
 export interface UpdateSettings {
@@ -49,25 +49,7 @@ export interface UpdateExResult {
   info: Tensor<'int32'>;
 }
 
-/** A change is streamed and sharded along its first batch axis. */
-function trafficOf({ batch, n, k, dtype }: UpdateProblem, layout: SolveLayout): Traffic {
-  const columnBytes = n * sizeOf(dtype);
-  const traffic = {
-    sharedBytes: 0,
-    streamedBytes: 0,
-    resultBytes: batch * n * columnBytes,
-    items: 1,
-  };
-  if (traffic.resultBytes === 0) return traffic;
-  layout.varies.forEach((varies, at) => {
-    const count = elementsOf(layout.batchSizes.filter((_, axis) => varies[axis]));
-    const bytes = count * (at === 0 ? n : k) * columnBytes;
-    traffic[varies.at(0) === false ? 'sharedBytes' : 'streamedBytes'] += bytes;
-  });
-  return { ...traffic, items: layout.batchSizes[0] ?? 1 };
-}
-
-function check([factor, x]: readonly Typed[], options: RawOptions): FactorJob {
+function check([factor, x]: readonly Typed[], options: RawOptions): FactorJob<FactorPlan> {
   const [upper, downdate] = ['upper', 'downdate'].map((name) => checkFlag(options[name], name));
   const vector = checkFlag(options.vector, 'vector');
   const route = checkChoice(options.route, UPDATE_ROUTES, 'route');
@@ -82,13 +64,15 @@ function check([factor, x]: readonly Typed[], options: RawOptions): FactorJob {
   const layout = layOutSolve('factor', factor.shape, columns, vector, 'x');
   const verdicts = layout.shape.slice(0, -axes);
   const problem = { batch: elementsOf(verdicts), n, k, dtype, route };
-  const traffic = trafficOf(problem, layout);
+  const idle = problem.batch * n === 0;
+  const bytes = [n, k].map((width) => width * n * sizeOf(dtype));
+  const traffic = idle ? NO_TRAFFIC : trafficOf(layout, { inputs: bytes, result: bytes[0] });
 
   /** As native/binding/factors.cc reads them. */
   function argumentsOf(
     plan: FactorPlan,
     batchSizes: readonly number[],
-    { inputs, out, info = [] }: SolvePlaces<readonly Memory[]>,
+    { inputs, out, info = [] }: Places<readonly Memory[]>,
   ): (Memory | boolean)[] {
     return [
       ...[n, k, batchSizes.length, ...batchSizes, FLOAT_TYPES.indexOf(dtype), upper, downdate],
@@ -102,35 +86,34 @@ function check([factor, x]: readonly Typed[], options: RawOptions): FactorJob {
     dtype,
     inputType: dtype,
     verdicts,
+    overwrites: 0,
+    idle,
+    least: 'One factor with its result',
     traffic,
     varies: layout.varies.map(([first = true]) => first),
     prefer: (cpu) => preferForUpdate(problem, traffic, cpu),
     plan: (device) => planUpdate(problem, device.facts),
     launch(plan, places, cell) {
-      if (traffic.resultBytes === 0) {
+      if (idle) {
         const { info = places.out } = places;
         return (native, reported) => native.zero(reported, problem.batch * 4, ...info, cell);
       }
       const list = argumentsOf(plan, layout.batchSizes, places);
       return (native, reported) => native.choleskyUpdate(reported, ...list, cell);
     },
-    launchOnHost(plan, { items, inputs, out, info, fresh }, cell) {
+    launchOnHost(plan, shard, cell) {
+      const { items, fresh } = shard;
       const batchSizes = layout.batchSizes.map((size, axis) => (axis === 0 ? items : size));
-      const places = { inputs: inputs.map((data) => [data]), out: [out], info: info && [info] };
-      const list = argumentsOf(plan, batchSizes, places);
-      const itemBytes = Math.max(traffic.streamedBytes, traffic.resultBytes) / traffic.items;
-      const chunkItems = planChunkItems(
-        items,
-        itemBytes,
-        LAUNCH_MICROSECONDS + updateLatency(problem),
-      );
+      const list = argumentsOf(plan, batchSizes, placesOf(shard));
+      const latency = LAUNCH_MICROSECONDS + updateLatency(problem);
+      const chunkItems = planChunkItems(items, bytesPerItem(traffic), latency);
       return (native, reported) =>
         native.choleskyUpdateHost(reported, ...list, fresh, chunkItems, cell);
     },
   };
 }
 
-export const UPDATE: FactorOp = {
+export const UPDATE: FactorOp<FactorPlan> = {
   name: 'choleskyUpdate',
   operands: ['factor', 'x'],
   settings: ['downdate', 'upper', 'vector', 'route'],
@@ -139,7 +122,7 @@ export const UPDATE: FactorOp = {
 
 export function queueUpdate(old: Tensor, x: unknown, options: unknown): UpdateExResult {
   const raw = checkOptions(options, [...UPDATE.settings, 'out'], 'tensor.choleskyUpdateEx');
-  const [factor, info] = queueFactorCall(UPDATE, [old, x], raw, splitOut(raw.out));
+  const [factor, info] = queueFactorCall(UPDATE, [old, x], raw, splitOutAs('factor', raw.out));
   return { factor, info: info as Tensor<'int32'> };
 }
 

@@ -1,29 +1,27 @@
-// Runs a call on Cholesky factors: as a function, on host data and tensors, or as a method.
+// Runs a job of factor-job.ts: as a function, on host data and tensors, or as a method.
 import type { Device } from '../device.js';
 import { requireSameDevice } from '../devices.js';
-import { allocate } from '../dtype.js';
+import { allocate, type Dtype, type TypedData } from '../dtype.js';
 import { invalid } from '../errors.js';
 import { checkHostOut, hostOverlap, type Overlap } from '../host/out.js';
-import { checkOrder, requireOrder, type Source } from '../host/source.js';
+import { checkOrder, requireOrder, toSource, type Source } from '../host/source.js';
 import type { HostArray } from '../host/types.js';
 import { checkOptions, type RawOptions } from '../options.js';
-import type { FactorPlan } from '../plan/factors.js';
+import type { SharedPlan } from '../plan/shards.js';
 import { Ring } from '../ring/ring.js';
+import { disown } from '../runtime/scope.js';
 import type { Steps } from '../runtime/steps.js';
 import { WATCH_NAMES, watchOf, type Watch } from '../runtime/watch.js';
 import { elementsOf } from '../shape.js';
 import { checkTensor, checkTensorLike, isTensor, type Tensor } from '../tensor.js';
 import { toMatrices } from './cholesky-host.js';
-import type { Outs } from './cholesky-options.js';
 import { requirePositiveDefinite } from './cholesky-verdict.js';
 import { placeJob, type FactorJob, type FactorOp } from './factor-job.js';
 import { runOnDevice, type DeviceWork } from './on-device.js';
 import { partOf, runOnHost, type HostWork } from './on-host.js';
 import { runOnRing, type RingWork } from './on-ring.js';
-import { deviceForRing, hold, operandOf } from './places.js';
+import { deviceForRing, download, hold, operandOf } from './places.js';
 import { runShards } from './sharding.js';
-import { toSides } from './solve.js';
-import { requireFactored, Temporaries } from './solve-tensor.js';
 
 interface FactorCall<Input = Source | Tensor> {
   readonly op: FactorOp;
@@ -32,9 +30,42 @@ interface FactorCall<Input = Source | Tensor> {
   readonly watch?: Watch;
 }
 
+/** The tensors that a call makes for itself. No scope owns them, as the call may outlast it. */
+class Temporaries {
+  readonly #tensors: Tensor[] = [];
+
+  add(tensor: Tensor): Tensor {
+    disown(tensor);
+    this.#tensors.push(tensor);
+    return tensor;
+  }
+
+  widen(input: Tensor, dtype: Dtype): Tensor {
+    return input.dtype === dtype ? input : this.add(input.astype(dtype));
+  }
+
+  dispose(): void {
+    for (const tensor of this.#tensors) tensor.dispose();
+  }
+}
+
+/** A bare typed array is one vector, or with `vector` as many as it holds. */
+function toSides(b: unknown, n: number | undefined, vector: unknown, name: string): Source {
+  return toSource(b, name, {
+    shape: (length) => (vector && n && length !== n && length % n === 0 ? [length / n, n] : [length]),
+  });
+}
+
+function* requireFactored(info: Tensor): Steps<void> {
+  const verdicts = allocate('int32', elementsOf(info.shape), 'overwritten');
+  yield* download(verdicts, info);
+  yield* requirePositiveDefinite(verdicts as Int32Array);
+}
+
 function requireApart({ op, job, inputs }: FactorCall, at: number, overlap: Overlap): void {
-  const mayCoincide = at === 0 && job.verdicts !== undefined && inputs[0].dtype === job.dtype;
-  if (overlap === 'none' || (overlap === 'exact' && mayCoincide)) return;
+  const mayCoincide = at === job.overwrites;
+  if (overlap === 'none') return;
+  if (overlap === 'exact' && mayCoincide && inputs[at].dtype === job.dtype) return;
   const name = op.operands[at];
   const expected = `${mayCoincide ? `${name} itself or ` : ''}disjoint from ${name}`;
   throw invalid('ERR_OPTION', 'out', expected, 'memory that overlaps it');
@@ -67,7 +98,7 @@ function* onHost(
   }
   const sources = call.inputs.map((source) => narrowed(job, source));
   let info: Int32Array | undefined;
-  const work: HostWork<FactorPlan> = {
+  const work: HostWork<SharedPlan> = {
     shape,
     dtype,
     watch,
@@ -75,25 +106,29 @@ function* onHost(
     inputType,
     place: () => placeJob(job, device),
     *run({ plan, queues }, { arrayOf, out, fresh }) {
-      if (out.length === 0) return;
+      if (job.idle) return;
       const { items } = job.traffic;
       const arrays = sources.map(arrayOf);
+      if (job.inspect) yield* job.inspect(arrays, watch);
       info = verdicts && (allocate('int32', elementsOf(verdicts), 'overwritten') as Int32Array);
       yield* runShards(queues, {
         items,
         launch(begin, end, cell) {
+          const part = (all: TypedData): TypedData => partOf(all, items, begin, end);
+          const verdictsIn = (all: TypedData): TypedData => {
+            if (!job.sharesVerdicts) return part(all);
+            return begin === 0 ? all : allocate('int32', all.length, 'overwritten');
+          };
           const shard = {
             items: end - begin,
-            inputs: arrays.map((all, at) =>
-              job.varies[at] ? partOf(all, items, begin, end) : all,
-            ),
-            out: partOf(out, items, begin, end),
-            info: info && partOf(info, items, begin, end),
+            inputs: arrays.map((all, at) => (job.varies[at] ? part(all) : all)),
+            out: part(out),
+            info: info && verdictsIn(info),
             fresh,
           };
           return job.launchOnHost(plan, shard, cell);
         },
-        inPlace: hostOverlap(out, arrays[0]) !== 'none',
+        inPlace: arrays.some((input) => hostOverlap(out, input) !== 'none'),
         watch,
         submitted,
       });
@@ -112,7 +147,7 @@ function* onDevice(call: FactorCall, device: Device, place: unknown): Steps<Tens
   const temporaries = new Temporaries();
   try {
     const inputs = call.inputs.map((input) =>
-      isTensor(input) ? temporaries.widen(input, { dtype: inputType }) : narrowed(job, input),
+      isTensor(input) ? temporaries.widen(input, inputType) : narrowed(job, input),
     );
     const info = verdicts && temporaries.add(device.empty(verdicts, 'int32'));
     const work: DeviceWork = {
@@ -126,7 +161,7 @@ function* onDevice(call: FactorCall, device: Device, place: unknown): Steps<Tens
           { inputs: inputs.map(locate), out: to, info: info && operandOf(info) },
           cell,
         ),
-      verdict: info && (() => requireFactored(info, elementsOf(info.shape))),
+      verdict: info && (() => requireFactored(info)),
     };
     return yield* runOnDevice(work, device, out);
   } finally {
@@ -173,18 +208,18 @@ export function* factorSteps(op: FactorOp, given: unknown[], options: unknown): 
   return yield* onDevice(call, tensor.device, raw.out);
 }
 
-/** Gives the result, and `info` if the call has one. `outs.factor` is the result's place. */
+/** Gives the result, and `info` if the call has one. */
 export function queueFactorCall(
   op: FactorOp,
   given: [Tensor, ...unknown[]],
   options: RawOptions,
-  outs: Outs,
+  outs: { readonly result?: unknown; readonly info?: unknown },
 ): [result: Tensor, info?: Tensor] {
   const [{ device }] = given;
   const inputs = op.operands.map((name, at) => checkTensor(given[at], name, device));
   const job = op.check(inputs, options);
   const { verdicts } = job;
-  const out = checkTensorOut({ op, job, inputs }, outs.factor, device);
+  const out = checkTensorOut({ op, job, inputs }, outs.result, device);
   const infoOut =
     verdicts && outs.info !== undefined
       ? checkTensorLike(outs.info, 'out.info', device, verdicts, 'int32')

@@ -1,9 +1,9 @@
 // The native calls of the solves, as native/binding/solve.cc reads them.
-import type { TypedData } from '../dtype.js';
 import { SOLVE_ROUTES, type SolvePlan } from '../plan/solve-types.js';
 import type { Memory, WatchCell } from '../runtime/addon.js';
 import type { Call } from '../runtime/queue.js';
 import { planArguments } from './cholesky-launch.js';
+import { placesOf, type HostShard, type Places } from './factor-job.js';
 import { jitterArguments } from './jitter.js';
 import { FLOAT_TYPES } from './matmul-launch.js';
 import type { Operand } from './places.js';
@@ -13,20 +13,6 @@ import { hasWork, type SolveTask } from './solve-options.js';
 const KINDS = { solve: 0, invert: 1, apart: 2, fused: 3, refined: 4 };
 /** As System in native/core/solve.h. */
 const SYSTEMS = { plain: 0, transposed: 1, factored: 2 };
-
-export interface SolvePlaces<Place> {
-  readonly inputs: readonly Place[];
-  readonly out: Place;
-  /** Of solveSpd. */
-  readonly info: Place | undefined;
-}
-
-/** The arrays of a solve in host memory, or of one shard of it. */
-export interface HostSolve extends SolvePlaces<TypedData> {
-  readonly batchSizes: readonly number[];
-  /** `out` is a new result, whose pages may not exist yet. */
-  readonly fresh: boolean;
-}
 
 function kindOf({ op, k }: SolveTask, { route }: SolvePlan): keyof typeof KINDS {
   if (op !== 'solveSpd') return op === 'choleskyInverse' ? 'invert' : 'solve';
@@ -42,7 +28,7 @@ function solveArguments(
   task: SolveTask,
   plan: SolvePlan,
   batchSizes: readonly number[],
-  { inputs, out, info }: SolvePlaces<readonly Memory[]>,
+  { inputs, out, info }: Places<readonly Memory[]>,
 ): (Memory | boolean)[] {
   // The routes that factor and solve at once have none of these, and ignore it.
   const route = Math.max((SOLVE_ROUTES as readonly string[]).indexOf(plan.route), 0);
@@ -59,7 +45,7 @@ function solveArguments(
 export function launchSolve(
   task: SolveTask,
   plan: SolvePlan,
-  places: SolvePlaces<Operand>,
+  places: Places<Operand>,
   cell?: WatchCell,
 ): Call {
   const { out, info } = places;
@@ -76,11 +62,11 @@ export function launchSolve(
 export function launchSolveOnHost(
   task: SolveTask,
   plan: SolvePlan,
-  { batchSizes, inputs, out, info, fresh }: HostSolve,
+  shard: HostShard,
   chunkItems: number,
   cell?: WatchCell,
 ): Call {
-  const places = { inputs: inputs.map((data) => [data]), out: [out], info: info && [info] };
-  const list = solveArguments(task, plan, batchSizes, places);
-  return (native, reported) => native.solveHost(reported, ...list, fresh, chunkItems, cell);
+  const batchSizes = task.layout.batchSizes.map((size, axis) => (axis === 0 ? shard.items : size));
+  const list = solveArguments(task, plan, batchSizes, placesOf(shard));
+  return (native, reported) => native.solveHost(reported, ...list, shard.fresh, chunkItems, cell);
 }

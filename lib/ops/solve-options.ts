@@ -1,17 +1,16 @@
 // What the solves take and give, and the step from their arguments to their plan.
 import type { Device } from '../device.js';
 import type { DeviceOption } from '../devices.js';
-import type { Dtype } from '../dtype.js';
 import { invalid } from '../errors.js';
-import type { Overlap } from '../host/out.js';
 import { checkChoice, checkFlag, type RawOptions } from '../options.js';
 import { planSolve } from '../plan/solve.js';
 import { SOLVE_ROUTES, SPD_ROUTES, type SolveRoute, type SpdRoute } from '../plan/solve-types.js';
 import type { SolveOp, SolvePlan, SolveProblem } from '../plan/solve-types.js';
-import type { Watch, WatchOptions } from '../runtime/watch.js';
-import { elementsOf, type Shape } from '../shape.js';
+import type { WatchOptions } from '../runtime/watch.js';
+import { elementsOf } from '../shape.js';
 import type { Tensor } from '../tensor.js';
 import { checkTask, SETTING_NAMES, type CholeskySettings, type Task } from './cholesky-options.js';
+import type { Typed } from './factor-job.js';
 import { layOutSolve, type SolveLayout } from './solve-layout.js';
 
 export interface InverseSettings {
@@ -70,25 +69,8 @@ export const SOLVES: Readonly<Record<SolveOp, { operands: string[]; settings: st
 export interface SolveTask extends SolveProblem {
   readonly layout: SolveLayout;
   readonly transpose: boolean;
-  /** The operands' own. Each is converted to `dtype`. */
-  readonly dtypes: readonly Dtype[];
   /** solveSpd's factorisation. */
   readonly factoring: Task | undefined;
-}
-
-/** A checked call of a function. */
-export interface SolveCall<Input> {
-  readonly task: SolveTask;
-  /** The matrices, and then b if there is one. */
-  readonly inputs: readonly Input[];
-  /** The option, not yet checked. */
-  readonly device: unknown;
-  readonly watch: Watch | undefined;
-}
-
-interface Typed {
-  readonly shape: Shape;
-  readonly dtype: Dtype;
 }
 
 export function checkSolveTask(
@@ -123,7 +105,6 @@ export function checkSolveTask(
     route: checkChoice(options.route, own ? SPD_ROUTES : SOLVE_ROUTES, 'route'),
     layout,
     transpose: checkFlag(options.transpose, 'transpose'),
-    dtypes: inputs.map((input) => input.dtype),
     factoring: own ? { ...own, dtype } : undefined,
   };
 }
@@ -131,16 +112,6 @@ export function checkSolveTask(
 /** Whether a device has anything to compute. solveSpd judges its matrices even for no solution. */
 export function hasWork({ matrices, n, k, factoring }: SolveTask): boolean {
   return k > 0 || (factoring !== undefined && matrices > 0 && n > 0);
-}
-
-/** Refuses an `out` that overlaps operand `at`, unless it is exactly the last operand. */
-export function requireOutApart(task: SolveTask, at: number, overlap: Overlap): void {
-  if (overlap === 'none') return;
-  const { operands } = SOLVES[task.op];
-  const last = at === operands.length - 1;
-  if (last && overlap === 'exact' && task.dtypes[at] === task.dtype) return;
-  const expected = `${last ? `${operands[at]} itself or ` : ''}disjoint from ${operands[at]}`;
-  throw invalid('ERR_OPTION', 'out', expected, 'memory that overlaps it');
 }
 
 export type SolvePlanEdit = (plan: SolvePlan) => SolvePlan;

@@ -1,68 +1,15 @@
 // The four solves and their Sync twins, for any mix of host data and tensors.
-import { requireSameDevice } from '../devices.js';
-import { checkOrder, requireOrder, toSource, type Source } from '../host/source.js';
 import type { HostArray, HostInput, HostOutput } from '../host/types.js';
-import { checkOptions } from '../options.js';
 import type { SolveOp } from '../plan/solve-types.js';
-import { Ring, type Lease } from '../ring/ring.js';
+import type { Lease, Ring } from '../ring/ring.js';
 import { twins, type Steps } from '../runtime/steps.js';
-import { WATCH_NAMES, watchOf } from '../runtime/watch.js';
-import { checkTensor, isTensor, type Tensor } from '../tensor.js';
-import { toMatrices } from './cholesky-host.js';
+import type { Tensor } from '../tensor.js';
+import { factorSteps } from './factor-run.js';
 import type { MatmulResult } from './matmul-options.js';
-import { runOnRing, type RingWork } from './on-ring.js';
-import { deviceForRing, hold } from './places.js';
-import { solveOnHost } from './solve-host.js';
-import { checkSolveTask, planSolveTask, SOLVES } from './solve-options.js';
-import type { InverseSettings, SolveCall, SolveCallOptions } from './solve-options.js';
+import { solveOp } from './solve-job.js';
+import type { InverseSettings, SolveCallOptions } from './solve-options.js';
 import type { SolveMethodOptions, SolveSettings } from './solve-options.js';
 import type { SpdSettings, TriangularSettings } from './solve-options.js';
-import { solveOnDevice } from './solve-tensor.js';
-
-/** A bare typed array is one vector, or with `vector` as many as it holds. */
-export function toSides(b: unknown, n: number | undefined, vector: unknown, name = 'b'): Source {
-  return toSource(b, name, {
-    shape: (length) => (vector && n && length !== n && length % n === 0 ? [length / n, n] : [length]),
-  });
-}
-
-function lease(call: SolveCall<Source | Tensor>, ring: Ring, name: string): Steps<unknown> {
-  const { task, watch } = call;
-  const device = deviceForRing(ring, call.inputs.find(isTensor)?.device, name, call.device);
-  // A route that does not fit is reported now, not after the wait for a slot.
-  if (device) planSolveTask(task, device);
-  const inputs = call.inputs.map((input) => (isTensor(input) ? hold(input) : input));
-  const work: RingWork = {
-    shape: task.layout.shape,
-    dtype: task.dtype,
-    watch,
-    inputs,
-    onHost: (out, submitted) => solveOnHost(call as SolveCall<Source>, out, submitted),
-    onDevice: (where, out) => solveOnDevice({ ...call, inputs }, where, out),
-  };
-  return runOnRing(work, ring, device);
-}
-
-function* solveSteps(op: SolveOp, given: unknown[], options: unknown): Steps<unknown> {
-  const { operands, settings } = SOLVES[op];
-  const raw = checkOptions(options, [...settings, ...WATCH_NAMES, 'out', 'device', 'n'], op);
-  const watch = watchOf(raw);
-  const n = checkOrder(raw.n);
-  const first = given.find(isTensor);
-  const inputs: (Source | Tensor)[] = [];
-  given.forEach((input, at) => {
-    if (first && isTensor(input)) inputs.push(checkTensor(input, operands[at], first.device));
-    else if (at === 0) inputs.push(toMatrices(input, n, operands[at]));
-    else inputs.push(toSides(input, inputs[0].shape.at(-1), raw.vector));
-  });
-  requireOrder(inputs[0].shape, n, operands[0]);
-  const call = { task: checkSolveTask(op, inputs, raw), inputs, device: raw.device, watch };
-  const name = operands[first ? given.indexOf(first) : 0];
-  if (raw.out instanceof Ring) return yield* lease(call, raw.out as Ring, name);
-  if (!first) return yield* solveOnHost(call as SolveCall<Source>, raw.out);
-  requireSameDevice(raw.device, first.device, name);
-  return yield* solveOnDevice(call, first.device, raw.out);
-}
 
 type Input = HostInput | Tensor;
 type Result = HostArray | Tensor;
@@ -91,7 +38,7 @@ export interface Inverter<Mode = 'async'> {
 
 function solvers<Settings>(op: SolveOp): [Solver<Settings>, Solver<Settings, 'sync'>] {
   const body = (t: unknown, b: unknown, options?: unknown): Steps<unknown> =>
-    solveSteps(op, [t, b], options);
+    factorSteps(solveOp(op), [t, b], options);
   return twins(body) as [Solver<Settings>, Solver<Settings, 'sync'>];
 }
 
@@ -99,7 +46,7 @@ const factored = solvers<SolveSettings>('choleskySolve');
 const triangular = solvers<TriangularSettings>('solveTriangular');
 const definite = solvers<SpdSettings>('solveSpd');
 const inverse = twins((factor: unknown, options?: unknown) =>
-  solveSteps('choleskyInverse', [factor], options),
+  factorSteps(solveOp('choleskyInverse'), [factor], options),
 ) as [Inverter, Inverter<'sync'>];
 
 /** X of A X = B, from the Cholesky factor of A. */

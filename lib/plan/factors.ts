@@ -24,8 +24,8 @@ export interface UpdateProblem {
 /** The geometry of cuda/update/. */
 const WARP_LIMIT = 32;
 const VECTORS_PER_PASS = 8;
-/** An estimate: a root and two divisions, each waiting for the last. */
-const MICROSECONDS_PER_COLUMN = 0.2;
+/** An estimate: a band's solve and its message to the next, shared by its columns. */
+const MICROSECONDS_PER_COLUMN = 0.1;
 
 export const LOG_DET_PLAN: FactorPlan = Object.freeze({
   route: 'diagonal',
