@@ -14,7 +14,7 @@
 namespace batchlin::cpu {
 namespace {
 
-constexpr int64_t kStrip = 16, kPanel = 128, kMostVectors = 16;
+constexpr int64_t kStrip = kMostLanes, kPanel = 128, kMostVectors = 16;
 constexpr double kCyclesPerItem = 1 << 16;
 constexpr double kCyclesPerRotation = 40;
 
@@ -28,8 +28,10 @@ class Updater {
   }
 
   // With a pool, its threads share the strips.
-  Updater(const UpdateParams& params, int64_t member, T* scratch, Pool* pool)
-      : params_(params),
+  Updater(const Kernels<T>& kernels, const UpdateParams& params, int64_t member, T* scratch,
+          Pool* pool)
+      : kernels_(kernels),
+        params_(params),
         n_(params.n),
         from_(memberOf<T>(params, params.factor, member)),
         given_(memberOf<T>(params, params.x, member)),
@@ -65,12 +67,8 @@ class Updater {
   }
 
   int64_t strips() const { return ceilDiv(n_, kStrip); }
-  int64_t at(int64_t i, int64_t j) const { return params_.upper ? j * n_ + i : i * n_ + j; }
   // What is left of vector v in the strip that starts at row `top`.
   T* vector(int64_t top, int64_t v) const { return x_ + top * vectors_ + v * kStrip; }
-  Rotation<T>& rotation(int64_t j, int64_t v) const {
-    return rotations_[j % kPanel * vectors_ + v];
-  }
 
   template <class Body>
   void forStrips(int64_t firstRow, double cyclesPerRow, Body body) const {
@@ -99,57 +97,27 @@ class Updater {
   }
 
   void foldPanel(int64_t left, int64_t right) {
-    for (int64_t top = left; top < right; top += kStrip) {
-      if (top > left) rotateStrip(top, left, top);
-      foldTriangle(top);
-    }
+    for (int64_t top = left; top < right; top += kStrip) rotateStrip(top, left, top);
     if (right == n_) return;
     forStrips(right, kPanel * (2.0 + vectors_),
               [&](int64_t top) { rotateStrip(top, left, right); });
   }
 
-  // Finds the rotations of the strip's own columns.
-  void foldTriangle(int64_t top) {
-    const int64_t rows = std::min(kStrip, n_ - top);
-    const bool downdate = params_.downdate;
-    for (int64_t c = 0; c < rows; ++c) {
-      T column[kStrip];
-      for (int64_t r = c; r < rows; ++r) column[r] = from_[at(top + r, top + c)];
-      for (int64_t v = 0; v < vectors_; ++v) {
-        T* const x = vector(top, v);
-        const Rotation<T> turn = rotation(top + c, v) = eliminate(column[c], x[c], downdate);
-        for (int64_t r = c + 1; r < rows; ++r) turn.apply(column[r], x[r], downdate);
-      }
-      for (int64_t r = c; r < rows; ++r) to_[at(top + r, top + c)] = column[r];
-    }
-  }
-
+  // Over columns [left, right), and then over the strip's diagonal if that is in the same panel.
   void rotateStrip(int64_t top, int64_t left, int64_t right) const {
-    const int64_t rows = std::min(kStrip, n_ - top), columns = right - left;
-    const auto forElements = [&](auto move) {
-      // In the order of memory.
-      for (int64_t outer = 0; outer < (params_.upper ? columns : rows); ++outer) {
-        for (int64_t inner = 0; inner < (params_.upper ? rows : columns); ++inner) {
-          params_.upper ? move(inner, outer) : move(outer, inner);
-        }
-      }
-    };
-    T tile[kPanel][kStrip];
-    if (rows < kStrip) std::fill_n(&tile[0][0], columns * kStrip, T{0});
-    forElements([&](int64_t r, int64_t c) { tile[c][r] = from_[at(top + r, left + c)]; });
-    for (int64_t v = 0; v < vectors_; ++v) {
-      params_.downdate ? sweep<true>(tile, columns, v, vector(top, v))
-                       : sweep<false>(tile, columns, v, vector(top, v));
-    }
-    forElements([&](int64_t r, int64_t c) { to_[at(top + r, left + c)] = tile[c][r]; });
-  }
-
-  template <bool Downdate>
-  void sweep(T (*__restrict tile)[kStrip], int64_t columns, int64_t v, T* __restrict x) const {
-    for (int64_t c = 0; c < columns; ++c) {
-      const Rotation<T> turn = rotation(c, v);
-      for (int64_t r = 0; r < kStrip; ++r) turn.apply(tile[c][r], x[r], Downdate);
-    }
+    const int64_t corner = params_.upper ? left * n_ + top : top * n_ + left;
+    kernels_.rotateStrip({.from = from_ + corner,
+                          .to = to_ + corner,
+                          .n = n_,
+                          .rows = static_cast<int>(std::min(kStrip, n_ - top)),
+                          .columns = static_cast<int>(right - left),
+                          .folds = top < left + kPanel,
+                          .upper = params_.upper,
+                          .downdate = params_.downdate,
+                          .vectors = static_cast<int>(vectors_),
+                          .x = vector(top, 0),
+                          .rotations = rotations_,
+                          .pitch = static_cast<int>(std::min(n_, kPanel))});
   }
 
   // Clears the other triangle, or fills a failed matrix with NaN.
@@ -169,19 +137,20 @@ class Updater {
     return sound < n_ ? static_cast<int32_t>(sound + 1) : 0;
   }
 
+  const Kernels<T>& kernels_;
   const UpdateParams& params_;
   const int64_t n_;
   const T* from_;  // The input during the first pass, then `to_`.
   const T* const given_;
   T* const to_;
   T* const x_;                    // [strip][vector][row]
-  Rotation<T>* const rotations_;  // [column of the panel][vector]
+  Rotation<T>* const rotations_;  // [vector][column of the panel]
   Pool* const pool_;
   int64_t vectors_ = 0;  // Of this pass.
 };
 
 template <class T>
-void update(Context& context, const UpdateParams& params) {
+void update(Context& context, const Kernels<T>& kernels, const UpdateParams& params) {
   const int64_t n = params.n, batch = params.batch, steps = Updater<T>::steps(params);
   const double cyclesEach = (n + Updater<T>::columnsOf(params) * (n / 2 + kCyclesPerRotation)) * n;
   const int64_t perItem = std::max<int64_t>(kCyclesPerItem / cyclesEach, 1);
@@ -197,7 +166,7 @@ void update(Context& context, const UpdateParams& params) {
   const auto updateMembers = [&](int64_t first, int64_t end, int slot) {
     const FloatMode mode(Subnormals::Keep);
     for (int64_t member = first; member < end; ++member) {
-      Updater<T> updater(params, member, scratch.data() + slot * size,
+      Updater<T> updater(kernels, params, member, scratch.data() + slot * size,
                          sharesStrips ? &pool : nullptr);
       params.info[member] = updater.run([&] { tally.add(1); });
     }
@@ -214,7 +183,8 @@ void choleskyUpdate(Context& context, const UpdateParams& params) {
   if (params.route != CholeskyRoute::Panel) {
     throw Error(ErrorCode::Option, "Expected route to be 'panel' on the CPU.");
   }
-  (params.dtype == Dtype::Float32 ? update<float> : update<double>)(context, params);
+  if (params.dtype == Dtype::Float32) return update(context, context.kernels.float32, params);
+  update(context, context.kernels.float64, params);
 }
 
 }  // namespace batchlin::cpu

@@ -21,6 +21,7 @@
 #include "native/cpu/kernels/product_panels.h"
 #include "native/cpu/kernels/product_rows.h"
 #include "native/cpu/kernels/product_store.h"
+#include "native/cpu/kernels/rotate.h"
 #include "native/cpu/kernels/solve_interleaved.h"
 #include "native/cpu/kernels/solve_strip.h"
 
@@ -37,4 +38,5 @@ constexpr Kernels<T> kKernels{kLanes<T>,
                               multiplyInterleaved<T>,
                               Isa<T>::kVectors* kLanes<T>,
                               solveStrip<T>,
-                              solveInterleaved<T>};
+                              solveInterleaved<T>,
+                              rotateStrip<T>};

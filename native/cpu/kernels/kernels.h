@@ -15,6 +15,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "native/core/rotation.h"
 #include "native/cpu/half.h"
 #include "native/cpu/product.h"
 #include "native/cpu/solve.h"
@@ -108,6 +109,22 @@ template <class T>
 using ProductStep = void (*)(const Product& p, const Patch& patch, int64_t from, int depth, T* sums,
                              T* scratch);
 
+// At most kMostLanes rows of a lower factor, within one panel of a rank-k change.
+template <class T>
+struct RotatedStrip {
+  const T* from;  // The first element, as is `to`. With `upper` the strip is stored transposed.
+  T* to;
+  int64_t n;
+  int rows;
+  int columns;  // Those whose rotations are known: a multiple of kMostLanes.
+  bool folds;   // The strip's diagonal follows them, and its rotations are to be found.
+  bool upper, downdate;
+  int vectors;
+  T* x;                    // [vector][kMostLanes]
+  Rotation<T>* rotations;  // [vector][pitch]
+  int pitch;
+};
+
 template <class T>
 struct Kernels {
   int lanes;
@@ -136,6 +153,8 @@ struct Kernels {
   void (*solveStrip)(const Strip<T>& strip, T* scratch);
   // Solves `count` members, starting at `first`. Scratch: n² + n k + kMostLanes vectors.
   void (*solveInterleaved)(const SolveParams& params, int64_t first, int64_t count, T* scratch);
+
+  void (*rotateStrip)(const RotatedStrip<T>& strip);
 };
 
 struct KernelSet {
