@@ -40,7 +40,7 @@ export interface FactorJob<Plan extends SharedPlan = SharedPlan> extends Typed {
   readonly inputType: 'float32' | 'float64';
   /** The shape of `info`, if the call can fail. */
   readonly verdicts?: Shape;
-  /** `info` is about matrices that all items share. Every shard judges them, and the first reports. */
+  /** `info` is about matrices that all items share. Each shard judges them; the first reports. */
   readonly sharesVerdicts?: boolean;
   /** The operand that `out` may be. */
   readonly overwrites?: number;
