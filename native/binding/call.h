@@ -45,6 +45,13 @@ class Call {
   Operand hostArray(const char* name);
   // A typed array of exactly this size, on any back end.
   Operand hostArray(const char* name, size_t bytes, size_t alignment);
+  // The same as functions, for code that reads either kind of memory.
+  auto operands() {
+    return [this](auto... what) { return operand(what...); };
+  }
+  auto hostArrays() {
+    return [this](auto... what) { return hostArray(what...); };
+  }
   // A WatchCell as an Int32Array, or undefined. If the cell is aborted before the task starts, the
   // task touches nothing.
   Watch watch();

@@ -107,9 +107,7 @@ Napi::Value choleskyUpdate(Call& call) {
 
 Napi::Value choleskyUpdateHost(Call& call) {
   const bool reported = call.flag("reported");
-  const Update update = readUpdate(call, [&](const char* name, size_t bytes, size_t alignment) {
-    return call.hostArray(name, bytes, alignment);
-  });
+  const Update update = readUpdate(call, call.hostArrays());
   HostUpdate job{update.bound(), update.factor.bytes, update.x.bytes};
   job.fresh = call.flag("fresh");
   job.chunkItems = call.integer("chunkItems", 1, job.params.batch);

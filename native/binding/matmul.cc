@@ -119,9 +119,7 @@ void requireWholeItems(const Matrices& input, size_t bytes, uint64_t items) {
 
 Napi::Value matmul(Call& call) {
   const bool reported = call.flag("reported");
-  Product product = readProduct(call, [&](const char* name, size_t bytes, size_t alignment) {
-    return call.operand(name, bytes, alignment);
-  });
+  Product product = readProduct(call, call.operands());
   product.params.watch = call.watch();
   return call.enqueue(reported, product.inputs, these(product.out),
                       [product](Backend& backend) { backend.matmul(product.bound()); });
@@ -129,9 +127,7 @@ Napi::Value matmul(Call& call) {
 
 Napi::Value matmulHost(Call& call) {
   const bool reported = call.flag("reported");
-  const Product product = readProduct(call, [&](const char* name, size_t bytes, size_t alignment) {
-    return call.hostArray(name, bytes, alignment);
-  });
+  const Product product = readProduct(call, call.hostArrays());
   HostMatmul job{.params = product.bound()};
   for (size_t at = 0; at < kMatmulInputs.size(); ++at) {
     job.inputBytes[at] = product.inputs[at].bytes;

@@ -26,6 +26,12 @@ void requireApart(const Operand& a, const Operand& factor, const Operand& info,
   }
 }
 
+// Only a call with jitter passes them.
+template <class Read>
+Operand readAmounts(const Jitter& jitter, int64_t batch, Read read) {
+  return jitter.tries == 0 ? Operand{} : read("amounts", batch * sizeof(double), sizeof(double));
+}
+
 }  // namespace
 
 CholeskyPlan readCholeskyPlan(Call& call) {
@@ -151,9 +157,7 @@ Napi::Value cholesky(Call& call) {
   params.plan = readCholeskyPlan(call);
   params.watch = call.watch();
   const Jitter jitter = readJitter(call);
-  const Operand amounts =
-      jitter.tries == 0 ? Operand{}
-                        : call.operand("amounts", params.batch * sizeof(double), sizeof(double));
+  const Operand amounts = readAmounts(jitter, params.batch, call.operands());
   requireApart(a, factor, info, amounts);
 
   return call.enqueue(reported, these(a), these(factor, info, amounts), [=](Backend& backend) {
@@ -184,9 +188,7 @@ Napi::Value choleskyHost(Call& call) {
   params.plan = readCholeskyPlan(call);
   params.watch = call.watch();
   const Jitter jitter = readJitter(call);
-  const Operand amounts =
-      jitter.tries == 0 ? Operand{}
-                        : call.hostArray("amounts", params.batch * sizeof(double), sizeof(double));
+  const Operand amounts = readAmounts(jitter, params.batch, call.hostArrays());
   requireApart(a, factor, info, amounts);
 
   return call.enqueue(reported, these(), these(), [=](Backend& backend) {

@@ -79,9 +79,7 @@ Solve readSolve(Call& call, ReadMemory readMemory) {
 
 Napi::Value solve(Call& call) {
   const bool reported = call.flag("reported");
-  Solve solve = readSolve(call, [&](const char* name, size_t bytes, size_t alignment) {
-    return call.operand(name, bytes, alignment);
-  });
+  Solve solve = readSolve(call, call.operands());
   const double tolerance = call.number("symmetryTolerance");
   solve.job.params.watch = call.watch();
   const auto work = [solve, tolerance](Backend& backend) {
@@ -98,9 +96,7 @@ Napi::Value solve(Call& call) {
 
 Napi::Value solveHost(Call& call) {
   const bool reported = call.flag("reported");
-  SolveJob job = readSolve(call, [&](const char* name, size_t bytes, size_t alignment) {
-                   return call.hostArray(name, bytes, alignment);
-                 }).bound();
+  SolveJob job = readSolve(call, call.hostArrays()).bound();
   const bool fresh = call.flag("fresh");
   const int64_t chunkItems = call.integer("chunkItems", 1, job.params.batch);
   job.params.watch = call.watch();
