@@ -3,8 +3,9 @@
 //
 // A thread block takes 128 unknowns of one right-hand side. It loads each slab of their rows before
 // it waits for that slab's unknowns, which other blocks hand over with no flag: a word that is
-// still all ones has not been solved.
+// still zero has not been solved.
 #include <algorithm>
+#include <cuda/atomic>
 #include <type_traits>
 
 #include "cuda/common/broadcast.cuh"
@@ -26,6 +27,10 @@ constexpr int kBlocksPerMultiprocessor = sizeof(T) == 4 ? 3 : 2;
 
 template <class T>
 using Word = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+
+template <class T>
+using SharedWord = ::cuda::atomic_ref<Word<T>, ::cuda::thread_scope_device>;
+constexpr auto kRelaxed = ::cuda::memory_order_relaxed;
 
 struct Pass {
   SolveParams p;
@@ -88,13 +93,20 @@ struct Lower {
   }
 };
 
+// Unknowns cross with their bits inverted, so that zero is a NaN that none is given as.
 template <class T>
-__device__ __forceinline__ T awaitUnknown(const volatile Word<T>* word, bool far) {
-  Word<T> bits;
-  while (~(bits = *word) == 0) {
+__device__ __forceinline__ void handOver(Word<T>* word, T x) {
+  SharedWord<T>(*word).store(~bitCast<Word<T>>(isnan(x) ? T{quietNaN()} : x), kRelaxed);
+}
+
+// A warp waits as one.
+template <class T>
+__device__ __forceinline__ T awaitUnknown(Word<T>* word, bool far) {
+  while (true) {
+    const Word<T> bits = SharedWord<T>(*word).load(kRelaxed);
+    if (__all_sync(kAllLanes, bits != 0)) return bitCast<T>(~bits);
     if (far) __nanosleep(kPause);
   }
-  return bitCast<T>(bits);
 }
 
 // The first four warps solve the block's triangle, each its own run. A thread gives its row's sum,
@@ -138,7 +150,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor<T>)
   auto& shared = *reinterpret_cast<Shared<T>*>(words);
   const SolveParams& p = pass.p;
   const int n = static_cast<int>(p.n), step = pass.backward ? -1 : 1;
-  const int run = warpId() % kRuns, half = warpId() / kRuns;
+  const int warp = warpId(), run = warp % kRuns, half = warp / kRuns;
   const int64_t sides = p.batch * p.k, last = pass.backward ? n - 1 : 0;
   awaitEarlierKernels();
   for (int64_t ticket; (ticket = draw(pass.tickets)) < pass.tickets.end;) {
@@ -147,7 +159,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor<T>)
     const Lower<T, AlongRows> lower{
         static_cast<const T*>(p.t.data) + offsetOf(p, p.t, member) + last * n + last, step * n,
         step};
-    volatile Word<T>* const solved = static_cast<Word<T>*>(pass.solved) + side * n;
+    Word<T>* const solved = static_cast<Word<T>*>(pass.solved) + side * n;
     const int64_t own = (last + step * (top + static_cast<int>(threadIdx.x))) * p.k + side % p.k;
     lower.fetchTriangle(shared.triangle, top, rows);
     const T b =
@@ -159,7 +171,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor<T>)
       T square[kWarpSize];
       lower.load(square, top + run * kWarpSize, left + half * kWarpSize, n);
       T* const terms = shared.terms[left / kDepth % 2];
-      if (threadIdx.x < kDepth) {
+      if (warp < kDepth / kWarpSize) {
         terms[threadIdx.x] = awaitUnknown<T>(solved + left + threadIdx.x, top - left > 4 * kRows);
       }
       __syncthreads();
@@ -170,8 +182,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor<T>)
     __syncthreads();
     if (half == 1) continue;
     substitute<T>(shared, b - sum - shared.sums[threadIdx.x], rows, [&](T x) {
-      if (top + kRows < n)
-        solved[top + threadIdx.x] = bitCast<Word<T>>(isnan(x) ? T{quietNaN()} : x);
+      if (top + kRows < n) handOver(solved + top + threadIdx.x, x);
       static_cast<T*>(p.x)[member * n * p.k + own] = x;
     });
   }
@@ -182,19 +193,17 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor<T>)
 void solveVectorPass(const Context& context, const SolveParams& p, bool backward) {
   const int64_t tasks = p.batch * p.k * ceilDiv(orderOf(p.n), kRows);
   const size_t bytes = p.n > kRows ? p.batch * p.k * p.n * sizeOf(p.dtype) : 0;
-  const Workspace solved(context.pool, bytes);
-  if (bytes > 0)
-    check(cudaMemsetAsync(solved.data(), 0xff, bytes, context.stream), "marking memory");
+  const TaskBoard board(context, bytes / sizeof(int));
   // Reading an element takes as long as some hundred operations do on tensor cores.
   const double flops = 100.0 * tasks * kRows * p.n / 2;
   withFloatType(p.dtype, [&]<class T>() {
     const LaunchShape shape{
         std::min<int64_t>(tasks, context.facts.multiprocessors * kBlocksPerMultiprocessor<T>),
         kThreads, sizeof(Shared<T>)};
-    TaskBoard(context, 0).run(tasks, flops, p.watch, [&](const Tickets& tickets) {
+    board.run(tasks, flops, p.watch, [&](const Tickets& tickets) {
       withFlag(p.upper == backward, [&]<bool AlongRows>() {
         launch<solveVectors<T, AlongRows>>(context, shape,
-                                           Pass{p, backward, tickets, solved.data()});
+                                           Pass{p, backward, tickets, board.flags()});
       });
     });
   });
