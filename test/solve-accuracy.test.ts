@@ -256,16 +256,15 @@ describeGpu('the solves that only a GPU has', () => {
       precision,
       device,
     });
-    expect(plan.route).toBe('refined');
+    expect(plan.route).toBe(dtype === 'float64' ? 'refined' : 'vector');
     const full = await errorOf(() => a.solveSpdEx(b).solution);
     expect(full).toBeLessThanOrEqual(BACKWARD_BOUND);
     const apart = await errorOf(() =>
       a.choleskyEx({ upper: true }).factor.choleskySolve(b, { upper: true }),
     );
     expect(apart).toBeLessThanOrEqual(BACKWARD_BOUND);
-    expect(await errorOf(() => a.solveSpdEx(b, { precision }).solution)).toBeLessThanOrEqual(
-      4 * full,
-    );
+    const refined = await errorOf(() => a.solveSpdEx(b, { precision, route: 'refined' }).solution);
+    expect(refined).toBeLessThanOrEqual(4 * full);
   });
 
   test('refinement gives the same bits however the batch is sharded', async () => {

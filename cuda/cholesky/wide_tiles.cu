@@ -49,7 +49,7 @@ __device__ __forceinline__ void zeroTile(double* tile, int n, int rows, int colu
 
 template <class Shape, bool Upper>
 __device__ __forceinline__ void makeTile(const WideJob& job, int64_t matrix, TileIndex at,
-                                         int strip, double* shared) {
+                                         int strip, StageRing<Shape>& ring) {
   const BatchOf<double> one = job.batch.slice(matrix, 1);
   const int n = one.n;
   const Tiling<double, Shape::kOrder> factor{one.factor, Upper ? 1 : n, Upper ? n : 1, n, n};
@@ -63,12 +63,11 @@ __device__ __forceinline__ void makeTile(const WideJob& job, int64_t matrix, Til
   const bool exists = strip * kPatchRows < target.rows;
   const TileUpdate<Shape, !Upper, !Upper> update{{factor.tile(at.row, 0), n},
                                                  {factor.tile(at.column, 0), n},
-                                                 shared,
-                                                 job.stages,
+                                                 ring,
                                                  strip,
                                                  exists ? 2 * strip + 2 : 0,
                                                  0};
-  auto& triangle = *reinterpret_cast<Triangle<Shape>*>(shared);
+  auto& triangle = *reinterpret_cast<Triangle<Shape>*>(ring.stages);
   typename Shape::Strip sums;
   if (at.row == at.column) {
     update.template gather<true>(sums, source, target, 0, at.column, progress);
@@ -97,6 +96,7 @@ __global__ void __launch_bounds__(Shape::kThreads, kBlocksPerMultiprocessor<Shap
   // Warps w and w + 4 share a scheduler, and get a short and a long strip of a diagonal tile.
   const int warp = warpId(), strip = warp < 4 ? warp : 11 - warp;
   TileOrder order = job.order();
+  StageRing<Shape> ring(shared, job.stages);
   awaitEarlierKernels();
   for (int64_t ticket; (ticket = draw(job.tickets)) < job.tickets.end;) {
     if (job.blockPerMatrix) order = job.order();
@@ -104,7 +104,7 @@ __global__ void __launch_bounds__(Shape::kThreads, kBlocksPerMultiprocessor<Shap
     const int end = job.blockPerMatrix ? order.size() : first + 1;
 #pragma unroll 1
     for (int index = first; index < end; ++index) {
-      makeTile<Shape, Upper>(job, ticket % job.batch.count, order.at(index), strip, shared);
+      makeTile<Shape, Upper>(job, ticket % job.batch.count, order.at(index), strip, ring);
     }
   }
 }
@@ -112,10 +112,10 @@ __global__ void __launch_bounds__(Shape::kThreads, kBlocksPerMultiprocessor<Shap
 template <class Shape, bool Upper>
 void factorBy(const Context& context, const BatchOf<double>& batch, const CholeskyPlan& plan,
               const Watch& watch) {
-  constexpr int kStageBytes = TileUpdate<Shape, true, true>::kStageElements * sizeof(double);
+  constexpr int kStageBytes = StageRing<Shape>::kStageElements * sizeof(double);
   static_assert(sizeof(Triangle<Shape>) <= 2 * kStageBytes);
-  const int room = context.facts.sharedMemoryPerBlock / kBlocksPerMultiprocessor<Shape> - 64;
-  const int stages = std::clamp(room / kStageBytes, 2, 4);
+  const int room = context.facts.sharedMemoryPerBlock / kBlocksPerMultiprocessor<Shape> - 256;
+  const int stages = std::clamp(room / kStageBytes, 2, kMostStages);
   const int tiles = ceilDiv(batch.n, Shape::kOrder);
   const TaskBoard board(context, batch.count * (tiles + 2));
   int* const flags = board.flags();

@@ -212,17 +212,6 @@ __device__ __forceinline__ void copyAsyncPart(void* to, const void* from, int by
   }
 }
 
-__device__ __forceinline__ void commitCopyGroup() {
-  asm volatile("cp.async.commit_group;" ::: "memory");
-}
-
-// Waits until at most this many of the thread's groups, from 0 to 2, are under way.
-__device__ __forceinline__ void awaitCopyGroups(int left) {
-  if (left == 0) asm volatile("cp.async.wait_group 0;" ::: "memory");
-  if (left == 1) asm volatile("cp.async.wait_group 1;" ::: "memory");
-  if (left == 2) asm volatile("cp.async.wait_group 2;" ::: "memory");
-}
-
 // Waits for the copies of every lane of the warp.
 __device__ __forceinline__ void awaitCopies() {
   asm volatile("cp.async.wait_all;" ::: "memory");

@@ -34,7 +34,7 @@ template <class T>
 struct Shared {
   using Shape = TileShape<T, kOrder>;
   Triangle<Shape> triangle;
-  T stages[kStages * 2 * Slab<Shape>::kElements];
+  T stages[kStages * StageRing<Shape>::kStageElements];
 };
 
 // With Vectors, B and X are [k][n]. TAlongRows says that this pass's matrix lies as `t` does.
@@ -47,6 +47,7 @@ __global__ void __launch_bounds__(TileShape<T, kOrder>::kThreads, kBlocksPerMult
   const SolveParams& p = pass.p;
   const int n = static_cast<int>(p.n), flip = pass.backward ? kOrder - 1 : 0;
   const int64_t chains = p.batch * pass.groups;
+  StageRing<Shape> ring(shared.stages, kStages);
   awaitEarlierKernels();
   for (int64_t ticket; (ticket = draw(pass.tickets)) < pass.tickets.end;) {
     const int step = static_cast<int>(ticket / chains);
@@ -72,7 +73,7 @@ __global__ void __launch_bounds__(TileShape<T, kOrder>::kThreads, kBlocksPerMult
     shared.triangle.fetch(t.tile(tile, tile, flip));
     Progress progress(pass.progress + chain, pass.progress + chain, step);
     const TileUpdate<Shape, Vectors, TAlongRows> update{
-        {x.tile(group, 0), n},        {t.tile(tile, 0, flip), n},    shared.stages, kStages, strip,
+        {x.tile(group, 0), n},        {t.tile(tile, 0, flip), n},    ring, strip,
         exists ? Shape::kPatches : 0, pass.backward ? pass.tiles : 0};
     typename Shape::Strip sums;
     update.template gather<false>(sums, transposed(operand(p.b)).tile(group, tile, flip), target,

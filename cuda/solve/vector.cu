@@ -99,7 +99,7 @@ __device__ __forceinline__ void handOver(Word<T>* word, T x) {
   SharedWord<T>(*word).store(~bitCast<Word<T>>(isnan(x) ? T{quietNaN()} : x), kRelaxed);
 }
 
-// A warp waits as one.
+// A warp waits as one: lanes that left at different times could hang the barrier after it.
 template <class T>
 __device__ __forceinline__ T awaitUnknown(Word<T>* word, bool far) {
   while (true) {

@@ -6,16 +6,52 @@
 
 namespace batchlin::cuda {
 
+constexpr int kMostStages = 5;
+
+// The stages of shared memory that slabs pass through. Warps meet only at its barriers, so they
+// drift apart, and one multiplies while another fetches.
+template <class Shape>
+struct StageRing {
+  using T = typename Shape::Element;
+  static constexpr int kStageElements = 2 * Slab<Shape>::kElements;
+
+  struct Barriers {
+    PhaseBarrier full[kMostStages], free[kMostStages];
+  };
+  struct Cursor {
+    int index = 0, parity = 0;
+  };
+
+  T* stages;
+  int size;     // From 2 to kMostStages.
+  Cursor next;  // Between two updates.
+
+  // A barrier of the block must follow.
+  __device__ StageRing(T* memory, int count) : stages(memory), size(count) {
+    if (threadIdx.x >= kMostStages) return;
+    barriers().full[threadIdx.x].init(Shape::kThreads);
+    barriers().free[threadIdx.x].init(Shape::kWarps);
+  }
+
+  __device__ static Barriers& barriers() {
+    __shared__ Barriers all;
+    return all;
+  }
+
+  __device__ T* at(const Cursor& cursor) const { return stages + cursor.index * kStageElements; }
+  __device__ void advance(Cursor& cursor) const {
+    if (++cursor.index == size) cursor = {0, cursor.parity ^ 1};
+  }
+};
+
 template <class Shape, bool LeftAlongRows, bool RightAlongRows>
 struct TileUpdate {
   using T = typename Shape::Element;
   using Strip = typename Shape::Strip;
-  static constexpr int kStageElements = 2 * Slab<Shape>::kElements;
 
   SlabSource<Shape, LeftAlongRows> left;
   SlabSource<Shape, RightAlongRows> right;
-  T* stages;
-  int stageCount;  // From 2 to 4.
+  StageRing<Shape>& ring;
   int strip;
   int patches;      // Those of the strip that matter: none, all, or with Diagonal some.
   int reverseFrom;  // 0, or the number of tiles if they are taken last to first.
@@ -53,24 +89,25 @@ struct TileUpdate {
   template <bool Diagonal>
   __device__ void subtract(Strip& sums, int beginTile, int endTile, Progress& progress) const {
     const int begin = beginTile * kPerTile, end = endTile * kPerTile;
-    // Of two warps on one scheduler, one keeps the tensor core busy while the other fetches.
-    const bool fetchesLast = Shape::kWarps > 4 && strip >= 4;
-    int filling = 0;
+    // With enough stages, a warp need not wait for the others to leave the one that it just left.
+    const int ahead = ring.size - (ring.size > 3 ? 2 : 1);
+    auto& barriers = ring.barriers();
+    auto filling = ring.next;
     // Each turn starts one slab on its way, and multiplies one that started earlier.
 #pragma unroll 1
-    for (int next = begin; begin < end && next < end + stageCount - 1; ++next) {
-      const bool multiplies = next - begin >= stageCount - 1;
-      if (multiplies) {
-        awaitCopyGroups(stageCount - 2);
-        __syncthreads();
+    for (int slab = begin; begin < end && slab < end + ahead; ++slab) {
+      if (slab < end) {
+        progress.await(slab / kPerTile + 1);
+        barriers.free[filling.index].wait(filling.parity ^ 1);
+        fetch(ring.at(filling), slab);
+        barriers.full[filling.index].arriveAfterCopies();
+        ring.advance(filling);
       }
-      if (next < end) progress.await(next / kPerTile + 1);
-      T* const emptied = stages + filling * kStageElements;
-      filling = filling + 1 == stageCount ? 0 : filling + 1;
-      if (!fetchesLast && next < end) fetch(emptied, next);
-      if (multiplies && patches > 0) multiply<Diagonal>(sums, stages + filling * kStageElements);
-      if (fetchesLast && next < end) fetch(emptied, next);
-      commitCopyGroup();
+      if (slab - begin < ahead) continue;
+      barriers.full[ring.next.index].wait(ring.next.parity);
+      if (patches > 0) multiply<Diagonal>(sums, ring.at(ring.next));
+      barriers.free[ring.next.index].arriveAsWarp();
+      ring.advance(ring.next);
     }
     __syncthreads();
   }

@@ -6,18 +6,23 @@
 
 namespace batchlin::cuda {
 
+// The first warp asks, all its lanes together, and tells the rest.
 template <class Ask>
 __device__ __forceinline__ int64_t askOnce(Ask ask) {
   __shared__ int64_t answer;
   __syncthreads();
-  if (threadIdx.x == 0) answer = ask();
+  if (warpId() == 0) {
+    const int64_t own = ask();
+    if (laneId() == 0) answer = own;
+  }
   __syncthreads();
-  return answer;
+  // The shuffle tells the compiler that branches on the answer keep a warp converged.
+  return __shfl_sync(kAllLanes, answer, 0);
 }
 
 // The next task, which is past tickets.end when none is left.
 __device__ __forceinline__ int64_t draw(const Tickets& tickets) {
-  return tickets.first + askOnce([&] { return atomicAdd(tickets.drawn, 1); });
+  return tickets.first + askOnce([&] { return laneId() == 0 ? atomicAdd(tickets.drawn, 1) : 0; });
 }
 
 // Announces that `tiles` tiles of a row are in global memory.
@@ -37,8 +42,10 @@ class Progress {
     if (tiles <= known_) return;
     known_ = askOnce([&] {
       while (true) {
-        const int seen =
-            one_ == other_ ? loadAcquire(one_) : min(loadAcquire(one_), loadAcquire(other_));
+        int seen = loadAcquire(one_);
+        if (other_ != one_) seen = min(seen, loadAcquire(other_));
+        // Lanes that left a wait at different times could hang the barrier after it.
+        seen = __reduce_min_sync(kAllLanes, seen);
         if (seen >= tiles) return seen;
         // Hundreds of blocks may watch one flag. Only those next in line need to see it at once.
         if (last_ - seen > 2) __nanosleep(kPause);

@@ -81,7 +81,7 @@ struct UpdatePass {
 __device__ __forceinline__ int awaitFold(const int* folded, int tile, int band) {
   constexpr unsigned kPause = 300;
   int seen;
-  while ((seen = loadAcquire(folded)) <= tile) {
+  while ((seen = __reduce_min_sync(kAllLanes, loadAcquire(folded))) <= tile) {
     // Only the bands next in line need to see it at once.
     if (band - tile > 2) __nanosleep(kPause);
   }

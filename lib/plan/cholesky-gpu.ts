@@ -29,11 +29,14 @@ const BLOCK_BUSY_SHARE = 0.75;
 const BLOCKED_FROM = 4096;
 /** From here cuBLASLt's FP16 product beats ours with wgmma, which L2 cannot feed fast enough. */
 const CUBLAS_FLOAT16_FROM = 25000;
-/** float64: registers are best up to here, tiles of 128 pay from the next, and narrowing from the last. */
+/** float64: registers are best up to here. */
 const WIDE_WARP_BEST = 40;
-const WIDE_BLOCKED_FROM = 6000;
-const NARROW_FROM = 512;
 const WIDE_TILE = 64;
+/** float64: tiles of 128 pay from this order, once there are this many elements to a multiprocessor. */
+const WIDE_BLOCKED_FROM = 768;
+const WIDE_BLOCKED_ELEMENTS = 180_000;
+/** From here a first try in float32 or below saves more than narrowing and widening cost. */
+const NARROW_FROM = 512;
 /** The contract allows FP8 from here. */
 const FLOAT8_FROM = 8192;
 const FLOAT8_CAPABILITY = 89;
@@ -81,13 +84,13 @@ function choose({ batch, n }: CholeskyProblem, facts: DeviceFacts): Choice {
   return { route: 'mcta', reason: `${batch} of n = ${n} need several blocks each to fill the card` };
 }
 
-function chooseWide({ batch, n }: CholeskyProblem): Choice {
+function chooseWide({ batch, n }: CholeskyProblem, facts: DeviceFacts): Choice {
   if (n <= WIDE_WARP_BEST) {
     return { route: 'warp', reason: `n = ${n} fits in the registers of part of a warp` };
   }
   if (n <= WIDE_TILE) return { route: 'block', reason: `n = ${n} is one tile` };
-  if (n >= WIDE_BLOCKED_FROM) {
-    return { route: 'blocked', reason: `at n = ${n} the trailing updates are most of the work` };
+  if (n >= WIDE_BLOCKED_FROM && batch * n * n >= WIDE_BLOCKED_ELEMENTS * facts.multiprocessors) {
+    return { route: 'blocked', reason: `${batch} of n = ${n} fill the card with large tiles` };
   }
   return { route: 'mcta', reason: `all blocks share the tiles of ${batch} of n = ${n}` };
 }
@@ -152,7 +155,7 @@ function groupSize({ batch, n }: CholeskyProblem, route: CholeskyRoute, facts: D
 function planWide(problem: CholeskyProblem, facts: DeviceFacts): CholeskyPlan {
   const { n, batch, precision } = problem;
   const { route, reason } =
-    problem.route === undefined ? chooseWide(problem) : forced(problem.route, n, facts);
+    problem.route === undefined ? chooseWide(problem, facts) : forced(problem.route, n, facts);
   const note = `; '${precision}' runs as 'full': narrowing does not pay at this size`;
   const most = route === 'warp' ? batch : Math.floor(WORKSPACE_ALLOWANCE / (2 * n + 16));
   return {

@@ -13,7 +13,7 @@ const FUSED_BEST_COLUMNS = 8;
 
 const REFINED_ABOVE = 64;
 /** From here the factor saves more than the refinement costs, at this many rows to a column. */
-const REFINED_FROM = 8192;
+const REFINED_FROM = { float32: 24000, float64: 4096 };
 const REFINED_ROWS_PER_COLUMN = 2048;
 /** Below this order, only a forced Cholesky route is sure to take a reduced precision. */
 const REDUCED_FROM = 512;
@@ -67,8 +67,9 @@ function whyNotFused(problem: SolveProblem): string | undefined {
 function whyNotRefined(problem: SolveProblem, first: CholeskyPlan): string | undefined {
   const { n, k, dtype, precision, route } = problem;
   if (n <= REFINED_ABOVE) return `n is at most ${REFINED_ABOVE}`;
-  if (!route && (n < REFINED_FROM || k * REFINED_ROWS_PER_COLUMN > n)) {
-    return `refinement pays only from n = ${REFINED_FROM}, for k ≤ n / ${REFINED_ROWS_PER_COLUMN}`;
+  const from = REFINED_FROM[dtype];
+  if (!route && (n < from || k * REFINED_ROWS_PER_COLUMN > n)) {
+    return `refinement pays only from n = ${from}, for k ≤ n / ${REFINED_ROWS_PER_COLUMN}`;
   }
   if (first.precision === 'full') return `precision '${precision}' reduces nothing in ${dtype}`;
   return whyApart(problem);
