@@ -30,7 +30,7 @@ struct StageRing {
   __device__ StageRing(T* memory, int count) : stages(memory), size(count) {
     if (threadIdx.x >= kMostStages) return;
     barriers().full[threadIdx.x].init(Shape::kThreads);
-    barriers().free[threadIdx.x].init(Shape::kWarps);
+    barriers().free[threadIdx.x].init(Shape::kThreads);
   }
 
   __device__ static Barriers& barriers() {
@@ -106,7 +106,7 @@ struct TileUpdate {
       if (slab - begin < ahead) continue;
       barriers.full[ring.next.index].wait(ring.next.parity);
       if (patches > 0) multiply<Diagonal>(sums, ring.at(ring.next));
-      barriers.free[ring.next.index].arriveAsWarp();
+      barriers.free[ring.next.index].arrive();
       ring.advance(ring.next);
     }
     __syncthreads();

@@ -67,11 +67,11 @@ function whyNotFused(problem: SolveProblem): string | undefined {
 function whyNotRefined(problem: SolveProblem, first: CholeskyPlan): string | undefined {
   const { n, k, dtype, precision, route } = problem;
   if (n <= REFINED_ABOVE) return `n is at most ${REFINED_ABOVE}`;
+  if (first.precision === 'full') return `precision '${precision}' reduces nothing in ${dtype}`;
   const from = REFINED_FROM[dtype];
   if (!route && (n < from || k * REFINED_ROWS_PER_COLUMN > n)) {
     return `refinement pays only from n = ${from}, for k ≤ n / ${REFINED_ROWS_PER_COLUMN}`;
   }
-  if (first.precision === 'full') return `precision '${precision}' reduces nothing in ${dtype}`;
   return whyApart(problem);
 }
 

@@ -24,9 +24,11 @@ enum class Precision { Full, Float16, Float8, Float32 };
 struct CholeskyPlan {
   CholeskyRoute route = CholeskyRoute::Panel;
   Precision precision = Precision::Full;
-  bool resident = false;   // Block: the whole matrix stays in shared memory.
-  bool hopper = false;     // Products use wgmma and bulk copies, not mma.sync and cp.async.
-  bool cublasLt = false;   // Blocked: cuBLASLt does the trailing updates.
+  bool resident = false;  // Block: the whole matrix stays in shared memory.
+  bool hopper = false;    // Products use wgmma and bulk copies, not mma.sync and cp.async.
+  bool cublasLt = false;  // Blocked: cuBLASLt does the trailing updates.
+  // Without them, block and mcta work by tiles of 64 in ordinary arithmetic, at full precision.
+  bool tensorCores = true;
   int64_t panelTiles = 1;  // Width of a block column, in tiles of 128.
   int64_t groupSize = 1;   // Matrices in flight at once, which bounds the workspace.
 };

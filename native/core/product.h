@@ -77,6 +77,10 @@ struct LinearPlan {
 struct LinearParams {
   WeightsShape shape;
   const void* weights = nullptr;  // From Backend::packWeights.
+  // On a GPU, two matrices of one format may share a launch: rows from `secondFrom` on, a multiple
+  // of 16, are then those of `second`. shape.n counts both, and neither is promoted.
+  const void* second = nullptr;
+  int64_t secondFrom = 0;
   int64_t m = 1;
   Matrices x, gate;   // [m][k], float32 or float16. Batch strides are unused.
   Matrices residual;  // [m][n]; either `out` itself or disjoint from it.
