@@ -47,5 +47,6 @@ export type { DeviceRing, HostRing, Lease, RingOptions } from './ring/ring.js';
 export type { MemoryUse } from './runtime/addon.js';
 export type { WatchOptions } from './runtime/watch.js';
 export type { Shape } from './shape.js';
+export { config, configure, type Config, type Switches, type SwitchSource } from './switches.js';
 export { Tensor } from './tensor.js';
 export { Weights, type WeightsOptions } from './weights.js';
