@@ -132,9 +132,11 @@ class CudaBackend final : public Backend {
   const int ordinal_;
   const DeviceFacts facts_;
   const Stream stream_ = makeStream();
+  const DeviceMemory counters_ = makeZeros(kCounters * sizeof(unsigned), stream_.get());
   CublasLt cublasLt_;
   MemoryPool pool_{ordinal_, stream_.get(), facts_.totalMemory};
-  const Context context_{facts_, stream_.get(), pool_, cublasLt_};
+  const Context context_{facts_, stream_.get(), pool_, cublasLt_,
+                         static_cast<unsigned*>(counters_.get())};
   Link link_{context_};
   std::vector<Timer> timers_;
 };

@@ -23,6 +23,9 @@ void requireFit(const CholeskyPlan& plan, const DeviceFacts& facts) {
   requirePlan(!plan.hopper || facts.hopper, "it needs wgmma, which this card or build lacks");
   requirePlan(plan.panelTiles >= 1 && plan.groupSize >= 1,
               "panelTiles and groupSize must be positive");
+  requirePlan(plan.tensorCores ||
+                  (plan.precision == Precision::Full && plan.route != CholeskyRoute::Blocked),
+              "the blocked route and the reduced precisions need tensor cores");
   requirePlan(!plan.cublasLt || plan.route == CholeskyRoute::Blocked,
               "only the blocked route uses cuBLASLt");
   requirePlan(
@@ -53,6 +56,7 @@ void factorGroup(const Context& context, Batch group, const CholeskyPlan& plan,
                  const Watch& watch) {
   requirePlan(plan.precision != Precision::Float32, "only float64 can be narrowed to float32");
   if (plan.route == CholeskyRoute::Warp) return factorInWarps(context, group);
+  if (!plan.tensorCores) return factorWideTiles(context, group, plan, watch);
 
   const bool keepsInput = copiesInput(group, plan);
   const size_t bytes = keepsInput ? group.count * group.elements() * sizeof(float) : 0;

@@ -19,7 +19,9 @@ void factorResident(const Context& context, const Batch& batch, Precision precis
 void factorTiled(const Context& context, const Batch& batch, const CholeskyPlan& plan,
                  const Watch& watch);
 
-// block, mcta and blocked in float64.
+// block, mcta and blocked in float64; and the first two without tensor cores.
+void factorWideTiles(const Context& context, const Batch& batch, const CholeskyPlan& plan,
+                     const Watch& watch);
 void factorWideTiles(const Context& context, const BatchOf<double>& batch, const CholeskyPlan& plan,
                      const Watch& watch);
 

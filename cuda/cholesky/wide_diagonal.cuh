@@ -1,4 +1,4 @@
-// Factors a float64 diagonal tile that lies in the registers of a thread block, by columns of 8.
+// Factors a diagonal tile that lies in the registers of a thread block, by columns of 8.
 #pragma once
 
 #include "cuda/cholesky/numerics.cuh"
@@ -8,9 +8,10 @@ namespace batchlin::cuda {
 
 // Every lane factors the whole square, so that no shuffle lies between two pivots. Returns the
 // first row that fails, or 8.
-__device__ __forceinline__ int factorSquare(double* square, double* reciprocals) {
-  constexpr int kOrder = kPatchColumns;
-  double a[kOrder][kOrder];
+template <class T>
+__device__ __forceinline__ int factorSquare(T* square, T* reciprocals) {
+  constexpr int kOrder = kPaneColumns;
+  T a[kOrder][kOrder];
 #pragma unroll
   for (int at = 0; at < kOrder * kOrder; ++at) {
     if (at % kOrder <= at / kOrder) a[at / kOrder][at % kOrder] = square[at];
@@ -20,7 +21,7 @@ __device__ __forceinline__ int factorSquare(double* square, double* reciprocals)
 #pragma unroll
   for (int k = 0; k < kOrder; ++k) {
     if (failed == kOrder && !isPivot(a[k][k])) failed = k;
-    const Root<double> root = rootOf(a[k][k]);
+    const Root<T> root = rootOf(a[k][k]);
     if (laneId() == 0) reciprocals[k] = root.inverse;
 #pragma unroll
     for (int i = 0; i < kOrder; ++i) {
@@ -35,28 +36,28 @@ __device__ __forceinline__ int factorSquare(double* square, double* reciprocals)
 
 // Writes the whole tile, zeros included. fail(row) is told of a pivot that fails. What the strips
 // hold above the diagonal only ever flows into more of the same.
-template <class Shape, class Fail>
+template <class Shape, class T, class Fail>
 __device__ __forceinline__ void factorDiagonalTile(typename Shape::Strip& sums, int strip,
-                                                   Triangle<Shape>& triangle,
-                                                   const Window<double>& to, Fail fail) {
-  const int end = ceilDiv(to.columns, kPatchColumns), top = 2 * strip;
-  const StripPlace<double> place(to, strip);
+                                                   Triangle<Shape>& triangle, const Window<T>& to,
+                                                   Fail fail) {
+  const int end = ceilDiv(to.columns, kPaneColumns), top = 2 * strip;
+  const StripPlace<T> place(to, strip);
 #pragma unroll 1
   for (int index = 0; index < end; ++index) {
-    Patch<double> x = sums[0];
+    Pane<T> x = sums[0];
     if (index / 2 == strip) {
       triangle.pair(index, index) =
-          index == top ? Pair<double>{x.v[0], x.v[1]} : Pair<double>{x.v[2], x.v[3]};
+          index == top ? Pair<T>{x.v[0], x.v[1]} : Pair<T>{x.v[2], x.v[3]};
       __syncwarp();
-      const int first = index * kPatchColumns;
+      const int first = index * kPaneColumns;
       const int row = factorSquare(triangle.square(index, index), triangle.reciprocals + first);
-      if (row < kPatchColumns && first + row < to.rows) fail(first + row);
+      if (row < kPaneColumns && first + row < to.rows) fail(first + row);
     }
     __syncthreads();
     if (index <= top) triangle.substitute(x, index);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      Pair<double> own{x.v[2 * half], x.v[2 * half + 1]};
+      Pair<T> own{x.v[2 * half], x.v[2 * half + 1]};
       if (top + half > index) triangle.pair(top + half, index) = own;
       if (top + half == index) own = triangle.pair(index, index);
       if (top + half < index) own = {};

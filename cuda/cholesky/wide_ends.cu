@@ -9,11 +9,10 @@ namespace batchlin::cuda {
 namespace {
 
 constexpr int kThreads = 256;
-constexpr double kLift = Limits<double>::kLift;
 
 // Calls visit(index, row, column) for the triangle, by the rows and columns of its lower form.
-template <class Visit>
-__device__ void forTriangle(const BatchOf<double>& one, Visit visit) {
+template <class T, class Visit>
+__device__ void forTriangle(const BatchOf<T>& one, Visit visit) {
   for (int line = warpId(); line < one.n; line += kThreads / kWarpSize) {
     for (int at = one.triangleBegin(line) + laneId(); at < one.triangleEnd(line); at += kWarpSize) {
       visit(int64_t{line} * one.n + at, max(line, at), min(line, at));
@@ -21,10 +20,11 @@ __device__ void forTriangle(const BatchOf<double>& one, Visit visit) {
   }
 }
 
-__global__ void __launch_bounds__(kThreads) lift(BatchOf<double> batch, WideVerdicts verdicts) {
+template <class T>
+__global__ void __launch_bounds__(kThreads) lift(BatchOf<T> batch, WideVerdicts verdicts) {
   admitNextKernel();
   awaitEarlierKernels();
-  const BatchOf<double> one = batch.slice(blockIdx.x, 1);
+  const BatchOf<T> one = batch.slice(blockIdx.x, 1);
   bool* const marks = verdicts.liftedRows + int64_t{blockIdx.x} * one.n;
   bool any = false;
 #pragma unroll 8
@@ -38,32 +38,39 @@ __global__ void __launch_bounds__(kThreads) lift(BatchOf<double> batch, WideVerd
   }
   __syncthreads();
   forTriangle(one, [&](int64_t index, int row, int column) {
-    one.factor[index] = one.a[index] * (marks[row] ? kLift : 1) * (marks[column] ? kLift : 1);
+    one.factor[index] =
+        one.a[index] * (marks[row] ? Limits<T>::kLift : 1) * (marks[column] ? Limits<T>::kLift : 1);
   });
 }
 
-__global__ void __launch_bounds__(kThreads) lower(BatchOf<double> batch, WideVerdicts verdicts) {
+template <class T>
+__global__ void __launch_bounds__(kThreads) lower(BatchOf<T> batch, WideVerdicts verdicts) {
   admitNextKernel();
   awaitEarlierKernels();
   if (!verdicts.lifted[blockIdx.x]) return;
-  const BatchOf<double> one = batch.slice(blockIdx.x, 1);
+  const BatchOf<T> one = batch.slice(blockIdx.x, 1);
   const bool* const marks = verdicts.liftedRows + int64_t{blockIdx.x} * one.n;
   forTriangle(one, [&](int64_t index, int row, int) {
-    if (marks[row]) one.factor[index] *= 1 / kLift;
+    if (marks[row]) one.factor[index] *= 1 / Limits<T>::kLift;
   });
 }
 
 }  // namespace
 
-void prepareWide(const Context& context, const BatchOf<double>& batch,
-                 const WideVerdicts& verdicts) {
-  launch<lift>(context, {batch.count, kThreads}, batch, verdicts);
+template <class T>
+void prepareWide(const Context& context, const BatchOf<T>& batch, const WideVerdicts& verdicts) {
+  launch<lift<T>>(context, {batch.count, kThreads}, batch, verdicts);
 }
 
-void finishWide(const Context& context, const BatchOf<double>& batch,
-                const WideVerdicts& verdicts) {
-  launch<lower>(context, {batch.count, kThreads}, batch, verdicts);
+template <class T>
+void finishWide(const Context& context, const BatchOf<T>& batch, const WideVerdicts& verdicts) {
+  launch<lower<T>>(context, {batch.count, kThreads}, batch, verdicts);
   finishTiles(context, batch, verdicts.failure);
 }
+
+template void prepareWide(const Context&, const BatchOf<float>&, const WideVerdicts&);
+template void prepareWide(const Context&, const BatchOf<double>&, const WideVerdicts&);
+template void finishWide(const Context&, const BatchOf<float>&, const WideVerdicts&);
+template void finishWide(const Context&, const BatchOf<double>&, const WideVerdicts&);
 
 }  // namespace batchlin::cuda

@@ -1,4 +1,4 @@
-// The short kernels before and after the float64 tile kernel.
+// The short kernels before and after that of wide_tiles.cu.
 #pragma once
 
 #include "cuda/cholesky/batch.h"
@@ -13,10 +13,11 @@ struct WideVerdicts {
 };
 
 // Lifts the rare matrix with a tiny diagonal: see Limits in numerics.cuh.
-void prepareWide(const Context& context, const BatchOf<double>& batch,
-                 const WideVerdicts& verdicts);
+template <class T>
+void prepareWide(const Context& context, const BatchOf<T>& batch, const WideVerdicts& verdicts);
 
 // Undoes that, writes info, and fills each failed matrix with NaN.
-void finishWide(const Context& context, const BatchOf<double>& batch, const WideVerdicts& verdicts);
+template <class T>
+void finishWide(const Context& context, const BatchOf<T>& batch, const WideVerdicts& verdicts);
 
 }  // namespace batchlin::cuda

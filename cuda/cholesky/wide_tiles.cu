@@ -1,4 +1,5 @@
-// Cholesky in float64 by tiles of 64 or 128: left-looking, on FP64 tensor cores.
+// Cholesky by tiles of 64 or 128 whose operands keep their full width: float64 on FP64 tensor
+// cores, and both types in ordinary arithmetic where tensor cores are switched off.
 //
 // Reads one triangle of a[batch][n][n]; writes the factor and info[batch]. A tile stays in
 // registers while the products of the tiles left of it are subtracted, and is then factored or
@@ -15,15 +16,15 @@
 namespace batchlin::cuda {
 namespace {
 
-using SmallTile = TileShape<double, 64>;
-using LargeTile = TileShape<double, 128>;
+constexpr int kSmall = 64, kLarge = 128;
 
 // Several blocks of small tiles share a multiprocessor, and fill each other's waits.
 template <class Shape>
-constexpr int kBlocksPerMultiprocessor = Shape::kOrder == SmallTile::kOrder ? 3 : 1;
+constexpr int kBlocksPerMultiprocessor = Shape::kOrder == kSmall ? 3 : 1;
 
+template <class T>
 struct WideJob {
-  BatchOf<double> batch;
+  BatchOf<T> batch;
   int tiles;
   int orderWidth;       // Of TileOrder.
   bool blockPerMatrix;  // A ticket is a whole matrix, not a tile.
@@ -37,30 +38,30 @@ struct WideJob {
   }
 };
 
-template <class Shape>
-__device__ __forceinline__ void zeroTile(double* tile, int n, int rows, int columns) {
+template <class Shape, class T>
+__device__ __forceinline__ void zeroTile(T* tile, int n, int rows, int columns) {
   const int column = threadIdx.x % Shape::kOrder;
 #pragma unroll 4
   for (int row = threadIdx.x / Shape::kOrder; row < rows && column < columns;
        row += Shape::kThreads / Shape::kOrder) {
-    __stcs(tile + int64_t{row} * n + column, 0.0);
+    __stcs(tile + int64_t{row} * n + column, T{0});
   }
 }
 
-template <class Shape, bool Upper>
-__device__ __forceinline__ void makeTile(const WideJob& job, int64_t matrix, TileIndex at,
+template <class Shape, bool Upper, class T>
+__device__ __forceinline__ void makeTile(const WideJob<T>& job, int64_t matrix, TileIndex at,
                                          int strip, StageRing<Shape>& ring) {
-  const BatchOf<double> one = job.batch.slice(matrix, 1);
+  const BatchOf<T> one = job.batch.slice(matrix, 1);
   const int n = one.n;
-  const Tiling<double, Shape::kOrder> factor{one.factor, Upper ? 1 : n, Upper ? n : 1, n, n};
-  const Window<double> target = factor.tile(at.row, at.column);
-  Window<double> source = target;
+  const Tiling<T, Shape::kOrder> factor{one.factor, Upper ? 1 : n, Upper ? n : 1, n, n};
+  const Window<T> target = factor.tile(at.row, at.column);
+  Window<T> source = target;
   if (!job.verdicts.lifted[matrix])
-    source.data = const_cast<double*>(one.a) + (target.data - one.factor);
+    source.data = const_cast<T*>(one.a) + (target.data - one.factor);
 
   int* const flags = job.progress + matrix * job.tiles;
   Progress progress(flags + at.row, flags + at.column, at.column);
-  const bool exists = strip * kPatchRows < target.rows;
+  const bool exists = strip * kPaneRows < target.rows;
   const TileUpdate<Shape, !Upper, !Upper> update{{factor.tile(at.row, 0), n},
                                                  {factor.tile(at.column, 0), n},
                                                  ring,
@@ -78,7 +79,7 @@ __device__ __forceinline__ void makeTile(const WideJob& job, int64_t matrix, Til
   }
 
   update.template gather<false>(sums, source, target, 0, at.column, progress);
-  const Window<double> mirror = factor.tile(at.column, at.row);
+  const Window<T> mirror = factor.tile(at.column, at.row);
   zeroTile<Shape>(mirror.data, n, Upper ? mirror.columns : mirror.rows,
                   Upper ? mirror.rows : mirror.columns);
   Progress(flags + at.column, flags + at.column, at.column).await(at.column + 1);
@@ -91,12 +92,12 @@ __device__ __forceinline__ void makeTile(const WideJob& job, int64_t matrix, Til
 
 template <class Shape, bool Upper>
 __global__ void __launch_bounds__(Shape::kThreads, kBlocksPerMultiprocessor<Shape>)
-    choleskyWide(const __grid_constant__ WideJob job) {
-  extern __shared__ __align__(16) double shared[];
+    choleskyWide(const __grid_constant__ WideJob<typename Shape::Element> job) {
+  extern __shared__ __align__(128) std::byte memory[];
   // Warps w and w + 4 share a scheduler, and get a short and a long strip of a diagonal tile.
   const int warp = warpId(), strip = warp < 4 ? warp : 11 - warp;
   TileOrder order = job.order();
-  StageRing<Shape> ring(shared, job.stages);
+  StageRing<Shape> ring(reinterpret_cast<typename Shape::Element*>(memory), job.stages);
   awaitEarlierKernels();
   for (int64_t ticket; (ticket = draw(job.tickets)) < job.tickets.end;) {
     if (job.blockPerMatrix) order = job.order();
@@ -109,48 +110,55 @@ __global__ void __launch_bounds__(Shape::kThreads, kBlocksPerMultiprocessor<Shap
   }
 }
 
-template <class Shape, bool Upper>
-void factorBy(const Context& context, const BatchOf<double>& batch, const CholeskyPlan& plan,
+template <class Shape, class T>
+void factorBy(const Context& context, const BatchOf<T>& batch, const CholeskyPlan& plan,
               const Watch& watch) {
-  constexpr int kStageBytes = StageRing<Shape>::kStageElements * sizeof(double);
-  static_assert(sizeof(Triangle<Shape>) <= 2 * kStageBytes);
+  constexpr int kStageBytes = StageRing<Shape>::kStageElements * sizeof(T);
   const int room = context.facts.sharedMemoryPerBlock / kBlocksPerMultiprocessor<Shape> - 256;
   const int stages = std::clamp(room / kStageBytes, 2, kMostStages);
+  const size_t bytes = std::max<size_t>(stages * kStageBytes, sizeof(Triangle<Shape>));
   const int tiles = ceilDiv(batch.n, Shape::kOrder);
   const TaskBoard board(context, batch.count * (tiles + 2));
   int* const flags = board.flags();
   const Workspace marks(context.pool, batch.count * batch.n * sizeof(bool));
-  WideJob job{batch,
-              tiles,
-              static_cast<int>(std::min<int64_t>(plan.panelTiles, tiles)),
-              plan.route == CholeskyRoute::Block,
-              stages,
-              {},
-              flags + 2 * batch.count,
-              {flags, flags + batch.count, reinterpret_cast<bool*>(marks.data())}};
+  WideJob<T> job{batch,
+                 tiles,
+                 static_cast<int>(std::min<int64_t>(plan.panelTiles, tiles)),
+                 plan.route == CholeskyRoute::Block,
+                 stages,
+                 {},
+                 flags + 2 * batch.count,
+                 {flags, flags + batch.count, reinterpret_cast<bool*>(marks.data())}};
 
   prepareWide(context, batch, job.verdicts);
   const int64_t tasks = batch.count * (job.blockPerMatrix ? 1 : job.order().size());
   const int64_t places = context.facts.multiprocessors * kBlocksPerMultiprocessor<Shape>;
   board.run(tasks, batch.count * batch.flopsEach(), watch, [&](const Tickets& tickets) {
     job.tickets = tickets;
-    launch<choleskyWide<Shape, Upper>>(
-        context, {std::min(tasks, places), Shape::kThreads, size_t{1} * stages * kStageBytes}, job);
+    withFlag(batch.upper, [&]<bool Upper>() {
+      launch<choleskyWide<Shape, Upper>>(context, {std::min(tasks, places), Shape::kThreads, bytes},
+                                         job);
+    });
   });
   finishWide(context, batch, job.verdicts);
 }
 
 }  // namespace
 
+void factorWideTiles(const Context& context, const Batch& batch, const CholeskyPlan& plan,
+                     const Watch& watch) {
+  factorBy<TileShape<float, kSmall, false>>(context, batch, plan, watch);
+}
+
 void factorWideTiles(const Context& context, const BatchOf<double>& batch, const CholeskyPlan& plan,
                      const Watch& watch) {
-  withFlag(batch.upper, [&]<bool Upper>() {
-    if (plan.route == CholeskyRoute::Blocked) {
-      factorBy<LargeTile, Upper>(context, batch, plan, watch);
-    } else {
-      factorBy<SmallTile, Upper>(context, batch, plan, watch);
-    }
-  });
+  if (!plan.tensorCores) {
+    factorBy<TileShape<double, kSmall, false>>(context, batch, plan, watch);
+  } else if (plan.route == CholeskyRoute::Blocked) {
+    factorBy<TileShape<double, kLarge>>(context, batch, plan, watch);
+  } else {
+    factorBy<TileShape<double, kSmall>>(context, batch, plan, watch);
+  }
 }
 
 }  // namespace batchlin::cuda

@@ -8,13 +8,14 @@
 
 namespace batchlin::cuda {
 
-void multiplyByGemm(const Context& context, const LinearParams& p) {
+void multiplyByGemm(const Context& context, const LinearParams& p, const Routing& routing) {
   const LinearPlan& plan = p.plan;
   requirePlan(plan.tokens == 16 || plan.tokens == 64 || (plan.tokens == 128 && plan.hopper),
               "tokens must be 16, 64, or with wgmma 128");
   requirePlan(plan.splits >= 1, "splits must be positive");
   const int slabs = slabsOf(p.shape);
   GemmJob job{};
+  job.routing = routing;
   job.tokens = plan.cublasLt ? kTile : static_cast<int>(plan.tokens);
   job.tokenTiles = ceilDiv(p.m, job.tokens);
   job.splits = plan.cublasLt ? 1 : static_cast<int>(std::min<int64_t>(plan.splits, slabs));

@@ -19,6 +19,11 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 2)
     narrowRows(const __grid_constant__ LinearParams p, const __grid_constant__ GemmJob job) {
   __shared__ float largestOfWarp[kMostWarps];
   const int64_t token = blockIdx.x;
+  admitNextKernel();
+  awaitEarlierKernels();
+  // No sum of an unused row is stored, so it may hold anything.
+  if (job.routing.sizes && token >= job.rowsEnd(token / job.tokens, p.m)) return;
+  const int64_t source = job.routing.sourceOf(token);
   const int slabs = slabsOf(p.shape), warps = blockDim.x / kWarpSize, warp = warpId();
   constexpr int kAtOnce = Plain ? 4 : 1;
   FetchedActivations fetched[kAtOnce];
@@ -29,7 +34,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 2)
 #pragma unroll
       for (int i = 0; i < kAtOnce && fetch; ++i) {
         fetched[i] = {};
-        fetched[i].template fetch<Plain>(p, token, first + i * warps);
+        fetched[i].template fetch<Plain>(p, source, first + i * warps);
       }
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i) {
@@ -37,8 +42,6 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 2)
       }
     }
   };
-  admitNextKernel();
-  awaitEarlierKernels();
   float largest = 0;
   forSlabs(true, [&](const LaneActivations& x, int) { largest = fmaxf(largest, x.largest()); });
   if (laneId() == 0) largestOfWarp[warp] = largest;

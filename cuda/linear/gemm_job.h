@@ -23,6 +23,12 @@ struct GemmJob {
   float* parts;     // [split][tokenTiles * tokens][pitch]; null if the product stores the result.
   int64_t pitch;
   const float* rowUnscales;  // Of promoted weights, or null.
+  Routing routing;
+
+  // Of a tile: where its rows in use end.
+  __device__ int64_t rowsEnd(int64_t tile, int64_t m) const {
+    return routing.sizes ? tile * tokens + routing.sizes[tile] : m;
+  }
 };
 
 void narrowActivations(const Context& context, const LinearParams& params, const GemmJob& job);

@@ -98,7 +98,8 @@ __device__ __forceinline__ void storeSums(const LinearParams& p, const GemmJob& 
                                           int split) {
   const int64_t ownRow = top + laneId() / 4;
   const int64_t ownToken = firstToken + laneId() % 4 * 2;
-  const int tokensLeft = min(p.m - ownToken, int64_t{job.tokens});
+  const int tokensLeft =
+      min(job.rowsEnd(firstToken / (Blocks * kBlock), p.m) - ownToken, int64_t{job.tokens});
   const int rowsLeft = min(p.shape.n - ownRow, int64_t{kBlock});
   // Calls visit(sum, token, row) for those inside the result, counting from the lane's first.
   const auto forSums = [&](auto visit) {
@@ -144,17 +145,23 @@ __global__ void __launch_bounds__(kThreads, Ring::kBlocks == 1 ? 2 : 1)
     constexpr int kBytes = LaneSlab<Format>::kBytes;
     extern __shared__ __align__(128) std::byte memory[];
     auto& ring = *reinterpret_cast<Ring*>(memory);
-    // Tokens vary fastest, so that blocks in flight share their weights in L2.
-    const unsigned tokenTiles = job.tokenTiles;
-    const unsigned tokenTile = blockIdx.x % tokenTiles;
+    // Tokens vary fastest, so that blocks in flight share their weights in L2. Routed tiles can
+    // share only x, and have no splits.
+    const unsigned tokenTiles = job.tokenTiles, rowTiles = job.pitch / kTile;
+    const bool routed = job.routing.experts;
+    const unsigned tokenTile = routed ? blockIdx.x / rowTiles : blockIdx.x % tokenTiles;
+    const unsigned rowTile = routed ? blockIdx.x % rowTiles : blockIdx.x / tokenTiles / job.splits;
     const int split = blockIdx.x / tokenTiles % job.splits;
     const int warp = warpId();
-    const int64_t strip = int64_t{blockIdx.x / tokenTiles / job.splits} * kStrips + warp;
+    const int64_t strip = int64_t{rowTile} * kStrips + warp;
+    if (routed) awaitEarlierKernels();
+    if (!job.routing.uses(tokenTile)) return;
     const int64_t slabs = slabsOf(p.shape);
     const int first = slabs * split / job.splits;
     const int count = slabs * (split + 1) / job.splits - first;
     const std::byte* const weights =
-        slabAt<Format>(p, min(strip, ceilDiv(p.shape.n, kBlock) - 1), first);
+        slabAt<Format>(p, min(strip, ceilDiv(p.shape.n, kBlock) - 1), first) +
+        job.routing.offsetOf(tokenTile);
     const std::byte* const stages = job.x + (tokenTile * slabs + first) * Ring::kBytes;
 
     if (threadIdx.x == 0) ring.init();

@@ -38,6 +38,7 @@ struct GemvJob {
   int tokens;  // To a block, as is `strips`.
   int strips;
   unsigned tokenGroups;
+  Routing routing;
 };
 
 template <bool Plain>
@@ -115,9 +116,19 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 1)
   const int stripSums = job.tokens * kBlock;
   Stretch* const stretches = allStretches + warp * job.tokens;
   auto* const allSums = reinterpret_cast<float*>(allStretches + warps * job.tokens);
-  const std::byte* const weights = slabAt<Format>(p, firstStrip, 0);
+  admitNextKernel();
+  if (job.routing.experts) awaitEarlierKernels();
+  if (!job.routing.uses(firstToken)) return;
+  const int64_t source = job.routing.sourceOf(firstToken);
+  // The strips from `turn` on belong to the second matrix.
+  const int turn =
+      p.second ? min(max(p.secondFrom / kBlock - firstStrip, int64_t{0}), int64_t{strips}) : strips;
+  const size_t offset = job.routing.offsetOf(firstToken);
+  const std::byte* const before = slabAt<Format>(p, firstStrip, 0) + offset;
+  const std::byte* const after = slabAt<Format>(p, firstStrip + turn, -turn * slabs) + offset;
   const auto address = [&](SlabWalk at) {
-    return weights + int64_t{at.strip * slabs + at.slab} * LaneSlab<Format>::kBytes;
+    return (at.strip < turn ? before : after) +
+           int64_t{at.strip * slabs + at.slab} * LaneSlab<Format>::kBytes;
   };
 
   SlabWalk used{0, warp}, loaded = used, asked = used;
@@ -125,7 +136,6 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 1)
     if (asked.slab < slabs) prefetchSlab<Format>(address(asked));
     asked.advance(strips, warps);
   };
-  admitNextKernel();
   for (int i = 0; i < 1 + kAhead; ++i) ask();
   awaitEarlierKernels();
 
@@ -133,7 +143,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 1)
   next.load(address(loaded));
 #pragma unroll 1
   for (; used.slab < slabs; used = loaded) {
-    if (used.strip == 0) narrowStretches<Plain>(p, stretches, firstToken, tokens, used.slab);
+    if (used.strip == 0) narrowStretches<Plain>(p, stretches, source, tokens, used.slab);
     const LaneSlab<Format> slab = next;
     loaded.advance(strips, warps);
     if (loaded.slab < slabs) next.load(address(loaded));
@@ -156,9 +166,9 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 1)
 }  // namespace
 
 // The bits do not depend on how strips and tokens are shared out.
-void multiplyByGemv(const Context& context, const LinearParams& p) {
+void multiplyByGemv(const Context& context, const LinearParams& p, const Routing& routing) {
   const int warps = std::min(slabsOf(p.shape), kMostWarps);
-  const int64_t groups = ceilDiv(p.m, kTokens);
+  const int64_t groups = routing.experts ? p.m : ceilDiv(p.m, kTokens);
   const int tokens = static_cast<int>((p.m + groups - 1) / groups);
   const int64_t strips = ceilDiv(p.shape.n, kBlock);
 
@@ -171,7 +181,7 @@ void multiplyByGemv(const Context& context, const LinearParams& p) {
   const int64_t waves = (strips + places * most - 1) / (places * most);
   const int each = static_cast<int>((strips + places * waves - 1) / (places * waves));
 
-  const GemvJob job{tokens, each, static_cast<unsigned>(groups)};
+  const GemvJob job{tokens, each, static_cast<unsigned>(groups), routing};
   const LaunchShape shape{ceilDiv(strips, each) * groups, warps * kWarpSize,
                           stretchBytes + each * stripBytes};
   withFormat(p.shape.format, [&]<class Format>() {

@@ -5,16 +5,20 @@
 
 namespace batchlin::cuda {
 
-void linear(const Context& context, const LinearParams& params) {
+void multiplyQuantised(const Context& context, const LinearParams& params, const Routing& routing) {
   const LinearPlan& plan = params.plan;
   requirePlan(plan.route != LinearRoute::Rows, "its route is the CPU's");
   requirePlan(!plan.hopper || context.facts.hopper,
               "it needs wgmma, which this card or build lacks");
   requirePlan(!plan.cublasLt || params.shape.promoted, "cuBLASLt needs promoted weights");
   requirePlan(params.shape.k < INT32_MAX / 2, "k is too large");
-  if (plan.route == LinearRoute::Naive) multiplyNaively(context, params);
-  if (plan.route == LinearRoute::Gemv) multiplyByGemv(context, params);
-  if (plan.route == LinearRoute::TensorCore) multiplyByGemm(context, params);
+  if (plan.route == LinearRoute::Naive) multiplyNaively(context, params, routing);
+  if (plan.route == LinearRoute::Gemv) multiplyByGemv(context, params, routing);
+  if (plan.route == LinearRoute::TensorCore) multiplyByGemm(context, params, routing);
+}
+
+void linear(const Context& context, const LinearParams& params) {
+  multiplyQuantised(context, params, {});
 }
 
 }  // namespace batchlin::cuda

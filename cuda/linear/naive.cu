@@ -9,21 +9,24 @@ namespace batchlin::cuda {
 namespace {
 
 template <class Format>
-__global__ void __launch_bounds__(kWarpSize) multiplyStrip(const __grid_constant__ LinearParams p) {
+__global__ void __launch_bounds__(kWarpSize)
+    multiplyStrip(const __grid_constant__ LinearParams p, Routing routing) {
   __shared__ float x[kSlab];
   const int64_t strip = blockIdx.x / p.m, token = blockIdx.x % p.m;
   const GatedView view{MatrixView(p.x), MatrixView(p.gate), p.activation};
   awaitEarlierKernels();
+  if (!routing.uses(token)) return;
+  const int64_t source = routing.sourceOf(token);
   float sums[2] = {};
   for (int s = 0; s < slabsOf(p.shape); ++s) {
     __syncwarp();
 #pragma unroll 1
     for (int i = laneId(); i < kSlab; i += kWarpSize) {
-      x[i] = s * kSlab + i < p.shape.k ? view.at<float>(token, s * kSlab + i) : 0;
+      x[i] = s * kSlab + i < p.shape.k ? view.at<float>(source, s * kSlab + i) : 0;
     }
     __syncwarp();
     LaneSlab<Format> slab;
-    slab.load(slabAt<Format>(p, strip, s));
+    slab.load(slabAt<Format>(p, strip, s) + routing.offsetOf(token));
     forWeights(slab, [&](int r, int column, float w) { sums[r] = fmaf(w, x[column], sums[r]); });
   }
 #pragma unroll
@@ -36,9 +39,10 @@ __global__ void __launch_bounds__(kWarpSize) multiplyStrip(const __grid_constant
 
 }  // namespace
 
-void multiplyNaively(const Context& context, const LinearParams& p) {
+void multiplyNaively(const Context& context, const LinearParams& p, const Routing& routing) {
   withFormat(p.shape.format, [&]<class Format>() {
-    launch<multiplyStrip<Format>>(context, {ceilDiv(p.shape.n, kBlock) * p.m, kWarpSize}, p);
+    launch<multiplyStrip<Format>>(context, {ceilDiv(p.shape.n, kBlock) * p.m, kWarpSize}, p,
+                                  routing);
   });
 }
 

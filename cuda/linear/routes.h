@@ -22,8 +22,30 @@ struct Promoted {
 
 Promoted promotedOf(const WeightsShape& shape);
 
-void multiplyNaively(const Context& context, const LinearParams& params);
-void multiplyByGemv(const Context& context, const LinearParams& params);
-void multiplyByGemm(const Context& context, const LinearParams& params);
+// For a mixture of experts: each tile of rows has weights of its own. A tile is one row, or on the
+// tensor-core route plan.tokens of them. The result's unused rows are left as they are.
+struct Routing {
+  const int32_t* experts = nullptr;  // [tile], or null if all rows share the weights.
+  int count = 0;                     // A tile with any other expert is unused.
+  size_t stride = 0;                 // Bytes from one expert's weights to the next.
+  const int32_t* sizes = nullptr;    // [tile]: its rows in use, for tiles of several.
+  const int32_t* sources = nullptr;  // [row]: its row of x. Without it, that is row / share.
+  int share = 1;
+
+  // Kernels before this one write the tables, so these come after awaitEarlierKernels().
+  __device__ bool uses(int64_t tile) const {
+    return !experts || static_cast<unsigned>(experts[tile]) < static_cast<unsigned>(count);
+  }
+  __device__ size_t offsetOf(int64_t tile) const { return experts ? experts[tile] * stride : 0; }
+  __device__ int64_t sourceOf(int64_t row) const {
+    return sources ? sources[row] : share == 1 ? row : row / share;
+  }
+};
+
+void multiplyQuantised(const Context& context, const LinearParams& params, const Routing& routing);
+
+void multiplyNaively(const Context& context, const LinearParams& params, const Routing& routing);
+void multiplyByGemv(const Context& context, const LinearParams& params, const Routing& routing);
+void multiplyByGemm(const Context& context, const LinearParams& params, const Routing& routing);
 
 }  // namespace batchlin::cuda

@@ -167,7 +167,9 @@ struct LaneSlab {
 
 template <class Format>
 __device__ __forceinline__ const std::byte* slabAt(const LinearParams& p, int64_t strip, int slab) {
-  return static_cast<const std::byte*>(p.weights) +
+  const bool second = p.second && strip >= p.secondFrom / kBlock;
+  if (second) strip -= p.secondFrom / kBlock;
+  return static_cast<const std::byte*>(second ? p.second : p.weights) +
          (strip * slabsOf(p.shape) + slab) * LaneSlab<Format>::kBytes;
 }
 

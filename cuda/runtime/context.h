@@ -15,11 +15,15 @@ class CublasLt;
 // Throws batchlin::Error, naming `action`, unless `status` is success.
 void check(cudaError_t status, const char* action);
 
+constexpr int kCounters = 2048;
+
 struct Context {
   const DeviceFacts& facts;
   cudaStream_t stream;
   MemoryPool& pool;
   CublasLt& cublasLt;
+  // kCounters words that are zero between kernels: a kernel that counts in them resets them.
+  unsigned* counters;
 };
 
 // Waits for the work queued so far, and copies a few of its results to the host.

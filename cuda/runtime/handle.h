@@ -48,6 +48,14 @@ inline Stream makeStream() {
   return stream;
 }
 
+// Outside the pool, for what lasts as long as the device.
+inline DeviceMemory makeZeros(size_t bytes, cudaStream_t stream) {
+  DeviceMemory memory;
+  check(cudaMalloc(memory.receive(), bytes), "allocating memory");
+  check(cudaMemsetAsync(memory.get(), 0, bytes, stream), "clearing memory");
+  return memory;
+}
+
 inline Event makeEvent(unsigned flags = cudaEventDefault) {
   Event event;
   check(cudaEventCreateWithFlags(event.receive(), flags), "creating an event");

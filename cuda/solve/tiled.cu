@@ -33,8 +33,8 @@ struct Pass {
 template <class T>
 struct Shared {
   using Shape = TileShape<T, kOrder>;
-  Triangle<Shape> triangle;
   T stages[kStages * StageRing<Shape>::kStageElements];
+  Triangle<Shape> triangle;
 };
 
 // With Vectors, B and X are [k][n]. TAlongRows says that this pass's matrix lies as `t` does.
@@ -42,8 +42,8 @@ template <class T, bool Vectors, bool TAlongRows>
 __global__ void __launch_bounds__(TileShape<T, kOrder>::kThreads, kBlocksPerMultiprocessor<T>)
     solveTiles(const __grid_constant__ Pass pass) {
   using Shape = TileShape<T, kOrder>;
-  extern __shared__ float4 words[];
-  auto& shared = *reinterpret_cast<Shared<T>*>(words);
+  extern __shared__ __align__(128) std::byte memory[];
+  auto& shared = *reinterpret_cast<Shared<T>*>(memory);
   const SolveParams& p = pass.p;
   const int n = static_cast<int>(p.n), flip = pass.backward ? kOrder - 1 : 0;
   const int64_t chains = p.batch * pass.groups;
@@ -68,13 +68,13 @@ __global__ void __launch_bounds__(TileShape<T, kOrder>::kThreads, kBlocksPerMult
     const Tiling<T, kOrder> t{operand(p.t), TAlongRows ? n : 1, TAlongRows ? 1 : n, n, n};
     const Tiling<T, kOrder> x = transposed(static_cast<T*>(p.x) + member * n * p.k);
     const Window<T> target = x.tile(group, tile, flip);
-    const bool exists = strip * kPatchRows < target.rows;
+    const bool exists = strip * kPaneRows < target.rows;
 
     shared.triangle.fetch(t.tile(tile, tile, flip));
     Progress progress(pass.progress + chain, pass.progress + chain, step);
     const TileUpdate<Shape, Vectors, TAlongRows> update{
-        {x.tile(group, 0), n},        {t.tile(tile, 0, flip), n},    ring, strip,
-        exists ? Shape::kPatches : 0, pass.backward ? pass.tiles : 0};
+        {x.tile(group, 0), n},      {t.tile(tile, 0, flip), n},    ring, strip,
+        exists ? Shape::kPanes : 0, pass.backward ? pass.tiles : 0};
     typename Shape::Strip sums;
     update.template gather<false>(sums, transposed(operand(p.b)).tile(group, tile, flip), target,
                                   firstStep, step, progress);

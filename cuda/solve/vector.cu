@@ -132,8 +132,8 @@ __device__ __forceinline__ void substitute(Shared<T>& shared, T sum, int rows, T
       shared.sums[row] = sum * reciprocal;
       if (row < rows) tell(sum * reciprocal);
     }
-    NamedBarrier<1>::wait(kRuns);
-    if (run >= own) continue;
+    __syncthreads();
+    if (run >= own || own >= kRuns) continue;
     T parts[4] = {};
 #pragma unroll
     for (int j = 0; j < kWarpSize; ++j) {
@@ -180,8 +180,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor<T>)
     if (half == 1) shared.sums[threadIdx.x - kRows] = sum;
     awaitCopies();
     __syncthreads();
-    if (half == 1) continue;
-    substitute<T>(shared, b - sum - shared.sums[threadIdx.x], rows, [&](T x) {
+    substitute<T>(shared, half == 0 ? b - sum - shared.sums[threadIdx.x] : 0, rows, [&](T x) {
       if (top + kRows < n) handOver(solved + top + threadIdx.x, x);
       static_cast<T*>(p.x)[member * n * p.k + own] = x;
     });

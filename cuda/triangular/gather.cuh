@@ -53,7 +53,7 @@ struct TileUpdate {
   SlabSource<Shape, RightAlongRows> right;
   StageRing<Shape>& ring;
   int strip;
-  int patches;      // Those of the strip that matter: none, all, or with Diagonal some.
+  int panes;        // Those of the strip that matter: none, all, or with Diagonal some.
   int reverseFrom;  // 0, or the number of tiles if they are taken last to first.
 
   // Subtracts tiles [begin, end). `target` is scratch, and may be `source`. Ends with a barrier.
@@ -64,17 +64,17 @@ struct TileUpdate {
       const bool last = end - begin <= kChain;
       const StripPlace<T> start(source, strip, Diagonal);
 #pragma unroll
-      for (int c = 0; c < Shape::kPatches; ++c) sums[c] = last ? start.load(c) : Patch<T>{};
+      for (int c = 0; c < Shape::kPanes; ++c) sums[c] = last ? start.load(c) : Pane<T>{};
       subtract<Diagonal>(sums, begin, last ? end : begin + kChain, progress);
       if (last) return;
 #pragma unroll
-      for (int c = 0; c < Shape::kPatches; ++c) {
-        const Patch<T> total = StripPlace<T>(source, strip, Diagonal).load(c);
+      for (int c = 0; c < Shape::kPanes; ++c) {
+        const Pane<T> total = StripPlace<T>(source, strip, Diagonal).load(c);
 #pragma unroll
         for (int i = 0; i < 4; ++i) sums[c].v[i] += total.v[i];
       }
 #pragma unroll
-      for (int c = 0; c < Shape::kPatches; ++c) StripPlace<T>(target, strip).store(c, sums[c]);
+      for (int c = 0; c < Shape::kPanes; ++c) StripPlace<T>(target, strip).store(c, sums[c]);
       source.data = target.data;
       begin += kChain;
     }
@@ -105,7 +105,7 @@ struct TileUpdate {
       }
       if (slab - begin < ahead) continue;
       barriers.full[ring.next.index].wait(ring.next.parity);
-      if (patches > 0) multiply<Diagonal>(sums, ring.at(ring.next));
+      if (panes > 0) multiply<Diagonal>(sums, ring.at(ring.next));
       barriers.free[ring.next.index].arrive();
       ring.advance(ring.next);
     }
@@ -120,20 +120,20 @@ struct TileUpdate {
 
   template <bool Diagonal>
   __device__ void multiply(Strip& sums, const T* stage) const {
-    Multiplier<T> a[kSteps];
+    typename Shape::Left a[kSteps];
 #pragma unroll
     for (int s = 0; s < kSteps; ++s) {
-      const Pair<T> upper = left.pair(stage, strip * kPatchRows, s);
-      const Pair<T> lower = left.pair(stage, strip * kPatchRows + 8, s);
+      const Pair<T> upper = left.pair(stage, strip * kPaneRows, s);
+      const Pair<T> lower = left.pair(stage, strip * kPaneRows + 8, s);
       a[s].set({upper.x, upper.y, lower.x, lower.y});
     }
 #pragma unroll
-    for (int c = 0; c < Shape::kPatches; ++c) {
-      if (Diagonal && c % 2 == 0 && c >= patches) break;
+    for (int c = 0; c < Shape::kPanes; ++c) {
+      if (Diagonal && c % 2 == 0 && c >= panes) break;
       Pair<T> b[kSteps];
 #pragma unroll
       for (int s = 0; s < kSteps; ++s) {
-        b[s] = right.pair(stage + Slab<Shape>::kElements, c * kPatchColumns, s);
+        b[s] = right.pair(stage + Slab<Shape>::kElements, c * kPaneColumns, s);
       }
       sums[c] = minusProduct(sums[c], a, b);
     }

@@ -1,7 +1,8 @@
 // An operand of a tile's product, on its way through shared memory in slabs of 128 bytes of terms.
 //
 // A slab keeps the orientation that the operand has in global memory, so that both move by 16-byte
-// words. Its padding keeps the loads of a warp's fragments free of bank conflicts.
+// words. Loads of fragments are kept free of bank conflicts by padding long lines, and by permuting
+// the terms of short ones.
 #pragma once
 
 #include "cuda/triangular/window.cuh"
@@ -14,7 +15,7 @@ struct Slab {
   static constexpr int kDepth = 128 / sizeof(T);
   static constexpr int kSteps = kDepth / 8;
   static constexpr int kPerTile = Shape::kOrder / kDepth;
-  static constexpr int kElements = Shape::kOrder * (kDepth + 4);
+  static constexpr int kElements = kDepth * (Shape::kOrder + 32 / sizeof(T));
 };
 
 // A row of tiles. With AlongRows the terms of a row are adjacent in memory, and otherwise the rows.
@@ -24,7 +25,7 @@ class SlabSource {
   static constexpr int kDepth = Slab<Shape>::kDepth;
   static constexpr int kWord = 16 / sizeof(T);
   static constexpr int kLength = AlongRows ? kDepth : Shape::kOrder;
-  static constexpr int kPitch = kLength + (AlongRows ? 4 : 2 * kWord);
+  static constexpr int kPitch = kLength + (AlongRows ? 0 : 2 * kWord);
 
  public:
   // `first` is the row's first tile; its flip reverses the rows.
@@ -46,13 +47,14 @@ class SlabSource {
 
   // This lane's two terms of a step, in its own one of the eight rows from `top`.
   __device__ Pair<T> pair(const T* slab, int top, int step) const {
-    const T* const first = slab + place(patchRow() ^ (flip_ & 7), quadLane());
-    return {first[place(top, 8 * step)], first[place(top, 8 * step + 4)]};
+    const int row = paneRow() ^ (flip_ & 7), term = 8 * step + quadLane();
+    const T* const first = slab + top * (AlongRows ? kPitch : 1);
+    return {first[place(row, term)], first[place(row, term + 4)]};
   }
 
  private:
   __device__ static int place(int row, int term) {
-    return AlongRows ? row * kPitch + term : term * kPitch + row;
+    return AlongRows ? row * kPitch + (term ^ (4 * row & (kDepth - 1))) : term * kPitch + row;
   }
 
   // A thread copies `Width` elements from the same place of several lines of memory.

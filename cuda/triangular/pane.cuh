@@ -4,17 +4,19 @@
 // solution, unlike a scaled factor, has no bound that would let it fit FP16.
 #pragma once
 
+#include <type_traits>
+
 #include "cuda/common/fp64_mma.cuh"
 #include "cuda/common/ptx.cuh"
 
 namespace batchlin::cuda {
 
-constexpr int kPatchRows = 16;
-constexpr int kPatchColumns = 8;
+constexpr int kPaneRows = 16;
+constexpr int kPaneColumns = 8;
 
 // Lane 4g + t holds columns 2t and 2t + 1 of row g, then of row g + 8.
 template <class T>
-struct Patch {
+struct Pane {
   T v[4];
 };
 
@@ -23,11 +25,11 @@ struct alignas(2 * sizeof(T)) Pair {
   T x, y;
 };
 
-__device__ __forceinline__ int patchRow() { return laneId() / 4; }
+__device__ __forceinline__ int paneRow() { return laneId() / 4; }
 __device__ __forceinline__ int quadLane() { return laneId() % 4; }
 
 // A left operand of eight terms, negated. Each lane brings two terms, of rows g and g + 8, in a
-// Patch's order. Which two does not matter, as long as its Pair of the right operand has the same.
+// Pane's order. Which two does not matter, as long as its Pair of the right operand has the same.
 template <class T>
 struct Multiplier;
 
@@ -35,7 +37,7 @@ template <>
 struct Multiplier<double> {
   double a[4];
 
-  __device__ void set(const Patch<double>& p) {
+  __device__ void set(const Pane<double>& p) {
     a[0] = -p.v[0], a[1] = -p.v[2], a[2] = -p.v[1], a[3] = -p.v[3];
   }
 };
@@ -54,16 +56,16 @@ template <>
 struct Multiplier<float> {
   Tf32Parts a[4];
 
-  __device__ void set(const Patch<float>& p) {
+  __device__ void set(const Pane<float>& p) {
 #pragma unroll
     for (int i = 0; i < 4; ++i) a[i] = Tf32Parts::of(-p.v[i / 2 + i % 2 * 2]);
   }
 };
 
 template <int Steps>
-__device__ __forceinline__ Patch<double> minusProduct(Patch<double> from,
-                                                      const Multiplier<double> (&left)[Steps],
-                                                      const Pair<double> (&right)[Steps]) {
+__device__ __forceinline__ Pane<double> minusProduct(Pane<double> from,
+                                                     const Multiplier<double> (&left)[Steps],
+                                                     const Pair<double> (&right)[Steps]) {
 #pragma unroll
   for (int s = 0; s < Steps; ++s) addEightTerms(from.v, left[s].a, right[s].x, right[s].y);
   return from;
@@ -82,9 +84,9 @@ __device__ __forceinline__ void addTf32Terms(float* sum, const Tf32Parts (&a)[4]
 // These sums round toward zero, so they start from zero, take the small terms first, and join
 // `from` by an ordinary add.
 template <int Steps>
-__device__ __forceinline__ Patch<float> minusProduct(Patch<float> from,
-                                                     const Multiplier<float> (&left)[Steps],
-                                                     const Pair<float> (&right)[Steps]) {
+__device__ __forceinline__ Pane<float> minusProduct(Pane<float> from,
+                                                    const Multiplier<float> (&left)[Steps],
+                                                    const Pair<float> (&right)[Steps]) {
   constexpr auto kHi = &Tf32Parts::hi, kLo = &Tf32Parts::lo;
   Tf32Parts b[Steps][2];
   float sum[4] = {};
@@ -101,5 +103,40 @@ __device__ __forceinline__ Patch<float> minusProduct(Patch<float> from,
   for (int i = 0; i < 4; ++i) from.v[i] += sum[i];
   return from;
 }
+
+// The same in ordinary arithmetic, where tensor cores are switched off. Lanes trade their terms.
+template <class T>
+struct PlainMultiplier {
+  Pane<T> ofLane[4];
+
+  __device__ void set(const Pane<T>& p) {
+#pragma unroll
+    for (int i = 0; i < 16; ++i)
+      ofLane[i / 4].v[i % 4] = __shfl_sync(kAllLanes, p.v[i % 4], i / 4, 4);
+  }
+};
+
+template <class T, int Steps>
+__device__ __forceinline__ Pane<T> minusProduct(Pane<T> from,
+                                                const PlainMultiplier<T> (&left)[Steps],
+                                                const Pair<T> (&right)[Steps]) {
+  T sum[4] = {};
+#pragma unroll
+  for (int i = 0; i < 8 * Steps; ++i) {
+    const int step = i / 8, lane = i / 2 % 4, column = i % 2;
+    const int holder = 4 * (2 * quadLane() + column) + lane;
+    const T x = __shfl_sync(kAllLanes, right[step].x, holder),
+            y = __shfl_sync(kAllLanes, right[step].y, holder);
+    const T* const a = left[step].ofLane[lane].v;
+    sum[column] = fma(a[1], y, fma(a[0], x, sum[column]));
+    sum[2 + column] = fma(a[3], y, fma(a[2], x, sum[2 + column]));
+  }
+#pragma unroll
+  for (int i = 0; i < 4; ++i) from.v[i] -= sum[i];
+  return from;
+}
+
+template <class T, bool TensorCores>
+using MultiplierOf = std::conditional_t<TensorCores, Multiplier<T>, PlainMultiplier<T>>;
 
 }  // namespace batchlin::cuda
