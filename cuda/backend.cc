@@ -18,6 +18,7 @@
 #include "cuda/runtime/crash.h"
 #include "cuda/runtime/cublas_lt.h"
 #include "cuda/runtime/device.h"
+#include "cuda/runtime/flags.h"
 #include "cuda/runtime/handle.h"
 #include "cuda/runtime/memory_pool.h"
 #include "cuda/solve/solve.h"
@@ -71,6 +72,11 @@ class CudaBackend final : public Backend {
   void synchronize() override {
     check(cudaStreamSynchronize(stream_.get()), "running queued work");
   }
+
+  std::shared_ptr<int32_t[]> allocateFlags(size_t count) override {
+    return cuda::allocateFlags(count);
+  }
+  std::function<bool()> fence() override { return cuda::fence(context_); }
 
   void startTimer() override {
     // Both events are made now, so that making one is not part of the time.

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <type_traits>
 #include <utility>
 
@@ -57,36 +58,33 @@ class Call {
   Watch watch();
 
   // Queues work(backend) and returns its ticket. A result of the work becomes the outcome's value.
-  //
-  // A failure, of the work or of anything that it reads, spoils what it writes. The exception is an
-  // input refused before any write, when a caller is there to be told.
+  // Ledger::run says what becomes of a failure.
   template <size_t Reads, size_t Writes, class Work>
   Napi::Value enqueue(bool reported, std::array<Operand, Reads> reads,
                       std::array<Operand, Writes> writes, Work work) {
-    Task task{.run = [&backend = connection_.backend(), reported, cell = cell_,
+    return enqueue(reported, std::move(reads), std::move(writes), std::nullopt,
+                   [work = std::move(work)](Backend& backend, int32_t*) { return work(backend); });
+  }
+
+  // Queues work(backend, flag), for a fault that only the device can find. The flag is a word that
+  // holds 0. If the device sets it, the work counts as having failed with `fault`. A reported task
+  // waits to learn that; any other does not.
+  template <size_t Reads, size_t Writes, class Work>
+  Napi::Value enqueue(bool reported, std::array<Operand, Reads> reads,
+                      std::array<Operand, Writes> writes, std::optional<Failure> fault, Work work) {
+    auto valued = [work = std::move(work)](Backend& backend, int32_t* flag) -> double {
+      if constexpr (std::is_void_v<decltype(work(backend, flag))>) {
+        work(backend, flag);
+        return 0;
+      } else {
+        return work(backend, flag);
+      }
+    };
+    Task task{.run = [&ledger = connection_.ledger(), reported, cell = cell_,
                       reads = std::move(reads), writes = std::move(writes),
-                      work = std::move(work)] {
+                      fault = std::move(fault), valued = std::move(valued)] {
       if (cell) begin(*cell);
-      try {
-        for (const Operand& operand : reads) operand.requireSound();
-      } catch (...) {
-        spoil(writes, currentFailure());
-        throw;
-      }
-      double value = 0;
-      try {
-        if constexpr (std::is_void_v<std::invoke_result_t<Work, Backend&>>) {
-          work(backend);
-        } else {
-          value = work(backend);
-        }
-      } catch (...) {
-        const Failure failure = currentFailure();
-        if (!reported || failure.code != ErrorCode::NotSymmetric) spoil(writes, failure);
-        throw;
-      }
-      for (const Operand& operand : writes) operand.markSound();
-      return value;
+      return ledger.run({reads, writes, fault ? &*fault : nullptr}, reported, std::cref(valued));
     }};
     task.reported = reported;
     return submit(std::move(task));
@@ -95,11 +93,6 @@ class Call {
   static constexpr int64_t kMostExact = (int64_t{1} << 53) - 1;
 
  private:
-  template <size_t Count>
-  static void spoil(const std::array<Operand, Count>& operands, const Failure& failure) {
-    for (const Operand& operand : operands) operand.markSpoiled(failure);
-  }
-
   static void begin(WatchCell& cell);
   Napi::Value submit(Task task);
 

@@ -93,6 +93,11 @@ Backend& Connection::backend() {
   return *discovery_->backend;
 }
 
+Ledger& Connection::ledger() {
+  backend();
+  return *discovery_->ledger;
+}
+
 const std::vector<DeviceFacts>& Connection::facts() const {
   if (!discovery_ || !discovery_->ready)
     throw Error(ErrorCode::NoDevice, "The device is not open.");
@@ -116,6 +121,7 @@ Ticket Connection::discover(bool usesCuda, std::function<void(Discovery&)> find)
 Ticket Connection::open(int ordinal, int threads) {
   return discover(ordinal >= 0, [=](Discovery& found) {
     found.backend = ordinal < 0 ? openCpu(threads) : openCard(ordinal);
+    found.ledger = std::make_unique<Ledger>(*found.backend);
     found.facts = {found.backend->facts()};
   });
 }

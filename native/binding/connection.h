@@ -11,6 +11,7 @@
 
 #include "native/core/backend.h"
 #include "native/core/buffer.h"
+#include "native/core/ledger.h"
 #include "native/core/work_queue.h"
 
 namespace batchlin::binding {
@@ -28,6 +29,7 @@ class Connection : public Napi::ObjectWrap<Connection> {
   // Each throws once the connection is closed.
   WorkQueue& queue();
   Backend& backend();  // Also throws until open() has succeeded.
+  Ledger& ledger();    // As does this.
 
   // The device's thread starts the back end; `ordinal` is that of a CUDA card, or -1 for the CPU.
   Ticket open(int ordinal, int threads);
@@ -55,6 +57,7 @@ class Connection : public Napi::ObjectWrap<Connection> {
   // Written by the device's thread, which then sets `ready`.
   struct Discovery {
     std::unique_ptr<Backend> backend;
+    std::unique_ptr<Ledger> ledger;
     std::vector<DeviceFacts> facts;
     std::atomic<bool> ready = false;
   };

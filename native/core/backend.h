@@ -76,6 +76,15 @@ class Backend {
   virtual void zero(void* to, size_t bytes) = 0;
   virtual void synchronize() = 0;
 
+  // Words that the device can write and the host can read once that work has ended.
+  virtual std::shared_ptr<int32_t[]> allocateFlags(size_t count) {
+    return std::shared_ptr<int32_t[]>(new int32_t[count]);
+  }
+  // The result says, without waiting, whether the work queued before this call has ended.
+  virtual std::function<bool()> fence() {
+    return [] { return true; };
+  }
+
   // Timers nest. stopTimer waits for the work since its startTimer and gives the milliseconds.
   virtual void startTimer() = 0;
   virtual double stopTimer() = 0;

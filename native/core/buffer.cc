@@ -1,4 +1,4 @@
-// Lazy allocation, and the bookkeeping that carries a failure to whatever depends on it.
+// Lazy allocation, and the verdicts of ranges of bytes.
 #include "native/core/buffer.h"
 
 #include <algorithm>
@@ -24,27 +24,23 @@ std::byte* Buffer::memory() {
   return static_cast<std::byte*>(memory_);
 }
 
-void Buffer::requireSound(size_t begin, size_t end) const {
-  for (const Spoiled& range : spoiled_) {
-    if (std::max(begin, range.begin) < std::min(end, range.end)) {
-      throw Error(range.failure.code, range.failure.message);
-    }
+void Buffer::addVerdicts(size_t begin, size_t end, Verdicts& verdicts) const {
+  for (const auto& [from, to, verdict] : marked_) {
+    if (std::max(begin, from) >= std::min(end, to) || verdict->cleared()) continue;
+    if (std::ranges::find(verdicts, verdict) == verdicts.end()) verdicts.push_back(verdict);
+    if (verdict->failed()) return;  // One failure decides it.
   }
 }
 
-void Buffer::markSound(size_t begin, size_t end) {
-  std::vector<Spoiled> rest;
-  for (const Spoiled& range : spoiled_) {
-    if (range.begin < begin)
-      rest.push_back({range.begin, std::min(range.end, begin), range.failure});
-    if (range.end > end) rest.push_back({std::max(range.begin, end), range.end, range.failure});
+void Buffer::mark(size_t begin, size_t end, const std::shared_ptr<Verdict>& verdict) {
+  std::vector<Marked> rest;
+  for (const auto& [from, to, earlier] : marked_) {
+    if (earlier->cleared()) continue;
+    if (from < begin) rest.push_back({from, std::min(to, begin), earlier});
+    if (to > end) rest.push_back({std::max(from, end), to, earlier});
   }
-  spoiled_ = std::move(rest);
-}
-
-void Buffer::markSpoiled(size_t begin, size_t end, const Failure& failure) {
-  markSound(begin, end);
-  spoiled_.push_back({begin, end, failure});
+  if (verdict) rest.push_back({begin, end, verdict});
+  marked_ = std::move(rest);
 }
 
 bool Operand::overlaps(const Operand& other) const {
@@ -57,16 +53,12 @@ bool Operand::coincides(const Operand& other) const {
   return buffer == other.buffer && position(*this) == position(other) && bytes == other.bytes;
 }
 
-void Operand::requireSound() const {
-  if (buffer) buffer->requireSound(offset, offset + bytes);
+void Operand::addVerdicts(Verdicts& verdicts) const {
+  if (buffer) buffer->addVerdicts(offset, offset + bytes, verdicts);
 }
 
-void Operand::markSound() const {
-  if (buffer) buffer->markSound(offset, offset + bytes);
-}
-
-void Operand::markSpoiled(const Failure& failure) const {
-  if (buffer) buffer->markSpoiled(offset, offset + bytes, failure);
+void Operand::mark(const std::shared_ptr<Verdict>& verdict) const {
+  if (buffer) buffer->mark(offset, offset + bytes, verdict);
 }
 
 }  // namespace batchlin

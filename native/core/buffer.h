@@ -1,4 +1,4 @@
-// The memory behind tensors, and the record of which of its bytes failed work left undefined.
+// The memory behind tensors, and the record of which of its bytes are spoiled or in doubt.
 #pragma once
 
 #include <cstddef>
@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "native/core/backend.h"
-#include "native/core/failure.h"
+#include "native/core/verdict.h"
 
 namespace batchlin {
 
@@ -23,22 +23,22 @@ class Buffer {
   // Allocates on first use, so memory is held only between the work that needs it and the release.
   std::byte* memory();
 
-  // Throws the failure, if any, that spoiled a byte of [begin, end).
-  void requireSound(size_t begin, size_t end) const;
-  void markSound(size_t begin, size_t end);
-  void markSpoiled(size_t begin, size_t end, const Failure& failure);
+  // Adds those that have failed or are pending for a byte of [begin, end), each once.
+  void addVerdicts(size_t begin, size_t end, Verdicts& verdicts) const;
+  // Null makes the bytes sound.
+  void mark(size_t begin, size_t end, const std::shared_ptr<Verdict>& verdict);
 
  private:
-  struct Spoiled {
+  struct Marked {
     size_t begin;
     size_t end;
-    Failure failure;
+    std::shared_ptr<Verdict> verdict;
   };
 
   Backend& backend_;
   const size_t bytes_;
   void* memory_ = nullptr;
-  std::vector<Spoiled> spoiled_;  // Disjoint; almost always empty.
+  std::vector<Marked> marked_;  // Disjoint; almost always empty.
 };
 
 // A range of bytes that an operation reads or writes: in a buffer, or else in host memory.
@@ -52,9 +52,8 @@ struct Operand {
   bool overlaps(const Operand& other) const;
   bool coincides(const Operand& other) const;
 
-  void requireSound() const;
-  void markSound() const;
-  void markSpoiled(const Failure& failure) const;
+  void addVerdicts(Verdicts& verdicts) const;
+  void mark(const std::shared_ptr<Verdict>& verdict) const;
 };
 
 }  // namespace batchlin
