@@ -24,6 +24,7 @@
 #include "cuda/solve/solve.h"
 #include "cuda/strided/strided.h"
 #include "cuda/symmetry/symmetry.h"
+#include "cuda/top_k/top_k.h"
 #include "cuda/update/update.h"
 #include "native/core/error.h"
 
@@ -117,6 +118,7 @@ class CudaBackend final : public Backend {
 
   void map(const MapParams& params) override { cuda::map(context_, params); }
   void reduce(const ReduceParams& params) override { cuda::reduce(context_, params); }
+  void topK(const TopKParams& params) override { cuda::topK(context_, params); }
 
   size_t packedBytes(const WeightsShape& shape) const override { return cuda::packedBytes(shape); }
   void packWeights(const WeightsShape& shape, void* packed, const void* blocks, int64_t firstRow,

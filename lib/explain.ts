@@ -9,11 +9,13 @@ import type { ExplainFactorOptions, FactorOpName } from './ops/factor-explain.js
 import { placeDescribedLinear, type ExplainLinearOptions } from './ops/linear-explain.js';
 import { placeDescribedMatmul, type ExplainMatmulOptions } from './ops/matmul-explain.js';
 import type { Placed } from './ops/sharding.js';
+import { placeDescribedTopK, type ExplainTopKOptions } from './ops/top-k.js';
 import { checkOptions } from './options.js';
 import type { FactorPlan } from './plan/factors.js';
 import type { LinearPlan } from './plan/linear.js';
 import type { MatmulPlan } from './plan/matmul-types.js';
 import type { SolveOp, SolvePlan } from './plan/solve-types.js';
+import type { TopKPlan } from './plan/top-k.js';
 import type { CholeskyPlan } from './plan/types.js';
 import { runAsync, type Steps } from './runtime/steps.js';
 import { checkShape, type Shape } from './shape.js';
@@ -25,7 +27,7 @@ export interface ExplainOptions extends CholeskySettings {
   device?: DeviceOption;
 }
 
-type AnyPlan = CholeskyPlan | MatmulPlan | LinearPlan | SolvePlan | FactorPlan;
+type AnyPlan = CholeskyPlan | MatmulPlan | LinearPlan | SolvePlan | FactorPlan | TopKPlan;
 
 export interface Explanation<Plan extends AnyPlan = CholeskyPlan> {
   /** The device's id; of a list, the first, for which the plan is made. */
@@ -40,12 +42,13 @@ export interface Explanation<Plan extends AnyPlan = CholeskyPlan> {
 function placeDescribed(op: unknown, options: unknown): Steps<Omit<Placed<AnyPlan>, 'queues'>> {
   if (op === 'linear') return placeDescribedLinear(options);
   if (op === 'matmul') return placeDescribedMatmul(options);
+  if (op === 'topK') return placeDescribedTopK(options);
   const onFactors = factorOpNamed(op);
   if (onFactors) return placeDescribedJob(onFactors, options);
   if (op !== 'cholesky' && op !== 'choleskyEx') {
     const expected =
       "'cholesky', 'choleskyEx', 'choleskyLogDet', 'choleskyUpdate', the name of a solve, " +
-      "'matmul' or 'linear'";
+      "'topK', 'matmul' or 'linear'";
     throw invalid('ERR_OPTION', 'op', expected, describe(op));
   }
   const raw = checkOptions(options, ['shape', 'dtype', 'device', ...SETTING_NAMES], 'explain');
@@ -72,6 +75,7 @@ export function explain(
   op: FactorOpName,
   options: ExplainFactorOptions,
 ): Promise<Explanation<FactorPlan>>;
+export function explain(op: 'topK', options: ExplainTopKOptions): Promise<Explanation<TopKPlan>>;
 export function explain(op: 'cholesky' | 'choleskyEx', options: ExplainOptions): Promise<Explanation>;
 export function explain(op: unknown, options: unknown): Promise<Explanation<AnyPlan>> {
   return runAsync(explainSteps(op, options));

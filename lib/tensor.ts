@@ -24,6 +24,7 @@ import type { ReduceOptions, RmsNormOptions } from './ops/reductions.js';
 import type { InverseSettings, SolveMethodOptions, SpdExOut } from './ops/solve-options.js';
 import type { SpdExResult, SpdSettings, TriangularSettings } from './ops/solve-options.js';
 import { queueSolve, queueSolveSpd } from './ops/solve-tensor.js';
+import { queueTopK, type TopKMethodOptions, type TopKResult } from './ops/top-k.js';
 import { adopt, disown, type Scope } from './runtime/scope.js';
 import { runAsync, runSync, type Steps } from './runtime/steps.js';
 import type { Storage } from './runtime/storage.js';
@@ -222,6 +223,11 @@ export class Tensor<D extends Dtype = Dtype> {
 
   logSumExp(axis?: number, options?: ReduceOptions): Tensor<D> {
     return queueReduce('logSumExp', this, axis, options);
+  }
+
+  /** The k greatest along the last axis, falling. Ties go to the lower index; NaN is greatest. */
+  topK(k: number, options?: TopKMethodOptions): TopKResult<Tensor<D>, Tensor<'int32'>> {
+    return queueTopK(this, k, options) as TopKResult<Tensor<D>, Tensor<'int32'>>;
   }
 
   /** A copy with the last two axes swapped. */

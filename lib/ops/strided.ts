@@ -8,7 +8,7 @@ import { operandOf } from './places.js';
 
 // These four follow native/core/strided.h.
 const MOST_AXES = 8;
-const ELEMENTS: readonly Dtype[] = ['float32', 'float64', 'float16', 'int32'];
+export const ELEMENTS: readonly Dtype[] = ['float32', 'float64', 'float16', 'int32'];
 const MAP_OPS = [
   ...(['copy', 'exp', 'log', 'sqrt', 'sin', 'cos'] as const),
   ...(['add', 'sub', 'mul', 'div', 'maximum', 'minimum', 'normal'] as const),

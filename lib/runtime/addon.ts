@@ -149,6 +149,8 @@ export interface Connection {
   /** See lib/ops/strided.ts for the arguments of these two. */
   map(reported: boolean, ...rest: (Memory | boolean)[]): Ticket;
   reduce(reported: boolean, ...rest: (Memory | boolean)[]): Ticket;
+  /** See lib/ops/top-k.ts. */
+  topK(reported: boolean, ...rest: (Memory | undefined)[]): Ticket;
   /** On the CPU. Fills `bytes` if `quantise` is set, and otherwise `values`. */
   convertBlocks(
     reported: boolean,

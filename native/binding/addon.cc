@@ -13,6 +13,7 @@
 #include "native/binding/operations.h"
 #include "native/binding/solve.h"
 #include "native/binding/strided.h"
+#include "native/binding/top_k.h"
 
 namespace batchlin::binding {
 namespace {
@@ -163,6 +164,7 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
       method<solveHost>("solveHost"),
       method<map>("map"),
       method<reduce>("reduce"),
+      method<topK>("topK"),
       method<convertBlocks>("convertBlocks"),
       method<checkSymmetric>("checkSymmetric"),
       method<cholesky>("cholesky"),

@@ -19,6 +19,7 @@
 #include "native/core/solve.h"
 #include "native/core/stream.h"
 #include "native/core/strided.h"
+#include "native/core/top_k.h"
 #include "native/core/update.h"
 
 namespace batchlin {
@@ -101,6 +102,7 @@ class Backend {
 
   virtual void map(const MapParams& params) = 0;
   virtual void reduce(const ReduceParams& params) = 0;
+  virtual void topK(const TopKParams& params) = 0;
 
   // The size of quantised weights in the back end's own layout. Any thread may call this.
   virtual size_t packedBytes(const WeightsShape& shape) const = 0;

@@ -112,6 +112,7 @@ class CpuBackend final : public Backend {
 
   void map(const MapParams& params) override { cpu::map(context_, params); }
   void reduce(const ReduceParams& params) override { cpu::reduce(context_, params); }
+  void topK(const TopKParams& params) override { cpu::topK(context_, params); }
 
   // The CPU keeps GGUF's own layout.
   size_t packedBytes(const WeightsShape& shape) const override {

@@ -5,6 +5,7 @@
 #include "native/core/params.h"
 #include "native/core/quantisation.h"
 #include "native/core/strided.h"
+#include "native/core/top_k.h"
 #include "native/core/update.h"
 #include "native/cpu/kernels/kernels.h"
 #include "native/cpu/memory.h"
@@ -28,6 +29,7 @@ void matmul(Context& context, const MatmulParams& params);
 void linear(Context& context, const LinearParams& params);
 void map(Context& context, const MapParams& params);
 void reduce(Context& context, const ReduceParams& params);
+void topK(Context& context, const TopKParams& params);
 // Without a `b`, these two give the inverse of the factored matrix.
 void solve(Context& context, const SolveParams& params);
 void solvePanel(Context& context, const SolveParams& params);
