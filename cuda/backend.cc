@@ -11,6 +11,7 @@
 
 #include "cuda/cholesky/cholesky.h"
 #include "cuda/diagonal/diagonal.h"
+#include "cuda/experts/experts.h"
 #include "cuda/host/link.h"
 #include "cuda/linear/linear.h"
 #include "cuda/matmul/matmul.h"
@@ -126,6 +127,8 @@ class CudaBackend final : public Backend {
     cuda::packWeights(context_, shape, packed, blocks, firstRow, rows);
   }
   void linear(const LinearParams& params) override { cuda::linear(context_, params); }
+  void route(const RouterParams& params) override { cuda::route(context_, params); }
+  void experts(const ExpertsParams& params) override { cuda::experts(context_, params); }
 
   void solve(const SolveParams& params) override { cuda::solve(context_, params); }
   void invert(const InverseParams& params) override { cuda::invert(context_, params); }

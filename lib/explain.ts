@@ -6,6 +6,8 @@ import { checkTask, SETTING_NAMES, type CholeskySettings } from './ops/cholesky-
 import { placeTask } from './ops/cholesky-place.js';
 import { factorOpNamed, placeDescribedJob, type ExplainSolveOptions } from './ops/factor-explain.js';
 import type { ExplainFactorOptions, FactorOpName } from './ops/factor-explain.js';
+import { isLayerName, placeDescribedLayer } from './ops/layer-explain.js';
+import type { ExplainLayerOptions, LayerPlan, LayerPlans } from './ops/layer-explain.js';
 import { placeDescribedLinear, type ExplainLinearOptions } from './ops/linear-explain.js';
 import { placeDescribedMatmul, type ExplainMatmulOptions } from './ops/matmul-explain.js';
 import type { Placed } from './ops/sharding.js';
@@ -27,7 +29,7 @@ export interface ExplainOptions extends CholeskySettings {
   device?: DeviceOption;
 }
 
-type AnyPlan = CholeskyPlan | MatmulPlan | LinearPlan | SolvePlan | FactorPlan | TopKPlan;
+type AnyPlan = CholeskyPlan | MatmulPlan | LinearPlan | SolvePlan | FactorPlan | TopKPlan | LayerPlan;
 
 export interface Explanation<Plan extends AnyPlan = CholeskyPlan> {
   /** The device's id; of a list, the first, for which the plan is made. */
@@ -43,12 +45,13 @@ function placeDescribed(op: unknown, options: unknown): Steps<Omit<Placed<AnyPla
   if (op === 'linear') return placeDescribedLinear(options);
   if (op === 'matmul') return placeDescribedMatmul(options);
   if (op === 'topK') return placeDescribedTopK(options);
+  if (isLayerName(op)) return placeDescribedLayer(op, options);
   const onFactors = factorOpNamed(op);
   if (onFactors) return placeDescribedJob(onFactors, options);
   if (op !== 'cholesky' && op !== 'choleskyEx') {
     const expected =
       "'cholesky', 'choleskyEx', 'choleskyLogDet', 'choleskyUpdate', the name of a solve, " +
-      "'topK', 'matmul' or 'linear'";
+      "'feedForward', 'moeRoute', 'moeFeedForward', 'topK', 'matmul' or 'linear'";
     throw invalid('ERR_OPTION', 'op', expected, describe(op));
   }
   const raw = checkOptions(options, ['shape', 'dtype', 'device', ...SETTING_NAMES], 'explain');
@@ -70,6 +73,10 @@ export function explain(
   op: 'linear',
   options: ExplainLinearOptions,
 ): Promise<Explanation<LinearPlan | MatmulPlan>>;
+export function explain<Op extends keyof LayerPlans>(
+  op: Op,
+  options: ExplainLayerOptions[Op],
+): Promise<Explanation<LayerPlans[Op]>>;
 export function explain(op: SolveOp, options: ExplainSolveOptions): Promise<Explanation<SolvePlan>>;
 export function explain(
   op: FactorOpName,

@@ -6,6 +6,7 @@ import { externalBuffers } from './host/block.js';
 import { planEdits, type PlanEdit } from './ops/cholesky-options.js';
 import { linearPlanEdits, type LinearPlanEdit } from './ops/linear-options.js';
 import { matmulPlanEdits, type MatmulPlanEdit } from './ops/matmul-options.js';
+import { expertsPlanEdits, type ExpertsPlanEdit } from './ops/moe-feed-forward.js';
 import { solvePlanEdits, type SolvePlanEdit } from './ops/solve-options.js';
 import { addon } from './runtime/addon.js';
 import type { Call } from './runtime/queue.js';
@@ -71,6 +72,11 @@ export function withMatmulPlan<T>(edit: MatmulPlanEdit, fn: () => T): T {
 /** Passes every plan of a product with quantised weights through `edit` while `fn` runs. */
 export function withLinearPlan<T>(edit: LinearPlanEdit, fn: () => T): T {
   return withEdit(linearPlanEdits, edit, fn);
+}
+
+/** Passes every plan of moeFeedForward through `edit` while `fn` runs. */
+export function withExpertsPlan<T>(edit: ExpertsPlanEdit, fn: () => T): T {
+  return withEdit(expertsPlanEdits, edit, fn);
 }
 
 /** Passes every plan of a solve through `edit` while `fn` runs. */

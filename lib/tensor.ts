@@ -12,11 +12,16 @@ import type { UpdateExResult, UpdateMethodOptions } from './ops/cholesky-update.
 import { queueCholesky } from './ops/cholesky-tensor.js';
 import type { CholeskyExResult, CholeskyMethodOptions } from './ops/cholesky-options.js';
 import { queueAstype, queueBinary, queueUnary, queueWhere } from './ops/elementwise.js';
+import { queueFeedForward } from './ops/feed-forward.js';
+import type { FeedForwardMethodOptions, MoeFeedForwardMethodOptions } from './ops/layer-types.js';
+import type { MoeRouteMethodOptions, Routing } from './ops/layer-types.js';
 import type { LinearMethodOptions } from './ops/linear-options.js';
 import { queueLinear } from './ops/linear-tensor.js';
 import type { MatmulMethodOptions } from './ops/matmul-options.js';
 import { queueMatmul } from './ops/matmul-tensor.js';
 import type { OutOption } from './ops/method-rules.js';
+import { queueMoeFeedForward } from './ops/moe-feed-forward.js';
+import { queueMoeRoute } from './ops/moe-route.js';
 import { requestUpload } from './ops/places.js';
 import { queueAddDiagonal, queueDiagonal, queueTranspose } from './ops/rearrange.js';
 import { queueReduce, queueRmsNorm, queueSquaredDistances } from './ops/reductions.js';
@@ -153,6 +158,21 @@ export class Tensor<D extends Dtype = Dtype> {
   /** Queues the product of the last axis with the transposed weights. */
   linear(weights: Weights | Tensor, options?: LinearMethodOptions): Tensor {
     return queueLinear(this, weights, options);
+  }
+
+  /** Queues down(act(gate this) ⊙ up this) + residual. */
+  feedForward(options: FeedForwardMethodOptions): Tensor {
+    return queueFeedForward(this, options);
+  }
+
+  /** Queues the choice of each token's experts. */
+  moeRoute(router: Weights | Tensor, options: MoeRouteMethodOptions): Routing {
+    return queueMoeRoute(this, router, options);
+  }
+
+  /** Queues the weighted sum of each token's chosen experts. */
+  moeFeedForward(routing: Routing<Tensor, Tensor>, options: MoeFeedForwardMethodOptions): Tensor {
+    return queueMoeFeedForward(this, routing, options);
   }
 
   add<E extends Dtype = D>(other: Tensor<E> | number, options?: OutOption): Tensor<D | E> {

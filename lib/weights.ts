@@ -65,9 +65,9 @@ export class Weights {
   }
 
   /** @internal */
-  holding(): Holding {
+  holding(name = 'weights'): Holding {
     if (this.#holding) return this.#holding;
-    throw new BatchlinError('ERR_DISPOSED', 'Expected weights to be live, but they were disposed.');
+    throw new BatchlinError('ERR_DISPOSED', `Expected ${name} to be live, but they were disposed.`);
   }
 }
 

@@ -12,7 +12,7 @@ import { FLOAT_TYPES } from './matmul-launch.js';
 import { ACTIVATIONS } from './matmul-options.js';
 import type { Operand } from './places.js';
 import { postRepeatedRows } from './repeat-rows.js';
-import { weightsArguments } from './weights-upload.js';
+import { weightsArguments } from './weights-packing.js';
 
 function rowsOf({ shape }: Described): number {
   return elementsOf(shape.slice(0, -1));
@@ -31,18 +31,22 @@ export class LinearLaunch {
   readonly #plan: LinearPlan;
   #repeated: Storage | undefined;
 
-  constructor(task: LinearTask, device: Device) {
+  constructor(task: LinearTask, device: Device, plan = planLinearTask(task, device)) {
     this.#device = device;
     this.#task = task;
-    this.#plan = planLinearTask(task, device);
+    this.#plan = plan;
   }
 
-  /** May queue work that the call depends on. Only a request may borrow blocks on the host. */
+  /**
+   * May queue work that the call depends on. Only a request may borrow blocks on the host. A
+   * `second` matrix of the same size adds its columns to the result, from a multiple of 16 on.
+   */
   call(
     weights: Storage | Uint8Array,
     places: LinearInputs<Operand>,
     out: Operand,
     cell?: WatchCell,
+    second?: Storage,
   ): Call {
     const task = this.#task;
     const plan = this.#plan;
@@ -53,7 +57,9 @@ export class LinearLaunch {
       ...(weights instanceof Storage
         ? ([0, weights.handle, 0] as const)
         : ([plan.runRows, weights] as const)),
+      ...(second ? ([true, second.handle, 0] as const) : ([false] as const)),
       task.m,
+      task.gap ?? 0,
       ...matrixArguments(x, places.x),
       ...matrixArguments(gate, places.gate),
       ...matrixArguments(residual, places.residual && this.#withOneStride(places.residual)),

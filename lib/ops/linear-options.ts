@@ -65,6 +65,8 @@ export interface DescribedWeights {
 export interface LinearTask extends LinearProblem, Described {
   readonly type: QuantizedType;
   readonly inputs: LinearInputs<Described>;
+  /** Elements between the rows of x, and of the gate. None by default. */
+  readonly gap?: number;
   readonly activation: (typeof ACTIVATIONS)[number];
 }
 

@@ -1,9 +1,8 @@
 // linear and its Sync twin, for any mix of host data, tensors and weights.
 import type { Device } from '../device.js';
 import { requireSameDevice } from '../devices.js';
-import { allocate, requireHostRoom, sizeOf, type TypedData } from '../dtype.js';
-import { copyInSlices, lendable, requireLength } from '../host/gather.js';
-import { checkHostOut, hostArray, hostOverlap } from '../host/out.js';
+import type { TypedData } from '../dtype.js';
+import { checkHostOut, hostOverlap } from '../host/out.js';
 import { toSource, type Source } from '../host/source.js';
 import type { HostArray, HostInput } from '../host/types.js';
 import { checkOptions, type RawOptions } from '../options.js';
@@ -13,9 +12,9 @@ import { disown } from '../runtime/scope.js';
 import { twins, type Steps } from '../runtime/steps.js';
 import { Storage } from '../runtime/storage.js';
 import { WATCH_NAMES, watchOf, type Watch } from '../runtime/watch.js';
-import { elementsOf } from '../shape.js';
 import { checkTensor, isTensor, type Tensor } from '../tensor.js';
 import { isQuantizedWeights, Weights, type QuantizedWeights } from '../weights.js';
+import { deliver, toHost } from './deliver.js';
 import { LinearLaunch } from './linear-launch.js';
 import { checkLinearTask, LINEAR_METHOD_NAMES, linearShape } from './linear-options.js';
 import { mapLinearInputs, requireLinearApart } from './linear-options.js';
@@ -24,7 +23,7 @@ import { placeLinear } from './linear-place.js';
 import { checkLinearOut, tensorOfWeights } from './linear-tensor.js';
 import { checkMatmulTask, type MatmulResult } from './matmul-options.js';
 import { matmulSteps } from './matmul.js';
-import { bringToHost, runOnDevice, type DeviceWork } from './on-device.js';
+import type { DeviceWork } from './on-device.js';
 import { deviceForRing, hold } from './places.js';
 import { lendBlocks } from './weights-upload.js';
 
@@ -62,30 +61,6 @@ function checkCall(x: unknown, weights: unknown, given: unknown): LinearCall {
   });
   if (home) requireSameDevice(options.device, home.device, home.name);
   return { inputs, options, watch, home, onHost };
-}
-
-/** Runs `compute` in its turn among the device's calls on host data, and fetches its result. */
-function* toHost(
-  { shape, dtype }: Described,
-  given: TypedData | undefined,
-  device: Device,
-  watch: Watch | undefined,
-  compute: () => Steps<Tensor>,
-): Steps<HostArray> {
-  const elements = elementsOf(shape);
-  const lent = lendable(given);
-  const newBytes = lent ? 0 : elements * sizeOf(dtype);
-  requireHostRoom(newBytes);
-  const leave = yield* device.admission.enter(newBytes, watch?.signal);
-  try {
-    const data = lent ?? allocate(dtype, elements, 'overwritten');
-    requireLength(data, elements, 'out');
-    yield* bringToHost(data, yield* compute(), watch);
-    if (given && !lent) yield* copyInSlices(given, data, 'out');
-    return hostArray(given ?? data, shape, dtype);
-  } finally {
-    leave();
-  }
 }
 
 function hostOut({ options }: LinearCall, { shape, dtype }: Described): TypedData | undefined {
@@ -136,17 +111,8 @@ function* multiplyQuantized(
     launch: (locate, to, cell) => launch.call(weights, mapLinearInputs(inputs, locate), to, cell),
   };
   try {
-    if (ring) {
-      const [lease] = yield* ring.fill(shape, dtype, watch?.signal, function* (slot, submitted) {
-        if (isTensor(slot)) yield* runOnDevice(work, device, slot);
-        else yield* bringToHost(slot.data, yield* runOnDevice(work, device), watch, submitted);
-      });
-      return lease;
-    }
-    if (call.onHost) {
-      return yield* toHost(task, given, device, watch, () => runOnDevice(work, device));
-    }
-    return yield* runOnDevice(work, device, checkLinearOut(options.out, task, device));
+    const out = ring ?? (call.onHost ? given : checkLinearOut(options.out, task, device));
+    return yield* deliver(work, device, out, call.onHost);
   } finally {
     launch.end();
   }

@@ -58,6 +58,19 @@ export function launchMatmul(
   return (native, reported) => native.matmul(reported, ...list, cell);
 }
 
+/** For a task whose `b` is a batch of two, the second of which lies apart from the first. */
+export function launchMatmulPair(
+  task: MatmulTask,
+  plan: MatmulPlan,
+  inputs: Inputs<Operand>,
+  second: Operand,
+  out: Operand,
+): Call {
+  const layout = { ...task.layout, b: { ...task.layout.b, batch: [0] } };
+  const list = productArguments({ ...task, layout }, plan, layout.batchSizes, inputs, out);
+  return (native, reported) => native.matmulPair(reported, ...list, ...second);
+}
+
 /** `plan` is that of the whole batch, also for a shard. `chunkItems` counts its first axis. */
 export function launchMatmulOnHost(
   task: MatmulTask,

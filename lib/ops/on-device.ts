@@ -22,6 +22,10 @@ export interface DeviceWork {
   readonly inputType?: Dtype;
   /** `locate` gives an input's memory on the device. */
   launch(locate: (input: Source | Tensor) => Operand, out: Operand, cell?: WatchCell): Call;
+  /** Runs as soon as the call is queued. */
+  readonly queued?: () => void;
+  /** Ends once nothing that `launch` queued uses host memory. Its error comes before the call's. */
+  readonly finish?: () => Steps<void>;
   /** Runs once the work has ended, and may still fail the call. */
   readonly verdict?: () => Steps<void>;
 }
@@ -64,15 +68,18 @@ function* run(work: DeviceWork, device: Device, result: Tensor | Storage): Steps
     isTensor(input) ? operandOf(input) : uploads.add(input, work.inputType);
   const submit = (cell?: WatchCell): Request => {
     const launch = work.launch(locate, operandOf(result), cell);
-    return device.queue.request((native, reported) => {
+    const request = device.queue.request((native, reported) => {
       uploads.requireNoneFailed();
       return launch(native, reported);
     });
+    work.queued?.();
+    return request;
   };
   try {
     yield* runJobs([submit], work.watch);
   } finally {
     yield* uploads.finish();
+    if (work.finish) yield* work.finish();
   }
   work.watch?.report(1);
   if (work.verdict) yield* work.verdict();

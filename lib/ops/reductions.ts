@@ -102,16 +102,19 @@ export function queueSquaredDistances<D extends Dtype>(
   );
 }
 
+export function checkEps(value: unknown): number {
+  const eps = checkNumber(value, 'eps') ?? 1e-6;
+  if (eps >= 0 && eps < Infinity) return eps;
+  throw invalid('ERR_OPTION', 'eps', 'finite and not negative', describe(eps));
+}
+
 export function queueRmsNorm(x: Tensor, options: unknown): Tensor {
   const raw = checkOptions(options, ['eps', 'scale', 'out'], 'tensor.rmsNorm');
   const { device, shape } = x;
   x.storage();
   requireRank(x, SELF, 1);
   requireFloat(x, SELF);
-  const eps = checkNumber(raw.eps, 'eps') ?? 1e-6;
-  if (!(eps >= 0 && eps < Infinity)) {
-    throw invalid('ERR_OPTION', 'eps', 'finite and not negative', describe(eps));
-  }
+  const eps = checkEps(raw.eps);
   const scale = raw.scale === undefined ? 1 : checkOperand(raw.scale, 'scale', device);
   if (isTensor(scale)) requireBroadcast('scale', scale.shape, shape);
   const inPlace = { [SELF]: x, scale };

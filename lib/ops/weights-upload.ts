@@ -7,16 +7,8 @@ import { pinned } from '../host/pinned.js';
 import { toSource } from '../host/source.js';
 import type { HostInput } from '../host/types.js';
 import { checkChoice, checkFlag, checkOptions } from '../options.js';
-import { isPromoted, planRunRows } from '../plan/linear.js';
-import {
-  checkQuantized,
-  isQuantized,
-  QUANTIZED_TYPES,
-  quantizedBytes,
-  type QuantizedArray,
-  type QuantizedType,
-} from '../quantised/formats.js';
-import type { WeightsArguments } from '../runtime/addon.js';
+import { isPromoted } from '../plan/linear.js';
+import { checkQuantized, isQuantized, type QuantizedArray } from '../quantised/formats.js';
 import { retryIfOutOfMemory } from '../runtime/queue.js';
 import { runAsync, type Steps } from '../runtime/steps.js';
 import { Storage } from '../runtime/storage.js';
@@ -24,18 +16,8 @@ import { elementsOf, formatShape, type Shape } from '../shape.js';
 import { isTensor } from '../tensor.js';
 import { Weights } from '../weights.js';
 import { requireSomeBlocks } from './linear-options.js';
-
-/** Each expert of a stack starts on a multiple of this many bytes, as an allocation does. */
-const EXPERT_ALIGNMENT = 256;
-
-export function weightsArguments(
-  type: QuantizedType,
-  n: number,
-  k: number,
-  promoted: boolean,
-): WeightsArguments {
-  return [QUANTIZED_TYPES.indexOf(type), n, k, promoted];
-}
+import { operandOf } from './places.js';
+import { Packing } from './weights-packing.js';
 
 export function checkPromote(value: unknown): boolean {
   return checkChoice(value, ['float16'], 'promote') !== undefined;
@@ -59,27 +41,12 @@ export function* lendBlocks(bytes: Uint8Array): Steps<Uint8Array> {
 }
 
 function* pack(device: Device, weights: QuantizedArray, promoted: boolean): Steps<Storage> {
-  const { type, shape, bytes } = weights;
-  const [experts, n, k] = shape.length === 3 ? shape : [1, ...shape];
-  const matrix = weightsArguments(type, n, k, promoted);
-  const each = device.queue.native.packedBytes(...matrix);
-  const stride = Math.ceil(each / EXPERT_ALIGNMENT) * EXPERT_ALIGNMENT;
-  const rowBytes = quantizedBytes(type, [k], 'weights');
-  const runRows = planRunRows(rowBytes);
-  const storage = new Storage(device, (experts - 1) * stride + each);
+  const packing = new Packing(device, weights.type, weights.shape, promoted);
+  const storage = new Storage(device, packing.bytes);
   try {
-    const { handle } = storage;
-    for (let expert = 0; expert < experts; expert++) {
-      for (let first = 0; first < n; first += runRows) {
-        const rows = Math.min(runRows, n - first);
-        const start = (expert * n + first) * rowBytes;
-        const run = yield* lendBlocks(bytes.subarray(start, start + rows * rowBytes));
-        yield* device.queue
-          .request((native, reported) =>
-            native.packWeights(reported, ...matrix, handle, expert * stride, first, rows, run),
-          )
-          .value();
-      }
+    const to = operandOf(storage);
+    for (const run of packing.runs(weights.bytes)) {
+      yield* device.queue.request(run.call(yield* lendBlocks(run.blocks), to)).value();
     }
     return storage;
   } catch (error) {
@@ -132,11 +99,12 @@ export async function uploadWeights(
 ): Promise<Weights> {
   const raw = checkOptions(options, ['resident', 'promote'], 'uploadWeights');
   const resident = checkResident(raw.resident);
-  const promote = checkPromote(raw.promote);
+  const asked = checkPromote(raw.promote);
   if (!isQuantized(host)) return uploadDense(device, host, resident);
   const weights = checkQuantized(host, 'weights');
   requireMatrixOrStack(weights.shape);
   requireSomeBlocks(weights.shape);
+  const promote = asked && weights.shape.length === 2;
   const promoted = isPromoted({ promote, resident }, device.facts);
   const holding = resident
     ? await runAsync(retryIfOutOfMemory(() => pack(device, weights, promoted)))

@@ -59,7 +59,7 @@ const SUM_COST = 2;
 /** GGUF bytes that cross to the device at once. */
 const RUN_BYTES = 64 * 2 ** 20;
 /** Backend::packWeights takes runs of a multiple of this. */
-const RUN_ALIGNMENT = 16;
+export const RUN_ALIGNMENT = 16;
 
 export function planRunRows(rowBytes: number): number {
   return Math.max(Math.floor(RUN_BYTES / rowBytes / RUN_ALIGNMENT), 1) * RUN_ALIGNMENT;
@@ -97,17 +97,20 @@ function splitsFor({ m, n, k }: LinearProblem, tokens: number, facts: DeviceFact
 
 type Choice = Pick<LinearPlan, 'route' | 'reason'> & Partial<LinearPlan>;
 
+/** Refuses a forced route that the device lacks. */
+export function checkLinearRoute(route: LinearRoute | undefined, { kind }: DeviceFacts): void {
+  if (route === undefined || (route === 'rows') === (kind === 'cpu')) return;
+  const expected = kind === 'cpu' ? "'rows' on the CPU" : "'naive', 'gemv' or 'tensor' on a GPU";
+  throw invalid('ERR_OPTION', 'route', expected, `'${route}'`);
+}
+
 function onCpu({ route = 'rows' }: LinearProblem, facts: DeviceFacts): Choice {
-  if (route !== 'rows') throw invalid('ERR_OPTION', 'route', "'rows' on the CPU", `'${route}'`);
   return { route, reason: `threads share the rows of the weights, ${facts.simd} kernels` };
 }
 
 function onGpu(problem: LinearProblem, facts: DeviceFacts): Choice {
   const { m, route = m <= GEMV_UP_TO ? 'gemv' : 'tensor' } = problem;
   const why = problem.route ? 'forced' : `m ${route === 'gemv' ? '≤' : '>'} ${GEMV_UP_TO}`;
-  if (route === 'rows') {
-    throw invalid('ERR_OPTION', 'route', "'naive', 'gemv' or 'tensor' on a GPU", `'${route}'`);
-  }
   if (route === 'naive') return { route, reason: `${why}: the plainest kernel` };
   if (route === 'gemv') return { route, reason: `${why}: bound by reading the weights` };
   const { hopper } = facts;
@@ -122,6 +125,7 @@ function onGpu(problem: LinearProblem, facts: DeviceFacts): Choice {
 }
 
 export function planLinear(problem: LinearProblem, facts: DeviceFacts): LinearPlan {
+  checkLinearRoute(problem.route, facts);
   const choice = facts.kind === 'cpu' ? onCpu(problem, facts) : onGpu(problem, facts);
   const runRows = planRunRows(problem.rowBytes);
   let { reason } = choice;

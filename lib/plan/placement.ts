@@ -218,3 +218,13 @@ export function preferForLinear(
   const dense = { batch: 1, m, n, k, dtype: 'float32', gated: false, precision: 'full' } as const;
   return { ...preferForMatmul(dense, traffic, cpu), deviceBytes };
 }
+
+/** For moeRoute, moeFeedForward and feedForward, whose operands a GPU takes whole. */
+export function preferForLayer(
+  { flops, route }: Pick<Work, 'flops' | 'route'>,
+  traffic: Traffic,
+  cpu: DeviceFacts,
+): Preference {
+  const work = { batch: 1, flops, dtype: 'float32', latency: LAUNCH_MICROSECONDS, route } as const;
+  return preferForWork(work, traffic, cpu);
+}

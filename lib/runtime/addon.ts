@@ -8,7 +8,7 @@ import type { DeviceFacts } from '../plan/types.js';
 /** The number of a task in its queue. */
 export type Ticket = number;
 /** A buffer's handle; or host memory, on a device that shares it. */
-export type Memory = number | TypedData;
+export type Memory = number | TypedData | Uint8Array;
 
 /** The two words of WatchCell in native/core/watch.h. */
 export type WatchCell = Int32Array;
@@ -47,7 +47,9 @@ type SourceArguments =
 export type LinearArguments = [
   ...WeightsArguments,
   ...SourceArguments,
+  ...([second: false] | [second: true, packed: number, offset: number]),
   m: number,
+  gap: number,
   ...x: MatrixArguments,
   ...gate: MatrixArguments,
   ...residual: MatrixArguments,
@@ -140,7 +142,11 @@ export interface Connection {
     ]
   ): Ticket;
   linear(reported: boolean, ...rest: [...LinearArguments, watch?: WatchCell]): Ticket;
-  /** The arguments of these two vary with the batch's rank: see lib/ops/matmul-launch.ts. */
+  /** See lib/ops/moe-route.ts and moe-feed-forward.ts for the arguments of these two. */
+  route(reported: boolean, ...rest: (Memory | boolean | undefined)[]): Ticket;
+  experts(reported: boolean, ...rest: (Memory | boolean | undefined)[]): Ticket;
+  /** The arguments of these three vary with the batch's rank: see lib/ops/matmul-launch.ts. */
+  matmulPair(reported: boolean, ...rest: (Memory | boolean)[]): Ticket;
   matmul(reported: boolean, ...rest: (Memory | boolean | undefined)[]): Ticket;
   matmulHost(reported: boolean, ...rest: (Memory | boolean | undefined)[]): Ticket;
   /** As do those of these two: see lib/ops/solve-launch.ts. */

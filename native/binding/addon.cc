@@ -7,6 +7,7 @@
 #include "native/binding/blocks.h"
 #include "native/binding/call.h"
 #include "native/binding/connection.h"
+#include "native/binding/experts.h"
 #include "native/binding/factors.h"
 #include "native/binding/linear.h"
 #include "native/binding/matmul.h"
@@ -158,7 +159,10 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
       method<packedBytes>("packedBytes"),
       method<packWeights>("packWeights"),
       method<linear>("linear"),
+      method<route>("route"),
+      method<experts>("experts"),
       method<matmul>("matmul"),
+      method<matmulPair>("matmulPair"),
       method<matmulHost>("matmulHost"),
       method<solve>("solve"),
       method<solveHost>("solveHost"),

@@ -5,6 +5,9 @@
 
 namespace batchlin::binding {
 
+WeightsShape readWeightsShape(Call& call);
+Dtype readNarrowType(Call& call);  // Float32 or Float16.
+
 Napi::Value packedBytes(Call& call);
 Napi::Value packWeights(Call& call);
 Napi::Value linear(Call& call);

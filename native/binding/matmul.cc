@@ -125,6 +125,27 @@ Napi::Value matmul(Call& call) {
                       [product](Backend& backend) { backend.matmul(product.bound()); });
 }
 
+Napi::Value matmulPair(Call& call) {
+  const bool reported = call.flag("reported");
+  const Product product = readProduct(call, call.operands());
+  const MatmulParams& params = product.params;
+  if (params.batchRank != 1 || params.batch != 2 || params.b.batchStrides[0] != 0) {
+    throw Error(ErrorCode::Shape, "Expected a batch of two, and one matrix as b.");
+  }
+  const auto& [a, gate, b, residual] = product.inputs;
+  const auto element = static_cast<intptr_t>(sizeOf(params.b.dtype));
+  const Operand second = call.operand("the second b", b.bytes, element);
+  requireDisjoint(second, product.out, "out and an input");
+  return call.enqueue(
+      reported, these(a, gate, b, second, residual), these(product.out), [=](Backend& backend) {
+        MatmulParams bound = product.bound();
+        const intptr_t gap =
+            reinterpret_cast<intptr_t>(second.address()) - reinterpret_cast<intptr_t>(bound.b.data);
+        bound.b.batchStrides[0] = gap / element;
+        backend.matmul(bound);
+      });
+}
+
 Napi::Value matmulHost(Call& call) {
   const bool reported = call.flag("reported");
   const Product product = readProduct(call, call.hostArrays());

@@ -6,6 +6,8 @@
 namespace batchlin::binding {
 
 Napi::Value matmul(Call& call);
+// A batch of two whose `b` lie in separate memory.
+Napi::Value matmulPair(Call& call);
 Napi::Value matmulHost(Call& call);
 
 }  // namespace batchlin::binding

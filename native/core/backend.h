@@ -13,6 +13,7 @@
 
 #include "native/core/diagonal.h"
 #include "native/core/error.h"
+#include "native/core/experts.h"
 #include "native/core/params.h"
 #include "native/core/product.h"
 #include "native/core/quantisation.h"
@@ -111,6 +112,8 @@ class Backend {
   virtual void packWeights(const WeightsShape& shape, void* packed, const void* blocks,
                            int64_t firstRow, int64_t rows) = 0;
   virtual void linear(const LinearParams& params) = 0;
+  virtual void route(const RouterParams& params) = 0;
+  virtual void experts(const ExpertsParams& params) = 0;
 
   virtual void solve(const SolveParams& params) = 0;
   virtual void invert(const InverseParams& params) = 0;

@@ -77,8 +77,9 @@ struct LinearPlan {
 struct LinearParams {
   WeightsShape shape;
   const void* weights = nullptr;  // From Backend::packWeights.
-  // On a GPU, two matrices of one format may share a launch: rows from `secondFrom` on, a multiple
-  // of 16, are then those of `second`. shape.n counts both, and neither is promoted.
+  // Two matrices of one format and size may share a launch: rows from `secondFrom` on, their height
+  // rounded up to 16, are then those of `second`. shape.n counts both, and neither is promoted. The
+  // columns of `out` between the two are undefined.
   const void* second = nullptr;
   int64_t secondFrom = 0;
   int64_t m = 1;

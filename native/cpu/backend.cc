@@ -124,6 +124,8 @@ class CpuBackend final : public Backend {
          rows * shape.rowBytes());
   }
   void linear(const LinearParams& params) override { cpu::linear(context_, params); }
+  void route(const RouterParams& params) override { cpu::route(context_, params); }
+  void experts(const ExpertsParams& params) override { cpu::experts(context_, params); }
 
   void solve(const SolveParams& params) override { cpu::solve(context_, params); }
   void invert(const InverseParams& params) override { cpu::invert(context_, params); }

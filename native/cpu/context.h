@@ -2,6 +2,7 @@
 #pragma once
 
 #include "native/core/diagonal.h"
+#include "native/core/experts.h"
 #include "native/core/params.h"
 #include "native/core/quantisation.h"
 #include "native/core/strided.h"
@@ -27,6 +28,8 @@ void pickMatrices(Context& context, const PickParams& params);
 void findAsymmetry(Context& context, const SymmetryParams& params);
 void matmul(Context& context, const MatmulParams& params);
 void linear(Context& context, const LinearParams& params);
+void route(Context& context, const RouterParams& params);
+void experts(Context& context, const ExpertsParams& params);
 void map(Context& context, const MapParams& params);
 void reduce(Context& context, const ReduceParams& params);
 void topK(Context& context, const TopKParams& params);

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "native/core/product.h"
+#include "native/cpu/half.h"
 
 namespace batchlin::cpu {
 
@@ -22,6 +23,12 @@ struct View {
   }
   const void* at(int64_t row, int64_t column) const {
     return advanced(row * rowStride + column * columnStride).data;
+  }
+  // Of float32 or float16.
+  float asFloat(int64_t row, int64_t column) const {
+    const int64_t index = row * rowStride + column * columnStride;
+    return dtype == Dtype::Float16 ? fromHalf(static_cast<const uint16_t*>(data)[index])
+                                   : static_cast<const float*>(data)[index];
   }
 };
 

@@ -1,0 +1,74 @@
+// The three matrices of a gated layer, or their stacks: which are given, and how they must fit.
+import { invalid } from '../errors.js';
+import { checkChoice, type RawOptions } from '../options.js';
+import { elementsOf, formatShape, requireShape, type Shape } from '../shape.js';
+import type { DescribedOperand } from './layer-operands.js';
+import { ACTIVATIONS } from './matmul-options.js';
+
+export const GATED_NAMES = ['gate', 'up', 'gateUp', 'down', 'activation'];
+
+export interface Gated<T> {
+  /** Without `up`, the gate's rows and then up's. */
+  readonly gate: T;
+  readonly up: T | undefined;
+  readonly down: T;
+}
+
+export function mapGated<T, U>({ gate, up, down }: Gated<T>, convert: (each: T) => U): Gated<U> {
+  return { gate: convert(gate), up: up && convert(up), down: convert(down) } as Gated<U>;
+}
+
+export function takeGated<T>(options: RawOptions, take: (value: unknown, name: string) => T): Gated<T> {
+  const given = ['gate', 'up', 'gateUp', 'down'].filter((name) => options[name] !== undefined);
+  if (!['gate,up,down', 'gateUp,down'].includes(given.join())) {
+    const expected = 'gate, up and down, or gateUp and down';
+    throw invalid('ERR_OPTION', 'the weights', expected, given.join(', ') || 'none');
+  }
+  const taken = given.map((name) => take(options[name], name));
+  return { gate: taken[0], up: taken.length === 3 ? taken[1] : undefined, down: taken[taken.length - 1] };
+}
+
+export function checkActivation({ activation }: RawOptions): (typeof ACTIVATIONS)[number] {
+  return checkChoice(activation, ACTIVATIONS, 'activation') ?? 'silu';
+}
+
+/** `axes` names them, for the message. */
+export function requireAxes({ name, shape }: DescribedOperand, axes: readonly string[]): void {
+  if (shape.length === axes.length && elementsOf(shape) > 0) return;
+  const expected = `of shape [${axes.join(', ')}], with positive sizes`;
+  throw invalid('ERR_SHAPE', name, expected, formatShape(shape));
+}
+
+/** The leading axes of x, whose rows must be as long as those of the weights. */
+export function tokenAxes(x: DescribedOperand, weights: DescribedOperand): Shape {
+  const k = weights.shape.at(-1);
+  if (x.shape.at(-1) === k) return x.shape.slice(0, -1);
+  const expected = `of shape [..., ${k}], for ${weights.name} of shape ${formatShape(weights.shape)}`;
+  throw invalid('ERR_SHAPE', 'x', expected, formatShape(x.shape));
+}
+
+export interface GatedSizes {
+  readonly leading: Shape;
+  readonly inputs: number;
+  readonly width: number;
+  readonly outputs: number;
+  /** Of one token through one expert. */
+  readonly flops: number;
+}
+
+export function checkGatedSizes(
+  x: DescribedOperand,
+  { gate, up, down }: Gated<DescribedOperand>,
+  stacked: boolean,
+): GatedSizes {
+  const experts = stacked ? ['experts'] : [];
+  requireAxes(down, [...experts, 'outputs', 'width']);
+  requireAxes(gate, [...experts, up ? 'width' : '2 width', 'inputs']);
+  const [outputs, width] = down.shape.slice(-2);
+  const inputs = gate.shape[gate.shape.length - 1];
+  const shape = [...down.shape.slice(0, -2), up ? width : 2 * width, inputs];
+  requireShape(`${gate.name}, for down of shape ${formatShape(down.shape)},`, gate.shape, shape);
+  if (up) requireShape('up', up.shape, shape);
+  const flops = 2 * width * (2 * inputs + outputs);
+  return { leading: tokenAxes(x, gate), inputs, width, outputs, flops };
+}

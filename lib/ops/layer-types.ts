@@ -1,0 +1,108 @@
+// What the layers take and give: moeRoute, moeFeedForward and feedForward.
+import type { DeviceOption } from '../devices.js';
+import type { HostArray, HostInput, HostOutput } from '../host/types.js';
+import type { RouterRoute } from '../plan/experts.js';
+import type { LinearRoute } from '../plan/linear.js';
+import type { MatmulRoute } from '../plan/matmul-types.js';
+import type { QuantizedArray } from '../quantised/formats.js';
+import type { Lease, Ring } from '../ring/ring.js';
+import type { WatchOptions } from '../runtime/watch.js';
+import type { Tensor } from '../tensor.js';
+import type { Weights } from '../weights.js';
+import type { MatmulResult, MatmulSettings } from './matmul-options.js';
+
+export type Input = HostInput | Tensor;
+export type AnyWeights = Weights | QuantizedArray | Input;
+type AnyOut = HostOutput | Tensor | Ring;
+
+interface FunctionOptions extends WatchOptions {
+  device?: DeviceOption;
+}
+
+/** Each [..., topK]. */
+export interface Routing<Ids = Tensor<'int32'>, Factors = Tensor<'float32'>> {
+  ids: Ids;
+  weights: Factors;
+}
+
+export interface MoeRouteMethodOptions<In = Tensor, Out = Tensor> {
+  /** From 1 to 32, and at most the number of experts. */
+  topK: number;
+  /** Added to the mean square of a token. 1e-6 by default. */
+  eps?: number;
+  /** [d]: multiplies each normalised token. */
+  scale?: In;
+  route?: RouterRoute;
+  out?: Partial<Routing<Out, Out>>;
+}
+
+export interface MoeRouteOptions
+  extends MoeRouteMethodOptions<Input, HostOutput | Tensor>,
+    FunctionOptions {}
+
+/** `gate` and `up`, or else `gateUp`; and `down`. */
+export interface GatedWeights<W = Weights | Tensor> {
+  /** [width, inputs], as is `up`. */
+  gate?: W;
+  up?: W;
+  /** [2 width, inputs]: the gate's rows, then up's. */
+  gateUp?: W;
+  /** [outputs, width] */
+  down: W;
+  activation?: MatmulSettings['activation'];
+}
+
+/** Each of the weights is a stack, with the experts on a first axis. */
+export interface MoeFeedForwardMethodOptions<In = Tensor, W = Weights | Tensor, Out = Tensor>
+  extends GatedWeights<W> {
+  /** [experts]: multiplies each expert's result. */
+  expertScale?: In;
+  route?: LinearRoute;
+  out?: Out;
+}
+
+export interface MoeFeedForwardOptions
+  extends MoeFeedForwardMethodOptions<Input, AnyWeights, AnyOut>,
+    FunctionOptions {}
+
+export interface FeedForwardMethodOptions<In = Tensor, W = Weights | Tensor, Out = Tensor>
+  extends GatedWeights<W> {
+  /** Added to the result, to whose shape it broadcasts. */
+  residual?: In;
+  /** Forces the route of every product: linear's for quantised weights, matmul's for dense ones. */
+  route?: LinearRoute | MatmulRoute;
+  /** The residual itself, or memory disjoint from every operand. */
+  out?: Out;
+}
+
+export interface FeedForwardOptions
+  extends FeedForwardMethodOptions<Input, AnyWeights, AnyOut>,
+    FunctionOptions {}
+
+/** The union of the types that `Options` has for the keys. */
+export type Given<Options, Keys> = Exclude<
+  Options[Keys & keyof Options],
+  Weights | QuantizedArray | undefined
+>;
+
+type IfTensor<Inputs, Then, Else> = [Extract<Inputs, Tensor>] extends [never] ? Else : Then;
+
+type OrLease<Options, Result> = Options extends { out: Ring<infer R> } ? Lease<R> : Result;
+type Gated = 'gate' | 'up' | 'gateUp' | 'down';
+type Narrow<Result> = Result extends HostArray<Float64Array> ? HostArray<Float32Array> : Result;
+
+export type MoeRouteResult<Inputs> = IfTensor<
+  Inputs,
+  Routing,
+  Routing<HostArray<Int32Array>, HostArray<Float32Array>>
+>;
+
+export type MoeFeedForwardResult<X, R, O> = OrLease<
+  O,
+  IfTensor<R[keyof R] | Given<O, 'expertScale'>, Tensor, Narrow<MatmulResult<X | Given<O, Gated>>>>
+>;
+
+type Product<X, O> = MatmulResult<X | Given<O, Gated | 'residual'>>;
+
+/** Whether float64 stays so rests on the weights' types, which `Weights` does not tell. */
+export type FeedForwardResult<X, O> = OrLease<O, Product<X, O> | Narrow<Product<X, O>>>;
