@@ -17,13 +17,17 @@ test('choices are taken alone until experts are likely to be shared', () => {
 
 test('tiles grow with the rows of an expert, to 128 only on Hopper', () => {
   for (const card of Object.values(cards)) {
-    const tiles = [160, 161, 1280, 1281].map((tokens) => planExperts({ ...layer, tokens }, card).tokens);
+    const tiles = [160, 161, 1280, 1281].map(
+      (tokens) => planExperts({ ...layer, tokens }, card).tokens,
+    );
     expect(tiles).toEqual([16, 64, 64, card.hopper ? 128 : 64]);
   }
 });
 
 test('groups are of like size, and bound the rows in flight', () => {
-  const sizes = [1, 4096, 4097, 1e6].map((tokens) => planExperts({ ...layer, tokens }, cards.h100).groupSize);
+  const sizes = [1, 4096, 4097, 1e6].map(
+    (tokens) => planExperts({ ...layer, tokens }, cards.h100).groupSize,
+  );
   expect(sizes).toEqual([1, 4096, 2049, 4082]);
 });
 

@@ -1,7 +1,13 @@
 // moeFeedForward and feedForward against float64, for every format on every route.
 import { expect, test } from 'vitest';
 
-import { openDevice, type Device, type ExpertsPlan, type HostArray } from '../lib/index.js';
+import {
+  feedForward,
+  openDevice,
+  type Device,
+  type ExpertsPlan,
+  type HostArray,
+} from '../lib/index.js';
 import type { FeedForwardMethodOptions, LinearPlan, LinearRoute, Tensor } from '../lib/index.js';
 import { withExpertsPlan, withLinearPlan } from '../lib/internal.js';
 import { quantizedTypes } from './support/blocks.js';
@@ -76,7 +82,10 @@ async function expectExperts(device: Device, layer: SampleLayer, cases: LayerInp
     if (!inputs.routing) throw new Error('A case needs a routing.');
     const place = placerOf(device, at % 2 === 1);
     const x = await place(inputs.x);
-    const routing = { ids: await place(inputs.routing.ids), weights: await place(inputs.routing.weights) };
+    const routing = {
+      ids: await place(inputs.routing.ids),
+      weights: await place(inputs.routing.weights),
+    };
     const expertScale = inputs.expertScale && (await place(inputs.expertScale));
     const options = { ...stacks, activation: inputs.activation, expertScale };
     const run = ({ route, plan }: Variant, out?: Tensor): Tensor =>
@@ -117,18 +126,25 @@ describeDevices('moeFeedForward is accurate', (id) => {
     ]);
   });
 
-  test.for(['Q8_0', 'float16'] as const)('one %s expert has every token, and some none', async (type) => {
-    const layer = new SampleLayer({ types: [type, type, type], sizes: [64, 32, 24], experts: 7 });
-    const x = layer.tokens([300]);
-    await expectExperts(await openDevice(id), layer, [
-      { x, routing: layer.routing(300, 2, (token, choice) => (choice ? 5 : token % 3)) },
-      { x, routing: layer.routing(300, 2, () => 6) },
-      { x: layer.tokens([128]), routing: layer.routing(128, 1, () => 0) },
-    ]);
-  });
+  test.for(['Q8_0', 'float16'] as const)(
+    'one %s expert has every token, and some none',
+    async (type) => {
+      const layer = new SampleLayer({ types: [type, type, type], sizes: [64, 32, 24], experts: 7 });
+      const x = layer.tokens([300]);
+      await expectExperts(await openDevice(id), layer, [
+        { x, routing: layer.routing(300, 2, (token, choice) => (choice ? 5 : token % 3)) },
+        { x, routing: layer.routing(300, 2, () => 6) },
+        { x: layer.tokens([128]), routing: layer.routing(128, 1, () => 0) },
+      ]);
+    },
+  );
 
   test('1100 experts, top 32', async () => {
-    const layer = new SampleLayer({ types: ['Q8_0', 'Q8_0', 'Q5_0'], sizes: [32, 32, 5], experts: 1100 });
+    const layer = new SampleLayer({
+      types: ['Q8_0', 'Q8_0', 'Q5_0'],
+      sizes: [32, 32, 5],
+      experts: 1100,
+    });
     await expectExperts(await openDevice(id), layer, [
       { x: layer.tokens([1]), routing: layer.routing(1, 32, (_, choice) => 1099 - 35 * choice) },
       { x: layer.tokens([40]), routing: layer.routing(40, 32) },
@@ -149,7 +165,9 @@ describeDevices('feedForward is accurate', (id) => {
     ];
     // Dense weights have matmul's routes, of which only 'tensor' shares its name with one of linear's.
     const hasDense = spec.types.some((type) => type.startsWith('float'));
-    const variants = variantsOf(device).filter(({ route = 'tensor' }) => !hasDense || route === 'tensor');
+    const variants = variantsOf(device).filter(
+      ({ route = 'tensor' }) => !hasDense || route === 'tensor',
+    );
     const faults: string[] = [];
     for (const [at, inputs] of cases.entries()) {
       const place = placerOf(device, at % 2 === 1);
@@ -165,5 +183,13 @@ describeDevices('feedForward is accurate', (id) => {
     }
     disposeAll(weights);
     expect(faults.slice(0, 12)).toEqual([]);
+  });
+
+  test.for([2, 3])('%i promoted matrices, with tokens enough for cuBLASLt', async (count) => {
+    const layer = new SampleLayer({ types: Array<'Q8_0'>(count).fill('Q8_0'), sizes: [64, 96, 40] });
+    const weights = await layer.upload(await openDevice(id), { promote: 'float16' });
+    const x = layer.tokens([260]);
+    expect(breachOfBound(await feedForward(x, weights), layer.expected({ x }))).toBeUndefined();
+    disposeAll(weights);
   });
 });

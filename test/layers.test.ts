@@ -43,7 +43,10 @@ describeDevices('gated layers', (id) => {
     await device.synchronize();
     const before = device.memory().live;
     for (const options of [{}, { resident: false }, { promote: 'float16' }] as const) {
-      const [experts, weights] = [await stacks.upload(device, options), await dense.upload(device, options)];
+      const [experts, weights] = [
+        await stacks.upload(device, options),
+        await dense.upload(device, options),
+      ];
       const [tensor, choices] = [await device.upload(tokens), await uploadRouting(device, routing)];
       const results = [
         moeFeedForwardSync(tokens, routing, experts),
@@ -56,7 +59,8 @@ describeDevices('gated layers', (id) => {
       ];
       // The calls outlive their operands.
       [experts, weights, choices, { tensor }].forEach(disposeAll);
-      for (const [at, result] of results.entries()) expect(await result).toEqual(at < 4 ? mixed : plain);
+      for (const [at, result] of results.entries())
+        expect(await result).toEqual(at < 4 ? mixed : plain);
     }
     await device.synchronize();
     expect(device.memory().live).toBeLessThanOrEqual(before);
@@ -106,28 +110,36 @@ describeDevices('gated layers', (id) => {
     const mixed = await moeFeedForward(none, mixture.routing(0, 2), { ...mixture.host, device: id });
     const dense = new SampleLayer(SPECS[2]);
     const plain = await feedForward(dense.tokens([0]), { ...dense.host, device: id });
-    expect([mixed.shape, plain.shape]).toEqual([[2, 0, 21], [0, 7]]);
+    expect([mixed.shape, plain.shape]).toEqual([
+      [2, 0, 21],
+      [0, 7],
+    ]);
   });
 
-  test.for([4, -1, 2 ** 31 - 1, -(2 ** 31)])('the id %i fails what depends on it alone', async (stray) => {
-    const device = await openDevice(id);
-    const error = failure('ERR_SHAPE', /ids.*0 to 3/);
-    const bad = mixture.routing(6, 2, (token, choice) => (token === 4 && choice === 1 ? stray : 2));
-    const stacks = await mixture.upload(device);
-    using tensor = await device.upload(x);
-    const [wrong, right] = [await uploadRouting(device, bad), await uploadRouting(device, routing)];
-    for (const route of id === 'cpu' ? (['rows'] as const) : (['naive', 'gemv', 'tensor'] as const)) {
-      const options = { ...stacks, route };
-      await expect(moeFeedForward(x, bad, options)).rejects.toEqual(error);
-      await expect(moeFeedForward(tensor, wrong, options)).rejects.toEqual(error);
-      using out = tensor.moeFeedForward(wrong, options);
-      const sound = tensor.moeFeedForward(right, options);
-      await expect(taken(out.add(1))).rejects.toEqual(error);
-      await expect(out.read()).rejects.toEqual(error);
-      expect(await tensor.moeFeedForward(right, { ...options, out }).read()).toEqual(await taken(sound));
-    }
-    [stacks, wrong, right].forEach(disposeAll);
-  });
+  test.for([4, -1, 2 ** 31 - 1, -(2 ** 31)])(
+    'the id %i fails what depends on it alone',
+    async (stray) => {
+      const device = await openDevice(id);
+      const error = failure('ERR_SHAPE', /ids.*0 to 3/);
+      const bad = mixture.routing(6, 2, (token, choice) => (token === 4 && choice === 1 ? stray : 2));
+      const stacks = await mixture.upload(device);
+      using tensor = await device.upload(x);
+      const [wrong, right] = [await uploadRouting(device, bad), await uploadRouting(device, routing)];
+      for (const route of id === 'cpu' ? (['rows'] as const) : (['naive', 'gemv', 'tensor'] as const)) {
+        const options = { ...stacks, route };
+        await expect(moeFeedForward(x, bad, options)).rejects.toEqual(error);
+        await expect(moeFeedForward(tensor, wrong, options)).rejects.toEqual(error);
+        using out = tensor.moeFeedForward(wrong, options);
+        const sound = tensor.moeFeedForward(right, options);
+        await expect(taken(out.add(1))).rejects.toEqual(error);
+        await expect(out.read()).rejects.toEqual(error);
+        expect(await tensor.moeFeedForward(right, { ...options, out }).read()).toEqual(
+          await taken(sound),
+        );
+      }
+      [stacks, wrong, right].forEach(disposeAll);
+    },
+  );
 
   test('an abort rejects with its reason', async () => {
     const signal = AbortSignal.abort(new Error('enough'));
@@ -139,11 +151,15 @@ describeDevices('gated layers', (id) => {
   test('bad arguments are refused by name', async () => {
     const device = await openDevice(id);
     const refusal = (changes: object, choices: object = routing, tokens: HostArray = x): unknown =>
-      thrownBy(() => moeFeedForwardSync(tokens, choices as HostRouting, { ...mixture.host, device, ...changes }));
+      thrownBy(() =>
+        moeFeedForwardSync(tokens, choices as HostRouting, { ...mixture.host, device, ...changes }),
+      );
     const { gate } = mixture.host;
     expect(refusal({ up: undefined })).toEqual(failure('ERR_OPTION', /gateUp and down.*gate, down/));
     expect(refusal({ gateUp: gate })).toEqual(failure('ERR_OPTION', /gateUp/));
-    expect(refusal({ gate: undefined, up: undefined, gateUp: gate })).toEqual(failure('ERR_SHAPE', /gateUp.*\[4, 64, 256\]/));
+    expect(refusal({ gate: undefined, up: undefined, gateUp: gate })).toEqual(
+      failure('ERR_SHAPE', /gateUp.*\[4, 64, 256\]/),
+    );
     expect(refusal({ up: randomBlocks('Q8_0', [3, 32, 256]) })).toEqual(failure('ERR_SHAPE', /up/));
     expect(refusal(single.host)).toEqual(failure('ERR_SHAPE', /down.*experts/));
     expect(refusal({ expertScale: [1, 2] })).toEqual(failure('ERR_SHAPE', /expertScale/));
@@ -160,14 +176,20 @@ describeDevices('gated layers', (id) => {
     const halves = { data: Array<number>(12).fill(0.5), shape: [6, 2] };
     expect(refusal({}, { ...routing, ids: halves })).toEqual(failure('ERR_DTYPE', /of ids.*integer/));
     const many = { gateUp: randomArray([4097, 2, 1], 1), down: randomArray([4097, 1, 1], 1), device };
-    await expect(moeFeedForward([1], { ids: [0], weights: [1] }, many)).rejects.toEqual(failure('ERR_SHAPE', /4096/));
+    await expect(moeFeedForward([1], { ids: [0], weights: [1] }, many)).rejects.toEqual(
+      failure('ERR_SHAPE', /4096/),
+    );
 
     using tensor = await device.upload(x);
     using wide = tensor.astype('float64');
     const weights = await single.upload(device);
-    expect(thrownBy(() => tensor.feedForward(single.host as never))).toEqual(failure('ERR_OPTION', /gate.*Weights/));
+    expect(thrownBy(() => tensor.feedForward(single.host as never))).toEqual(
+      failure('ERR_OPTION', /gate.*Weights/),
+    );
     expect(thrownBy(() => wide.feedForward(weights))).toEqual(failure('ERR_DTYPE', /x.*float64/));
-    expect(thrownBy(() => tensor.feedForward({ ...weights, residual: tensor }))).toEqual(failure('ERR_SHAPE', /residual/));
+    expect(thrownBy(() => tensor.feedForward({ ...weights, residual: tensor }))).toEqual(
+      failure('ERR_SHAPE', /residual/),
+    );
     await expect(feedForward(x, mixture.host)).rejects.toEqual(failure('ERR_SHAPE', /down/));
     disposeAll(weights);
     expect(thrownBy(() => tensor.feedForward(weights))).toEqual(failure('ERR_DISPOSED', /gate/));
@@ -178,7 +200,9 @@ describeDevices('gated layers', (id) => {
     const stacks = await mixture.upload(device);
     const routeOf = async (tokens: number): Promise<string> =>
       (await explain('moeFeedForward', { shape: [tokens, 256], topK: 2, ...stacks })).route;
-    expect([await routeOf(1), await routeOf(64)]).toEqual(id === 'cpu' ? ['rows', 'rows'] : ['gemv', 'tensor']);
+    expect([await routeOf(1), await routeOf(64)]).toEqual(
+      id === 'cpu' ? ['rows', 'rows'] : ['gemv', 'tensor'],
+    );
     disposeAll(stacks);
 
     const down = { type: 'Q8_0', shape: [256, 32] } as const;

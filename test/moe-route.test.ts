@@ -105,15 +105,25 @@ describeDevices('moeRoute', (id) => {
       using ids = device.zeros([2, 3, 2], { dtype: 'int32' });
       expect(await moeRoute(x, uploaded, { topK: 2 })).toEqual(expected);
       const options = { topK: 2, out: { ids } };
-      for (const found of [tensor.moeRoute(uploaded, options), await moeRoute(tensor, uploaded, options)]) {
+      for (const found of [
+        tensor.moeRoute(uploaded, options),
+        await moeRoute(tensor, uploaded, options),
+      ]) {
         expect(found.ids).toBe(ids);
         expect({ ids: await ids.read(), weights: await found.weights.read() }).toEqual(expected);
         found.weights.dispose();
       }
     }
     const none = await moeRoute(randomArray([0, 20], 1), router, { topK: 2, device });
-    expect([none.ids.shape, none.weights.shape]).toEqual([[0, 2], [0, 2]]);
-    const explained = await explain('moeRoute', { shape: x.shape, router: tensor.reshape([6, 20]), topK: 2 });
+    expect([none.ids.shape, none.weights.shape]).toEqual([
+      [0, 2],
+      [0, 2],
+    ]);
+    const explained = await explain('moeRoute', {
+      shape: x.shape,
+      router: tensor.reshape([6, 20]),
+      topK: 2,
+    });
     expect(explained).toMatchObject({ device: device.id, route: id === 'cpu' ? 'rows' : 'fused' });
   });
 
@@ -121,7 +131,9 @@ describeDevices('moeRoute', (id) => {
     const device = await openDevice(id);
     const x = randomArray([2, 32], 1);
     const refusal = (options: object, router: unknown = randomArray([40, 32], 2)): unknown =>
-      thrownBy(() => moeRouteSync(x, router as HostArray, { topK: 2, device, ...options } as MoeRouteOptions));
+      thrownBy(() =>
+        moeRouteSync(x, router as HostArray, { topK: 2, device, ...options } as MoeRouteOptions),
+      );
     for (const topK of [0, 33, 1.5, undefined]) {
       expect(refusal({ topK })).toEqual(failure('ERR_OPTION', /topK.*1 to 32/));
     }

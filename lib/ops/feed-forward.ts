@@ -2,7 +2,8 @@
 import type { Device } from '../device.js';
 import { sizeOf, type Dtype } from '../dtype.js';
 import type { RawOptions } from '../options.js';
-import { planFeedForward, whyApart, type FeedForwardPlan } from '../plan/feed-forward.js';
+import { planFeedForward, whyApart } from '../plan/feed-forward.js';
+import type { FeedForwardPlan, ProductPlan } from '../plan/feed-forward.js';
 import { runAsync, runSync } from '../runtime/steps.js';
 import { elementsOf } from '../shape.js';
 import type { Tensor } from '../tensor.js';
@@ -43,7 +44,10 @@ export function checkFeedForwardTask<T extends DescribedOperand>(
   const { leading, inputs, width, outputs, flops } = checkGatedSizes(x, weights, false);
   const operands = [x, residual, gate, up, down];
   const [tokens, dtype] = [elementsOf(leading), widestType(operands)];
-  const hidden: Described = { shape: [...leading, width], dtype: dtype === 'float64' ? dtype : 'float32' };
+  const hidden: Described = {
+    shape: [...leading, width],
+    dtype: dtype === 'float64' ? dtype : 'float32',
+  };
 
   const rows = { x: { ...described(x), shape: [tokens, inputs] } };
   const rising = (weights: T, paired = false): Product =>
@@ -56,7 +60,8 @@ export function checkFeedForwardTask<T extends DescribedOperand>(
     fused || !up ? [both, falling(both.pitch)] : [rising(gate), rising(up), falling(width)];
 
   function plan(device: Device): FeedForwardPlan {
-    const plansOf = (fused: boolean) => products(fused).map((product) => product.plan(device));
+    const plansOf = (fused: boolean): ProductPlan[] =>
+      products(fused).map((product) => product.plan(device));
     if (!up) return planFeedForward(plansOf(true), undefined);
     const sameType = up.type === gate.type;
     const streamed = [gate, up].some((each) => isQuantised(each) && !each.resident);

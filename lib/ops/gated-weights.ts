@@ -14,8 +14,8 @@ export interface Gated<T> {
   readonly down: T;
 }
 
-export function mapGated<T, U>({ gate, up, down }: Gated<T>, convert: (each: T) => U): Gated<U> {
-  return { gate: convert(gate), up: up && convert(up), down: convert(down) } as Gated<U>;
+export function mapGated<T>({ gate, up, down }: Gated<T>, convert: (each: T) => T): Gated<T> {
+  return { gate: convert(gate), up: up && convert(up), down: convert(down) };
 }
 
 export function takeGated<T>(options: RawOptions, take: (value: unknown, name: string) => T): Gated<T> {
@@ -25,7 +25,11 @@ export function takeGated<T>(options: RawOptions, take: (value: unknown, name: s
     throw invalid('ERR_OPTION', 'the weights', expected, given.join(', ') || 'none');
   }
   const taken = given.map((name) => take(options[name], name));
-  return { gate: taken[0], up: taken.length === 3 ? taken[1] : undefined, down: taken[taken.length - 1] };
+  return {
+    gate: taken[0],
+    up: taken.length === 3 ? taken[1] : undefined,
+    down: taken[taken.length - 1],
+  };
 }
 
 export function checkActivation({ activation }: RawOptions): (typeof ACTIVATIONS)[number] {

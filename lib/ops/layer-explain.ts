@@ -71,7 +71,11 @@ export function* placeDescribedLayer(
     moeFeedForward: [...GATED_NAMES, 'topK'],
     feedForward: GATED_NAMES,
   }[op];
-  const raw = checkOptions(options, ['shape', 'dtype', ...own, 'resident', 'route', 'device'], 'explain');
+  const raw = checkOptions(
+    options,
+    ['shape', 'dtype', ...own, 'resident', 'route', 'device'],
+    'explain',
+  );
   const resident = checkFlag(raw.resident, 'resident');
   let home = undefined as Device | undefined;
 

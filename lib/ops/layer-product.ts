@@ -73,7 +73,10 @@ function quantised({ inputs, gap, weights, paired, dtype, options }: ProductProb
 function dense({ inputs, gap = 0, weights, paired, dtype, options }: ProductProblem): Product {
   const { route, activation } = options;
   const b = { shape: paired ? [2, ...weights.shape] : weights.shape, dtype: weights.type as Dtype };
-  const checked = checkMatmulTask({ ...inputs, a: inputs.x, b }, { route, activation, transposeB: true });
+  const checked = checkMatmulTask(
+    { ...inputs, a: inputs.x, b },
+    { route, activation, transposeB: true },
+  );
   const task = { ...checked, dtype: dtype as typeof checked.dtype };
   const { a } = task.layout;
   // Each of these strides is a whole number of rows.

@@ -37,8 +37,7 @@ export interface MoeRouteMethodOptions<In = Tensor, Out = Tensor> {
 }
 
 export interface MoeRouteOptions
-  extends MoeRouteMethodOptions<Input, HostOutput | Tensor>,
-    FunctionOptions {}
+  extends MoeRouteMethodOptions<Input, HostOutput | Tensor>, FunctionOptions {}
 
 /** `gate` and `up`, or else `gateUp`; and `down`. */
 export interface GatedWeights<W = Weights | Tensor> {
@@ -53,8 +52,11 @@ export interface GatedWeights<W = Weights | Tensor> {
 }
 
 /** Each of the weights is a stack, with the experts on a first axis. */
-export interface MoeFeedForwardMethodOptions<In = Tensor, W = Weights | Tensor, Out = Tensor>
-  extends GatedWeights<W> {
+export interface MoeFeedForwardMethodOptions<
+  In = Tensor,
+  W = Weights | Tensor,
+  Out = Tensor,
+> extends GatedWeights<W> {
   /** [experts]: multiplies each expert's result. */
   expertScale?: In;
   route?: LinearRoute;
@@ -62,11 +64,13 @@ export interface MoeFeedForwardMethodOptions<In = Tensor, W = Weights | Tensor, 
 }
 
 export interface MoeFeedForwardOptions
-  extends MoeFeedForwardMethodOptions<Input, AnyWeights, AnyOut>,
-    FunctionOptions {}
+  extends MoeFeedForwardMethodOptions<Input, AnyWeights, AnyOut>, FunctionOptions {}
 
-export interface FeedForwardMethodOptions<In = Tensor, W = Weights | Tensor, Out = Tensor>
-  extends GatedWeights<W> {
+export interface FeedForwardMethodOptions<
+  In = Tensor,
+  W = Weights | Tensor,
+  Out = Tensor,
+> extends GatedWeights<W> {
   /** Added to the result, to whose shape it broadcasts. */
   residual?: In;
   /** Forces the route of every product: linear's for quantised weights, matmul's for dense ones. */
@@ -76,8 +80,7 @@ export interface FeedForwardMethodOptions<In = Tensor, W = Weights | Tensor, Out
 }
 
 export interface FeedForwardOptions
-  extends FeedForwardMethodOptions<Input, AnyWeights, AnyOut>,
-    FunctionOptions {}
+  extends FeedForwardMethodOptions<Input, AnyWeights, AnyOut>, FunctionOptions {}
 
 /** The union of the types that `Options` has for the keys. */
 export type Given<Options, Keys> = Exclude<

@@ -57,8 +57,10 @@ export class Packing {
         const start = (piece * n + first) * rowBytes;
         yield {
           blocks: bytes.subarray(start, start + rows * rowBytes),
-          call: (blocks, [to, offset]) => (native, reported) =>
-            native.packWeights(reported, ...shape, to, offset + skipped, first, rows, blocks),
+          call:
+            (blocks, [to, offset]) =>
+            (native, reported) =>
+              native.packWeights(reported, ...shape, to, offset + skipped, first, rows, blocks),
         };
       }
     }

@@ -42,7 +42,13 @@ function randomWeights(type: WeightsType, shape: number[], seed: number): HostWe
   return randomBlocks(type, shape, seed);
 }
 
-function dot(a: ArrayLike<number>, aFrom: number, b: ArrayLike<number>, bFrom: number, k: number): number {
+function dot(
+  a: ArrayLike<number>,
+  aFrom: number,
+  b: ArrayLike<number>,
+  bFrom: number,
+  k: number,
+): number {
   let sum = 0;
   for (let c = 0; c < k; c++) sum += a[aFrom + c] * b[bFrom + c];
   return sum;
@@ -61,7 +67,9 @@ export class SampleLayer {
       const matrix = at === types.length - 1 ? [outputs, width] : [apart ? width : 2 * width, inputs];
       return randomWeights(type, experts ? [experts, ...matrix] : matrix, 11 + at);
     });
-    this.host = apart ? { gate: made[0], up: made[1], down: made[2] } : { gateUp: made[0], down: made[1] };
+    this.host = apart
+      ? { gate: made[0], up: made[1], down: made[2] }
+      : { gateUp: made[0], down: made[1] };
     this.#values = made.map((each) => ('bytes' in each ? decodeBlocks(each) : valuesOf(each)));
   }
 
@@ -131,14 +139,22 @@ export function disposeAll(owners: object): void {
 export async function uploadUnaligned(device: Device, host: HostArray): Promise<Tensor> {
   const dtype = host.dtype ?? (host.data instanceof Int32Array ? 'int32' : 'float32');
   const tensor = device.scope(() =>
-    device.zeros([1 + host.data.length], { dtype }).slice(1).reshape(host.shape),
+    device
+      .zeros([1 + host.data.length], { dtype })
+      .slice(1)
+      .reshape(host.shape),
   );
   await tensor.write(host);
   return tensor;
 }
 
 /** For each token, those of all experts. */
-export function routerScores(x: HostArray, router: HostArray, eps = 1e-6, scale?: HostArray): number[][] {
+export function routerScores(
+  x: HostArray,
+  router: HostArray,
+  eps = 1e-6,
+  scale?: HostArray,
+): number[][] {
   const [experts, d] = router.shape;
   const [rows, matrix, factors] = [valuesOf(x), valuesOf(router), scale && valuesOf(scale)];
   return Array.from({ length: rows.length / d }, (_, token) => {
