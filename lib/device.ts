@@ -12,6 +12,7 @@ import type { DeviceFacts } from './plan/types.js';
 import type { QuantizedArray } from './quantised/formats.js';
 import { Admission } from './runtime/admission.js';
 import type { MemoryUse } from './runtime/addon.js';
+import { withinTimeout } from './runtime/jobs.js';
 import { retryIfOutOfMemory, type Queue } from './runtime/queue.js';
 import { disown, forEachTensor, runScope } from './runtime/scope.js';
 import { runAsync, type Steps } from './runtime/steps.js';
@@ -68,6 +69,11 @@ export class Device {
     this.queues = [queue];
     this.sharesHostMemory = queue.native.sharesHostMemory();
     this.#stopwatch = new Stopwatch(queue);
+  }
+
+  /** @internal After the threads switch has changed. */
+  refresh(facts: DeviceFacts): void {
+    Object.assign(this, { facts });
   }
 
   /** Whether a fatal error has ended the device. Its calls then reject with ERR_DEVICE_LOST. */
@@ -129,7 +135,8 @@ export class Device {
 
   /** Resolves when the work queued so far has run. Its errors stay with its results. */
   async synchronize(): Promise<void> {
-    await runAsync(this.queue.request((native, reported) => native.synchronize(reported)).value());
+    const request = this.queue.request((native, reported) => native.synchronize(reported));
+    await runAsync(withinTimeout(request));
   }
 
   /**

@@ -5,6 +5,8 @@ import type { Preference } from './plan/placement.js';
 import type { DeviceFacts } from './plan/types.js';
 import { Queue, type Request } from './runtime/queue.js';
 import { runAsync, type Steps } from './runtime/steps.js';
+import { config, DEFAULT_SWITCHES, DEVICE_ID, onSwitches, switches } from './switches.js';
+import type { Switches } from './switches.js';
 
 /** 'auto', 'cpu', 'cuda' (the same as 'cuda:0') or 'cuda:N'. */
 export type DeviceId = 'auto' | 'cpu' | 'cuda' | (string & {});
@@ -26,27 +28,48 @@ const FIRST_GPU = 'cuda:0';
 /** Each mention of a device in a list costs a thread and staging memory. */
 const MOST_SHARDS = 64;
 const openings = new Map<string, Opening>();
+/** Each queue whose back end has started, with the id of its device. */
+const started = new Map<Queue, string>();
 const opened = new Map<string, Device>();
 /** Once 'auto' has fallen back it stays on the CPU, so that equal calls give equal bits. */
-let whyNoGpu: string | undefined;
+const whyNoCard = new Map<string, string>();
 
 function isNoDevice(error: unknown): error is BatchlinError {
   return error instanceof BatchlinError && error.code === 'ERR_NO_DEVICE';
 }
 
-/** 0 for every core. */
-function cpuThreads(): number {
-  const text = process.env.BATCHLIN_THREADS;
-  if (!text) return 0;
-  if (/^[1-9]\d{0,3}$/.test(text)) return Number(text);
-  throw invalid('ERR_OPTION', 'BATCHLIN_THREADS', 'an integer from 1 to 9999', describe(text));
+function beginOpening(id: string): Opening {
+  // A program may set BATCHLIN_THREADS at any time before it first uses the CPU.
+  if (id === 'cpu') config();
+  const ordinal = id === 'cpu' ? -1 : Number(id.split(':')[1]);
+  const queue = new Queue();
+  return { queue, request: queue.request((native) => native.open(ordinal)) };
 }
 
-function beginOpening(id: string): Opening {
-  const [ordinal, threads] = id === 'cpu' ? [-1, cpuThreads()] : [Number(id.split(':')[1]), 0];
-  const queue = new Queue();
-  return { queue, request: queue.request((native) => native.open(ordinal, threads)) };
+function factsOf(id: string, queue: Queue): DeviceFacts {
+  const kind = id === 'cpu' ? 'cpu' : 'cuda';
+  const [found] = queue.native.facts();
+  const wanted = switches().threads;
+  const threads = kind === 'cpu' && wanted !== 'auto' ? wanted : found.threads;
+  return Object.freeze({ id, kind, ...found, threads });
 }
+
+/** Tells a back end of the switches that it keeps itself, in call order. */
+function impose(queue: Queue, id: string, now: Switches, before: Switches): void {
+  if (now.memoryLimit !== before.memoryLimit) {
+    queue.post((native, reported) => native.limitMemory(reported, now.memoryLimit));
+  }
+  if (id === 'cpu' && now.threads !== before.threads) {
+    const { threads } = factsOf(id, queue);
+    queue.post((native, reported) => native.setThreads(reported, threads));
+  }
+}
+
+onSwitches((now, before) => {
+  for (const [queue, id] of started) impose(queue, id, now, before);
+  const cpu = opened.get('cpu');
+  if (cpu && now.threads !== before.threads) cpu.refresh(factsOf('cpu', cpu.queue));
+});
 
 /** The device's queue of this index, once its back end has started. */
 function* connect(id: string, index: number): Steps<Queue> {
@@ -55,6 +78,8 @@ function* connect(id: string, index: number): Steps<Queue> {
   openings.set(key, opening);
   try {
     yield* opening.request.value();
+    if (!started.has(opening.queue)) impose(opening.queue, id, switches(), DEFAULT_SWITCHES);
+    started.set(opening.queue, id);
     return opening.queue;
   } catch (error) {
     // Forgotten, so that the next call tries again.
@@ -69,9 +94,7 @@ function* find(id: string): Steps<Device> {
   const known = opened.get(id);
   if (known) return known;
   const queue = yield* connect(id, 0);
-  const kind = id === 'cpu' ? 'cpu' : 'cuda';
-  const facts: DeviceFacts = Object.freeze({ id, kind, ...queue.native.facts()[0] });
-  const device = opened.get(id) ?? new Device(facts, queue);
+  const device = opened.get(id) ?? new Device(factsOf(id, queue), queue);
   opened.set(id, device);
   return device;
 }
@@ -102,16 +125,32 @@ function* onCpu(why: string): Steps<Placement> {
   return { devices: [yield* open('cpu')], why };
 }
 
-function* openAuto(why?: string): Steps<Placement> {
-  if (whyNoGpu === undefined) {
+/** The card that 'auto' may come to. */
+function autoCard(): string {
+  const { device } = switches();
+  return device.startsWith('cuda:') ? device : FIRST_GPU;
+}
+
+/** What the device switch decides, unless it is 'auto' itself. */
+function switched(): Pick<Preference, 'kind' | 'why'> | undefined {
+  const { device } = switches();
+  if (device === 'auto') return undefined;
+  return { kind: device === 'cpu' ? 'cpu' : 'cuda', why: `The device switch is '${device}'.` };
+}
+
+function* cardOrCpu(why?: string): Steps<Placement> {
+  const card = autoCard();
+  let failure = whyNoCard.get(card);
+  if (failure === undefined) {
     try {
-      return { devices: [yield* open(FIRST_GPU)], why };
+      return { devices: [yield* open(card)], why };
     } catch (error) {
       if (!(error instanceof BatchlinError) || error.code === 'ERR_ADDON') throw error;
-      whyNoGpu = error.message;
+      whyNoCard.set(card, (failure = error.message));
     }
   }
-  return yield* onCpu(whyNoGpu);
+  const asked = switched();
+  return yield* onCpu(asked ? `${asked.why} ${failure}` : failure);
 }
 
 /** 'auto', or the id of one device. */
@@ -119,7 +158,7 @@ function checkDeviceId(value: unknown): string {
   if (value === undefined) return 'auto';
   if (value instanceof Device) return value.id;
   if (value === 'cuda') return FIRST_GPU;
-  if (typeof value === 'string' && /^(auto|cpu|cuda:(0|[1-9]\d{0,3}))$/.test(value)) return value;
+  if (typeof value === 'string' && DEVICE_ID.test(value)) return value;
   const expected = "'auto', 'cpu', 'cuda', 'cuda:N' or a Device";
   throw invalid('ERR_OPTION', 'device', expected, describe(value));
 }
@@ -146,12 +185,14 @@ function checkDeviceOption(value: unknown): string {
 }
 
 function* placeAuto(prefer: (cpu: DeviceFacts) => Preference): Steps<Placement> {
-  const { kind, forced, why, deviceBytes } = prefer((yield* find('cpu')).facts);
+  const preference = prefer((yield* find('cpu')).facts);
+  const { kind, why } = switched() ?? preference;
   if (kind === 'cpu') return yield* onCpu(why);
-  if (forced) return { devices: [yield* open(FIRST_GPU)], why };
-  const placement = yield* openAuto(why);
+  if (preference.forced && preference.kind === kind) return { devices: [yield* open(autoCard())], why };
+  const placement = yield* cardOrCpu(why);
   const [device] = placement.devices;
-  if (device.kind === 'cpu' || deviceBytes <= device.facts.totalMemory) return placement;
+  const room = Math.min(device.facts.totalMemory, switches().memoryLimit || Infinity);
+  if (device.kind === 'cpu' || preference.deviceBytes <= room) return placement;
   return yield* onCpu(`One matrix and its workspace are too large for ${device.id}.`);
 }
 
@@ -176,7 +217,8 @@ export function requireSameDevice(option: unknown, device: Device, name: string)
 
 export function* openRequested(option: unknown): Steps<Device> {
   const id = checkDeviceOption(option);
-  return id === 'auto' ? (yield* openAuto()).devices[0] : yield* open(id);
+  if (id !== 'auto') return yield* open(id);
+  return switches().device === 'cpu' ? yield* openCpu() : (yield* cardOrCpu()).devices[0];
 }
 
 function* listCards(): Steps<DeviceFacts[]> {
@@ -192,7 +234,10 @@ function* listCards(): Steps<DeviceFacts[]> {
   }
 }
 
-/** 'auto' is the first GPU, or else the CPU. Any other id rejects with the reason if it fails. */
+/**
+ * 'auto' is the card that the device switch names, by default the first, or else the CPU. Any other
+ * id rejects with the reason if it fails.
+ */
 export function openDevice(id: DeviceId | Device = 'auto'): Promise<Device> {
   return runAsync(openRequested(id));
 }

@@ -13,6 +13,7 @@ export type ErrorCode =
   | 'ERR_DEVICE'
   | 'ERR_DEVICE_LOST'
   | 'ERR_ABORTED'
+  | 'ERR_TIMEOUT'
   | 'ERR_FORMAT'
   | 'ERR_IO'
   | 'ERR_ADDON';

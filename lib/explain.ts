@@ -10,6 +10,7 @@ import { isLayerName, placeDescribedLayer } from './ops/layer-explain.js';
 import type { ExplainLayerOptions, LayerPlan, LayerPlans } from './ops/layer-explain.js';
 import { placeDescribedLinear, type ExplainLinearOptions } from './ops/linear-explain.js';
 import { placeDescribedMatmul, type ExplainMatmulOptions } from './ops/matmul-explain.js';
+import { reasonOf } from './ops/route-log.js';
 import type { Placed } from './ops/sharding.js';
 import { placeDescribedTopK, type ExplainTopKOptions } from './ops/top-k.js';
 import { checkOptions } from './options.js';
@@ -61,10 +62,9 @@ function placeDescribed(op: unknown, options: unknown): Steps<Omit<Placed<AnyPla
 }
 
 function* explainSteps(op: unknown, options: unknown): Steps<Explanation<AnyPlan>> {
-  const { device, plan, why } = yield* placeDescribed(op, options);
-  const where = device.kind === 'cpu' ? 'the CPU' : device.id;
-  const reason = why === undefined ? plan.reason : `${why} On ${where}: ${plan.reason}`;
-  return { device: device.id, route: plan.route, reason, plan };
+  const placed = yield* placeDescribed(op, options);
+  const { device, plan } = placed;
+  return { device: device.id, route: plan.route, reason: reasonOf(placed), plan };
 }
 
 /** Asynchronous because it opens the device, as the call would. It rejects where the call would. */

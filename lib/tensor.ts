@@ -30,6 +30,7 @@ import type { InverseSettings, SolveMethodOptions, SpdExOut } from './ops/solve-
 import type { SpdExResult, SpdSettings, TriangularSettings } from './ops/solve-options.js';
 import { queueSolve, queueSolveSpd } from './ops/solve-tensor.js';
 import { queueTopK, type TopKMethodOptions, type TopKResult } from './ops/top-k.js';
+import { withinTimeout } from './runtime/jobs.js';
 import { adopt, disown, type Scope } from './runtime/scope.js';
 import { runAsync, runSync, type Steps } from './runtime/steps.js';
 import type { Storage } from './runtime/storage.js';
@@ -327,9 +328,10 @@ export class Tensor<D extends Dtype = Dtype> {
   *#read(): Steps<HostArray<ArrayOfDtype[D]>> {
     const { handle } = this.storage();
     const data = allocate(this.dtype, elementsOf(this.shape), 'overwritten');
-    yield* this.device.queue
-      .request((native, reported) => native.download(reported, data, handle, this.offset))
-      .value();
+    const request = this.device.queue.request((native, reported) =>
+      native.download(reported, data, handle, this.offset),
+    );
+    yield* withinTimeout(request);
     return hostArray(data, this.shape, this.dtype) as HostArray<ArrayOfDtype[D]>;
   }
 

@@ -45,8 +45,7 @@ void finishWrites() {
 }  // namespace
 
 // Some cores are left for the event loop.
-HostCopier::HostCopier()
-    : pool_(std::clamp(cpu::chooseThreads(0) * 3 / 4, 1, kMostThreads), kSpin) {}
+HostCopier::HostCopier() : pool_(std::clamp(cpu::usableCores() * 3 / 4, 1, kMostThreads), kSpin) {}
 
 template <class Visit>
 void HostCopier::forRanges(size_t bytes, size_t step, Visit visit) {

@@ -50,7 +50,7 @@ class PanelLoader {
 };
 
 // A patch is settled after each `chain` panels.
-template <class T, class View>
+template <class T, class View, class Patch>
 __global__ void __launch_bounds__(kPatches, std::is_same_v<View, BareView> ? 2 : 1)
     multiplyTiles(const __grid_constant__ MatmulParams p, Members members, const int* wanted,
                   int chain) {
@@ -68,7 +68,7 @@ __global__ void __launch_bounds__(kPatches, std::is_same_v<View, BareView> ? 2 :
   const int64_t member = members.first + index;
   PanelLoader<T, View> a(operandOf(p, Side::Left, member), top, p.m);
   PanelLoader<T, View> b(operandOf(p, Side::Right, member), start, p.n);
-  PlainPatch<T> patch;
+  Patch patch;
   int unsettled = 0;
   // Each turn fetches one panel while it multiplies the one before.
   for (int64_t first = 0; first < p.k + kPanelDepth; first += kPanelDepth) {
@@ -98,7 +98,13 @@ void multiplyPlainly(const Context& context, const MatmulParams& p, Members memb
   // float64 has no wider type to settle in. Two levels of sqrt(k) terms keep it within the bound.
   const int chain = static_cast<int>(std::sqrt(p.k) / kPanelDepth) + 1;
   withOperands(p, [&]<class T, class View>() {
-    launch<multiplyTiles<T, View>>(context, shape, p, members, wanted, chain);
+    if constexpr (sizeof(T) == 8) {
+      if (p.plan.tensorCores) {
+        launch<multiplyTiles<T, View, TensorPatch>>(context, shape, p, members, wanted, chain);
+        return;
+      }
+    }
+    launch<multiplyTiles<T, View, PlainPatch<T>>>(context, shape, p, members, wanted, chain);
   });
 }
 

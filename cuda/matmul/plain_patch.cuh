@@ -1,7 +1,7 @@
 // A thread's sixteen sums in a tile of the plain kernel.
 //
 // add() joins the product of two panels to a partial sum, and settle() moves that to a float64
-// total. Tensor cores make float64 sums: they round those as IEEE does.
+// total.
 #pragma once
 
 #include "cuda/common/fp64_mma.cuh"
@@ -32,20 +32,19 @@ struct PatchSums {
   }
 };
 
-template <class T>
-struct PlainPatch;
-
 // Four rows by four columns.
-template <>
-struct PlainPatch<float> : PatchSums<float> {
+template <class T>
+struct PlainPatch : PatchSums<T> {
+  using PatchSums<T>::parts;
+  using PatchSums<T>::totals;
   const int row = threadIdx.x / (kPanelRows / 4) * 4, column = threadIdx.x % (kPanelRows / 4) * 4;
 
-  __device__ void add(const Panel<float>& left, const Panel<float>& right) {
+  __device__ void add(const Panel<T>& left, const Panel<T>& right) {
 #pragma unroll
     for (int k = 0; k < kPanelDepth; ++k) {
 #pragma unroll
       for (int i = 0; i < kPatchSums; ++i) {
-        parts[i] = fmaf(left[k][row + i / 4], right[k][column + i % 4], parts[i]);
+        parts[i] = fma(left[k][row + i / 4], right[k][column + i % 4], parts[i]);
       }
     }
   }
@@ -53,16 +52,23 @@ struct PlainPatch<float> : PatchSums<float> {
   __device__ void store(const Epilogue& epilogue, int64_t top, int64_t start) const {
 #pragma unroll
     for (int i = 0; i < kPatchSums; i += 4) {
-      epilogue.storeFour(top + row + i / 4, start + column,
-                         make_float4(totals[i], totals[i + 1], totals[i + 2], totals[i + 3]));
+      if constexpr (sizeof(T) == 4) {
+        epilogue.storeFour(top + row + i / 4, start + column,
+                           make_float4(totals[i], totals[i + 1], totals[i + 2], totals[i + 3]));
+      } else {
+#pragma unroll
+        for (int j = 0; j < 4; ++j)
+          epilogue.store(top + row + i / 4, start + column + j, totals[i + j]);
+      }
     }
   }
 };
 
+// float64 on tensor cores, which round as IEEE does.
+//
 // A warp has 32 rows by 16 columns, as 2 x 2 products of 16 x 8. Of each, lane 4g + t holds
 // columns 2t and 2t + 1 of rows g and g + 8.
-template <>
-struct PlainPatch<double> : PatchSums<double> {
+struct TensorPatch : PatchSums<double> {
   const int g = laneId() / 4, t = laneId() % 4;
   const int row = warpId() / 4 * 32, column = warpId() % 4 * 16;
 

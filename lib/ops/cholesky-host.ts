@@ -16,6 +16,7 @@ import { watchOf, type Watch } from '../runtime/watch.js';
 import { launchOnHost, launchSymmetryCheck, type HostOperands } from './cholesky-launch.js';
 import { checkTask, isEmpty, writesJitter, type Outs, type Task } from './cholesky-options.js';
 import { placeTask, type PlacedTask } from './cholesky-place.js';
+import { logged } from './route-log.js';
 import { runShards } from './sharding.js';
 
 function shardOf(whole: HostOperands, n: number, begin: number, end: number): HostOperands {
@@ -120,7 +121,7 @@ export function* onHost(
   const verdictBytes = task.batch * (task.jitter ? 12 : 4);
   const newBytes = (borrowed && lent ? 0 : length * sizeOf(dtype)) + verdictBytes;
   requireHostRoom(newBytes);
-  const placed = yield* placeTask(task, options.device);
+  const placed = yield* logged('cholesky', placeTask(task, options.device));
   const leave = yield* placed.device.admission.enter(newBytes, watch?.signal);
   try {
     const a = borrowed ?? (yield* abortable(gather(source, dtype), watch?.signal));

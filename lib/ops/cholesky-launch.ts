@@ -34,6 +34,7 @@ export function planArguments(plan: CholeskyPlan): PlanArguments {
     plan.resident,
     plan.hopper,
     plan.cublasLt,
+    plan.tensorCores,
     plan.panelTiles,
     plan.groupSize,
   ];

@@ -16,6 +16,7 @@ import {
 } from '../plan/types.js';
 import type { WatchOptions } from '../runtime/watch.js';
 import { elementsOf, formatShape, type Shape } from '../shape.js';
+import { switches } from '../switches.js';
 import type { Tensor } from '../tensor.js';
 import { checkJitter, type Jitter, type JitterOptions } from './jitter.js';
 
@@ -135,7 +136,7 @@ export const planEdits: PlanEdit[] = [];
 
 export function planTask(task: Task, device: Device): CholeskyPlan {
   const problem = isEmpty(task) ? { ...task, batch: task.batch || 1, n: task.n || 1 } : task;
-  let plan = planCholesky(problem, device.facts);
+  let plan = planCholesky(problem, device.facts, switches());
   for (const edit of planEdits) plan = edit(plan);
   return plan;
 }

@@ -7,7 +7,7 @@ import { checkOrder, requireOrder, type Source } from '../host/source.js';
 import type { HostArray } from '../host/types.js';
 import type { RawOptions } from '../options.js';
 import { Ring } from '../ring/ring.js';
-import { abortable } from '../runtime/signal.js';
+import { abortable, type Signal } from '../runtime/signal.js';
 import type { Steps } from '../runtime/steps.js';
 import { watchOf } from '../runtime/watch.js';
 import { elementsOf } from '../shape.js';
@@ -34,11 +34,12 @@ interface RingCall {
   readonly options: RawOptions;
   readonly infoOut: unknown;
   readonly mustSucceed: boolean;
-  readonly signal: AbortSignal | undefined;
+  readonly signal: Signal | undefined;
 }
 
 function ringCall(options: RawOptions, infoOut: unknown, mustSucceed: boolean): RingCall {
-  return { options, infoOut, mustSucceed, signal: watchOf(options)?.signal };
+  const signal = watchOf(options)?.signal;
+  return { options: { ...options, signal }, infoOut, mustSucceed, signal };
 }
 
 function* hostToHost(

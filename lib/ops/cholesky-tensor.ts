@@ -25,6 +25,7 @@ import {
 } from './cholesky-options.js';
 import { requirePositiveDefinite } from './cholesky-verdict.js';
 import { operandOf } from './places.js';
+import { logRoute } from './route-log.js';
 
 const METHOD_OPTIONS = [...SETTING_NAMES, 'out'];
 
@@ -53,6 +54,7 @@ class TensorCall {
     if (factor?.overlap(a) === 'partial') throw partialOverlap('out', 'a');
 
     this.#plan = planTask(task, a.device);
+    logRoute('cholesky', { device: a.device, plan: this.#plan });
     this.#a = a;
     this.#task = task;
     this.#factor = factor ?? new Storage(a.device, a.bytes);

@@ -21,6 +21,7 @@ import { runOnDevice, type DeviceWork } from './on-device.js';
 import { partOf, runOnHost, type HostWork } from './on-host.js';
 import { runOnRing, type RingWork } from './on-ring.js';
 import { deviceForRing, download, hold, operandOf } from './places.js';
+import { logged, logRoute } from './route-log.js';
 import { runShards } from './sharding.js';
 
 interface FactorCall<Input = Source | Tensor> {
@@ -104,7 +105,7 @@ function* onHost(
     watch,
     sources,
     inputType,
-    place: () => placeJob(job, device),
+    place: () => logged(call.op.name, placeJob(job, device)),
     *run({ plan, queues }, { arrayOf, out, fresh }) {
       if (job.idle) return;
       const { items } = job.traffic;
@@ -144,6 +145,7 @@ function* onDevice(call: FactorCall, device: Device, place: unknown): Steps<Tens
   const { shape, dtype, inputType, verdicts } = job;
   const out = checkTensorOut(call, place, device);
   const plan = job.plan(device);
+  logRoute(call.op.name, { device, plan });
   const temporaries = new Temporaries();
   try {
     const inputs = call.inputs.map((input) =>
@@ -225,6 +227,7 @@ export function queueFactorCall(
       ? checkTensorLike(outs.info, 'out.info', device, verdicts, 'int32')
       : undefined;
   const plan = job.plan(device);
+  logRoute(op.name, { device, plan });
   // The scope disposes of the widened operands, and of the new results if the call is refused.
   return device.scope(() => {
     const result = out ?? device.empty(job.shape, job.dtype);

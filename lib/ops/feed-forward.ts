@@ -6,6 +6,7 @@ import { planFeedForward, whyApart } from '../plan/feed-forward.js';
 import type { FeedForwardPlan, ProductPlan } from '../plan/feed-forward.js';
 import { runAsync, runSync } from '../runtime/steps.js';
 import { elementsOf } from '../shape.js';
+import { switches } from '../switches.js';
 import type { Tensor } from '../tensor.js';
 import { checkGatedSizes, GATED_NAMES, mapGated, takeGated, type Gated } from './gated-weights.js';
 import { asOneOf, isDense, widestType } from './layer-operands.js';
@@ -66,7 +67,7 @@ export function checkFeedForwardTask<T extends DescribedOperand>(
     const sameType = up.type === gate.type;
     const streamed = [gate, up].some((each) => isQuantised(each) && !each.resident);
     const cublasLt = [gate, up].some((each) => each.promote && rising(each).plan(device).cublasLt);
-    const apart = whyApart({ sameType, streamed, cublasLt });
+    const apart = whyApart({ sameType, streamed, cublasLt }, switches());
     const plans = plansOf(apart === undefined);
     // On the plan of the pair, two calls give the bits of one.
     if (apart !== undefined && sameType && !cublasLt) plans.fill(both.plan(device), 0, 2);

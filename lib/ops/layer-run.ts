@@ -21,6 +21,7 @@ import type { Described } from './linear-options.js';
 import { requireApart } from './matmul-options.js';
 import type { DeviceWork } from './on-device.js';
 import { deviceForRing, operandOf, type Operand } from './places.js';
+import { logRoute, type Reasoned } from './route-log.js';
 
 export interface LayerResult extends Described {
   /** Its key in the returned object and in `out`, if there are several results. */
@@ -125,7 +126,8 @@ function lastCall<Plan>(layer: Layer<Plan>, ...args: Parameters<Layer<Plan>['lau
   return (native, reported) => native.zero(reported, 0, ...to, cell);
 }
 
-function* runChecked<Plan>(
+function* runChecked<Plan extends Reasoned>(
+  name: string,
   layer: Layer<Plan>,
   operands: LayerOperands,
   options: RawOptions,
@@ -139,8 +141,9 @@ function* runChecked<Plan>(
   const outs = ring ? [] : checkOuts<Tensor | TypedData>(layer, operands, options.out, check);
   const own = home?.device;
   const bound = ring ? deviceForRing(ring, own, home?.name ?? 'x', options.device) : own;
-  const device = bound ?? (yield* placeLayer(layer, options.device)).device;
+  const { device, why } = bound ? { device: bound } : yield* placeLayer(layer, options.device);
   const plan = layer.plan(device);
+  logRoute(name, { device, plan, why });
 
   const stage = new Stage(device);
   // Bare storage until the end, so that a scope that ends meanwhile does not take it.
@@ -177,7 +180,7 @@ function* runChecked<Plan>(
 }
 
 /** Holds the operands, so that the caller may dispose of them while the call waits. */
-export function* runLayer<Plan>(
+export function* runLayer<Plan extends Reasoned>(
   op: LayerOp<Plan>,
   args: readonly unknown[],
   given: unknown,
@@ -186,13 +189,13 @@ export function* runLayer<Plan>(
   const options = checkOptions(given, names, op.name);
   const operands = new LayerOperands();
   try {
-    return yield* runChecked(op.check(operands, args, options), operands, options);
+    return yield* runChecked(op.name, op.check(operands, args, options), operands, options);
   } finally {
     operands.release();
   }
 }
 
-export function queueLayer<Plan>(
+export function queueLayer<Plan extends Reasoned>(
   op: LayerOp<Plan>,
   args: readonly [Tensor, ...unknown[]],
   given: unknown,
@@ -205,6 +208,7 @@ export function queueLayer<Plan>(
     const layer = op.check(operands, args, options);
     const outs = checkOuts(layer, operands, options.out, tensorOn(device));
     const plan = layer.plan(device);
+    logRoute(op.name, { device, plan });
     const results = layer.results.map(
       ({ shape, dtype }, at) => outs[at] ?? made[made.push(device.empty(shape, dtype)) - 1],
     );

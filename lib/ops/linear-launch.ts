@@ -6,7 +6,6 @@ import type { LinearArguments, MatrixArguments, WatchCell } from '../runtime/add
 import type { Call } from '../runtime/queue.js';
 import { Storage } from '../runtime/storage.js';
 import { elementsOf } from '../shape.js';
-import { planLinearTask } from './linear-options.js';
 import type { Described, LinearInputs, LinearTask } from './linear-options.js';
 import { FLOAT_TYPES } from './matmul-launch.js';
 import { ACTIVATIONS } from './matmul-options.js';
@@ -31,7 +30,7 @@ export class LinearLaunch {
   readonly #plan: LinearPlan;
   #repeated: Storage | undefined;
 
-  constructor(task: LinearTask, device: Device, plan = planLinearTask(task, device)) {
+  constructor(task: LinearTask, device: Device, plan: LinearPlan) {
     this.#device = device;
     this.#task = task;
     this.#plan = plan;

@@ -12,6 +12,7 @@ import type { MatmulRoute } from '../plan/matmul-types.js';
 import { quantizedBytes, type QuantizedType } from '../quantised/formats.js';
 import type { WatchOptions } from '../runtime/watch.js';
 import { elementsOf, formatShape, requireBroadcast, requireShape, type Shape } from '../shape.js';
+import { switches } from '../switches.js';
 import type { Tensor } from '../tensor.js';
 import { ACTIVATIONS, requireApart, type MatmulMethodOptions } from './matmul-options.js';
 
@@ -138,7 +139,7 @@ export type LinearPlanEdit = (plan: LinearPlan) => LinearPlan;
 export const linearPlanEdits: LinearPlanEdit[] = [];
 
 export function planLinearTask(task: LinearTask, device: Device): LinearPlan {
-  let plan = planLinear(task.m > 0 ? task : { ...task, m: 1 }, device.facts);
+  let plan = planLinear(task.m > 0 ? task : { ...task, m: 1 }, device.facts, switches());
   for (const edit of linearPlanEdits) plan = edit(plan);
   return plan;
 }

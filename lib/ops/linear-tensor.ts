@@ -9,10 +9,11 @@ import { Storage } from '../runtime/storage.js';
 import { checkTensor, checkTensorLike, isTensor, Tensor } from '../tensor.js';
 import { isQuantizedWeights, Weights, type QuantizedWeights } from '../weights.js';
 import { LinearLaunch } from './linear-launch.js';
-import { checkLinearTask, LINEAR_METHOD_NAMES, linearShape } from './linear-options.js';
+import { checkLinearTask, planLinearTask, LINEAR_METHOD_NAMES, linearShape } from './linear-options.js';
 import { mapLinearInputs, requireLinearApart, type LinearTask } from './linear-options.js';
 import { queueMatmul } from './matmul-tensor.js';
 import { operandOf } from './places.js';
+import { logRoute } from './route-log.js';
 
 /** Undefined if there is no `out`. */
 export function checkLinearOut(
@@ -64,7 +65,9 @@ function queueQuantized(x: Tensor, weights: QuantizedWeights, options: RawOption
   );
   const task = checkLinearTask(inputs, weights, options);
   const out = checkLinearOut(options.out, task, device);
-  const launch = new LinearLaunch(task, device);
+  const plan = planLinearTask(task, device);
+  logRoute('linear', { device, plan });
+  const launch = new LinearLaunch(task, device, plan);
   const result = out ?? device.empty(task.shape, task.dtype);
   try {
     const call = launch.call(holding, mapLinearInputs(inputs, operandOf), operandOf(result));

@@ -17,7 +17,7 @@ import { isQuantizedWeights, Weights, type QuantizedWeights } from '../weights.j
 import { deliver, toHost } from './deliver.js';
 import { LinearLaunch } from './linear-launch.js';
 import { checkLinearTask, LINEAR_METHOD_NAMES, linearShape } from './linear-options.js';
-import { mapLinearInputs, requireLinearApart } from './linear-options.js';
+import { mapLinearInputs, planLinearTask, requireLinearApart } from './linear-options.js';
 import type { Described, LinearInputs, LinearOptions, LinearTask } from './linear-options.js';
 import { placeLinear } from './linear-place.js';
 import { checkLinearOut, tensorOfWeights } from './linear-tensor.js';
@@ -25,6 +25,7 @@ import { checkMatmulTask, type MatmulResult } from './matmul-options.js';
 import { matmulSteps } from './matmul.js';
 import type { DeviceWork } from './on-device.js';
 import { deviceForRing, hold } from './places.js';
+import { logRoute } from './route-log.js';
 import { lendBlocks } from './weights-upload.js';
 
 const FUNCTION_OPTIONS = [...LINEAR_METHOD_NAMES, ...WATCH_NAMES, 'device'];
@@ -68,7 +69,7 @@ function hostOut({ options }: LinearCall, { shape, dtype }: Described): TypedDat
 }
 
 function* withDense(x: unknown, weights: unknown, call: LinearCall): Steps<unknown> {
-  const options = { ...call.options, transposeB: true };
+  const options = { ...call.options, transposeB: true, signal: call.watch?.signal };
   const { shape } = isOnDevice(weights) ? weights : recognise(weights, 'weights');
   linearShape(call.inputs.x.shape, shape);
   if (!(weights instanceof Weights)) return yield* matmulSteps(x, weights, options);
@@ -102,8 +103,10 @@ function* multiplyQuantized(
   });
   const own = home?.device;
   const bound = ring ? deviceForRing(ring, own, home?.name ?? 'x', options.device) : own;
-  const device = bound ?? (yield* placeLinear(task, options.device)).device;
-  const launch = new LinearLaunch(task, device);
+  const { device, why } = bound ? { device: bound } : yield* placeLinear(task, options.device);
+  const plan = planLinearTask(task, device);
+  logRoute('linear', { device, plan, why });
+  const launch = new LinearLaunch(task, device, plan);
   const work: DeviceWork = {
     shape,
     dtype,

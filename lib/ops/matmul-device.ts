@@ -7,6 +7,7 @@ import { launchMatmul } from './matmul-launch.js';
 import { mapInputs, planMatmulTask, type MatmulCall } from './matmul-options.js';
 import { checkTensorOut } from './matmul-tensor.js';
 import { runOnDevice, type DeviceWork } from './on-device.js';
+import { logRoute } from './route-log.js';
 
 export function matmulOnDevice(
   { task, inputs, watch }: MatmulCall<Source | Tensor>,
@@ -15,6 +16,7 @@ export function matmulOnDevice(
 ): Steps<Tensor> {
   const out = checkTensorOut(place, task, inputs, device);
   const plan = planMatmulTask(task, device);
+  logRoute('matmul', { device, plan });
   const work: DeviceWork = {
     shape: task.layout.shape,
     dtype: task.dtype,

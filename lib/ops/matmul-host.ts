@@ -10,6 +10,7 @@ import { listInputs, mapInputs, requireApart } from './matmul-options.js';
 import type { MatmulCall, MatmulTask } from './matmul-options.js';
 import { itemsOf, placeMatmul, trafficOf } from './matmul-place.js';
 import { partOf, runOnHost, type HostWork } from './on-host.js';
+import { logged } from './route-log.js';
 import { runShards } from './sharding.js';
 
 function shardOf(task: MatmulTask, whole: HostProduct, begin: number, end: number): HostProduct {
@@ -42,7 +43,7 @@ export function matmulOnHost(
     dtype,
     watch,
     sources: listInputs(sources).map(([, source]) => source),
-    place: () => placeMatmul(task, device),
+    place: () => logged('matmul', placeMatmul(task, device)),
     *run({ plan, queues }, { arrayOf, out, fresh }) {
       if (elements === 0) return;
       const inputs = mapInputs(sources, arrayOf);

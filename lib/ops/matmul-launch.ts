@@ -42,7 +42,7 @@ function productArguments(
   }
   list.push(task.alpha, task.beta, ACTIVATIONS.indexOf(task.activation));
   list.push(MATMUL_ROUTES.indexOf(plan.route), MATMUL_PRECISIONS.indexOf(plan.precision));
-  list.push(plan.hopper, plan.cublasLt, plan.groupSize);
+  list.push(plan.hopper, plan.cublasLt, plan.tensorCores, plan.groupSize);
   return list;
 }
 

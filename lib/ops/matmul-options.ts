@@ -17,6 +17,7 @@ import {
 } from '../plan/matmul-types.js';
 import type { Watch, WatchOptions } from '../runtime/watch.js';
 import { elementsOf, type Shape } from '../shape.js';
+import { switches } from '../switches.js';
 import type { Tensor } from '../tensor.js';
 import { layOut, type Layout } from './matmul-layout.js';
 
@@ -190,7 +191,7 @@ export const matmulPlanEdits: MatmulPlanEdit[] = [];
 export function planMatmulTask(task: MatmulTask, device: Device): MatmulPlan {
   const { elements, batch, m, n } = task;
   const problem = elements > 0 ? task : { ...task, batch: batch || 1, m: m || 1, n: n || 1 };
-  let plan = planMatmul(problem, device.facts);
+  let plan = planMatmul(problem, device.facts, switches());
   for (const edit of matmulPlanEdits) plan = edit(plan);
   return plan;
 }

@@ -6,6 +6,7 @@ import { launchMatmul } from './matmul-launch.js';
 import { checkMatmulTask, inputsOf, mapInputs, MATMUL_METHOD_NAMES } from './matmul-options.js';
 import { planMatmulTask, requireApart, type Inputs, type MatmulTask } from './matmul-options.js';
 import { operandOf } from './places.js';
+import { logRoute } from './route-log.js';
 
 /** Undefined if there is no `out`. */
 export function checkTensorOut(
@@ -29,6 +30,7 @@ export function queueMatmul(a: Tensor, b: unknown, options: unknown): Tensor {
   const task = checkMatmulTask(inputs, raw);
   const out = checkTensorOut(raw.out, task, inputs, device);
   const plan = planMatmulTask(task, device);
+  logRoute('matmul', { device, plan });
   const result = out ?? device.empty(task.layout.shape, task.dtype);
   try {
     device.queue.post(launchMatmul(task, plan, mapInputs(inputs, operandOf), operandOf(result)));

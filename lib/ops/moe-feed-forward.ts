@@ -6,6 +6,7 @@ import { LINEAR_ROUTES } from '../plan/linear.js';
 import type { Memory } from '../runtime/addon.js';
 import { runAsync, runSync } from '../runtime/steps.js';
 import { elementsOf, formatShape, requireShape, sameShape, type Shape } from '../shape.js';
+import { switches } from '../switches.js';
 import type { Tensor } from '../tensor.js';
 import { checkActivation, checkGatedSizes, GATED_NAMES, takeGated } from './gated-weights.js';
 import type { Gated } from './gated-weights.js';
@@ -47,7 +48,7 @@ export function checkExpertsTask(
     flops: tokens * topK * flops,
     route,
     plan: ({ facts }) =>
-      expertsPlanEdits.reduce((plan, edit) => edit(plan), planExperts(problem, facts)),
+      expertsPlanEdits.reduce((plan, edit) => edit(plan), planExperts(problem, facts, switches())),
     sizes: [tokens, experts, topK, inputs, width, outputs],
     activation: checkActivation(options),
   };

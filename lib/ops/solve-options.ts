@@ -8,6 +8,7 @@ import { SOLVE_ROUTES, SPD_ROUTES, type SolveRoute, type SpdRoute } from '../pla
 import type { SolveOp, SolvePlan, SolveProblem } from '../plan/solve-types.js';
 import type { WatchOptions } from '../runtime/watch.js';
 import { elementsOf } from '../shape.js';
+import { switches } from '../switches.js';
 import type { Tensor } from '../tensor.js';
 import { checkTask, SETTING_NAMES, type CholeskySettings, type Task } from './cholesky-options.js';
 import type { Typed } from './factor-job.js';
@@ -123,7 +124,7 @@ export function planSolveTask(task: SolveTask, device: Device): SolvePlan {
   const batch = task.batch || 1;
   const problem =
     task.k > 0 ? task : { ...task, batch, matrices: batch, sides: batch, n: task.n || 1, k: 1 };
-  let plan = planSolve(problem, device.facts);
+  let plan = planSolve(problem, device.facts, switches());
   for (const edit of solvePlanEdits) plan = edit(plan);
   return plan;
 }

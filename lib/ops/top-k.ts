@@ -19,6 +19,7 @@ import { checkShape, elementsOf, formatShape, isCount, type Shape } from '../sha
 import { checkTensorLike, isTensor, Tensor } from '../tensor.js';
 import { bringToHost, runOnDevice, type DeviceWork } from './on-device.js';
 import { operandOf, type Operand } from './places.js';
+import { logged, logRoute } from './route-log.js';
 import { ELEMENTS } from './strided.js';
 
 export interface TopKResult<Values, Indices> {
@@ -118,7 +119,7 @@ function overlapping(name: string, other: string): BatchlinError {
 function checkOnDevice(x: Tensor, k: unknown, options: RawOptions): [Task, Partial<Pair<Tensor>>] {
   x.storage('x');
   const task = checkTask(x, k);
-  planOn(x.device, options.route);
+  const plan = planOn(x.device, options.route);
   const out = checkOut(options.out, task, (value, name, dtype) => {
     const tensor = checkTensorLike(value, name, x.device, task.shape, dtype);
     if (tensor.overlap(x) !== 'none') throw overlapping(name, 'x');
@@ -127,6 +128,7 @@ function checkOnDevice(x: Tensor, k: unknown, options: RawOptions): [Task, Parti
   if (out.values && out.indices && out.indices.overlap(out.values) !== 'none') {
     throw overlapping('out.indices', 'out.values');
   }
+  logRoute('topK', { device: x.device, plan });
   return [task, out];
 }
 
@@ -186,7 +188,7 @@ function* ofHostData(x: Source, k: unknown, options: RawOptions): Steps<Pair<Hos
   }
   const newBytes = elementsOf(task.shape) * (sizeOf(x.dtype) + sizeOf('int32'));
   requireHostRoom(newBytes);
-  const { device } = yield* placeHost(options);
+  const { device } = yield* logged('topK', placeHost(options));
   const leave = yield* device.admission.enter(newBytes, watch?.signal);
   let results: Pair<Tensor> | undefined;
   try {

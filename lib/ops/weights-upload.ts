@@ -13,6 +13,7 @@ import { retryIfOutOfMemory } from '../runtime/queue.js';
 import { runAsync, type Steps } from '../runtime/steps.js';
 import { Storage } from '../runtime/storage.js';
 import { elementsOf, formatShape, type Shape } from '../shape.js';
+import { switches } from '../switches.js';
 import { isTensor } from '../tensor.js';
 import { Weights } from '../weights.js';
 import { requireSomeBlocks } from './linear-options.js';
@@ -104,7 +105,7 @@ export async function uploadWeights(
   const weights = checkQuantized(host, 'weights');
   requireMatrixOrStack(weights.shape);
   requireSomeBlocks(weights.shape);
-  const promote = asked && weights.shape.length === 2;
+  const promote = asked && weights.shape.length === 2 && switches().cublasLt;
   const promoted = isPromoted({ promote, resident }, device.facts);
   const holding = resident
     ? await runAsync(retryIfOutOfMemory(() => pack(device, weights, promoted)))

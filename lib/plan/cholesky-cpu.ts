@@ -36,6 +36,7 @@ function plan(
     resident: false,
     hopper: false,
     cublasLt: false,
+    tensorCores: false,
     panelTiles,
     groupSize: 1,
     reason: asked === 'full' ? reason : `${reason}; '${asked}' runs as 'full' on the CPU`,

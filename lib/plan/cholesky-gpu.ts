@@ -2,6 +2,8 @@
 //
 // The thresholds come from `npm run bench -- --sweep` on an H100.
 import { invalid } from '../errors.js';
+import { DEFAULT_SWITCHES, type Switches } from '../switches.js';
+import { insteadOf, isOff, OWN_KERNELS, requireAllowed, type Needs } from './switched.js';
 import type {
   CholeskyPlan,
   CholeskyProblem,
@@ -54,6 +56,8 @@ const FLOAT8_PANELS = [
 const WORKSPACE_SHARE = 0.55;
 const WORKSPACE_ALLOWANCE = 192 * MIB;
 
+const NEEDS: Needs<CholeskyRoute> = { mcta: ['cooperative'], blocked: ['tensorCores'] };
+
 interface Choice {
   readonly route: CholeskyRoute;
   readonly reason: string;
@@ -95,6 +99,12 @@ function chooseWide({ batch, n }: CholeskyProblem, facts: DeviceFacts): Choice {
   return { route: 'mcta', reason: `all blocks share the tiles of ${batch} of n = ${n}` };
 }
 
+/** Every route above the warp's then runs one kernel, so only the sharing of tiles is left. */
+function chooseWithoutTensorCores({ n }: CholeskyProblem): Choice {
+  if (n <= WARP_LIMIT) return { route: 'warp', reason: `n = ${n} fits in a warp's registers` };
+  return { route: 'mcta', reason: `all blocks share the tiles of n = ${n}` };
+}
+
 function forced(route: CholeskyRoute, n: number, facts: DeviceFacts): Choice {
   if (route === 'interleaved' || route === 'panel') {
     const expected = `'warp', 'block', 'mcta' or 'blocked' on ${facts.id}`;
@@ -106,11 +116,32 @@ function forced(route: CholeskyRoute, n: number, facts: DeviceFacts): Choice {
   return { route, reason: 'the route option forces it' };
 }
 
-function whyNoFloat8(n: number, route: CholeskyRoute, facts: DeviceFacts): string | undefined {
+function chooseRoute(
+  problem: CholeskyProblem,
+  facts: DeviceFacts,
+  switches: Switches,
+  best: typeof choose,
+): Choice {
+  const { n, route } = problem;
+  requireAllowed(route, NEEDS, switches);
+  if (route !== undefined) return forced(route, n, facts);
+  const choice = switches.tensorCores ? best(problem, facts) : chooseWithoutTensorCores(problem);
+  if (choice.route !== 'mcta' || switches.cooperative) return choice;
+  const next = n > BLOCK_BEST && switches.tensorCores ? 'blocked' : 'block';
+  return { route: next, reason: insteadOf('mcta', isOff('cooperative')) };
+}
+
+function whyNoFloat8(
+  n: number,
+  route: CholeskyRoute,
+  facts: DeviceFacts,
+  switches: Switches,
+): string | undefined {
   if (n < FLOAT8_FROM) return `FP8 starts at n = ${FLOAT8_FROM}`;
   if (route !== 'blocked') return 'only the blocked route has FP8';
   if (facts.computeCapability < FLOAT8_CAPABILITY) return `${facts.name} has no FP8 tensor cores`;
-  return facts.cublasLt ? undefined : 'FP8 needs cuBLASLt, which is not installed';
+  if (!facts.cublasLt) return 'FP8 needs cuBLASLt, which is not installed';
+  return switches.cublasLt ? undefined : `FP8 needs cuBLASLt, and ${isOff('cublasLt')}`;
 }
 
 /** The precision of the first try, and a note wherever it is not the one asked for. */
@@ -118,10 +149,11 @@ function choosePrecision(
   { precision: asked, n, dtype }: CholeskyProblem,
   route: CholeskyRoute,
   facts: DeviceFacts,
+  switches: Switches,
 ): [precision: PlannedPrecision, note: string] {
   if (asked === 'full' || asked === dtype) return ['full', ''];
   if (route === 'warp') return ['full', `; '${asked}' runs as 'full': this route is all FP32`];
-  const obstacle = asked === 'float8' ? whyNoFloat8(n, route, facts) : undefined;
+  const obstacle = asked === 'float8' ? whyNoFloat8(n, route, facts, switches) : undefined;
   return obstacle ? ['float16', `; 'float8' runs as 'float16': ${obstacle}`] : [asked, ''];
 }
 
@@ -151,22 +183,29 @@ function groupSize({ batch, n }: CholeskyProblem, route: CholeskyRoute, facts: D
   return Math.ceil(batch / Math.ceil(batch / Math.floor(most)));
 }
 
-/** float64 throughout. Its workspace is a byte for each row, and flags. */
-function planWide(problem: CholeskyProblem, facts: DeviceFacts): CholeskyPlan {
+/**
+ * The input's own type throughout: float64, or either type without tensor cores. Its workspace is a
+ * byte for each row, and flags.
+ */
+function planWide(problem: CholeskyProblem, facts: DeviceFacts, switches: Switches): CholeskyPlan {
   const { n, batch, precision } = problem;
-  const { route, reason } =
-    problem.route === undefined ? chooseWide(problem, facts) : forced(problem.route, n, facts);
-  const note = `; '${precision}' runs as 'full': narrowing does not pay at this size`;
+  const { tensorCores } = switches;
+  const { route, reason } = chooseRoute(problem, facts, switches, chooseWide);
+  const how = tensorCores ? '' : `; in ordinary arithmetic, as ${isOff('tensorCores')}`;
+  const whyFull = tensorCores ? 'narrowing does not pay at this size' : 'it needs tensor cores';
+  const reduced = precision !== 'full' && precision !== problem.dtype;
+  const note = reduced ? `; '${precision}' runs as 'full': ${whyFull}` : '';
   const most = route === 'warp' ? batch : Math.floor(WORKSPACE_ALLOWANCE / (2 * n + 16));
   return {
     route,
     precision: 'full',
     resident: false,
-    hopper: facts.hopper,
+    hopper: facts.hopper && tensorCores,
     cublasLt: false,
+    tensorCores,
     panelTiles: route === 'blocked' ? OWN_PANEL_TILES : 1,
     groupSize: Math.min(batch, most),
-    reason: precision === 'full' ? reason : reason + note,
+    reason: reason + how + note,
   };
 }
 
@@ -174,22 +213,29 @@ function narrows({ precision, route, n }: CholeskyProblem): boolean {
   return precision !== 'full' && (route === undefined ? n >= NARROW_FROM : route !== 'warp');
 }
 
-export function planGpuCholesky(problem: CholeskyProblem, facts: DeviceFacts): CholeskyPlan {
+export function planGpuCholesky(
+  problem: CholeskyProblem,
+  facts: DeviceFacts,
+  switches = DEFAULT_SWITCHES,
+): CholeskyPlan {
   const { n, batch } = problem;
-  if (problem.dtype === 'float64' && !narrows(problem)) return planWide(problem, facts);
-  const { route, reason } =
-    problem.route === undefined ? choose(problem, facts) : forced(problem.route, n, facts);
-  const [precision, note] = choosePrecision(problem, route, facts);
+  if (!switches.tensorCores || (problem.dtype === 'float64' && !narrows(problem))) {
+    return planWide(problem, facts, switches);
+  }
+  const { route, reason } = chooseRoute(problem, facts, switches, choose);
+  const [precision, note] = choosePrecision(problem, route, facts, switches);
   const resident = route === 'block' && fitsSharedMemory(n, facts);
-  const cublasLt = route === 'blocked' && usesCublasLt(n, precision, facts);
+  const wantsCublasLt = route === 'blocked' && usesCublasLt(n, precision, facts);
+  const cublasLt = wantsCublasLt && switches.cublasLt;
   return {
     route,
     precision,
     resident,
     hopper: facts.hopper,
     cublasLt,
+    tensorCores: true,
     panelTiles: route === 'blocked' ? blockedTiles(n, precision, cublasLt) : 1,
     groupSize: route === 'warp' || resident ? batch : groupSize(problem, route, facts),
-    reason: reason + note,
+    reason: reason + note + (wantsCublasLt && !cublasLt ? OWN_KERNELS : ''),
   };
 }

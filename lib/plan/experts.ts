@@ -1,6 +1,8 @@
 // Chooses the routes of a mixture of experts, and the tiles of its products.
 import { invalid } from '../errors.js';
-import { checkLinearRoute, type LinearRoute } from './linear.js';
+import { DEFAULT_SWITCHES } from '../switches.js';
+import { checkLinearRoute, chooseLinearRoute, type LinearRoute } from './linear.js';
+import { isOff } from './switched.js';
 import type { DeviceFacts } from './types.js';
 
 /** kMostExperts and kMostChosen of native/core/experts.h. */
@@ -65,18 +67,24 @@ function tileFor(meanRows: number, hopper: boolean): number {
   return meanRows <= MEDIUM_TILES_UP_TO || !hopper ? MEDIUM_TILE : LARGE_TILE;
 }
 
-export function planExperts(problem: ExpertsProblem, facts: DeviceFacts): ExpertsPlan {
+export function planExperts(
+  problem: ExpertsProblem,
+  facts: DeviceFacts,
+  switches = DEFAULT_SWITCHES,
+): ExpertsPlan {
   const { tokens, experts, topK, route: forced } = problem;
   checkLinearRoute(forced, facts);
   const groups = Math.ceil(tokens / Math.floor(GROUP_ROWS[facts.kind] / topK));
   const groupSize = Math.ceil(tokens / groups);
-  const common = { hopper: false, fused: true, tokens: SMALL_TILE, groupSize };
+  const common = { hopper: false, fused: switches.fusion, tokens: SMALL_TILE, groupSize };
   if (facts.kind === 'cpu') {
     const reason = `tokens are grouped by expert, ${facts.simd} kernels`;
     return { ...common, route: 'rows', reason };
   }
-  const route = forced ?? (tokens * topK <= GEMV_ROWS_UP_TO * experts ? 'gemv' : 'tensor');
-  const why = forced ? 'forced' : `${tokens * topK} choices among ${experts} experts`;
+  const best = tokens * topK <= GEMV_ROWS_UP_TO * experts ? 'gemv' : 'tensor';
+  const load = `${tokens * topK} choices among ${experts} experts`;
+  const [route, chosen] = chooseLinearRoute(forced, [best, load], switches);
+  const why = switches.fusion ? chosen : `${chosen}; gate and up apart, as ${isOff('fusion')}`;
   if (route === 'naive') return { ...common, route, reason: `${why}: the plainest kernel` };
   if (route === 'gemv') {
     return { ...common, route, reason: `${why}: each alone, bound by reading the weights` };

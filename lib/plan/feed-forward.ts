@@ -1,6 +1,8 @@
 // Decides whether the gate and up of a dense gated layer share a call.
+import type { Switches } from '../switches.js';
 import type { LinearPlan } from './linear.js';
 import type { MatmulPlan } from './matmul-types.js';
+import { isOff } from './switched.js';
 
 export type ProductPlan = LinearPlan | MatmulPlan;
 
@@ -23,7 +25,9 @@ export interface PairProblem {
 }
 
 /** Undefined if gate and up share a call. */
-export function whyApart({ sameType, streamed, cublasLt }: PairProblem): string | undefined {
+export function whyApart(pair: PairProblem, switches: Switches): string | undefined {
+  const { sameType, streamed, cublasLt } = pair;
+  if (!switches.fusion) return isOff('fusion');
   if (!sameType) return 'they differ in type';
   if (streamed) return 'they are streamed';
   return cublasLt ? 'cuBLASLt takes one at a time' : undefined;

@@ -1,5 +1,7 @@
 // Chooses the route of a product with quantised weights, and its tiles.
 import { invalid } from '../errors.js';
+import { DEFAULT_SWITCHES, type Switches } from '../switches.js';
+import { insteadOf, OWN_KERNELS, requireAllowed, whyBarred, type Needs } from './switched.js';
 import type { DeviceFacts } from './types.js';
 
 /** In the order of LinearRoute in native/core/product.h: a route crosses as its index. */
@@ -61,6 +63,8 @@ const RUN_BYTES = 64 * 2 ** 20;
 /** Backend::packWeights takes runs of a multiple of this. */
 export const RUN_ALIGNMENT = 16;
 
+const NEEDS: Needs<LinearRoute> = { gemv: ['tensorCores', 'cooperative'], tensor: ['tensorCores'] };
+
 export function planRunRows(rowBytes: number): number {
   return Math.max(Math.floor(RUN_BYTES / rowBytes / RUN_ALIGNMENT), 1) * RUN_ALIGNMENT;
 }
@@ -108,25 +112,47 @@ function onCpu({ route = 'rows' }: LinearProblem, facts: DeviceFacts): Choice {
   return { route, reason: `threads share the rows of the weights, ${facts.simd} kernels` };
 }
 
-function onGpu(problem: LinearProblem, facts: DeviceFacts): Choice {
-  const { m, route = m <= GEMV_UP_TO ? 'gemv' : 'tensor' } = problem;
-  const why = problem.route ? 'forced' : `m ${route === 'gemv' ? '≤' : '>'} ${GEMV_UP_TO}`;
+/** The GPU route and its reason: the forced one, or `best`, or the next that the switches allow. */
+export function chooseLinearRoute(
+  forced: LinearRoute | undefined,
+  [best, why]: ['gemv' | 'tensor', string],
+  switches: Switches,
+): [LinearRoute, string] {
+  requireAllowed(forced, NEEDS, switches);
+  if (forced) return [forced, 'forced'];
+  const barred = whyBarred(best, NEEDS, switches);
+  return barred ? [switches.tensorCores ? 'tensor' : 'naive', insteadOf(best, barred)] : [best, why];
+}
+
+function onGpu(problem: LinearProblem, facts: DeviceFacts, switches: Switches): Choice {
+  const { m } = problem;
+  const [route, why] = chooseLinearRoute(
+    problem.route,
+    m <= GEMV_UP_TO ? ['gemv', `m ≤ ${GEMV_UP_TO}`] : ['tensor', `m > ${GEMV_UP_TO}`],
+    switches,
+  );
   if (route === 'naive') return { route, reason: `${why}: the plainest kernel` };
   if (route === 'gemv') return { route, reason: `${why}: bound by reading the weights` };
   const { hopper } = facts;
   const tokens = tokensFor(m, hopper);
   const splits = splitsFor(problem, tokens, facts);
-  const cublasLt = isPromoted(problem, facts) && m >= CUBLAS_LT_FROM;
+  const wantsCublasLt = isPromoted(problem, facts) && m >= CUBLAS_LT_FROM;
+  const cublasLt = wantsCublasLt && switches.cublasLt;
+  const note = wantsCublasLt && !cublasLt ? OWN_KERNELS : '';
   const parts = splits === 1 ? 'one part' : `${splits} parts`;
   const how = cublasLt
     ? "cuBLASLt on the weights' float16 copy"
     : `tensor cores, ${tokens} rows of x to a block, k in ${parts}`;
-  return { route, hopper, cublasLt, tokens, splits, reason: `${why}: ${how}` };
+  return { route, hopper, cublasLt, tokens, splits, reason: `${why}: ${how}${note}` };
 }
 
-export function planLinear(problem: LinearProblem, facts: DeviceFacts): LinearPlan {
+export function planLinear(
+  problem: LinearProblem,
+  facts: DeviceFacts,
+  switches = DEFAULT_SWITCHES,
+): LinearPlan {
   checkLinearRoute(problem.route, facts);
-  const choice = facts.kind === 'cpu' ? onCpu(problem, facts) : onGpu(problem, facts);
+  const choice = facts.kind === 'cpu' ? onCpu(problem, facts) : onGpu(problem, facts, switches);
   const runRows = planRunRows(problem.rowBytes);
   let { reason } = choice;
   if (!problem.resident) reason += `; the weights are streamed in runs of up to ${runRows} rows`;

@@ -22,5 +22,6 @@ export function planCpuMatmul(problem: MatmulProblem, facts: DeviceFacts): Matmu
   const why = problem.route ? 'the route option forces it' : `the longest side is ${longest}`;
   const how = route === 'panel' ? `${facts.simd} kernels` : `one product in each ${facts.simd} lane`;
   const reason = `${why}: ${how}`;
-  return { route, precision: 'full', hopper: false, cublasLt: false, groupSize: batch, reason };
+  const unused = { hopper: false, cublasLt: false, tensorCores: false };
+  return { route, precision: 'full', ...unused, groupSize: batch, reason };
 }

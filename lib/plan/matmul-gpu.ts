@@ -1,6 +1,8 @@
 // Chooses the GPU route of a dense product.
 import { invalid } from '../errors.js';
+import { DEFAULT_SWITCHES, type Switches } from '../switches.js';
 import type { MatmulPlan, MatmulProblem, MatmulRoute } from './matmul-types.js';
+import { insteadOf, isOff, OWN_KERNELS, requireAllowed, type Needs } from './switched.js';
 import type { DeviceFacts } from './types.js';
 
 /** Of m, n and k: the most for which 'tiny' is chosen, and the most that it takes. */
@@ -26,6 +28,8 @@ const CUBLAS_FLOPS_FROM = 2 ** 34;
 const TILE = 128;
 const WORKSPACE_BYTES = 512 * 2 ** 20;
 
+const NEEDS: Needs<MatmulRoute> = { tensor: ['tensorCores'] };
+
 interface Choice {
   readonly route: MatmulRoute;
   readonly reason: string;
@@ -45,7 +49,7 @@ function repaysTensorCores({ batch, m, n, k }: MatmulProblem): boolean {
   );
 }
 
-function choose(problem: MatmulProblem, facts: DeviceFacts): Choice {
+function choose(problem: MatmulProblem, facts: DeviceFacts, switches: Switches): Choice {
   const { batch, m, n, k } = problem;
   if (Math.max(m, n, k) <= TINY_BEST) {
     return { route: 'tiny', reason: `no side is longer than ${TINY_BEST}` };
@@ -59,9 +63,12 @@ function choose(problem: MatmulProblem, facts: DeviceFacts): Choice {
   }
   const obstacle = whyNoTensorCores(problem);
   if (obstacle) return { route: 'plain', reason: `the tensor-core route does not take ${obstacle}` };
-  return repaysTensorCores(problem)
+  if (!repaysTensorCores(problem)) {
+    return { route: 'plain', reason: 'the product is too small to repay narrowing its operands' };
+  }
+  return switches.tensorCores
     ? { route: 'tensor', reason: 'the product repays narrowing its operands for the tensor cores' }
-    : { route: 'plain', reason: 'the product is too small to repay narrowing its operands' };
+    : { route: 'plain', reason: insteadOf('tensor', isOff('tensorCores')) };
 }
 
 function forced(route: MatmulRoute, problem: MatmulProblem, facts: DeviceFacts): Choice {
@@ -89,18 +96,31 @@ function groupSize({ batch, m, n, k }: MatmulProblem): number {
   return Math.min(batch, Math.max(Math.floor(WORKSPACE_BYTES / perMember), 1));
 }
 
-export function planGpuMatmul(problem: MatmulProblem, facts: DeviceFacts): MatmulPlan {
+export function planGpuMatmul(
+  problem: MatmulProblem,
+  facts: DeviceFacts,
+  switches = DEFAULT_SWITCHES,
+): MatmulPlan {
   const { batch, m, n, k, gated } = problem;
-  const { route, reason } =
-    problem.route === undefined ? choose(problem, facts) : forced(problem.route, problem, facts);
+  const { tensorCores } = switches;
+  requireAllowed(problem.route, NEEDS, switches);
+  const { route, reason } = problem.route
+    ? forced(problem.route, problem, facts)
+    : choose(problem, facts, switches);
   const asked = problem.precision === 'float16';
   const reduced = asked && route === 'tensor';
-  const note = asked && !reduced ? "; 'float16' runs as 'full' on this route" : '';
+  const wantsCublasLt = reduced && !gated && facts.cublasLt && 2 * m * n * k >= CUBLAS_FLOPS_FROM;
+  let note = asked && !reduced ? "; 'float16' runs as 'full' on this route" : '';
+  if (wantsCublasLt && !switches.cublasLt) note += OWN_KERNELS;
+  if (route === 'plain' && problem.dtype === 'float64' && !tensorCores) {
+    note += `; in ordinary arithmetic, as ${isOff('tensorCores')}`;
+  }
   return {
     route,
     precision: reduced ? 'float16' : 'full',
     hopper: facts.hopper,
-    cublasLt: reduced && !gated && facts.cublasLt && 2 * m * n * k >= CUBLAS_FLOPS_FROM,
+    cublasLt: wantsCublasLt && switches.cublasLt,
+    tensorCores,
     groupSize: route === 'tensor' ? groupSize(problem) : batch,
     reason: reason + note,
   };

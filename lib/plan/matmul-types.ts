@@ -33,6 +33,8 @@ export interface MatmulPlan {
   readonly hopper: boolean;
   /** Tensor, in float16 and without a gate: cuBLASLt does the sums. */
   readonly cublasLt: boolean;
+  /** Plain: tensor cores make the sums of float64. */
+  readonly tensorCores: boolean;
   /** Tensor: members in flight at once, which bounds the workspace. */
   readonly groupSize: number;
   readonly reason: string;

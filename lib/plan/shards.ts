@@ -2,8 +2,10 @@
 import { BatchlinError, invalid } from '../errors.js';
 import type { DeviceFacts } from './types.js';
 
-/** The parts of a plan that tie it to a kind of card. */
+/** What all plans have. The last two tie one to a kind of card. */
 export interface SharedPlan {
+  readonly route: string;
+  readonly reason: string;
   readonly resident?: boolean;
   readonly cublasLt: boolean;
 }

@@ -1,7 +1,9 @@
 // Chooses the GPU route of a solve.
 import { invalid } from '../errors.js';
+import type { Switches } from '../switches.js';
 import { planGpuCholesky } from './cholesky-gpu.js';
-import type { SolveChoice, SolveProblem } from './solve-types.js';
+import type { SolveChoice, SolveProblem, SpdRoute } from './solve-types.js';
+import { insteadOf, isOff, requireAllowed, type Needs } from './switched.js';
 import type { CholeskyPlan, CholeskyRoute, DeviceFacts, Precision } from './types.js';
 
 const SMALL_LIMIT = 32;
@@ -23,9 +25,16 @@ const GROUP_SHARE = 1 / 32;
 
 type Choice = Omit<SolveChoice, 'groupBytes'>;
 
+const NEEDS: Needs<SpdRoute> = {
+  tiled: ['tensorCores'],
+  refined: ['tensorCores'],
+  fused: ['fusion'],
+};
+
 const FORCED = 'the route option forces it';
 
-function chooseSolve({ n, k, batch, matrices, route }: SolveProblem, facts: DeviceFacts): Choice {
+function chooseSolve(problem: SolveProblem, facts: DeviceFacts, switches: Switches): Choice {
+  const { n, k, batch, matrices, route } = problem;
   if (route === 'small' && n > SMALL_LIMIT) {
     throw invalid('ERR_OPTION', 'n', `at most ${SMALL_LIMIT} for route 'small'`, String(n));
   }
@@ -38,16 +47,20 @@ function chooseSolve({ n, k, batch, matrices, route }: SolveProblem, facts: Devi
   if (columns <= VECTOR_BEST_COLUMNS) {
     return { route: 'vector', reason: `${columns} right-hand sides do not fill a tile` };
   }
+  if (!switches.tensorCores) {
+    return { route: 'vector', reason: insteadOf('tiled', isOff('tensorCores')) };
+  }
   return { route: 'tiled', reason: `n = ${n} is solved tile by tile` };
 }
 
 function planFactor(
   { matrices, n, dtype, upper }: SolveProblem,
   facts: DeviceFacts,
+  switches: Switches,
   precision: Precision,
   route?: CholeskyRoute,
 ): CholeskyPlan {
-  return planGpuCholesky({ batch: matrices, n, dtype, upper, precision, route }, facts);
+  return planGpuCholesky({ batch: matrices, n, dtype, upper, precision, route }, facts, switches);
 }
 
 /** What rules out both routes that factor and solve at once. */
@@ -64,8 +77,13 @@ function whyNotFused(problem: SolveProblem): string | undefined {
   return whyApart(problem);
 }
 
-function whyNotRefined(problem: SolveProblem, first: CholeskyPlan): string | undefined {
+function whyNotRefined(
+  problem: SolveProblem,
+  first: CholeskyPlan,
+  switches: Switches,
+): string | undefined {
   const { n, k, dtype, precision, route } = problem;
+  if (!switches.tensorCores) return isOff('tensorCores');
   if (n <= REFINED_ABOVE) return `n is at most ${REFINED_ABOVE}`;
   if (first.precision === 'full') return `precision '${precision}' reduces nothing in ${dtype}`;
   const from = REFINED_FROM[dtype];
@@ -75,10 +93,11 @@ function whyNotRefined(problem: SolveProblem, first: CholeskyPlan): string | und
   return whyApart(problem);
 }
 
-function chooseSpd(problem: SolveProblem, facts: DeviceFacts): Choice {
+function chooseSpd(problem: SolveProblem, facts: DeviceFacts, switches: Switches): Choice {
   const { n, precision, route } = problem;
-  const first = planFactor(problem, facts, precision, n < REDUCED_FROM ? 'mcta' : undefined);
-  const obstacles = { fused: whyNotFused(problem), refined: whyNotRefined(problem, first) };
+  const tiles = switches.cooperative ? 'mcta' : 'block';
+  const first = planFactor(problem, facts, switches, precision, n < REDUCED_FROM ? tiles : undefined);
+  const obstacles = { fused: whyNotFused(problem), refined: whyNotRefined(problem, first, switches) };
   if ((route === 'fused' || route === 'refined') && obstacles[route]) {
     const received = `'${route}', which cannot, as ${obstacles[route]}`;
     throw invalid('ERR_OPTION', 'route', 'one that takes the call', received);
@@ -89,19 +108,26 @@ function chooseSpd(problem: SolveProblem, facts: DeviceFacts): Choice {
     return { route: 'refined', cholesky: first, reason: `${why}: ${how}: ${first.reason}` };
   }
 
-  const cholesky = planFactor(problem, facts, 'full');
+  const cholesky = planFactor(problem, facts, switches, 'full');
   const whyFull = obstacles.refined ?? "the route is not 'refined'";
   const note = precision === 'full' ? '' : `; '${precision}' runs as 'full': ${whyFull}`;
-  if (route === 'fused' || (!route && !obstacles.fused)) {
+  const wantsFused = route ? route === 'fused' : !obstacles.fused;
+  if (wantsFused && switches.fusion) {
     const why = route ? FORCED : `n = ${n} is factored and solved in registers`;
     return { route: 'fused', cholesky, reason: why + note };
   }
-  const solve = chooseSolve(problem, facts);
+  const solve = chooseSolve(problem, facts, switches);
+  const why = wantsFused ? insteadOf('fused', isOff('fusion')) : solve.reason;
   const factor = `The factor takes route '${cholesky.route}': ${cholesky.reason}`;
-  return { route: solve.route, cholesky, reason: `${solve.reason}. ${factor}${note}` };
+  return { route: solve.route, cholesky, reason: `${why}. ${factor}${note}` };
 }
 
-export function chooseGpuSolve(problem: SolveProblem, facts: DeviceFacts): SolveChoice {
-  const choice = (problem.op === 'solveSpd' ? chooseSpd : chooseSolve)(problem, facts);
+export function chooseGpuSolve(
+  problem: SolveProblem,
+  facts: DeviceFacts,
+  switches: Switches,
+): SolveChoice {
+  requireAllowed(problem.route, NEEDS, switches);
+  const choice = (problem.op === 'solveSpd' ? chooseSpd : chooseSolve)(problem, facts, switches);
   return { ...choice, groupBytes: GROUP_SHARE * facts.totalMemory };
 }

@@ -63,6 +63,8 @@ export interface CholeskyPlan {
   readonly hopper: boolean;
   /** Blocked: cuBLASLt does the trailing updates. */
   readonly cublasLt: boolean;
+  /** Without them, block and mcta work by tiles of 64 in ordinary arithmetic, at full precision. */
+  readonly tensorCores: boolean;
   /** Width of a block column, in tiles of 128. */
   readonly panelTiles: number;
   /** Matrices in flight at once, which bounds the workspace. */

@@ -1,6 +1,6 @@
 // Which slots of a ring are free, and the line of calls that wait for one.
 import { BatchlinError } from '../errors.js';
-import { onAbort } from '../runtime/signal.js';
+import { onAbort, type Signal } from '../runtime/signal.js';
 import type { Steps } from '../runtime/steps.js';
 import type { Slot } from './slot.js';
 
@@ -31,7 +31,7 @@ export class SlotPool<Place> {
   }
 
   /** Does not yield if a slot is free, so the call keeps its place in the device's order. */
-  *take(signal: AbortSignal | undefined): Steps<Slot<Place>> {
+  *take(signal: Signal | undefined): Steps<Slot<Place>> {
     if (this.#disposed) throw disposedError();
     signal?.throwIfAborted();
     const slot = this.#free.pop();
@@ -67,7 +67,7 @@ export class SlotPool<Place> {
     for (const waiter of this.#waiters) waiter.wake({ thrown: disposedError() });
   }
 
-  #wait(signal: AbortSignal | undefined): Promise<Answer<Place>> {
+  #wait(signal: Signal | undefined): Promise<Answer<Place>> {
     return new Promise((resolve) => {
       const stopListening = signal && onAbort(signal, () => waiter.wake({ thrown: signal.reason }));
       const waiter: Waiter<Place> = {

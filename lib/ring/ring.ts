@@ -7,6 +7,7 @@ import { describe, invalid } from '../errors.js';
 import type { HostArray } from '../host/types.js';
 import { checkOptions } from '../options.js';
 import { adopt } from '../runtime/scope.js';
+import type { Signal } from '../runtime/signal.js';
 import { runAsync, type Steps } from '../runtime/steps.js';
 import { checkShape, elementsOf, formatShape, isCount, type Shape } from '../shape.js';
 import { isTensor, type Tensor } from '../tensor.js';
@@ -87,7 +88,7 @@ export class Ring<Result extends HostArray | Tensor = HostArray | Tensor> {
   *fill<Rest>(
     shape: Shape,
     dtype: Dtype,
-    signal: AbortSignal | undefined,
+    signal: Signal | undefined,
     write: (place: Result, submitted: () => void) => Steps<Rest>,
   ): Steps<[Lease<Result>, Rest]> {
     this.#requireFit(shape, dtype);

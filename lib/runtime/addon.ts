@@ -19,6 +19,7 @@ export type PlanArguments = [
   resident: boolean,
   hopper: boolean,
   cublasLt: boolean,
+  tensorCores: boolean,
   panelTiles: number,
   groupSize: number,
 ];
@@ -86,7 +87,7 @@ export interface MemoryUse {
 /** A device's thread and queue. `reported` asks for an Outcome; offsets are in bytes. */
 export interface Connection {
   /** `ordinal` is that of a CUDA card, or -1 for the CPU. Always reported, as is listCuda. */
-  open(ordinal: number, threads: number): Ticket;
+  open(ordinal: number): Ticket;
   listCuda(): Ticket;
   facts(): Omit<DeviceFacts, 'id' | 'kind'>[];
   sharesHostMemory(): boolean;
@@ -117,6 +118,7 @@ export interface Connection {
   stopTimer(reported: boolean): Ticket;
   crash(reported: boolean): Ticket;
   limitMemory(reported: boolean, bytes: number): Ticket;
+  setThreads(reported: boolean, threads: number): Ticket;
   upload(reported: boolean, host: TypedData, to: Memory, offset: number): Ticket;
   download(reported: boolean, host: TypedData, from: Memory, offset: number): Ticket;
   copy(

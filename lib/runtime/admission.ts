@@ -1,5 +1,5 @@
 // Bounds the host memory that a device's un-awaited calls hold, by letting them start in turn.
-import { onAbort } from './signal.js';
+import { onAbort, type Signal } from './signal.js';
 import type { Steps, Wait } from './steps.js';
 
 const BUDGET_BYTES = 256 * 2 ** 20;
@@ -18,7 +18,7 @@ export class Admission {
   readonly #line = new Set<Applicant>();
 
   /** Waits until the call may allocate `wanted` bytes. Gives the function that ends its turn. */
-  *enter(wanted: number, signal?: AbortSignal): Steps<() => void> {
+  *enter(wanted: number, signal?: Signal): Steps<() => void> {
     signal?.throwIfAborted();
     const applicant: Applicant = { bytes: Math.max(wanted, LEAST_BYTES), admitted: false };
     if (this.#line.size === 0 && this.#hasRoom(applicant)) this.#admit(applicant);
@@ -26,7 +26,7 @@ export class Admission {
     return () => this.#leave(applicant);
   }
 
-  *#wait(applicant: Applicant, signal: AbortSignal | undefined): Steps<void> {
+  *#wait(applicant: Applicant, signal: Signal | undefined): Steps<void> {
     const turn: Wait = {
       promise: () => new Promise((resolve) => (applicant.wake = resolve)),
       // The calls ahead cannot end while this thread is blocked, so a Sync call passes them.

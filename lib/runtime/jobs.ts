@@ -3,7 +3,7 @@ import { clearInterval, setInterval } from 'node:timers';
 import { BatchlinError } from '../errors.js';
 import type { WatchCell } from './addon.js';
 import type { Request } from './queue.js';
-import { onAbort } from './signal.js';
+import { checkSignal, onAbort } from './signal.js';
 import type { Steps, Wait } from './steps.js';
 import type { Watch } from './watch.js';
 
@@ -128,4 +128,23 @@ export function runJobs(jobs: readonly Job[], watch: Watch | undefined): Steps<u
   if (!watch && jobs.length === 1) return jobs[0]().value();
   watch?.signal?.throwIfAborted();
   return new Flight(jobs, watch).land();
+}
+
+/** The outcome of a request that touches none of the caller's memory, and so can be left behind. */
+export function* withinTimeout(request: Request): Steps<number> {
+  const signal = checkSignal();
+  while (signal && !request.settled) {
+    signal.throwIfAborted();
+    let stopListening: (() => void) | undefined;
+    yield {
+      promise: () =>
+        new Promise((resolve) => {
+          stopListening = onAbort(signal, resolve);
+          void request.promise().then(resolve);
+        }),
+      block: () => request.block(LOOK_MILLISECONDS),
+    };
+    stopListening?.();
+  }
+  return yield* request.value();
 }

@@ -1,22 +1,75 @@
-// The `signal` option: checking it, and hearing of an abort.
-import { describe, invalid } from '../errors.js';
+// What stops a call: the `signal` option and the timeoutMs switch.
+import { clearTimeout, setTimeout } from 'node:timers';
+import { BatchlinError, describe, invalid } from '../errors.js';
+import { switches } from '../switches.js';
 import type { Steps } from './steps.js';
 
-/** Throws the signal's reason if it has been aborted already. */
-export function checkSignal(value: unknown): AbortSignal | undefined {
-  if (value === undefined) return undefined;
-  if (!(value instanceof AbortSignal)) {
+/**
+ * The caller's signal, if any, which also aborts after a time. It reads the clock, so it stops a
+ * Sync call too, and has a timer only while somebody listens.
+ */
+class Deadline {
+  readonly #signal: AbortSignal | undefined;
+  readonly #milliseconds: number;
+  #end: number;
+
+  constructor(milliseconds: number, signal: AbortSignal | undefined) {
+    this.#signal = signal;
+    this.#milliseconds = milliseconds;
+    this.#end = performance.now() + milliseconds;
+  }
+
+  get aborted(): boolean {
+    return this.#signal?.aborted === true || performance.now() >= this.#end;
+  }
+
+  get reason(): unknown {
+    if (this.#signal?.aborted) return this.#signal.reason;
+    const message = `The call did not end within ${this.#milliseconds} ms, the timeoutMs switch.`;
+    return new BatchlinError('ERR_TIMEOUT', message);
+  }
+
+  throwIfAborted(): void {
+    if (this.aborted) throw this.reason;
+  }
+
+  listen(listener: () => void): () => void {
+    const stopListening = this.#signal && onAbort(this.#signal, listener);
+    const expire = (): void => {
+      // A timer can be a little ahead of the clock.
+      this.#end = 0;
+      listener();
+    };
+    const timer = setTimeout(expire, Math.max(this.#end - performance.now(), 0));
+    return () => {
+      stopListening?.();
+      clearTimeout(timer);
+    };
+  }
+}
+
+export type Signal = AbortSignal | Deadline;
+
+/**
+ * What stops a call that starts now with this `signal` option. A call made for another takes the
+ * other's, and so its time. Throws the reason if it has been aborted already.
+ */
+export function checkSignal(value?: unknown): Signal | undefined {
+  if (value instanceof Deadline) return value;
+  if (value !== undefined && !(value instanceof AbortSignal)) {
     throw invalid('ERR_OPTION', 'signal', 'an AbortSignal', describe(value));
   }
-  value.throwIfAborted();
-  return value;
+  value?.throwIfAborted();
+  const { timeoutMs } = switches();
+  return timeoutMs > 0 ? new Deadline(timeoutMs, value) : value;
 }
 
 /** Calls that share a signal share one listener, as Node warns of more than ten. */
 const audiences = new WeakMap<AbortSignal, { members: Set<() => void>; tell: () => void }>();
 
 /** Calls `listener` on an abort, until the function that it returns is called. */
-export function onAbort(signal: AbortSignal, listener: () => void): () => void {
+export function onAbort(signal: Signal, listener: () => void): () => void {
+  if (signal instanceof Deadline) return signal.listen(listener);
   let audience = audiences.get(signal);
   if (!audience) {
     const members = new Set<() => void>();
@@ -33,7 +86,7 @@ export function onAbort(signal: AbortSignal, listener: () => void): () => void {
 }
 
 /** `steps`, given up at its next wait after an abort. It must have nothing to clean up. */
-export function* abortable<T>(steps: Steps<T>, signal: AbortSignal | undefined): Steps<T> {
+export function* abortable<T>(steps: Steps<T>, signal: Signal | undefined): Steps<T> {
   for (let step = steps.next(); ; step = steps.next()) {
     if (step.done) return step.value;
     yield step.value;

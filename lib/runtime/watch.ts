@@ -1,6 +1,6 @@
 // The `signal` and `onProgress` options of one call.
 import { checkFunction, type RawOptions } from '../options.js';
-import { checkSignal } from './signal.js';
+import { checkSignal, type Signal } from './signal.js';
 
 export interface WatchOptions {
   /** Stops the call between chunks and panels. It then rejects with `signal.reason`. */
@@ -12,11 +12,11 @@ export interface WatchOptions {
 export const WATCH_NAMES = ['signal', 'onProgress'];
 
 export class Watch {
-  readonly signal: AbortSignal | undefined;
+  readonly signal: Signal | undefined;
   readonly #onProgress: WatchOptions['onProgress'];
   #reported = 0;
 
-  constructor({ signal, onProgress }: WatchOptions) {
+  constructor(signal: Signal | undefined, onProgress: WatchOptions['onProgress']) {
     this.signal = signal;
     this.#onProgress = onProgress;
   }
@@ -35,10 +35,8 @@ export class Watch {
 
 /** Undefined if nobody is looking. Throws the signal's reason if it has been aborted already. */
 export function watchOf({ signal, onProgress }: RawOptions): Watch | undefined {
-  if (signal === undefined && onProgress === undefined) return undefined;
   if (onProgress !== undefined) checkFunction(onProgress, 'onProgress');
-  return new Watch({
-    signal: checkSignal(signal),
-    onProgress: onProgress as WatchOptions['onProgress'],
-  });
+  const stop = checkSignal(signal);
+  if (!stop && onProgress === undefined) return undefined;
+  return new Watch(stop, onProgress as WatchOptions['onProgress']);
 }

@@ -58,8 +58,7 @@ Napi::Value toArray(Napi::Env env, const std::vector<Item>& items) {
 
 Napi::Value open(Call& call) {
   const auto ordinal = static_cast<int>(call.integer("ordinal", -1, INT_MAX));
-  const auto threads = static_cast<int>(call.integer("threads", 0, INT_MAX));
-  return toNumber(call.env(), call.connection().open(ordinal, threads));
+  return toNumber(call.env(), call.connection().open(ordinal));
 }
 
 Napi::Value listCards(Call& call) { return toNumber(call.env(), call.connection().listCuda()); }
@@ -151,6 +150,7 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
       method<command<&Backend::stopTimer>>("stopTimer"),
       method<command<&Backend::crash>>("crash"),
       method<limitMemory>("limitMemory"),
+      method<setThreads>("setThreads"),
       method<upload>("upload"),
       method<download>("download"),
       method<copy>("copy"),

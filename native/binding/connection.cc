@@ -118,9 +118,9 @@ Ticket Connection::discover(bool usesCuda, std::function<void(Discovery&)> find)
   return ticket;
 }
 
-Ticket Connection::open(int ordinal, int threads) {
+Ticket Connection::open(int ordinal) {
   return discover(ordinal >= 0, [=](Discovery& found) {
-    found.backend = ordinal < 0 ? openCpu(threads) : openCard(ordinal);
+    found.backend = ordinal < 0 ? openCpu() : openCard(ordinal);
     found.ledger = std::make_unique<Ledger>(*found.backend);
     found.facts = {found.backend->facts()};
   });

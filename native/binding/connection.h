@@ -32,7 +32,7 @@ class Connection : public Napi::ObjectWrap<Connection> {
   Ledger& ledger();    // As does this.
 
   // The device's thread starts the back end; `ordinal` is that of a CUDA card, or -1 for the CPU.
-  Ticket open(int ordinal, int threads);
+  Ticket open(int ordinal);
   Ticket listCuda();
   // What open() or listCuda() found; throws until that has succeeded.
   const std::vector<DeviceFacts>& facts() const;

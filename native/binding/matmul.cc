@@ -75,6 +75,7 @@ MatmulPlan readPlan(Call& call) {
   plan.precision = call.choice("precision", Precision::Float16);
   plan.hopper = call.flag("hopper");
   plan.cublasLt = call.flag("cublasLt");
+  plan.tensorCores = call.flag("tensorCores");
   plan.groupSize = call.integer("groupSize", 1);
   return plan;
 }

@@ -1,6 +1,8 @@
 // Each operation: its arguments, what it reads and writes, and its call to the back end.
 #include "native/binding/operations.h"
 
+#include <climits>
+
 #include "native/core/host_cholesky.h"
 #include "native/core/symmetry_check.h"
 
@@ -41,6 +43,7 @@ CholeskyPlan readCholeskyPlan(Call& call) {
   plan.resident = call.flag("resident");
   plan.hopper = call.flag("hopper");
   plan.cublasLt = call.flag("cublasLt");
+  plan.tensorCores = call.flag("tensorCores");
   plan.panelTiles = call.integer("panelTiles", 1);
   plan.groupSize = call.integer("groupSize", 1);
   return plan;
@@ -108,6 +111,13 @@ Napi::Value limitMemory(Call& call) {
   const uint64_t bytes = call.integer("bytes");
   return call.enqueue(reported, these(), these(),
                       [=](Backend& backend) { backend.limitMemory(bytes); });
+}
+
+Napi::Value setThreads(Call& call) {
+  const bool reported = call.flag("reported");
+  const auto threads = static_cast<int>(call.integer("threads", 1, INT_MAX));
+  return call.enqueue(reported, these(), these(),
+                      [=](Backend& backend) { backend.setThreads(threads); });
 }
 
 Napi::Value convertBlocks(Call& call) {

@@ -17,6 +17,7 @@ Napi::Value copy(Call& call);
 Napi::Value zero(Call& call);
 Napi::Value address(Call& call);
 Napi::Value limitMemory(Call& call);
+Napi::Value setThreads(Call& call);
 Napi::Value convertBlocks(Call& call);
 Napi::Value checkSymmetric(Call& call);
 Napi::Value cholesky(Call& call);

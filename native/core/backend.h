@@ -63,6 +63,8 @@ class Backend {
   virtual void resetPeak() = 0;
   // Lets live and cached memory come to at most this, as if the device had no more. 0 lifts it.
   virtual void limitMemory(uint64_t bytes) = 0;
+  // The most threads that later work uses on the CPU. facts() keeps the number of cores.
+  virtual void setThreads(int) {}
 
   // Locks page-aligned host memory, so that every card can reach it at the speed of the link.
   // Returns what undoes that, or null if nothing needs undoing. Any thread may call the result,
@@ -126,8 +128,8 @@ class Backend {
   }
 };
 
-// `threads` of 0 takes every core that the process may use.
-std::unique_ptr<Backend> openCpu(int threads);
+// It starts with a thread for every core that the process may use.
+std::unique_ptr<Backend> openCpu();
 
 // These two exist only where BATCHLIN_WITH_CUDA is defined. Both throw ErrorCode::NoDevice with the
 // reason and its remedy.

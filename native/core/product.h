@@ -28,8 +28,9 @@ struct MatmulPlan {
   MatmulRoute route = MatmulRoute::Panel;
   Precision precision = Precision::Full;  // Float16 only on the TensorCore route.
   bool hopper = false;
-  bool cublasLt = false;  // TensorCore in Float16, without a gate.
-  int64_t groupSize = 1;  // TensorCore: members in flight at once, which bounds the workspace.
+  bool cublasLt = false;    // TensorCore in Float16, without a gate.
+  bool tensorCores = true;  // Plain: they make float64 sums.
+  int64_t groupSize = 1;    // TensorCore: members in flight at once, which bounds the workspace.
 };
 
 // out = alpha * (act(gate) . a) * transpose(b) + beta * residual, summed in float64 if that is

@@ -50,6 +50,7 @@ class CpuBackend final : public Backend {
   void resetPeak() override { context_.memory.resetPeak(); }
 
   void limitMemory(uint64_t bytes) override { context_.memory.limit(bytes); }
+  void setThreads(int threads) override { context_.pool.setThreads(threads); }
   std::function<void()> pin(void*, size_t) override { return nullptr; }
 
   // Works in the host's arrays, so there is nothing to gain from chunks.
@@ -155,8 +156,8 @@ class CpuBackend final : public Backend {
 }  // namespace
 }  // namespace cpu
 
-std::unique_ptr<Backend> openCpu(int threads) {
-  return std::make_unique<cpu::CpuBackend>(cpu::chooseSimd(), cpu::chooseThreads(threads));
+std::unique_ptr<Backend> openCpu() {
+  return std::make_unique<cpu::CpuBackend>(cpu::chooseSimd(), cpu::usableCores());
 }
 
 }  // namespace batchlin

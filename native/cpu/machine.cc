@@ -80,19 +80,6 @@ int coresInAffinityMask() {
   return static_cast<int>(std::thread::hardware_concurrency());
 }
 
-int usableCores() {
-  double cores = coresInAffinityMask();
-  for (const std::string& folder : cgroupFolders("cpu")) {
-    auto quota = readLimits(folder + "/cpu.max");
-    if (quota.empty()) {
-      quota = readLimits(folder + "/cpu.cfs_quota_us");
-      for (double period : readLimits(folder + "/cpu.cfs_period_us")) quota.push_back(period);
-    }
-    if (quota.size() == 2) cores = std::min(cores, std::ceil(quota[0] / quota[1]));
-  }
-  return std::clamp(static_cast<int>(cores), 1, kMostCores);
-}
-
 Simd widestSimd() {
 #ifdef __x86_64__
   unsigned eax, ebx, ecx, edx;
@@ -122,7 +109,18 @@ Simd chooseSimd() {
               "BATCHLIN_SIMD: expected 'portable', 'avx2' or 'avx512', got '" + cap + "'");
 }
 
-int chooseThreads(int requested) { return requested > 0 ? requested : usableCores(); }
+int usableCores() {
+  double cores = coresInAffinityMask();
+  for (const std::string& folder : cgroupFolders("cpu")) {
+    auto quota = readLimits(folder + "/cpu.max");
+    if (quota.empty()) {
+      quota = readLimits(folder + "/cpu.cfs_quota_us");
+      for (double period : readLimits(folder + "/cpu.cfs_period_us")) quota.push_back(period);
+    }
+    if (quota.size() == 2) cores = std::min(cores, std::ceil(quota[0] / quota[1]));
+  }
+  return std::clamp(static_cast<int>(cores), 1, kMostCores);
+}
 
 uint64_t usableMemory() {
   const long pages = sysconf(_SC_PHYS_PAGES), pageBytes = sysconf(_SC_PAGESIZE);

@@ -12,8 +12,8 @@ enum class Simd { Portable, Avx2, Avx512 };
 Simd chooseSimd();
 const char* nameOf(Simd simd);
 
-// `requested` if positive, else what affinity and cgroup quota allow.
-int chooseThreads(int requested);
+// What affinity and cgroup quota allow.
+int usableCores();
 
 // Bytes of physical memory, or the cgroup's limit if that is lower.
 uint64_t usableMemory();

@@ -23,6 +23,9 @@ class Pool {
       : threads_(threads), spin_(spin) {}
   ~Pool();
 
+  // Between jobs. Threads beyond this number stay asleep.
+  void setThreads(int threads) { threads_ = threads; }
+
   // How many threads a job deserves, given its items and a rough count of its cycles on one core.
   int widthFor(int64_t items, double cycles) const;
 
@@ -43,7 +46,7 @@ class Pool {
   void serve(Worker& self, int index);
   void drain(int slot);
 
-  const int threads_;
+  int threads_;
   const std::chrono::microseconds spin_;
   std::deque<Worker> workers_;
   std::atomic<bool> stopping_{false};

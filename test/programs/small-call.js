@@ -11,9 +11,9 @@ addon.Connection = class extends addon.Connection {
    * @param {number} ordinal
    * @param {number} threads
    */
-  open(ordinal, threads) {
+  open(ordinal) {
     ordinals.push(ordinal);
-    return super.open(ordinal, threads);
+    return super.open(ordinal);
   }
 };
 
