@@ -3,6 +3,7 @@ import { writeFileSync } from 'node:fs';
 
 import { type Device, openDevice } from 'batchlin';
 
+import { runAb } from './ab/run.js';
 import { defaultCallGroups, isCallGroup, runCallGroups } from './calls/groups.js';
 import { messageOf } from './compare.js';
 import { runComparison, runSweep } from './kernels.js';
@@ -20,6 +21,10 @@ function titleOf(device: Device): string {
 
 async function runSelected(setup: Setup, options: Options, print: Print): Promise<object> {
   const everything = options.filters.length === 0;
+  if (options.ab) {
+    if (everything && !options.sweep) return runAb(options.ab, setup.device, print);
+    throw new Error('--ab has calls of its own, and takes no filter and no --sweep');
+  }
   const withOthers = everything && setup.dtype === 'float32';
   const groups = withOthers ? defaultCallGroups(setup.device) : options.filters.filter(isCallGroup);
   const products =

@@ -1,8 +1,11 @@
 // The benchmark's command line.
 import { parseArgs } from 'node:util';
 
+import type { Switches } from 'batchlin';
+
 import { rhoBounds } from '../test/support/contract.js';
 import type { FloatType } from '../test/support/oracle.js';
+import { CONTESTS } from './ab/contests.js';
 import { parseTuning, type Tuning } from './products/tuning.js';
 
 export const USAGE = `Usage: npm run bench -- [filter ...] [options]
@@ -37,6 +40,7 @@ These time what is done with a factor, in the same way; "solves" stands for all 
   --plan LIST       for linear and matmul, routes to time side by side, with changes to their plans,
                     such as planned,gemv,tensor:tokens=16:splits=4
   --rows LIST       for linear, the values of M; 1,4,16,64,512 by default
+  --ab SWITCH       time a few calls with each of two values of a switch of docs/switches.md
   --no-peer         time batchlin alone
   --json [FILE]     also write the results as JSON; without FILE to stdout, and the table to stderr
   --sweep           time every route, or those of --route, on the filters' shapes or on each pair of
@@ -53,6 +57,7 @@ export interface Options {
   route?: string;
   tunings: Tuning[];
   rows?: number[];
+  ab?: keyof Switches;
   peers: boolean;
   /** A file, or '-' for stdout. */
   json?: string;
@@ -91,6 +96,7 @@ export function parseOptions(words: string[]): Options {
       route: { type: 'string' },
       plan: { type: 'string', default: 'planned' },
       rows: { type: 'string' },
+      ab: { type: 'string' },
       'no-peer': { type: 'boolean', default: false },
       json: { type: 'string' },
       sweep: { type: 'boolean', default: false },
@@ -99,6 +105,7 @@ export function parseOptions(words: string[]): Options {
       help: { type: 'boolean', default: false },
     },
   });
+  const switches = Object.keys(CONTESTS) as (keyof Switches)[];
   return {
     filters: positionals,
     device: choice('device', values.device, ['auto', 'cpu', 'cuda']),
@@ -109,6 +116,7 @@ export function parseOptions(words: string[]): Options {
     route: values.route,
     tunings: values.plan.split(',').map(parseTuning),
     rows: counts('rows', values.rows),
+    ab: values.ab === undefined ? undefined : choice('ab', values.ab, switches),
     peers: !values['no-peer'],
     json: values.json,
     sweep: values.sweep,

@@ -7,10 +7,7 @@ const addon = createRequire(import.meta.url)('../../build/Release/batchlin.node'
 /** @type {number[]} */
 const ordinals = [];
 addon.Connection = class extends addon.Connection {
-  /**
-   * @param {number} ordinal
-   * @param {number} threads
-   */
+  /** @param {number} ordinal */
   open(ordinal) {
     ordinals.push(ordinal);
     return super.open(ordinal);
