@@ -3,7 +3,7 @@ import { readdirSync } from 'node:fs';
 import { afterEach, expect, test, vi } from 'vitest';
 
 import { cholesky, choleskySync, createRing, explain, linear, listDevices } from '../lib/index.js';
-import { matmul, openDevice, quantize, solveSpd } from '../lib/index.js';
+import { matmul, moeRoute, openDevice, quantize, solveSpd } from '../lib/index.js';
 import { describeDevices, describeOn } from './support/devices.js';
 import { contractFamilies, generate } from './support/families.js';
 import { sameBits } from './support/linear-lab.js';
@@ -120,6 +120,8 @@ describeDevices('switches of devices', (id) => {
     const calls = async () => {
       device.scope(() => void tensor.choleskyEx().factor.choleskyInverse().matmul(tensor));
       await explain('cholesky', { shape, device });
+      device.scope(() => void tensor.topK(1));
+      await moeRoute(x, randomArray([4, 32], 3), { topK: 1, device });
       await solveSpd(a, a, { device });
       await linear(x, blocks, { device });
       return cholesky(a, { device });
@@ -129,7 +131,7 @@ describeDevices('switches of devices', (id) => {
     expect(sameBits(await under({ log: true }, calls), quiet)).toBe(true);
     const lines = print.mock.calls.map(([line]) => String(line));
     const names = lines.map((line) => line.split(' ')[1]).join(' ');
-    expect(names).toBe('cholesky choleskyInverse matmul solveSpd linear cholesky');
+    expect(names).toBe('cholesky choleskyInverse matmul topK moeRoute solveSpd linear cholesky');
     const { route, reason } = await explain('cholesky', { shape, device });
     expect(lines.at(-1)).toBe(`batchlin: cholesky on ${device.id}, route '${route}': ${reason}`);
   });

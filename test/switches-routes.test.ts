@@ -4,10 +4,12 @@
 import { expect, test } from 'vitest';
 
 import { cholesky, choleskyInverse, dequantize, explain, linear, matmul } from '../lib/index.js';
-import { openDevice, quantize, solveSpd, type HostArray, type Switches } from '../lib/index.js';
+import { feedForward, moeFeedForward, openDevice, quantize, solveSpd } from '../lib/index.js';
+import type { HostArray, Switches } from '../lib/index.js';
 import { rhoBound } from './support/contract.js';
 import { describeDevices, floatTypes } from './support/devices.js';
 import { contractFamilies, generate } from './support/families.js';
+import { disposeAll, SampleLayer, type WeightsType } from './support/layer-oracle.js';
 import { sameBits } from './support/linear-lab.js';
 import { breachOfBound, expectedProduct, randomArray } from './support/linear-oracle.js';
 import { worstRho, type FloatArray, type FloatType } from './support/oracle.js';
@@ -19,6 +21,7 @@ type Changes = Partial<Switches>;
 
 const NO_TENSOR_CORES = { tensorCores: false };
 const NO_COOPERATION = { cooperative: false };
+const NO_FUSION = { fusion: false };
 const NEITHER = { ...NO_TENSOR_CORES, ...NO_COOPERATION };
 
 function covariances(batch: number, n: number, dtype: FloatType): Dense {
@@ -65,7 +68,7 @@ describeDevices('switches of routes', (device) => {
 
     test.for([
       [NO_TENSOR_CORES, 150, 9, 'vector'],
-      [{ fusion: false }, 12, 2, 'small'],
+      [NO_FUSION, 12, 2, 'small'],
     ] as const)(`solveSpd in ${dtype} under %o`, async ([changes, n, k, route]) => {
       const [a, b] = [covariances(3, n, dtype), sides([3, n, k], dtype)];
       const shapes = { shape: a.shape, otherShape: b.shape };
@@ -120,6 +123,45 @@ describeDevices('switches of routes', (device) => {
     }
     weights.dispose();
   });
+
+  for (const type of ['Q8_0', 'float16'] satisfies WeightsType[]) {
+    test.for([
+      [NO_TENSOR_CORES, 1, 'naive'],
+      [NO_TENSOR_CORES, 20, 'naive'],
+      [NO_COOPERATION, 1, 'tensor'],
+      [NO_FUSION, 1, 'gemv'],
+      [NO_FUSION, 20, 'tensor'],
+    ] as const)(`${type} experts under %o with %i tokens`, async ([changes, tokens, route]) => {
+      const layer = new SampleLayer({ types: [type, type, type], sizes: [256, 96, 40], experts: 4 });
+      const stacks = await layer.upload(await openDevice(device));
+      const [x, routing] = [layer.tokens([tokens]), layer.routing(tokens, 2)];
+      const explained = () => explain('moeFeedForward', { shape: x.shape, topK: 2, ...stacks });
+      const call = () => moeFeedForward(x, routing, { ...stacks, activation: 'silu' });
+      const fused = (await under(changes, explained)).plan.fused;
+      expect(fused).toBe(device === 'cpu' || changes !== NO_FUSION);
+      for (const y of await bothWays(changes, route, explained, call)) {
+        expect(breachOfBound(y, layer.expected({ x, routing }))).toBeUndefined();
+      }
+      disposeAll(stacks);
+    });
+
+    test.for([1, 20])(`${type} feedForward has the same bits unfused, with %i tokens`, async (tokens) => {
+      const layer = new SampleLayer({ types: [type, type, type], sizes: [256, 96, 40] });
+      const weights = await layer.upload(await openDevice(device));
+      const x = layer.tokens([tokens]);
+      const explained = () => explain('feedForward', { shape: x.shape, ...weights });
+      const call = () => feedForward(x, { ...weights, activation: 'silu' });
+      expect((await explained()).plan.fused).toBe(true);
+      const apart = await under(NO_FUSION, explained);
+      expect(apart.plan.fused).toBe(false);
+      expect(apart.reason).toContain('the fusion switch is off');
+      expect(sameBits(await under(NO_FUSION, call), await call())).toBe(true);
+      for (const changes of [NO_FUSION, NO_TENSOR_CORES]) {
+        expect(breachOfBound(await under(changes, call), layer.expected({ x }))).toBeUndefined();
+      }
+      disposeAll(weights);
+    });
+  }
 
   test('weights uploaded without cublasLt have no copy, and work once it is back', async () => {
     const opened = await openDevice(device);

@@ -4,6 +4,7 @@ import { afterEach, describe, expect, test, vi } from 'vitest';
 
 import { config, configure, type Switches } from '../lib/index.js';
 import { planCholesky } from '../lib/plan/cholesky.js';
+import { planExperts } from '../lib/plan/experts.js';
 import { planLinear, type LinearProblem } from '../lib/plan/linear.js';
 import { planMatmul } from '../lib/plan/matmul.js';
 import type { MatmulProblem } from '../lib/plan/matmul-types.js';
@@ -114,6 +115,8 @@ describe.for(Object.entries(cards))('plans for %s', ([, card]) => {
   const layer = { m: 1, n: 4096, k: 4096, rowBytes: 2304, resident: true, promote: true };
   const project = (off: Off, change: Partial<LinearProblem> = {}) =>
     planLinear({ ...layer, ...change }, card, without(off));
+  const mix = (off: Off, route?: 'gemv') =>
+    planExperts({ tokens: 1, experts: 128, topK: 8, route }, card, without(off));
   const refinable = { n: 8192, dtype: 'float64', precision: 'float32' } as const;
 
   test.for([
@@ -128,6 +131,8 @@ describe.for(Object.entries(cards))('plans for %s', ([, card]) => {
     ['cooperative', 'mcta', 'block', (off: Off) => factor(off, { dtype: 'float64' })],
     ['cooperative', 'mcta', 'blocked', (off: Off) => factor(off, { n: 2000 })],
     ['cooperative', 'gemv', 'tensor', project],
+    ['tensorCores', 'gemv', 'naive', mix],
+    ['cooperative', 'gemv', 'tensor', mix],
     ['fusion', 'fused', 'small', (off: Off) => solve(off, { n: 16 })],
   ] as const)('without %s, %s gives way to %s', ([name, usual, next, plan]) => {
     expect(plan([]).route).toBe(usual);
@@ -144,6 +149,7 @@ describe.for(Object.entries(cards))('plans for %s', ([, card]) => {
     ['tensorCores', (off: Off) => project(off, { route: 'gemv' })],
     ['cooperative', (off: Off) => project(off, { route: 'gemv' })],
     ['cooperative', (off: Off) => factor(off, { route: 'mcta' })],
+    ['cooperative', (off: Off) => mix(off, 'gemv')],
     ['fusion', (off: Off) => solve(off, { n: 16, route: 'fused' })],
   ] as const)('a forced route that needs %s is refused (%#)', ([name, plan]) => {
     expectRefusal(() => plan([name]), 'ERR_OPTION', new RegExp(`the ${name} switch is off`));

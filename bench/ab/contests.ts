@@ -2,11 +2,10 @@
 import type { Switches } from 'batchlin';
 
 import { MIB } from '../shapes.js';
-import { factoring, factoringOnHost, multiplying, projecting, solving } from './workloads.js';
+import { factoring, factoringOnHost, mixing, multiplying, projecting, solving } from './workloads.js';
 import type { Workload } from './workloads.js';
 
 interface Contest<Value> {
-  /** The workloads are prepared under the first. */
   values: readonly [Value, Value];
   /** It concerns the CPU, whichever device the benchmark has. */
   onCpu?: boolean;
@@ -44,11 +43,17 @@ export const CONTESTS: { [Name in keyof Switches]: Contest<Switches[Name]> } = {
       multiplying(4096 / cut, 'float32'),
       multiplying(2048 / cut, 'float64'),
       projecting(64, 4096 / cut),
+      mixing(64, cut),
     ],
   },
   cooperative: {
     values: ON_AND_OFF,
-    workloads: (cut) => [factoring(4, 512 / cut), factoring(1, 2048 / cut), projecting(1, 4096 / cut)],
+    workloads: (cut) => [
+      factoring(4, 512 / cut),
+      factoring(1, 2048 / cut),
+      projecting(1, 4096 / cut),
+      mixing(1, cut),
+    ],
   },
   cublasLt: {
     values: ON_AND_OFF,
@@ -58,7 +63,7 @@ export const CONTESTS: { [Name in keyof Switches]: Contest<Switches[Name]> } = {
       projecting(2048 / cut, 4096 / cut, 'float16'),
     ],
   },
-  fusion: { values: ON_AND_OFF, workloads: (cut) => [solving(65536 / cut, 16, 1)] },
+  fusion: { values: ON_AND_OFF, workloads: (cut) => [solving(65536 / cut, 16, 1), mixing(1, cut)] },
   graphs: { values: ON_AND_OFF, workloads: () => [] },
   log: { values: [false, true], workloads: () => [factoringOnHost(1, 32)] },
 };

@@ -29,24 +29,25 @@ function differenceOf({ data: a }: HostArray, { data: b }: HostArray): number {
   return difference / largest;
 }
 
-function measure(name: keyof Switches, workload: Workload, device: Device): Promise<Row> {
-  const { values } = CONTESTS[name];
+/** Prepared anew each way, as uploads and captures heed the switches too. */
+function runOneWay(workload: Workload, device: Device): Promise<[Way, HostArray]> {
   return owning(async (own) => {
-    configure({ [name]: values[0] });
     const prepared = await workload.prepare(device, own);
-    const ways: Way[] = [];
-    const results: HostArray[] = [];
-    for (const value of values) {
-      configure({ [name]: value });
-      const pass = byTheClock(() => prepared.run());
-      const microseconds = 1e3 * (await medianOf(pass, efforts.host));
-      ways.push({ route: await prepared.route(), microseconds });
-      results.push(await prepared.result());
-    }
-    const difference = differenceOf(results[0], results[1]);
-    if (difference <= workload.tolerance) return { name: workload.name, ways, difference };
-    throw new Error(`the results differ by ${difference}, past ${workload.tolerance}`);
+    const pass = byTheClock(() => prepared.run());
+    const microseconds = 1e3 * (await medianOf(pass, efforts.host));
+    return [{ route: await prepared.route(), microseconds }, await prepared.result()];
   });
+}
+
+async function measure(name: keyof Switches, workload: Workload, device: Device): Promise<Row> {
+  const outcomes: [Way, HostArray][] = [];
+  for (const value of CONTESTS[name].values) {
+    configure({ [name]: value });
+    outcomes.push(await runOneWay(workload, device));
+  }
+  const [ways, difference] = [outcomes.map(([way]) => way), differenceOf(outcomes[0][1], outcomes[1][1])];
+  if (difference <= workload.tolerance) return { name: workload.name, ways, difference };
+  throw new Error(`the results differ by ${difference}, past ${workload.tolerance}`);
 }
 
 function line(cells: string[]): string {

@@ -1,5 +1,6 @@
 // The calls that `--ab` times. Each is the same whatever the switches are.
-import { cholesky, type Device, explain, type HostArray, quantize, type Tensor } from 'batchlin';
+import { cholesky, explain, quantize } from 'batchlin';
+import type { Device, HostArray, Tensor, Weights } from 'batchlin';
 
 import { contractFamilies, generate } from '../../test/support/families.js';
 import type { FloatType } from '../../test/support/oracle.js';
@@ -35,7 +36,7 @@ async function routeOf(
   return plan.cublasLt ? `${route}/cuBLASLt` : route;
 }
 
-export function queued(out: Tensor, queue: () => unknown, route: Prepared['route']): Prepared {
+function queued(out: Tensor, queue: () => unknown, route: Prepared['route']): Prepared {
   return {
     run() {
       out.device.scope(() => void queue());
@@ -78,7 +79,7 @@ export function factoringOnHost(batch: number, n: number, placed = false): Workl
       const out = { data: new Float32Array(data.length), shape, dtype: 'float32' } as const;
       return Promise.resolve({
         run: () => cholesky({ data, shape }, { device, out }),
-        result: () => Promise.resolve({ ...out, data: out.data.slice() }),
+        result: () => Promise.resolve(out),
         route: async () => (await explain('cholesky', { shape, device })).route,
       });
     },
@@ -125,6 +126,35 @@ export function projecting(m: number, n: number, promote?: 'float16'): Workload 
       const [x, out] = [2, 3].map((seed) => own(device.randn([m, n], { seed })));
       const route = (): Promise<string> => routeOf(explain('linear', { shape: x.shape, weights }));
       return queued(out, () => x.linear(weights, { out }), route);
+    },
+  };
+}
+
+/** Sixteen experts, which at a `cut` of 1 have the size of Gemma 4's. */
+async function expertsLayer(device: Device, own: Own, tokens: number, cut: number) {
+  const [experts, d, width, topK] = [16, 2816 / cut, Math.ceil(22 / cut) * 32, 8];
+  const upload = async (shape: number[], seed: number): Promise<Weights> => {
+    const values = await own(device.randn([experts, ...shape], { seed })).read();
+    return own(await device.uploadWeights(await quantize(values, 'Q8_0')));
+  };
+  const [gate, up] = [await upload([width, d], 1), await upload([width, d], 2)];
+  const stacks = { gate, up, down: await upload([d, width], 3), activation: 'gelu' } as const;
+  const router = own(device.randn([experts, d], { seed: 4 }));
+  const [x, out] = [5, 6].map((seed) => own(device.randn([tokens, d], { seed })));
+  return {
+    out,
+    queue: () => void x.moeFeedForward(x.moeRoute(router, { topK }), { ...stacks, out }),
+    route: async () => (await explain('moeFeedForward', { shape: x.shape, topK, ...stacks })).route,
+  };
+}
+
+export function mixing(tokens: number, cut: number): Workload {
+  return {
+    name: `router and experts, ${tokens} x ${2816 / cut}`,
+    tolerance: TOLERANCES.narrowed,
+    async prepare(device, own) {
+      const { out, queue, route } = await expertsLayer(device, own, tokens, cut);
+      return queued(out, queue, route);
     },
   };
 }

@@ -79,7 +79,7 @@ export function planExperts(
   const common = { hopper: false, fused: switches.fusion, tokens: SMALL_TILE, groupSize };
   if (facts.kind === 'cpu') {
     const reason = `tokens are grouped by expert, ${facts.simd} kernels`;
-    return { ...common, route: 'rows', reason };
+    return { ...common, route: 'rows', fused: true, reason };
   }
   const best = tokens * topK <= GEMV_ROWS_UP_TO * experts ? 'gemv' : 'tensor';
   const load = `${tokens * topK} choices among ${experts} experts`;
