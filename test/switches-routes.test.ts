@@ -145,7 +145,7 @@ describeDevices('switches of routes', (device) => {
       disposeAll(stacks);
     });
 
-    test.for([1, 20])(`${type} feedForward has the same bits unfused, with %i tokens`, async (tokens) => {
+    test.for([1, 20])(`${type} feedForward, unfused, with %i tokens`, async (tokens) => {
       const layer = new SampleLayer({ types: [type, type, type], sizes: [256, 96, 40] });
       const weights = await layer.upload(await openDevice(device));
       const x = layer.tokens([tokens]);

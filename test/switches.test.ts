@@ -24,7 +24,8 @@ test('docs/switches.md lists the table', async () => {
   const rows = SWITCH_NAMES.map((name) => {
     const { kind, default: value, meaning } = SWITCHES[name];
     const shown = typeof value === 'string' ? `'${value}'` : String(value);
-    return `| \`${name}\` | \`${variablesOf(name)[0]}\` | \`${shown}\` | ${kind.expected} | ${meaning} |\n`;
+    const code = [name, variablesOf(name)[0], shown].map((text) => `\`${text}\``);
+    return `| ${[...code, kind.expected, meaning].join(' | ')} |\n`;
   });
   const page = readFileSync(new URL('../docs/switches.md', import.meta.url), 'utf8');
   const [table, heading] = /(^\| Switch .*\n.*\n)(?:\|.*\n)*/m.exec(page) ?? [];

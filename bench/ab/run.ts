@@ -41,12 +41,15 @@ function runOneWay(workload: Workload, device: Device): Promise<[Way, HostArray]
 
 async function measure(name: keyof Switches, workload: Workload, device: Device): Promise<Row> {
   const outcomes: [Way, HostArray][] = [];
-  for (const value of CONTESTS[name].values) {
+  const { values } = CONTESTS[name];
+  // The first round only warms up, or the way that comes second would gain by it.
+  for (const value of [...values, ...values]) {
     configure({ [name]: value });
     outcomes.push(await runOneWay(workload, device));
   }
-  const [ways, difference] = [outcomes.map(([way]) => way), differenceOf(outcomes[0][1], outcomes[1][1])];
-  if (difference <= workload.tolerance) return { name: workload.name, ways, difference };
+  const [[a, first], [b, second]] = outcomes.slice(-2);
+  const difference = differenceOf(first, second);
+  if (difference <= workload.tolerance) return { name: workload.name, ways: [a, b], difference };
   throw new Error(`the results differ by ${difference}, past ${workload.tolerance}`);
 }
 

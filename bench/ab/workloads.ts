@@ -130,8 +130,13 @@ export function projecting(m: number, n: number, promote?: 'float16'): Workload 
   };
 }
 
+interface Layer extends Pick<Prepared, 'route'> {
+  out: Tensor;
+  queue: () => void;
+}
+
 /** Sixteen experts, which at a `cut` of 1 have the size of Gemma 4's. */
-async function expertsLayer(device: Device, own: Own, tokens: number, cut: number) {
+async function expertsLayer(device: Device, own: Own, tokens: number, cut: number): Promise<Layer> {
   const [experts, d, width, topK] = [16, 2816 / cut, Math.ceil(22 / cut) * 32, 8];
   const upload = async (shape: number[], seed: number): Promise<Weights> => {
     const values = await own(device.randn([experts, ...shape], { seed })).read();

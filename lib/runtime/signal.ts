@@ -24,7 +24,7 @@ class Deadline {
   }
 
   get reason(): unknown {
-    if (this.#signal?.aborted) return this.#signal.reason;
+    if (this.#signal?.aborted) return this.#signal.reason as unknown;
     const message = `The call did not end within ${this.#milliseconds} ms, the timeoutMs switch.`;
     return new BatchlinError('ERR_TIMEOUT', message);
   }
