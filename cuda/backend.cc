@@ -17,6 +17,7 @@
 #include "cuda/matmul/matmul.h"
 #include "cuda/runtime/context.h"
 #include "cuda/runtime/crash.h"
+#include "cuda/runtime/crossings.h"
 #include "cuda/runtime/cublas_lt.h"
 #include "cuda/runtime/device.h"
 #include "cuda/runtime/flags.h"
@@ -71,9 +72,7 @@ class CudaBackend final : public Backend {
     if (bytes > 0) check(cudaMemsetAsync(to, 0, bytes, stream_.get()), "clearing memory");
   }
 
-  void synchronize() override {
-    check(cudaStreamSynchronize(stream_.get()), "running queued work");
-  }
+  void synchronize() override { check(waitFor(stream_.get()), "running queued work"); }
 
   std::shared_ptr<int32_t[]> allocateFlags(size_t count) override {
     return cuda::allocateFlags(count);
@@ -92,7 +91,7 @@ class CudaBackend final : public Backend {
     const Timer timer = std::move(timers_.back());
     timers_.pop_back();
     check(cudaEventRecord(timer.stop.get(), stream_.get()), "stopping a timer");
-    check(cudaEventSynchronize(timer.stop.get()), "running timed work");
+    check(waitFor(timer.stop.get()), "running timed work");
     float milliseconds = 0;
     check(cudaEventElapsedTime(&milliseconds, timer.start.get(), timer.stop.get()),
           "reading a timer");

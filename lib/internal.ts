@@ -36,6 +36,11 @@ export function pinnedBytes(): number {
   return addon().pinnedBytes();
 }
 
+/** The copies between the host and any GPU, and the waits for one, that have been made so far. */
+export function crossings(): { copies: number; waits: number } {
+  return addon().crossings();
+}
+
 /** A tensor that is allocated, in call order, but not initialised. */
 export function emptyTensor<D extends Dtype>(device: Device, shape: Shape, dtype: D): Tensor<D> {
   const tensor = device.empty(checkShape(shape, 'shape'), checkDtype(dtype, 'dtype') as D);

@@ -1,6 +1,7 @@
 #include "cuda/host/channel.h"
 
 #include "cuda/runtime/context.h"
+#include "cuda/runtime/crossings.h"
 
 namespace batchlin::cuda {
 namespace {
@@ -22,7 +23,7 @@ void queueBand(cudaStream_t stream, const Piece& piece, int64_t row, std::byte* 
   copy.extent = {moved.size(), static_cast<size_t>(std::min(piece.bandRows, piece.rows - row)),
                  static_cast<size_t>(piece.items)};
   copy.kind = cudaMemcpyDefault;
-  check(cudaMemcpy3DAsync(&copy, stream), "copying a triangle");
+  check(copyAcross(copy, stream), "copying a triangle");
 }
 
 }  // namespace
@@ -35,7 +36,7 @@ bool isPinned(const void* host, size_t bytes) {
 void Channel::start(const Copy& copy, std::byte* to, const std::byte* from) {
   const Piece& piece = copy.piece;
   if (piece.region == Region::Whole) {
-    check(cudaMemcpyAsync(to, from, piece.bytes, cudaMemcpyDefault, stream()), "copying memory");
+    check(copyAcross(to, from, piece.bytes, stream()), "copying memory");
   }
   for (int64_t row = 0; row < piece.rows; row += piece.bandRows) {
     queueBand(stream(), piece, row, to, from);
@@ -57,7 +58,7 @@ const Channel::Copy* Channel::ended() const {
 
 void Channel::drain() noexcept {
   // A failure here is sticky, so a later call reports it.
-  cudaStreamSynchronize(stream());
+  waitFor(stream());
   started_ = retired_ = 0;
 }
 

@@ -2,6 +2,7 @@
 #include "cuda/host/link.h"
 
 #include "cuda/host/pipeline.h"
+#include "cuda/runtime/crossings.h"
 #include "cuda/runtime/memory_pool.h"
 #include "native/core/error.h"
 
@@ -14,8 +15,8 @@ constexpr size_t kLargeChunkBytes = size_t{32} << 20;
 constexpr size_t kLargestPlainCopy = 256 * 1024;
 
 void copyPlainly(const Context& context, void* to, const void* from, size_t bytes) {
-  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, context.stream), "copying memory");
-  check(cudaStreamSynchronize(context.stream), "running queued work");
+  check(copyAcross(to, from, bytes, context.stream), "copying memory");
+  check(waitFor(context.stream), "running queued work");
 }
 
 }  // namespace

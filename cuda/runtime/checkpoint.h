@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "cuda/runtime/context.h"
+#include "cuda/runtime/crossings.h"
 #include "native/core/watch.h"
 
 namespace batchlin::cuda {
@@ -13,7 +14,7 @@ constexpr double kStepFlops = 1e12;
 
 // Between two steps. The queue runs dry only if somebody is looking.
 inline void checkpoint(const Context& context, const Watch& watch, double fraction) {
-  if (watch.active()) check(cudaStreamSynchronize(context.stream), "running queued work");
+  if (watch.active()) check(waitFor(context.stream), "running queued work");
   watch.reach(fraction);
 }
 

@@ -1,6 +1,7 @@
 // Turns a CUDA status into a batchlin::Error.
 #include "cuda/runtime/context.h"
 
+#include "cuda/runtime/crossings.h"
 #include "cuda/runtime/diagnosis.h"
 #include "native/core/error.h"
 
@@ -15,9 +16,8 @@ void check(cudaError_t status, const char* action) {
 }
 
 void readBack(const Context& context, void* host, const void* from, size_t bytes) {
-  check(cudaMemcpyAsync(host, from, bytes, cudaMemcpyDeviceToHost, context.stream),
-        "reading a verdict");
-  check(cudaStreamSynchronize(context.stream), "running queued work");
+  check(copyAcross(host, from, bytes, context.stream), "reading a verdict");
+  check(waitFor(context.stream), "running queued work");
 }
 
 }  // namespace batchlin::cuda

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "cuda/runtime/context.h"
+#include "cuda/runtime/crossings.h"
 #include "native/core/error.h"
 
 namespace batchlin::cuda {
@@ -63,7 +64,7 @@ MemoryPool::MemoryPool(int ordinal, cudaStream_t stream, uint64_t capacity)
 }
 
 MemoryPool::~MemoryPool() {
-  cudaStreamSynchronize(stream_);
+  waitFor(stream_);
   const std::lock_guard lock(pools().mutex);
   std::erase(pools().all, this);
 }
@@ -152,7 +153,7 @@ void* MemoryPool::take(size_t size) {
 
 void MemoryPool::giveBack(void* memory) noexcept {
   // Queued work may still use the block. A failure here is sticky, so a later call reports it.
-  cudaStreamSynchronize(stream_);
+  waitFor(stream_);
   blocks_.erase(memory);
 }
 

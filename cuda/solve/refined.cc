@@ -10,6 +10,7 @@
 #include "cuda/cholesky/cholesky.h"
 #include "cuda/cholesky/narrow_factor.h"
 #include "cuda/runtime/checkpoint.h"
+#include "cuda/runtime/crossings.h"
 #include "cuda/runtime/plan_check.h"
 #include "cuda/solve/residual.h"
 
@@ -25,10 +26,6 @@ constexpr double kFactorShare = 0.8;
 template <class T>
 T* as(const Workspace& workspace) {
   return reinterpret_cast<T*>(workspace.data());
-}
-
-void copy(const Context& context, void* to, const void* from, size_t bytes) {
-  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, context.stream), "copying memory");
 }
 
 // The host's record of each right-hand side.
@@ -96,7 +93,9 @@ std::vector<bool> refine(const Context& context, const SpdSystems<T>& systems,
     readBack(context, seen.data(), work.sizes, sides * sizeof(ResidualSize));
     if (!convergence.judge(seen, round)) return convergence.sound();
     watch.reach(kFactorShare);
-    copy(context, units.data(), convergence.units().data(), sides * sizeof(double));
+    check(copyAcross(units.data(), convergence.units().data(), sides * sizeof(double),
+                     context.stream),
+          "copying memory");
     narrowResiduals(context, work);
     solve(context, denseSolve(narrow.factors(), work.corrections, batch.count, batch.n, systems.k,
                               batch.upper));
@@ -124,7 +123,9 @@ void solveGroup(const Context& context, SpdSystems<T> systems, const CholeskyPla
       systems.b == systems.x ? systems.batch.count * systems.unknowns() * sizeof(T) : 0;
   const Workspace kept(context.pool, keptBytes);
   if (keptBytes > 0) {
-    copy(context, kept.data(), systems.b, keptBytes);
+    check(cudaMemcpyAsync(kept.data(), systems.b, keptBytes, cudaMemcpyDeviceToDevice,
+                          context.stream),
+          "copying memory");
     systems.b = as<T>(kept);
   }
   const std::vector<bool> solved = refine(context, systems, plan, watch);

@@ -256,6 +256,7 @@ export interface Addon {
   /** False if it was detached already. */
   detach(buffer: ArrayBuffer): boolean;
   pinnedBytes(): number;
+  crossings(): { copies: number; waits: number };
 }
 
 let loaded: Addon | undefined;

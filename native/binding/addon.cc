@@ -15,6 +15,7 @@
 #include "native/binding/solve.h"
 #include "native/binding/strided.h"
 #include "native/binding/top_k.h"
+#include "native/core/crossings.h"
 
 namespace batchlin::binding {
 namespace {
@@ -112,6 +113,13 @@ Connection::PropertyDescriptor method(const char* name) {
   return Connection::InstanceMethod<&Connection::dispatch<Function>>(name);
 }
 
+Napi::Value countCrossings(const Napi::CallbackInfo& info) {
+  Napi::Object counts = Napi::Object::New(info.Env());
+  counts["copies"] = static_cast<double>(crossings.copies);
+  counts["waits"] = static_cast<double>(crossings.waits);
+  return counts;
+}
+
 void adjustExternalMemory(const Napi::CallbackInfo& info) {
   // Recent versions of V8 treat a single step of tens of gigabytes as a fatal mistake.
   constexpr int64_t kLargestStep = int64_t{1} << 34;
@@ -180,6 +188,7 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
   };
   exports["Connection"] = Connection::DefineClass(env, "Connection", methods);
   exports["adjustExternalMemory"] = Napi::Function::New<adjustExternalMemory>(env);
+  exports["crossings"] = Napi::Function::New<countCrossings>(env);
   exportBlockFunctions(env, exports);
   return exports;
 }
