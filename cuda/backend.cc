@@ -21,6 +21,7 @@
 #include "cuda/runtime/cublas_lt.h"
 #include "cuda/runtime/device.h"
 #include "cuda/runtime/flags.h"
+#include "cuda/runtime/graph.h"
 #include "cuda/runtime/handle.h"
 #include "cuda/runtime/memory_pool.h"
 #include "cuda/solve/solve.h"
@@ -64,12 +65,12 @@ class CudaBackend final : public Backend {
   void stream(const StreamParams& params) override { link_.stream(params); }
 
   void copy(void* to, const void* from, size_t bytes) override {
-    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream_.get()),
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, context_.stream),
           "copying memory");
   }
 
   void zero(void* to, size_t bytes) override {
-    if (bytes > 0) check(cudaMemsetAsync(to, 0, bytes, stream_.get()), "clearing memory");
+    if (bytes > 0) check(cudaMemsetAsync(to, 0, bytes, context_.stream), "clearing memory");
   }
 
   void synchronize() override { check(waitFor(stream_.get()), "running queued work"); }
@@ -78,6 +79,10 @@ class CudaBackend final : public Backend {
     return cuda::allocateFlags(count);
   }
   std::function<bool()> fence() override { return cuda::fence(context_); }
+
+  std::unique_ptr<DeviceGraph> capture(const std::function<void()>& work) override {
+    return cuda::capture(context_, work);
+  }
 
   void startTimer() override {
     // Both events are made now, so that making one is not part of the time.
@@ -145,8 +150,8 @@ class CudaBackend final : public Backend {
   const DeviceMemory counters_ = makeZeros(kCounters * sizeof(unsigned), stream_.get());
   CublasLt cublasLt_;
   MemoryPool pool_{ordinal_, stream_.get(), facts_.totalMemory};
-  const Context context_{facts_, stream_.get(), pool_, cublasLt_,
-                         static_cast<unsigned*>(counters_.get())};
+  Context context_{facts_, stream_.get(), pool_, cublasLt_,
+                   static_cast<unsigned*>(counters_.get())};
   Link link_{context_};
   std::vector<Timer> timers_;
 };

@@ -2,6 +2,7 @@
 import { inspect } from 'node:util';
 import { checkDtype, sizeOf, type Dtype, type TypedData } from './dtype.js';
 import { invalid } from './errors.js';
+import { Graph } from './graph.js';
 import { borrow, gather } from './host/gather.js';
 import { checkOrder, requireOrder, shapeOfMatrices, toSource } from './host/source.js';
 import type { HostInput } from './host/types.js';
@@ -12,6 +13,7 @@ import type { DeviceFacts } from './plan/types.js';
 import type { QuantizedArray } from './quantised/formats.js';
 import { Admission } from './runtime/admission.js';
 import type { MemoryUse } from './runtime/addon.js';
+import { refuseHostCall } from './runtime/capture.js';
 import { withinTimeout } from './runtime/jobs.js';
 import { retryIfOutOfMemory, type Queue } from './runtime/queue.js';
 import { disown, forEachTensor, runScope } from './runtime/scope.js';
@@ -93,11 +95,13 @@ export class Device {
     host: Input,
     options?: UploadOptions<D>,
   ): Promise<Tensor<D>> {
+    refuseHostCall('upload()', this.queue);
     return runAsync(this.#upload(host, options)) as Promise<Tensor<D>>;
   }
 
   /** Readies [N, K] or [experts, N, K] for products. `host` is borrowed until the promise settles. */
   uploadWeights(host: QuantizedArray | HostInput, options?: WeightsOptions): Promise<Weights> {
+    refuseHostCall('uploadWeights()', this.queue);
     return uploadWeights(this, host, options);
   }
 
@@ -133,17 +137,42 @@ export class Device {
     return tensors;
   }
 
+  /** Records the work that a synchronous `fn` queues, and runs none of it. `fn` runs as a scope. */
+  capture<T>(fn: () => T): Graph<T> {
+    return new Graph(this, fn);
+  }
+
   /** Resolves when the work queued so far has run. Its errors stay with its results. */
-  async synchronize(): Promise<void> {
-    const request = this.queue.request((native, reported) => native.synchronize(reported));
-    await runAsync(withinTimeout(request));
+  synchronize(): Promise<void> {
+    refuseHostCall('synchronize()', this.queue);
+    return runAsync(this.#synchronize());
   }
 
   /**
    * The milliseconds that the device takes over the work that `fn` queues. The work of a synchronous
    * `fn` starts once it has returned, so the time to submit it is not counted.
    */
-  async time(fn: () => unknown): Promise<number> {
+  time(fn: () => unknown): Promise<number> {
+    refuseHostCall('time()', this.queue);
+    return this.#time(fn);
+  }
+
+  /** As of the work that has run; await synchronize() to count all that is queued. */
+  memory(): MemoryUse {
+    return this.queue.native.memory();
+  }
+
+  /** @internal */
+  [inspect.custom](): string {
+    return `Device(${this.id}: ${this.name})`;
+  }
+
+  /** @internal A tensor of undefined content. */
+  empty<D extends Dtype>(shape: Shape, dtype: D): Tensor<D> {
+    return new Tensor(this, shape, dtype, new Storage(this, elementsOf(shape) * sizeOf(dtype)));
+  }
+
+  async #time(fn: () => unknown): Promise<number> {
     checkFunction(fn, 'fn');
     const laps: Laps = [];
     try {
@@ -160,19 +189,8 @@ export class Device {
     return runAsync(this.#stopwatch.milliseconds(laps));
   }
 
-  /** As of the work that has run; await synchronize() to count all that is queued. */
-  memory(): MemoryUse {
-    return this.queue.native.memory();
-  }
-
-  /** @internal */
-  [inspect.custom](): string {
-    return `Device(${this.id}: ${this.name})`;
-  }
-
-  /** @internal A tensor of undefined content. */
-  empty<D extends Dtype>(shape: Shape, dtype: D): Tensor<D> {
-    return new Tensor(this, shape, dtype, new Storage(this, elementsOf(shape) * sizeOf(dtype)));
+  *#synchronize(): Steps<void> {
+    yield* withinTimeout(this.queue.request((native, reported) => native.synchronize(reported)));
   }
 
   *#upload(host: unknown, options: unknown): Steps<Tensor> {

@@ -4,6 +4,7 @@ export { listDevices, openDevice, type DeviceId, type DeviceOption } from './dev
 export type { Dtype, TypedData } from './dtype.js';
 export { BatchlinError, NotPositiveDefiniteError, type ErrorCode } from './errors.js';
 export { explain, type ExplainOptions, type Explanation } from './explain.js';
+export { Graph } from './graph.js';
 export { pinned } from './host/pinned.js';
 export type { HostArray, HostInput, HostOutput } from './host/types.js';
 export { cholesky, choleskyEx, choleskyExSync, choleskySync } from './ops/cholesky.js';

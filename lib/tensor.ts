@@ -30,6 +30,7 @@ import type { InverseSettings, SolveMethodOptions, SpdExOut } from './ops/solve-
 import type { SpdExResult, SpdSettings, TriangularSettings } from './ops/solve-options.js';
 import { queueSolve, queueSolveSpd } from './ops/solve-tensor.js';
 import { queueTopK, type TopKMethodOptions, type TopKResult } from './ops/top-k.js';
+import { refuseHostCall } from './runtime/capture.js';
 import { withinTimeout } from './runtime/jobs.js';
 import { adopt, disown, type Scope } from './runtime/scope.js';
 import { runAsync, runSync, type Steps } from './runtime/steps.js';
@@ -326,6 +327,7 @@ export class Tensor<D extends Dtype = Dtype> {
   }
 
   *#read(): Steps<HostArray<ArrayOfDtype[D]>> {
+    refuseHostCall('read() or readSync()', this.device.queue);
     const { handle } = this.storage();
     const data = allocate(this.dtype, elementsOf(this.shape), 'overwritten');
     const request = this.device.queue.request((native, reported) =>
@@ -336,6 +338,7 @@ export class Tensor<D extends Dtype = Dtype> {
   }
 
   *#write(host: unknown): Steps<void> {
+    refuseHostCall('write()', this.device.queue);
     const { shape, dtype } = this;
     const { handle } = this.storage();
     if (isTensor(host)) throw invalid('ERR_DTYPE', 'host', 'host data', 'a tensor; use copyFrom');

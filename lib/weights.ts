@@ -4,6 +4,7 @@ import type { Device } from './device.js';
 import type { Dtype, TypedData } from './dtype.js';
 import { BatchlinError } from './errors.js';
 import { QUANTIZED_TYPES, type QuantizedType } from './quantised/formats.js';
+import { refuseInCapture } from './runtime/capture.js';
 import { Storage } from './runtime/storage.js';
 import { formatShape, type Shape } from './shape.js';
 
@@ -66,6 +67,9 @@ export class Weights {
 
   /** @internal */
   holding(name = 'weights'): Holding {
+    if (!this.resident) {
+      refuseInCapture('weights with resident: false', 'they come from the host', this.device.queue);
+    }
     if (this.#holding) return this.#holding;
     throw new BatchlinError('ERR_DISPOSED', `Expected ${name} to be live, but they were disposed.`);
   }

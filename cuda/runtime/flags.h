@@ -12,5 +12,7 @@ namespace batchlin::cuda {
 // See the methods of Backend with these names.
 std::shared_ptr<int32_t[]> allocateFlags(size_t count);
 std::function<bool()> fence(const Context& context);
+// See DeviceGraph.
+void moveFlags(const Context& context, std::span<const FlagMove> moves);
 
 }  // namespace batchlin::cuda

@@ -57,6 +57,29 @@ Pools& pools() {
 
 }  // namespace
 
+MemoryPool::Reserve::~Reserve() {
+  for (const Block& block : blocks_) {
+    if (block.idle) pool_.release(block.memory, block.bytes);
+  }
+}
+
+void* MemoryPool::Reserve::take(size_t bytes) {
+  for (Block& block : blocks_) {
+    if (!block.idle || blockSize(block.bytes) != blockSize(bytes)) continue;
+    block.idle = false;
+    return block.memory;
+  }
+  blocks_.reserve(blocks_.size() + 1);  // So that the new block cannot be lost.
+  return blocks_.emplace_back(Block{pool_.allocateBlock(bytes), bytes}).memory;
+}
+
+bool MemoryPool::Reserve::takeBack(void* memory) noexcept {
+  const auto found = std::ranges::find(blocks_, memory, &Block::memory);
+  if (found == blocks_.end()) return false;
+  found->idle = true;
+  return true;
+}
+
 MemoryPool::MemoryPool(int ordinal, cudaStream_t stream, uint64_t capacity)
     : ordinal_(ordinal), stream_(stream), capacity_(capacity), limit_(capacity) {
   const std::lock_guard lock(pools().mutex);
@@ -71,6 +94,10 @@ MemoryPool::~MemoryPool() {
 
 void* MemoryPool::allocate(size_t bytes) {
   if (bytes == 0) return nullptr;
+  return reserve_ ? reserve_->take(bytes) : allocateBlock(bytes);
+}
+
+void* MemoryPool::allocateBlock(size_t bytes) {
   if (bytes > limit_ || live_ + blockSize(bytes) > limit_) reportFull(bytes);
   const size_t size = blockSize(bytes);
   void* memory = take(size);
@@ -91,7 +118,7 @@ void MemoryPool::limit(uint64_t bytes) {
 }
 
 void MemoryPool::release(void* memory, size_t bytes) noexcept {
-  if (!memory) return;
+  if (!memory || (reserve_ && reserve_->takeBack(memory))) return;
   const size_t size = blockSize(bytes);
   const uint64_t limit = capacity_ / kCacheDivisor;
   const std::lock_guard lock(mutex_);

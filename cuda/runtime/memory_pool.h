@@ -22,6 +22,29 @@ namespace batchlin::cuda {
 
 class MemoryPool {
  public:
+  // The workspace of a graph. Its blocks count as live, and go back to the pool when it ends.
+  class Reserve {
+   public:
+    explicit Reserve(MemoryPool& pool) : pool_(pool) {}
+    Reserve(const Reserve&) = delete;
+    Reserve& operator=(const Reserve&) = delete;
+    ~Reserve();
+
+   private:
+    friend class MemoryPool;
+    struct Block {
+      void* memory = nullptr;
+      size_t bytes = 0;
+      bool idle = false;
+    };
+
+    void* take(size_t bytes);
+    bool takeBack(void* memory) noexcept;
+
+    MemoryPool& pool_;
+    std::vector<Block> blocks_;
+  };
+
   // `capacity` is the size of the card's memory.
   MemoryPool(int ordinal, cudaStream_t stream, uint64_t capacity);
   // Frees every block, released or not.
@@ -32,6 +55,10 @@ class MemoryPool {
   void* allocate(size_t bytes);
   // `bytes` is what allocate was given.
   void release(void* memory, size_t bytes) noexcept;
+
+  // Until this is called with null, allocations come from `reserve`, which grows as needed. What is
+  // released meanwhile serves only later allocations from it.
+  void divert(Reserve* reserve) { reserve_ = reserve; }
 
   // Counts whole blocks, rounding included. Any thread may call this.
   MemoryUse use() const { return {live_.load(), peak_.load(), cached_.load()}; }
@@ -46,6 +73,7 @@ class MemoryPool {
     uint64_t since;
   };
 
+  void* allocateBlock(size_t bytes);
   // Returns cached blocks to the driver, stalest size first, until at most `bytes` are left.
   void trim(uint64_t bytes) noexcept;
   void trimAllPools();
@@ -58,6 +86,7 @@ class MemoryPool {
   const cudaStream_t stream_;
   const uint64_t capacity_;
   uint64_t limit_;
+  Reserve* reserve_ = nullptr;
   std::mutex mutex_;  // Guards the blocks from another pool that is short of memory.
   std::unordered_map<void*, DeviceMemory> blocks_;           // Live and idle.
   std::unordered_map<size_t, std::vector<IdleBlock>> idle_;  // By size, each oldest first.

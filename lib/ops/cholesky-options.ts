@@ -14,6 +14,7 @@ import {
   type CholeskyRoute,
   type Precision,
 } from '../plan/types.js';
+import { refuseInCapture } from '../runtime/capture.js';
 import type { WatchOptions } from '../runtime/watch.js';
 import { elementsOf, formatShape, type Shape } from '../shape.js';
 import { switches } from '../switches.js';
@@ -118,6 +119,14 @@ export function checkTask(shape: Shape, dtype: Dtype, options: RawOptions): Task
     symmetryTolerance: checkSymmetric ? SYMMETRY_TOLERANCE * EPSILON[dtype] : -1,
     jitter: checkJitter(options.jitter, dtype),
   };
+}
+
+/** For a method, before it queues anything. */
+export function requireCapturable({ jitter, precision, checkSymmetric }: RawOptions): void {
+  const why = 'what it does next depends on the data';
+  if (jitter) refuseInCapture('the option jitter', why);
+  if (checkSymmetric) refuseInCapture('the option checkSymmetric', why);
+  if (precision && precision !== 'full') refuseInCapture("a precision other than 'full'", why);
 }
 
 export function isEmpty({ batch, n }: Task): boolean {

@@ -16,6 +16,7 @@ import { launch, type Operands } from './cholesky-launch.js';
 import {
   checkTask,
   planTask,
+  requireCapturable,
   SETTING_NAMES,
   splitOut,
   writesJitter,
@@ -103,6 +104,7 @@ class TensorCall {
 
 export function queueCholesky(a: Tensor, options: unknown): CholeskyExResult<Tensor> {
   const raw = checkOptions(options, METHOD_OPTIONS, 'tensor.choleskyEx');
+  requireCapturable(raw);
   const work = new TensorCall(a, raw, splitOut(raw.out));
   try {
     a.device.queue.post(work.call());

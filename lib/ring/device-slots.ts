@@ -2,7 +2,8 @@
 import type { Device } from '../device.js';
 import type { Dtype } from '../dtype.js';
 import { BatchlinError } from '../errors.js';
-import { retryIfOutOfMemory } from '../runtime/queue.js';
+import { noteUse } from '../runtime/capture.js';
+import { retryIfOutOfMemory, type Queue } from '../runtime/queue.js';
 import { disown } from '../runtime/scope.js';
 import type { Steps } from '../runtime/steps.js';
 import { Storage } from '../runtime/storage.js';
@@ -14,18 +15,21 @@ const collected = new FinalizationRegistry<() => void>((vacate) => vacate());
 
 /** A slot can be vacated at once: work already queued on it runs before that of its next tenant. */
 class LeasedStorage extends Storage {
+  readonly #queue: Queue;
   readonly #slot: Storage;
   readonly #vacate: () => void;
   #users = 1;
 
   constructor(device: Device, slot: Storage, vacate: () => void) {
     super(device, 0);
+    this.#queue = device.queue;
     this.#slot = slot;
     this.#vacate = vacate;
     collected.register(this, vacate, this);
   }
 
   override get handle(): number {
+    noteUse(this, this.#queue);
     return this.#slot.handle;
   }
 

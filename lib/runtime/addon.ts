@@ -112,6 +112,14 @@ export interface Connection {
   park(): void;
   close(): void;
 
+  /** Gives a graph's handle. Until endGraph, calls that write a buffer are recorded in it. */
+  beginGraph(): number;
+  pauseGraph(paused: boolean): void;
+  /** `asOne` asks for a graph of the device, where it has them. */
+  endGraph(asOne: boolean): void;
+  replayGraph(reported: boolean, graph: number): Ticket;
+  releaseGraph(reported: boolean, graph: number): Ticket;
+
   synchronize(reported: boolean): Ticket;
   resetPeak(reported: boolean): Ticket;
   startTimer(reported: boolean): Ticket;

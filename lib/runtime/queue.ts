@@ -2,6 +2,7 @@
 import { setImmediate } from 'node:timers';
 import { BatchlinError } from '../errors.js';
 import { addon, type Connection, type Outcome, type Ticket } from './addon.js';
+import { refuseInCapture } from './capture.js';
 import { Poller } from './poller.js';
 import { collectDropped } from './pressure.js';
 import type { Steps, Wait } from './steps.js';
@@ -99,12 +100,18 @@ export class Queue {
   /** Queues a call that nobody waits for. If it fails, what it writes keeps the error. */
   post(call: Call): void {
     if (this.#backlog.length === 0) call(this.native, false);
-    else if (this.#backlog.push({ call }) > LONGEST_BACKLOG) this.#flush();
+    else if (this.#backlog.push({ call }) > LONGEST_BACKLOG) this.flush();
   }
 
   /** Queues a call. It takes its place in the order now, and is made once `prepare` has ended. */
   request(call: Call, prepare?: Steps<void>): Request {
     const request = new Request(this);
+    try {
+      refuseInCapture('an awaited function or its Sync twin', "use the tensor's method", this);
+    } catch (thrown) {
+      request.settle({ thrown });
+      return request;
+    }
     const delayed = { call, request, prepare };
     if (this.#backlog.length === 0 && !prepare) this.#trySubmit(delayed);
     else if (this.#backlog.push(delayed) === 1) this.#advanceInTurns();
@@ -117,7 +124,7 @@ export class Queue {
   }
 
   waitFor(request: Request, milliseconds: number): void {
-    this.#flush();
+    this.flush();
     if (request.settled || request.ticket === undefined) return;
     this.native.waitFor(request.ticket, milliseconds);
     this.#collect();
@@ -133,6 +140,11 @@ export class Queue {
     }
   }
 
+  /** Finishes every preparation, so that later calls go straight to the addon. */
+  flush(): void {
+    while (this.#backlog.length > 0) this.#advance();
+  }
+
   close(): void {
     Queue.#open.delete(this);
     this.poller.close();
@@ -144,10 +156,6 @@ export class Queue {
       this.#requests.get(outcome.ticket)?.settle(outcome);
       this.#requests.delete(outcome.ticket);
     }
-  }
-
-  #flush(): void {
-    while (this.#backlog.length > 0) this.#advance();
   }
 
   #advanceInTurns(): void {

@@ -40,11 +40,12 @@ export function forEachTensor(value: unknown, visit: (tensor: Tensor) => void): 
 }
 
 function refuseAsync(received: string): never {
-  const expected = 'synchronous, because a scope cannot tell who makes a tensor after an await';
+  const expected = 'synchronous, because a scope or a capture cannot follow it past an await';
   throw invalid('ERR_OPTION', 'fn', expected, received);
 }
 
-export function runScope<T>(fn: () => T): T {
+/** The new tensors that `fn` returns pass to `heir`, or else to the enclosing scope. */
+export function runScope<T>(fn: () => T, heir = innermost): T {
   checkFunction(fn, 'fn');
   if (types.isAsyncFunction(fn)) refuseAsync('an async function');
   const outer = innermost;
@@ -58,7 +59,7 @@ export function runScope<T>(fn: () => T): T {
       refuseAsync('a function that returns a promise');
     }
     forEachTensor(result, (tensor) => {
-      if (scope.delete(tensor)) adopt(tensor);
+      if (scope.delete(tensor)) tensor.owner = heir?.add(tensor);
     });
     return result;
   } finally {

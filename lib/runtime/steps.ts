@@ -1,6 +1,7 @@
 // Every call is written once, as a generator that yields where it would wait. Two drivers run it:
 // one awaits and one blocks.
 import { setImmediate } from 'node:timers';
+import { throwingRefusal } from './capture.js';
 
 export interface Wait {
   /** Resolves when the wait is over; never rejects. */
@@ -17,7 +18,11 @@ export const PAUSE: Wait = {
 };
 
 /** The steps before the first wait run at once, which keeps queued work in call order. */
-export async function runAsync<T>(steps: Steps<T>): Promise<T> {
+export function runAsync<T>(steps: Steps<T>): Promise<T> {
+  return throwingRefusal(() => awaitEach(steps));
+}
+
+async function awaitEach<T>(steps: Steps<T>): Promise<T> {
   for (let step = steps.next(); ; step = steps.next()) {
     if (step.done) return step.value;
     await step.value.promise();

@@ -1,6 +1,7 @@
 // A device buffer and the count of its users. The garbage collector is the backstop.
 import type { Device } from '../device.js';
 import { BatchlinError } from '../errors.js';
+import { currentCapture, noteUse, postFor, type Capture } from './capture.js';
 import { noteExternalMemory } from './pressure.js';
 import type { Queue } from './queue.js';
 
@@ -34,6 +35,8 @@ export class Storage {
   readonly #queue: Queue;
   readonly #bytes: number;
   readonly #zeroed: boolean;
+  /** The capture, if any, to which the zeroing belongs. */
+  readonly #origin: Capture | undefined;
   #allocation: Allocation | undefined;
   #users = 1;
 
@@ -42,10 +45,12 @@ export class Storage {
     this.#queue = device.queue;
     this.#bytes = bytes;
     this.#zeroed = content === 'zeros';
+    if (this.#zeroed) this.#origin = currentCapture();
   }
 
   /** May queue work, so it must be read before the call that uses it is queued. */
   get handle(): number {
+    noteUse(this, this.#queue);
     return (this.#allocation ?? this.#allocate()).handle;
   }
 
@@ -68,7 +73,7 @@ export class Storage {
     this.#allocation = { queue, handle, bytes };
     dropped.register(this, this.#allocation, this);
     noteExternalMemory(bytes);
-    if (this.#zeroed) postZero(queue, handle, bytes);
+    if (this.#zeroed) postFor(this.#origin, () => postZero(queue, handle, bytes));
     return this.#allocation;
   }
 }

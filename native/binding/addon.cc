@@ -9,6 +9,7 @@
 #include "native/binding/connection.h"
 #include "native/binding/experts.h"
 #include "native/binding/factors.h"
+#include "native/binding/graphs.h"
 #include "native/binding/linear.h"
 #include "native/binding/matmul.h"
 #include "native/binding/operations.h"
@@ -152,7 +153,12 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
       method<resume>("resume"),
       method<park>("park"),
       method<close>("close"),
-      method<command<&Backend::synchronize>>("synchronize"),
+      method<beginGraph>("beginGraph"),
+      method<pauseGraph>("pauseGraph"),
+      method<endGraph>("endGraph"),
+      method<replayGraph>("replayGraph"),
+      method<releaseGraph>("releaseGraph"),
+      method<synchronize>("synchronize"),
       method<command<&Backend::resetPeak>>("resetPeak"),
       method<command<&Backend::startTimer>>("startTimer"),
       method<command<&Backend::stopTimer>>("stopTimer"),

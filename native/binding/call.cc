@@ -124,6 +124,14 @@ void Call::begin(WatchCell& cell) {
   }
 }
 
+Napi::Value Call::record(bool reported, Graph::Step step) {
+  if (reported || !loans_.empty()) {
+    throw Error(ErrorCode::Option, "A graph cannot record work that involves the host.");
+  }
+  connection_.graphs().open->add(std::move(step));
+  return Napi::Number::New(env(), 0);
+}
+
 Napi::Value Call::submit(Task task) {
   const bool reported = task.reported;
   if (!blocks_.empty()) {

@@ -58,7 +58,8 @@ class Call {
   Watch watch();
 
   // Queues work(backend) and returns its ticket. A result of the work becomes the outcome's value.
-  // Ledger::run says what becomes of a failure.
+  // Ledger::run says what becomes of a failure. While a graph is open, work that writes a buffer is
+  // recorded instead, so it must bear being run many times.
   template <size_t Reads, size_t Writes, class Work>
   Napi::Value enqueue(bool reported, std::array<Operand, Reads> reads,
                       std::array<Operand, Writes> writes, Work work) {
@@ -80,6 +81,12 @@ class Call {
         return work(backend, flag);
       }
     };
+    if (Writes > 0 && recording()) {
+      return record(reported, {{reads.begin(), reads.end()},
+                               {writes.begin(), writes.end()},
+                               std::move(fault),
+                               std::move(valued)});
+    }
     Task task{.run = [&ledger = connection_.ledger(), reported, cell = cell_,
                       reads = std::move(reads), writes = std::move(writes),
                       fault = std::move(fault), valued = std::move(valued)] {
@@ -94,6 +101,8 @@ class Call {
 
  private:
   static void begin(WatchCell& cell);
+  bool recording() const { return connection_.graphs().open && !connection_.graphs().paused; }
+  Napi::Value record(bool reported, Graph::Step step);
   Napi::Value submit(Task task);
 
   Connection& connection_;

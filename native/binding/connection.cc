@@ -184,7 +184,9 @@ void Connection::close() {
 void Connection::onTeardown(void* connection) { static_cast<Connection*>(connection)->stop(); }
 
 void Connection::stop() {
-  auto last = [buffers = std::exchange(buffers_, {}), discovery = std::move(discovery_)]() mutable {
+  auto last = [buffers = std::exchange(buffers_, {}), graphs = std::exchange(graphs_, {}),
+               discovery = std::move(discovery_)]() mutable {
+    graphs = {};
     buffers.clear();
     discovery.reset();
   };

@@ -11,6 +11,7 @@
 
 #include "native/core/backend.h"
 #include "native/core/buffer.h"
+#include "native/core/graph.h"
 #include "native/core/ledger.h"
 #include "native/core/work_queue.h"
 
@@ -19,6 +20,13 @@ namespace batchlin::binding {
 using Handle = uint64_t;
 // Host arrays that a task uses, kept from the garbage collector until its outcome is collected.
 using Loans = std::vector<Napi::ObjectReference>;
+
+struct Graphs {
+  std::unordered_map<Handle, std::shared_ptr<Graph>> finished;
+  std::shared_ptr<Graph> open;  // It takes the tasks that write a buffer, unless it is paused.
+  bool paused = false;
+  Handle lastHandle = 0;
+};
 
 class Connection : public Napi::ObjectWrap<Connection> {
  public:
@@ -40,6 +48,7 @@ class Connection : public Napi::ObjectWrap<Connection> {
   Handle createBuffer(size_t bytes);
   const std::shared_ptr<Buffer>& buffer(Handle handle) const;
   void releaseBuffer(Handle handle);
+  Graphs& graphs() { return graphs_; }
 
   // A reported task keeps the event loop alive until its outcome is collected.
   Ticket submit(Task task, Loans loans = {});
@@ -72,6 +81,7 @@ class Connection : public Napi::ObjectWrap<Connection> {
   WorkQueue::Grace grace_{0};
   std::unordered_map<Handle, std::shared_ptr<Buffer>> buffers_;
   Handle lastHandle_ = 0;
+  Graphs graphs_;
   std::map<Ticket, Loans> outstanding_;
   napi_threadsafe_function announcer_ = nullptr;
   Napi::FunctionReference makeError_;

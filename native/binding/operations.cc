@@ -57,6 +57,11 @@ Jitter readJitter(Call& call) {
   return jitter;
 }
 
+Napi::Value synchronize(Call& call) {
+  return call.enqueue(call.flag("reported"), these(), these(),
+                      [&ledger = call.connection().ledger()](Backend&) { ledger.synchronize(); });
+}
+
 Napi::Value upload(Call& call) {
   const bool reported = call.flag("reported");
   const Operand host = call.hostArray("host");

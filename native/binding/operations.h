@@ -11,6 +11,7 @@ namespace batchlin::binding {
 Jitter readJitter(Call& call);
 CholeskyPlan readCholeskyPlan(Call& call);
 
+Napi::Value synchronize(Call& call);
 Napi::Value upload(Call& call);
 Napi::Value download(Call& call);
 Napi::Value copy(Call& call);

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "native/core/device_graph.h"
 #include "native/core/diagonal.h"
 #include "native/core/error.h"
 #include "native/core/experts.h"
@@ -87,6 +88,12 @@ class Backend {
   // The result says, without waiting, whether the work queued before this call has ended.
   virtual std::function<bool()> fence() {
     return [] { return true; };
+  }
+
+  // Records what `work` queues, and runs none of it. `work` must not wait for the device. A back
+  // end that has no graphs returns null, without calling it.
+  virtual std::unique_ptr<DeviceGraph> capture(const std::function<void()>& /*work*/) {
+    return nullptr;
   }
 
   // Timers nest. stopTimer waits for the work since its startTimer and gives the milliseconds.

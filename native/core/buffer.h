@@ -22,6 +22,7 @@ class Buffer {
   size_t bytes() const { return bytes_; }
   // Allocates on first use, so memory is held only between the work that needs it and the release.
   std::byte* memory();
+  bool allocated() const { return memory_ != nullptr; }
 
   // Adds those that have failed or are pending for a byte of [begin, end), each once.
   void addVerdicts(size_t begin, size_t end, Verdicts& verdicts) const;
