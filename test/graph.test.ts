@@ -3,7 +3,7 @@ import { afterEach, beforeAll, beforeEach, expect, test } from 'vitest';
 
 import { cholesky, configure, createRing, openDevice, quantize } from '../lib/index.js';
 import type { Device, Tensor } from '../lib/index.js';
-import { limitMemory } from '../lib/internal.js';
+import { limitMemory, withMatmulPlan } from '../lib/internal.js';
 import { put, sample, valuesOf, vector } from './support/arrays.js';
 import { describeDevices, floatTypes } from './support/devices.js';
 
@@ -76,6 +76,7 @@ for (const graphs of [true, false]) {
         x.mul(device.randn([300], { seed: 5 })).exp().logSumExp(1),
         x.sum(),
         x.argmax(0),
+        x.topK(3).indices,
         x.transpose().rmsNorm().astype('float16'),
         x.squaredDistances().add(device.eye(40)),
         device.zeros([2, 300]).slice(1).copyFrom(x.slice(3, 4)),
@@ -88,6 +89,15 @@ for (const graphs of [true, false]) {
       const packed = await device.uploadWeights(await quantize(host, 'Q4_K'));
       const x = device.zeros([rows, 256]);
       await expectSameBits(x, () => [x.linear(packed), x.linear(dense)]);
+    });
+
+    test('calls cuBLASLt to the same bits', async ({ skip }) => {
+      if (!device.facts.cublasLt) skip('there is no cuBLASLt');
+      const x = device.zeros([256, 256]);
+      await withMatmulPlan(
+        (plan) => ({ ...plan, cublasLt: true }),
+        () => expectSameBits(x, () => [x.matmul(x, { route: 'tensor', precision: 'float16' })]),
+      );
     });
 
     test('only records', async () => {
