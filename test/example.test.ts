@@ -1,14 +1,13 @@
 // Runs the examples, as built, and compares their tables with test/examples/expected.json.
-import { spawnSync, type SpawnSyncReturns } from 'node:child_process';
+import type { SpawnSyncReturns } from 'node:child_process';
 import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { afterAll, describe, expect, it } from 'vitest';
 
 import { describeDevices, describeOn } from './support/devices.js';
+import { inProject, run, tablesOf } from './support/examples.js';
 
-const inProject = (path: string): string => fileURLToPath(new URL(`../${path}`, import.meta.url));
 const expected: Record<string, number[][][]> = JSON.parse(
   readFileSync(inProject('test/examples/expected.json'), 'utf8'),
 );
@@ -18,23 +17,6 @@ function dataFile(name: string): string {
   const installed = inProject(`node_modules/vega-datasets/data/${name}`);
   const folder = process.env.BATCHLIN_TEST_DATA;
   return folder && !existsSync(installed) ? join(folder, 'examples', name) : installed;
-}
-
-function run(example: string, ...args: string[]): SpawnSyncReturns<string> {
-  const program = inProject(`build/js/examples/${example}.js`);
-  return spawnSync(process.execPath, [program, ...args], { encoding: 'utf8', timeout: 120_000 });
-}
-
-/** The cells of each run of lines that hold only numbers. */
-function tablesOf({ status, stdout, stderr }: SpawnSyncReturns<string>): string[][][] {
-  expect(status, stderr).toBe(0);
-  const tables = stdout.match(/(^[-\d. ]+\n)+/gm) ?? [];
-  return tables.map((table) =>
-    table
-      .trim()
-      .split('\n')
-      .map((line) => line.trim().split(/ +/)),
-  );
 }
 
 /** Whole numbers must be equal, and the others right to one unit of their last printed place. */

@@ -15,7 +15,9 @@ function expectWinners(x: Tensor, ks: number[]): void {
   const all = valuesOf(x);
   const width = x.shape[x.shape.length - 1];
   const orders = Array.from({ length: all.length / width }, (_, row) =>
-    Array.from({ length: width }, (_, i) => row * width + i).sort((a, b) => falling(all[a], all[b])),
+    Array.from({ length: width }, (_, i) => row * width + i).sort((a, b) =>
+      falling(all[a], all[b]),
+    ),
   );
   for (const k of ks) {
     const result = x.topK(k);
@@ -33,7 +35,16 @@ function expectWinners(x: Tensor, ks: number[]): void {
 describeDevices('topK', (id) => {
   it.each(DTYPES)('ranks %s with ties, from short rows to several merges', async (dtype) => {
     const device = await openDevice(id);
-    const shapes = [[1], [1031, 1], [301, 5], [3, 7, 128], [5, 513], [2, 1024], [3, 1025], [2, 17411]];
+    const shapes = [
+      [1],
+      [1031, 1],
+      [301, 5],
+      [3, 7, 128],
+      [5, 513],
+      [2, 1024],
+      [3, 1025],
+      [2, 17411],
+    ];
     for (const shape of shapes) {
       const width = shape[shape.length - 1];
       const ks = [0, 1, 3, 100, 1500, width - 1, width].filter((k) => k <= width);
@@ -62,7 +73,8 @@ describeDevices('topK', (id) => {
       [vector(...floats.values, 1 + 2 ** -52, 5e-324, 1e308, -1e308), 'float64'],
       [vector(-(2 ** 31), 2 ** 31 - 2, 0, 2 ** 31 - 1, -1, -(2 ** 31)), 'int32'],
     ];
-    for (const [row, dtype] of cases) expectWinners(await put(device, row, dtype), [2, ...row.shape]);
+    for (const [row, dtype] of cases)
+      expectWinners(await put(device, row, dtype), [2, ...row.shape]);
     const signed = new Float32Array(Uint32Array.of(0x7f800000, 0xffc00000, 0x7fc00001).buffer);
     expect([...topKSync(signed, 3, { device }).indices.data]).toEqual([1, 2, 0]);
   });
