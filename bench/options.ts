@@ -24,6 +24,8 @@ These groups time whole float32 calls by the clock; on the CPU only by name, and
 These time matrix products in device time; on the CPU likewise only by name, and on small shapes:
   linear       quantised weights, against FP16 weights in PyTorch (cuBLAS)
   matmul       dense products, against PyTorch without TF32, and tiny ones against a copy
+  experts      a mixture-of-experts layer and topK, against PyTorch and a copy; --rows and --plan
+               set the tokens and routes of the rows without a peer
 
 These time what is done with a factor, in the same way; "solves" stands for all five:
   solveSpd         float32, one right-hand side, on the off-grid shapes, against PyTorch

@@ -14,10 +14,10 @@ import { parseVariant } from '../test/support/variants.js';
 import { choice } from './options.js';
 import { launchProducts } from './products/sanitize.js';
 import { choleskySections, variantSection } from './sanitize/cholesky.js';
+import { expertSections } from './sanitize/experts.js';
 import { factorSections } from './sanitize/factors.js';
 import { methodSections } from './sanitize/methods.js';
 import type { Section, Sections } from './sanitize/section.js';
-import { PRODUCT_GROUPS } from './shapes.js';
 
 const MOST_SHOWN = 12;
 
@@ -38,7 +38,9 @@ const { values, positionals: names } = parseArgs({
 const device = await openDevice(choice('device', values.device, ['cpu', 'cuda']));
 const sections: Sections = new Map([
   ...choleskySections(device),
-  ...PRODUCT_GROUPS.map((group) => [group, () => launchProducts(device, group)] as const),
+  ['linear', () => launchProducts(device, 'linear')],
+  ['matmul', () => launchProducts(device, 'matmul')],
+  ...expertSections(device),
   ...factorSections(device),
   ...methodSections(device),
 ]);

@@ -40,7 +40,7 @@ export const CALL_GROUPS = ['host', 'latency', 'stall', 'scaling', 'placement'] 
 export type CallGroup = (typeof CALL_GROUPS)[number];
 
 /** The groups of bench/products, likewise. */
-export const PRODUCT_GROUPS = ['linear', 'matmul'] as const;
+export const PRODUCT_GROUPS = ['linear', 'matmul', 'experts'] as const;
 
 export type ProductGroup = (typeof PRODUCT_GROUPS)[number];
 

@@ -1,19 +1,20 @@
 // What the groups of products share: their setting, their peer's jobs and their common figures.
 import type { Context } from '../calls/context.js';
 import { figure } from '../report.js';
+import type { LayerSize } from './experts-layer.js';
 import type { Normals } from './inputs.js';
 import type { Timed } from './trial.js';
 import type { Tuning } from './tuning.js';
 
 export interface ProductContext extends Context {
   tunings: Tuning[];
-  /** The values of M for `linear`, in place of its own. */
+  /** The values of M for `linear`, or of tokens for `experts`, in place of their own. */
   rows?: number[];
   normals: Normals;
 }
 
 /** A product for time_products.py. That of a matmul is also a MatmulProblem. */
-export interface PeerJob {
+export interface ProductJob {
   op: 'linear' | 'matmul';
   m: number;
   n: number;
@@ -21,6 +22,13 @@ export interface PeerJob {
   /** Linear: the bytes that the copies of the weights add up to at least. */
   rotation?: number;
 }
+
+/** A job for expert_calls.py. 'loop' waits for the host, and 'knownLoop' need not. */
+export type ExpertsJob =
+  | (LayerSize & { op: 'router' | 'loop' | 'knownLoop'; tokens: number; calls: number })
+  | { op: 'topK'; width: number; k: number };
+
+export type PeerJob = ProductJob | ExpertsJob;
 
 /** Microseconds a call, if the peer gave a time. */
 export type PeerTimes = (job: PeerJob) => number | undefined;

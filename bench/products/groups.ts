@@ -3,12 +3,13 @@ import { attempt, failed } from '../calls/context.js';
 import { runPyTorch } from '../pytorch.js';
 import { PRODUCT_GROUPS, type ProductGroup } from '../shapes.js';
 import { efforts } from '../timing.js';
+import { experts } from './experts.js';
 import type { Group, PeerJob, PeerTimes, ProductContext } from './group.js';
 import { Normals } from './inputs.js';
 import { linear } from './linear.js';
 import { matmul } from './matmul.js';
 
-const suites: Record<ProductGroup, Group> = { linear, matmul };
+const suites: Record<ProductGroup, Group> = { linear, matmul, experts };
 
 interface PeerRow {
   job: string;

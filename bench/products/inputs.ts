@@ -6,7 +6,7 @@ import { layouts, randomBlocks } from '../../test/support/blocks.js';
 import { seededUniform } from '../../test/support/families.js';
 
 const STRETCH_NUMBERS = 65537;
-const STRETCH_BLOCKS = 4099;
+export const STRETCH_BLOCKS = 4099;
 
 const containers = { float16: Uint16Array, float32: Float32Array, float64: Float64Array };
 
@@ -52,10 +52,11 @@ export class Normals {
   }
 }
 
-export function randomWeights(type: QuantizedType, n: number, k: number): QuantizedArray {
+export function randomWeights(type: QuantizedType, n: number, k: number, seed = 1): QuantizedArray {
   const layout = layouts[type];
   const blocks = (n * k) / layout.weights;
-  const stretch = randomBlocks(type, [Math.min(blocks, STRETCH_BLOCKS), layout.weights]).bytes;
+  const shape = [Math.min(blocks, STRETCH_BLOCKS), layout.weights];
+  const stretch = randomBlocks(type, shape, seed).bytes;
   const bytes = new Uint8Array(blocks * layout.bytes);
   bytes.set(stretch);
   repeatStart(bytes, stretch.length);

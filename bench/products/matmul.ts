@@ -1,6 +1,4 @@
 // Dense products against PyTorch without TF32, and tiny ones against a copy too.
-import type { Device } from 'batchlin';
-
 import { Table } from '../calls/context.js';
 import { figure } from '../report.js';
 import { isGpu } from '../workload.js';
@@ -8,17 +6,17 @@ import {
   type Figures,
   figuresOf,
   type Group,
-  type PeerJob,
+  type ProductJob,
   planColumn,
   type ProductContext,
   SPEED_COLUMNS,
   speedCells,
 } from './group.js';
 import { type MatmulProblem, matmulTrial } from './matmul-trial.js';
-import { owning, timeCold, timeTrial } from './trial.js';
+import { owning, timeCopy, timeTrial } from './trial.js';
 import type { Tuning } from './tuning.js';
 
-interface Case extends MatmulProblem, PeerJob {
+interface Case extends MatmulProblem, ProductJob {
   name: string;
 }
 
@@ -56,14 +54,6 @@ function casesOf({ device }: ProductContext): Case[] {
 function bytesOf({ batch, m, k, n, dtype, gated, residual }: MatmulProblem): number {
   const elements = (gated ? 2 : 1) * m * k + k * n + (residual ? 2 : 1) * m * n;
   return batch * elements * (dtype === 'float32' ? 4 : 8);
-}
-
-/** Microseconds for a copy that reads half of `bytes` and writes the other half. */
-function timeCopy(device: Device, bytes: number): Promise<number> {
-  return owning((own) => {
-    const [from, to] = [own(device.zeros([bytes / 8])), own(device.zeros([bytes / 8]))];
-    return timeCold(device, () => to.copyFrom(from));
-  });
 }
 
 async function measure(

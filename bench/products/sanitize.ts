@@ -3,7 +3,6 @@ import type { Device } from 'batchlin';
 
 import { layouts, quantizedTypes } from '../../test/support/blocks.js';
 import { attempt, failed } from '../calls/context.js';
-import type { ProductGroup } from '../shapes.js';
 import { isGpu } from '../workload.js';
 import { Normals } from './inputs.js';
 import { type Activations, linearTrial, uploadLayer, type WeightsProblem } from './linear-trial.js';
@@ -92,7 +91,10 @@ function linearLaunches(device: Device): Launch[] {
 }
 
 /** Launches each of the group's products that the device can run, and gives what was wrong. */
-export async function launchProducts(device: Device, group: ProductGroup): Promise<string[]> {
+export async function launchProducts(
+  device: Device,
+  group: 'linear' | 'matmul',
+): Promise<string[]> {
   const normals = new Normals();
   const { facts } = device;
   const faults: string[] = [];

@@ -14,6 +14,9 @@ from typing import Any, Callable
 import torch
 import torch.nn.functional as F
 
+sys.dont_write_bytecode = True
+import expert_calls  # noqa: E402
+
 Job = dict[str, Any]
 Call = Callable[[], torch.Tensor]
 # Runs all of a job's calls once, and gives the milliseconds.
@@ -73,16 +76,20 @@ def graph_pass(calls: list[Call], stream: torch.cuda.Stream) -> Pass:
         run_all(calls)
     finally:
         graph.capture_end()
+    return cold_pass(graph.replay, stream)
+
+
+def cold_pass(submit: Callable[[], None], stream: torch.cuda.Stream) -> Pass:
     cache_bytes = torch.cuda.get_device_properties(stream.device).L2_cache_size
     ballast = torch.empty(4 * cache_bytes, dtype=torch.uint8, device=stream.device)
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
 
     def run() -> float:
-        # The device is still flushing while Python submits the graph, so that is not timed.
+        # The device is still flushing while Python submits, so only its waits are timed.
         for _ in range(4):
             ballast.fill_(1)
         start.record()
-        graph.replay()
+        submit()
         end.record()
         end.synchronize()
         return start.elapsed_time(end)
@@ -101,9 +108,14 @@ def median_milliseconds(run: Pass, effort: dict[str, float]) -> float:
 
 
 def microseconds(job: Job, device: torch.device, effort: dict[str, float]) -> float:
-    calls = {"linear": linear_calls, "matmul": matmul_calls}[job["op"]](job, device)
-    on_gpu = device.type == "cuda"
-    run = graph_pass(calls, torch.cuda.current_stream()) if on_gpu else clock_pass(calls)
+    makers = {"linear": linear_calls, "matmul": matmul_calls, **expert_calls.MAKERS}
+    calls = makers[job["op"]](job, device)
+    if device.type != "cuda":
+        run = clock_pass(calls)
+    elif job["op"] == "loop":  # It waits for the device, which a graph cannot.
+        run = cold_pass(lambda: run_all(calls), torch.cuda.current_stream())
+    else:
+        run = graph_pass(calls, torch.cuda.current_stream())
     return 1e3 * median_milliseconds(run, effort) / len(calls)
 
 
@@ -124,7 +136,7 @@ def main(device_id: str, effort: str, *jobs: str) -> None:
         row: dict[str, Any] = {"version": str(torch.__version__), "job": job}
         try:
             row["microseconds"] = microseconds(json.loads(job), device, json.loads(effort))
-        except RuntimeError as error:
+        except Exception as error:  # Reported with the job, so that the others still run.
             row["failure"] = str(error).partition("\n")[0]
         print(json.dumps(row), flush=True)
 

@@ -79,3 +79,11 @@ export function timeTrial(trial: Trial, tuning: Tuning): Promise<Timed> {
     microseconds: (await timeCold(trial.device, queuePass)) / trial.calls.length,
   }));
 }
+
+/** Microseconds for a copy that reads half of `bytes` and writes the other half. */
+export function timeCopy(device: Device, bytes: number): Promise<number> {
+  return owning((own) => {
+    const [from, to] = [own(device.zeros([bytes / 8])), own(device.zeros([bytes / 8]))];
+    return timeCold(device, () => to.copyFrom(from));
+  });
+}

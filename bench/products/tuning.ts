@@ -1,5 +1,5 @@
 // A product's route and changes to its plan, as the command line spells them.
-import { withLinearPlan, withMatmulPlan } from '#internal';
+import { withExpertsPlan, withLinearPlan, withMatmulPlan } from '#internal';
 
 export interface Tuning {
   name: string;
@@ -27,14 +27,15 @@ export function parseTuning(name: string): Tuning {
 
 interface Plan {
   route: string;
-  cublasLt: boolean;
+  cublasLt?: boolean;
   tokens?: number;
   splits?: number;
 }
 
 function spell({ route, cublasLt, tokens, splits }: Plan): string {
   if (cublasLt) return `${route}:cublasLt=true`;
-  return route === 'tensor' && tokens ? `${route}:tokens=${tokens}:splits=${splits}` : route;
+  if (route !== 'tensor' || !tokens) return route;
+  return `${route}:tokens=${tokens}${splits ? `:splits=${splits}` : ''}`;
 }
 
 /** Runs `work`, which must be synchronous, with the changes, and spells the plan that it took. */
@@ -45,6 +46,6 @@ export function underTuning({ changes }: Tuning, work: () => void): string {
     taken = spell(changed);
     return changed;
   };
-  withMatmulPlan(edit, () => withLinearPlan(edit, work));
+  withMatmulPlan(edit, () => withLinearPlan(edit, () => withExpertsPlan(edit, work)));
   return taken;
 }

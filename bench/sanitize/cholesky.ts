@@ -1,5 +1,5 @@
 // Small batches that between them launch every kernel of Cholesky, each with a matrix that fails.
-import { choleskyEx, type Device, type Precision } from 'batchlin';
+import { choleskyEx, configure, type Device, type Precision } from 'batchlin';
 
 import { breachOf, rhoBound } from '../../test/support/contract.js';
 import { contractFamilies, generate } from '../../test/support/families.js';
@@ -89,6 +89,19 @@ export function variantSection(device: Device, variant: Variant): Section {
   );
 }
 
+function withoutTensorCores(device: Device): Section {
+  const variant = parseVariant('planned');
+  const section = sectionOf(
+    device,
+    (['float32', 'float64'] as const).map((dtype) => ({ variant, dtype, precision: 'full' })),
+    [67, 128, 259].map((n) => ({ batch: 3, n })),
+  );
+  return () => {
+    configure({ tensorCores: false });
+    return section().finally(() => configure({ tensorCores: undefined }));
+  };
+}
+
 export function choleskySections(device: Device): Sections {
   const each = (dtype: FloatType, precision: Precision): Method[] =>
     variantsFor({ id: device.kind, dtype, precision })
@@ -115,6 +128,7 @@ export function choleskySections(device: Device): Sections {
       ),
     );
   }
+  sections.set('noTensorCores', withoutTensorCores(device));
   return sections.set('checkSymmetric', async () => {
     const faults: string[] = [];
     for (const dtype of ['float32', 'float64'] as const) {

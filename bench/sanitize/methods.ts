@@ -1,4 +1,4 @@
-// Small tensors that between them launch every form of the map and reduction kernels.
+// Small tensors that between them launch every form of the map, reduction and topK kernels.
 import type { Device, Tensor } from 'batchlin';
 
 import type { FloatType } from '../../test/support/oracle.js';
@@ -51,9 +51,28 @@ function reductions(dtype: FloatType): Launch[] {
   }));
 }
 
+/** Rows that share a block, and rows that take one merge and two. */
+function winners(dtype: FloatType): Launch[] {
+  const cases = [
+    { shape: [301, 5], k: 5 },
+    { shape: [2, 1031], k: 1031 },
+    { shape: [17411], k: 37 },
+  ];
+  return cases.map(({ shape, k }) => ({
+    name: `${k} of ${shape.join('x')}`,
+    inputs: [normals.draw(shape, dtype)],
+    unaligned: true,
+    call: ([x]) => {
+      const { values, indices } = x.topK(k);
+      return [values, indices, values.astype('float16').topK(3).values];
+    },
+  }));
+}
+
 export function methodSections(device: Device): Sections {
   return new Map([
     ['map', againstCpu(device, maps)],
     ['reduce', againstCpu(device, reductions)],
+    ['topK', againstCpu(device, winners)],
   ]);
 }
