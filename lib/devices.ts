@@ -3,6 +3,7 @@ import { Device } from './device.js';
 import { BatchlinError, describe, invalid } from './errors.js';
 import type { Preference } from './plan/placement.js';
 import type { DeviceFacts } from './plan/types.js';
+import { postFor } from './runtime/capture.js';
 import { Queue, type Request } from './runtime/queue.js';
 import { runAsync, type Steps } from './runtime/steps.js';
 import { config, DEFAULT_SWITCHES, DEVICE_ID, onSwitches, switches } from './switches.js';
@@ -66,7 +67,8 @@ function impose(queue: Queue, id: string, now: Switches, before: Switches): void
 }
 
 onSwitches((now, before) => {
-  for (const [queue, id] of started) impose(queue, id, now, before);
+  // A graph must not record these.
+  for (const [queue, id] of started) postFor(undefined, () => impose(queue, id, now, before));
   const cpu = opened.get('cpu');
   if (cpu && now.threads !== before.threads) cpu.refresh(factsOf('cpu', cpu.queue));
 });

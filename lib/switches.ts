@@ -118,7 +118,7 @@ export const SWITCHES = {
     "Off, `solveSpd` avoids `'fused'`, and the gate and up products of a feed-forward layer are " +
       'separate launches.',
   ),
-  graphs: declare(FLAG, true, 'Off, `replay()` submits the recorded tasks one by one.'),
+  graphs: declare(FLAG, true, 'A graph captured while it is off submits its tasks one by one.'),
   log: declare(FLAG, false, "Prints each call's device, route and reason to standard error."),
 };
 

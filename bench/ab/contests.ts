@@ -3,7 +3,7 @@ import type { Switches } from 'batchlin';
 
 import { MIB } from '../shapes.js';
 import { factoring, factoringOnHost, mixing, multiplying, projecting, solving } from './workloads.js';
-import type { Workload } from './workloads.js';
+import { replaying, type Workload } from './workloads.js';
 
 interface Contest<Value> {
   values: readonly [Value, Value];
@@ -64,6 +64,6 @@ export const CONTESTS: { [Name in keyof Switches]: Contest<Switches[Name]> } = {
     ],
   },
   fusion: { values: ON_AND_OFF, workloads: (cut) => [solving(65536 / cut, 16, 1), mixing(1, cut)] },
-  graphs: { values: ON_AND_OFF, workloads: () => [] },
+  graphs: { values: ON_AND_OFF, workloads: (cut) => [replaying(1, cut), replaying(30, cut)] },
   log: { values: [false, true], workloads: () => [factoringOnHost(1, 32)] },
 };

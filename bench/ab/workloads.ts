@@ -163,3 +163,19 @@ export function mixing(tokens: number, cut: number): Workload {
     },
   };
 }
+
+/** The layer for one token, several times over, as one graph. */
+export function replaying(layers: number, cut: number): Workload {
+  return {
+    name: `replay of ${layers} layers, 1 x ${2816 / cut}`,
+    tolerance: 0,
+    async prepare(device, own) {
+      const { out, queue, route } = await expertsLayer(device, own, 1, cut);
+      const graph = device.capture(() => {
+        for (let layer = 0; layer < layers; layer++) queue();
+      });
+      own(graph);
+      return { run: () => graph.replay(), result: () => out.read(), route };
+    },
+  };
+}
