@@ -9,7 +9,7 @@ const layer = { experts: 128, topK: 8 };
 
 test('choices are taken alone until experts are likely to be shared', () => {
   for (const card of Object.values(cards)) {
-    const routes = [1, 16, 17, 4096].map((tokens) => planExperts({ ...layer, tokens }, card).route);
+    const routes = [1, 9, 10, 4096].map((tokens) => planExperts({ ...layer, tokens }, card).route);
     expect(routes).toEqual(['gemv', 'gemv', 'tensor', 'tensor']);
     expect(planRouter(undefined, card).route).toBe('fused');
   }

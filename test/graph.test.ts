@@ -70,6 +70,26 @@ for (const graphs of [true, false]) {
       });
     }
 
+    test.each([1, 40])('runs the layers on %i tokens to the same bits', async (tokens) => {
+      const [d, width, experts] = [256, 96, 8];
+      const weights = async (shape: number[], seed: number) => {
+        using values = device.randn(shape, { seed });
+        return device.uploadWeights(await quantize(await values.read(), 'Q8_0'));
+      };
+      using gateUp = await weights([experts, 2 * width, d], 1);
+      using down = await weights([experts, d, width], 2);
+      using gate = await weights([width, d], 3);
+      using up = await weights([width, d], 4);
+      using back = await weights([d, width], 5);
+      const router = device.randn([experts, d], { seed: 6 });
+      const x = device.zeros([tokens, d]);
+      await expectSameBits(x, () => {
+        const routing = x.moeRoute(router, { topK: 2 });
+        const mixed = x.moeFeedForward(routing, { gateUp, down });
+        return [mixed, routing.ids, routing.weights, x.feedForward({ gate, up, down: back })];
+      });
+    });
+
     test('maps, reduces, creates and copies to the same bits', async () => {
       const x = device.zeros([40, 300]);
       await expectSameBits(x, () => [

@@ -18,9 +18,21 @@ namespace {
 
 constexpr int kSmall = 64, kLarge = 128;
 
-// Several blocks of small tiles share a multiprocessor, and fill each other's waits.
+// Two blocks of small tiles share a multiprocessor, and fill each other's waits. A third would
+// leave too few registers, and what spills is slow to come back, as each wait for a flag empties
+// L1.
 template <class Shape>
-constexpr int kBlocksPerMultiprocessor = Shape::kOrder == kSmall ? 3 : 1;
+constexpr int kBlocksPerMultiprocessor = Shape::kOrder == kSmall ? 2 : 1;
+
+template <class Shape>
+constexpr int kStageBytes = StageRing<Shape>::kStageElements * sizeof(typename Shape::Element);
+
+template <class Shape>
+int stagesThatFit(const DeviceFacts& facts) {
+  constexpr int kStaticBytes = 1024;
+  return (facts.sharedMemoryPerBlock / kBlocksPerMultiprocessor<Shape> - kStaticBytes) /
+         kStageBytes<Shape>;
+}
 
 template <class T>
 struct WideJob {
@@ -113,10 +125,9 @@ __global__ void __launch_bounds__(Shape::kThreads, kBlocksPerMultiprocessor<Shap
 template <class Shape, class T>
 void factorBy(const Context& context, const BatchOf<T>& batch, const CholeskyPlan& plan,
               const Watch& watch) {
-  constexpr int kStageBytes = StageRing<Shape>::kStageElements * sizeof(T);
-  const int room = context.facts.sharedMemoryPerBlock / kBlocksPerMultiprocessor<Shape> - 256;
-  const int stages = std::clamp(room / kStageBytes, 2, kMostStages);
-  const size_t bytes = std::max<size_t>(stages * kStageBytes, sizeof(Triangle<Shape>));
+  static_assert(sizeof(Triangle<Shape>) <= 2 * kStageBytes<Shape>);
+  const int stages = std::clamp(stagesThatFit<Shape>(context.facts), 2, kMostStages);
+  const size_t bytes = stages * kStageBytes<Shape>;
   const int tiles = ceilDiv(batch.n, Shape::kOrder);
   const TaskBoard board(context, batch.count * (tiles + 2));
   int* const flags = board.flags();
@@ -152,10 +163,11 @@ void factorWideTiles(const Context& context, const Batch& batch, const CholeskyP
 
 void factorWideTiles(const Context& context, const BatchOf<double>& batch, const CholeskyPlan& plan,
                      const Watch& watch) {
+  using Large = TileShape<double, kLarge>;
   if (!plan.tensorCores) {
     factorBy<TileShape<double, kSmall, false>>(context, batch, plan, watch);
-  } else if (plan.route == CholeskyRoute::Blocked) {
-    factorBy<TileShape<double, kLarge>>(context, batch, plan, watch);
+  } else if (plan.route == CholeskyRoute::Blocked && stagesThatFit<Large>(context.facts) >= 2) {
+    factorBy<Large>(context, batch, plan, watch);
   } else {
     factorBy<TileShape<double, kSmall>>(context, batch, plan, watch);
   }

@@ -247,6 +247,16 @@ __device__ __forceinline__ void orRelease(int* flag, int bits) {
   asm volatile("red.release.gpu.global.or.b32 [%0], %1;" ::"l"(flag), "r"(bits) : "memory");
 }
 
+// Adds 1, or after `last` goes back to 0, and gives the old count. It both releases and acquires.
+__device__ __forceinline__ unsigned countAround(unsigned* counter, unsigned last) {
+  unsigned old;
+  asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
+               : "=r"(old)
+               : "l"(counter), "r"(last)
+               : "memory");
+  return old;
+}
+
 // (x & mask) | rest in one instruction, where the compiler would spend one on each constant.
 __device__ __forceinline__ uint32_t maskInto(uint32_t x, uint32_t mask, uint32_t rest) {
   uint32_t y;

@@ -97,11 +97,7 @@ __device__ __forceinline__ bool isLastOf(int blocks, unsigned* finished) {
   __syncthreads();
   if (blocks == 1) return true;
   bool last = false;
-  if (threadIdx.x == 0) {
-    __threadfence();
-    last = atomicInc(finished, blocks - 1) == blocks - 1;
-    __threadfence();
-  }
+  if (threadIdx.x == 0) last = countAround(finished, blocks - 1) == blocks - 1;
   return __syncthreads_or(last);
 }
 

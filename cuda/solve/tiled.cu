@@ -16,7 +16,8 @@ namespace batchlin::cuda {
 namespace {
 
 constexpr int kOrder = 64;
-constexpr int kStages = 3;
+template <class T>
+constexpr int kStages = sizeof(T) == 4 ? 3 : 2;
 template <class T>
 constexpr int kBlocksPerMultiprocessor = sizeof(T) == 4 ? 3 : 2;
 
@@ -33,7 +34,7 @@ struct Pass {
 template <class T>
 struct Shared {
   using Shape = TileShape<T, kOrder>;
-  T stages[kStages * StageRing<Shape>::kStageElements];
+  T stages[kStages<T> * StageRing<Shape>::kStageElements];
   Triangle<Shape> triangle;
 };
 
@@ -47,7 +48,7 @@ __global__ void __launch_bounds__(TileShape<T, kOrder>::kThreads, kBlocksPerMult
   const SolveParams& p = pass.p;
   const int n = static_cast<int>(p.n), flip = pass.backward ? kOrder - 1 : 0;
   const int64_t chains = p.batch * pass.groups;
-  StageRing<Shape> ring(shared.stages, kStages);
+  StageRing<Shape> ring(shared.stages, kStages<T>);
   awaitEarlierKernels();
   for (int64_t ticket; (ticket = draw(pass.tickets)) < pass.tickets.end;) {
     const int step = static_cast<int>(ticket / chains);

@@ -6,7 +6,7 @@
 
 namespace batchlin::cuda {
 
-constexpr int kMostStages = 5;
+constexpr int kMostStages = 3;
 
 // The stages of shared memory that slabs pass through. Warps meet only at its barriers, so they
 // drift apart, and one multiplies while another fetches.
@@ -23,7 +23,7 @@ struct StageRing {
   };
 
   T* stages;
-  int size;     // From 2 to kMostStages.
+  int size;     // 2 or 3.
   Cursor next;  // Between two updates.
 
   // A barrier of the block must follow.
@@ -89,8 +89,7 @@ struct TileUpdate {
   template <bool Diagonal>
   __device__ void subtract(Strip& sums, int beginTile, int endTile, Progress& progress) const {
     const int begin = beginTile * kPerTile, end = endTile * kPerTile;
-    // With enough stages, a warp need not wait for the others to leave the one that it just left.
-    const int ahead = ring.size - (ring.size > 3 ? 2 : 1);
+    const int ahead = ring.size - 1;
     auto& barriers = ring.barriers();
     auto filling = ring.next;
     // Each turn starts one slab on its way, and multiplies one that started earlier.

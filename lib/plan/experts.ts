@@ -51,7 +51,7 @@ export interface ExpertsPlan {
 
 // A row is one choice of one token. These three count the mean rows of an expert.
 /** So few rows seldom share an expert, so grouping them would save little reading. */
-const GEMV_ROWS_UP_TO = 1;
+const GEMV_ROWS_UP_TO = 0.6;
 const SMALL_TILES_UP_TO = 10;
 const MEDIUM_TILES_UP_TO = 80;
 
