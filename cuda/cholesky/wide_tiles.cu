@@ -18,11 +18,14 @@ namespace {
 
 constexpr int kSmall = 64, kLarge = 128;
 
-// Two blocks of small tiles share a multiprocessor, and fill each other's waits. A third would
-// leave too few registers, and what spills is slow to come back, as each wait for a flag empties
-// L1.
+// Three blocks of small tiles share a multiprocessor, and fill each other's waits. Their slabs are
+// shallow enough for that.
+template <class T, bool TensorCores>
+using SmallTile = TileShape<T, kSmall, TensorCores, 128 / sizeof(T)>;
+using LargeTile = TileShape<double, kLarge>;
+
 template <class Shape>
-constexpr int kBlocksPerMultiprocessor = Shape::kOrder == kSmall ? 2 : 1;
+constexpr int kBlocksPerMultiprocessor = Shape::kOrder == kSmall ? 3 : 1;
 
 template <class Shape>
 constexpr int kStageBytes = StageRing<Shape>::kStageElements * sizeof(typename Shape::Element);
@@ -158,18 +161,17 @@ void factorBy(const Context& context, const BatchOf<T>& batch, const CholeskyPla
 
 void factorWideTiles(const Context& context, const Batch& batch, const CholeskyPlan& plan,
                      const Watch& watch) {
-  factorBy<TileShape<float, kSmall, false>>(context, batch, plan, watch);
+  factorBy<SmallTile<float, false>>(context, batch, plan, watch);
 }
 
 void factorWideTiles(const Context& context, const BatchOf<double>& batch, const CholeskyPlan& plan,
                      const Watch& watch) {
-  using Large = TileShape<double, kLarge>;
   if (!plan.tensorCores) {
-    factorBy<TileShape<double, kSmall, false>>(context, batch, plan, watch);
-  } else if (plan.route == CholeskyRoute::Blocked && stagesThatFit<Large>(context.facts) >= 2) {
-    factorBy<Large>(context, batch, plan, watch);
+    factorBy<SmallTile<double, false>>(context, batch, plan, watch);
+  } else if (plan.route == CholeskyRoute::Blocked && stagesThatFit<LargeTile>(context.facts) >= 2) {
+    factorBy<LargeTile>(context, batch, plan, watch);
   } else {
-    factorBy<TileShape<double, kSmall>>(context, batch, plan, watch);
+    factorBy<SmallTile<double, true>>(context, batch, plan, watch);
   }
 }
 

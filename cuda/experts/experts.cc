@@ -35,12 +35,9 @@ class Products {
     LinearParams gate =
         describe(p_.gate, once ? upFrom + p_.width : p_.width, p_.inputs, p_.x, hidden, pitch);
     if (once) gate.second = p_.up.data, gate.secondFrom = upFrom;
-    Routing last = routing_;
-    if (p_.down.quantised && rows_ * p_.down.stride <= context_.facts.cacheBytes / 2) {
-      last.next = p_.down.data, last.nextStride = p_.down.stride;
-    }
-    run(p_.gate, gate, once ? last : routing_);
-    if (!once) run(p_.up, describe(p_.up, p_.width, p_.inputs, p_.x, hidden + upFrom, pitch), last);
+    run(p_.gate, gate, routing_);
+    if (!once)
+      run(p_.up, describe(p_.up, p_.width, p_.inputs, p_.x, hidden + upFrom, pitch), routing_);
   }
 
   void down(const Matrices& gate, const Matrices& up, float* results, int64_t pitch) const {

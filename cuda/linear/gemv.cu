@@ -103,20 +103,6 @@ struct SlabWalk {
   }
 };
 
-// The warps of a row's blocks share out its expert's next weights, so that memory stays busy while
-// this kernel ends and the next starts.
-__device__ __forceinline__ void askForNext(const GemvJob& job, int64_t row, int warp, int warps) {
-  constexpr int kPiece = 2048;
-  const Routing& routing = job.routing;
-  const auto* const weights =
-      static_cast<const std::byte*>(routing.next) + routing.experts[row] * routing.nextStride;
-  const unsigned pieces = routing.nextStride / kPiece, step = gridDim.x / job.tokenGroups * warps;
-  for (unsigned piece = blockIdx.x / job.tokenGroups * warps + warp; piece < pieces;
-       piece += step) {
-    prefetchToL2<kPiece>(weights + size_t{piece} * kPiece);
-  }
-}
-
 template <class Format, bool Plain>
 __global__ void __launch_bounds__(kMostWarps* kWarpSize, 1)
     multiplyStrips(const __grid_constant__ LinearParams p, GemvJob job) {
@@ -153,7 +139,6 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 1)
   for (int i = 0; i < 1 + kAhead; ++i) ask();
   awaitEarlierKernels();
 
-  bool hinted = job.routing.next != nullptr;
   LaneSlab<Format> next;
   next.load(address(loaded));
 #pragma unroll 1
@@ -163,10 +148,6 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 1)
     loaded.advance(strips, warps);
     if (loaded.slab < slabs) next.load(address(loaded));
     ask();
-    if (hinted && asked.slab >= slabs) {
-      askForNext(job, firstToken, warp, warps);
-      hinted = false;
-    }
     addSlab(allSums + (warp * job.strips + used.strip) * stripSums, slab, stretches, tokens,
             used.slab == warp);
   }

@@ -31,9 +31,6 @@ struct Routing {
   const int32_t* sizes = nullptr;    // [tile]: its rows in use, for tiles of several.
   const int32_t* sources = nullptr;  // [row]: its row of x. Without it, that is row / share.
   int share = 1;
-  // A hint for gemv: the weights of the next product, which it asks L2 for once it has its own.
-  const void* next = nullptr;
-  size_t nextStride = 0;
 
   // Kernels before this one write the tables, so these come after awaitEarlierKernels().
   __device__ bool uses(int64_t tile) const {

@@ -47,7 +47,6 @@ DeviceFacts describeDevice(int ordinal) {
   facts.totalMemory = card.totalGlobalMem;
   facts.computeCapability = card.major * 10 + card.minor;
   facts.multiprocessors = card.multiProcessorCount;
-  facts.cacheBytes = card.l2CacheSize;
   facts.sharedMemoryPerBlock = static_cast<int>(card.sharedMemPerBlockOptin);
   facts.hopper = kHasHopperCode && facts.computeCapability == 90;
   facts.cublasLt = lt::isInstalled();

@@ -1,4 +1,4 @@
-// An operand of a tile's product, on its way through shared memory in slabs of 32 terms.
+// An operand of a tile's product, on its way through shared memory in slabs of a few terms.
 //
 // A slab keeps the orientation that the operand has in global memory, so that both move by 16-byte
 // words. Loads of fragments are kept free of bank conflicts by padding long lines, and by permuting
@@ -12,7 +12,7 @@ namespace batchlin::cuda {
 template <class Shape>
 struct Slab {
   using T = typename Shape::Element;
-  static constexpr int kDepth = 32;
+  static constexpr int kDepth = Shape::kDepth;
   static constexpr int kSteps = kDepth / 8;
   static constexpr int kPerTile = Shape::kOrder / kDepth;
   static constexpr int kElements = kDepth * (Shape::kOrder + 32 / sizeof(T));

@@ -6,11 +6,12 @@
 namespace batchlin::cuda {
 
 // A thread block has a warp for each strip of 16 rows, and a strip is a row of panes.
-template <class T, int Order, bool TensorCores = true>
+template <class T, int Order, bool TensorCores = true, int Depth = 32>
 struct TileShape {
   using Element = T;
   using Left = MultiplierOf<T, TensorCores>;
   static constexpr int kOrder = Order;
+  static constexpr int kDepth = Depth;  // The terms of a slab: 128 or 256 bytes of them.
   static constexpr int kWarps = Order / kPaneRows;
   static constexpr int kThreads = kWarps * kWarpSize;
   static constexpr int kPanes = Order / kPaneColumns;

@@ -37,7 +37,6 @@ struct DeviceFacts {
   int computeCapability = 0;  // GPU: major * 10 + minor.
   int multiprocessors = 0;
   int sharedMemoryPerBlock = 0;  // The most bytes that a block can opt in to.
-  size_t cacheBytes = 0;         // Of L2.
   bool hopper = false;           // The card has wgmma and this binary has code for it.
   bool cublasLt = false;
   std::string unusable;  // Why this card cannot be opened, with the remedy; empty if it can.
