@@ -1,0 +1,45 @@
+// The names of a table's rows and columns, and how a cell keeps one from a spreadsheet's guesses.
+import { describe, invalid } from '../errors.js';
+import type { Shape } from '../shape.js';
+
+/** Each is there if the file has it. */
+export interface Labels {
+  rows?: string[];
+  columns?: string[];
+}
+
+/** What a spreadsheet takes for a date (SEPT2, Mar-24) or a truth value, or a reader for a number. */
+const MONTH = /^(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[\s./-]*\d[\d\s,./:-]*$/i;
+const WORD = /^(true|false|nan?|n\/a|inf|infinity)$/i;
+
+/** An apostrophe marks text. Formulas, numbers and most dates start with something not a letter. */
+export function cellOfLabel(label: string): string {
+  const plain = /^\p{L}/u.test(label) && !MONTH.test(label.trim()) && !WORD.test(label.trim());
+  const text = plain ? label : `'${label}`;
+  return /[",;\t\r\n]|\s$/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+}
+
+export function labelOfCell(cell: string): string {
+  return cell.replace(/^'/, '');
+}
+
+/** Whether `cells` are `first`, `first` + 1 and so on, as the default labels of pandas and R are. */
+export function countFrom(first: number, cells: readonly string[]): boolean {
+  return cells.length > 0 && cells.every((cell, at) => cell === String(first + at));
+}
+
+export function checkLabels(labels: unknown, [rows, columns]: Shape): Labels {
+  if (labels === undefined) return {};
+  if (typeof labels !== 'object' || labels === null || Array.isArray(labels)) {
+    throw invalid('ERR_OPTION', 'labels', '{ rows, columns }', describe(labels));
+  }
+  for (const [axis, count] of Object.entries({ rows, columns })) {
+    const names = (labels as Record<string, unknown>)[axis];
+    if (names === undefined) continue;
+    const strings = Array.isArray(names) && [...(names as unknown[])].every((name) => typeof name === 'string');
+    if (strings && names.length === count) continue;
+    const code = strings ? 'ERR_SHAPE' : 'ERR_OPTION';
+    throw invalid(code, `labels.${axis}`, `an array of ${count} strings`, describe(names));
+  }
+  return labels;
+}

@@ -1,0 +1,51 @@
+// Writes an array as CSV or TSV text that reads back to the same bits and labels.
+import type { Shape } from '../shape.js';
+import { cellOfLabel, checkLabels, countFrom, type Labels } from './csv-labels.js';
+
+const PIECE_CHARACTERS = 64 * 1024;
+
+export interface CsvArray {
+  readonly data: ArrayLike<number>;
+  readonly shape: Shape;
+  readonly labels?: Labels;
+}
+
+/** The shortest digits that give the same float64, spelled so that pandas and R read them too. */
+function cellOfNumber(value: number): string {
+  return Object.is(value, -0) ? '-0.0' : String(value).replace('Infinity', 'Inf');
+}
+
+/** Under a blank corner the default labels of pandas are unmistakable, and so stay as they are. */
+function cellsOf(names: string[] | undefined, cornered: boolean): string[] | undefined {
+  return names && (cornered && countFrom(0, names) ? names : names.map(cellOfLabel));
+}
+
+/**
+ * The text in pieces. A vector is one column. The matrices of a batch follow one another under one
+ * header, with a blank line between them.
+ */
+export function* csvText({ data, shape, labels }: CsvArray, delimiter = ','): Generator<string> {
+  const [rows, columns] = shape.length < 2 ? [data.length, 1] : shape.slice(-2);
+  const names = checkLabels(labels, [rows, columns]);
+  const cornered = names.rows !== undefined && names.columns !== undefined;
+  const stubs = cellsOf(names.rows, cornered);
+  const header = cellsOf(names.columns, cornered);
+
+  let piece = header ? `${stubs ? delimiter : ''}${header.join(delimiter)}\n` : '';
+  for (let at = 0; at < data.length; at++) {
+    const column = at % columns;
+    if (column === 0) {
+      const row = (at / columns) % rows;
+      if (row === 0 && at > 0) piece += '\n';
+      if (stubs) piece += stubs[row] + delimiter;
+    }
+    // A bare 0 in the first cell could be the first of the default labels of pandas.
+    piece += at === 0 && Object.is(data[0], 0) ? '0.0' : cellOfNumber(data[at]);
+    piece += column === columns - 1 ? '\n' : delimiter;
+    if (piece.length >= PIECE_CHARACTERS) {
+      yield piece;
+      piece = '';
+    }
+  }
+  if (piece !== '') yield piece;
+}
