@@ -1,9 +1,8 @@
 // The arrays that readers fill.
-import { totalmem } from 'node:os';
-
+import { hostMemory } from '../dtype.js';
 import { BatchlinError } from '../errors.js';
 import type { HostArray } from '../host/types.js';
-import type { Source } from './source.js';
+import { elementsOf } from '../shape.js';
 
 export const ARRAY_TYPES = { float32: Float32Array, float64: Float64Array, int32: Int32Array };
 
@@ -20,15 +19,15 @@ export interface FileArray<T extends FileDtype = FileDtype> extends HostArray<Fi
 }
 
 /** Zeros. Pages are mapped on first touch, so a size past the memory would only fail later. */
-export function allocate(source: Source, shape: number[], dtype: FileDtype): FileArray {
-  const length = shape.reduce((product, extent) => product * extent, 1);
+export function allocate(source: { name: string }, shape: number[], dtype: FileDtype): FileArray {
+  const length = elementsOf(shape);
   const bytes = length * ARRAY_TYPES[dtype].BYTES_PER_ELEMENT;
-  const memory = Math.min(totalmem(), process.constrainedMemory() || Infinity);
+  const memory = hostMemory();
   const gibibytes = (count: number): string => `${(count / 2 ** 30).toFixed(1)} GiB`;
   const tooLarge = (why: string, options?: ErrorOptions): BatchlinError =>
     new BatchlinError(
       'ERR_OUT_OF_MEMORY',
-      `${source.name} declares a ${shape.join(' × ')} matrix, which takes ${gibibytes(bytes)} as ` +
+      `${source.name} declares a ${shape.join(' × ')} array, which takes ${gibibytes(bytes)} as ` +
         `dense ${dtype}, but ${why}.`,
       options,
     );

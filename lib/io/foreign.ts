@@ -1,7 +1,7 @@
 // Tells files that were given to the wrong reader by their first bytes, whatever their names.
 import { BatchlinError } from '../errors.js';
 
-type Format = 'Matrix Market' | 'GGUF';
+type Format = 'Matrix Market' | 'NumPy' | 'GGUF';
 
 const SIGNATURES: readonly (readonly [start: RegExp | string, what: string, advice?: string])[] = [
   ['\x1f\x8b', 'compressed with gzip', 'unpack it first'],
@@ -10,7 +10,7 @@ const SIGNATURES: readonly (readonly [start: RegExp | string, what: string, advi
   [/^\s*<(!doctype html|html)/i, 'an HTML page', 'download the file itself'],
   ['GGUF', 'a GGUF file', 'open it with openGguf'],
   ['%%MatrixMarket', 'a Matrix Market file', 'read it with readMatrix'],
-  ['\x93NUMPY', 'a NumPy file'],
+  ['\x93NUMPY', 'a NumPy file', 'read it with readMatrix'],
   ['MATLAB ', 'a MATLAB file'],
   [/^(lmgg|fmgg|tjgg)/, "in one of ggml's formats from before GGUF"],
   [/^[^]{4}\0{4}\{"/, 'a safetensors file'],

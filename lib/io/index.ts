@@ -1,8 +1,18 @@
-// batchlin/io: matrices and weights from files. Nothing here needs the addon.
+// batchlin/io: matrices and weights in files. Nothing here needs the addon.
+import { extname } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
+
 import { describe, invalid } from '../errors.js';
+import { borrow, gather } from '../host/gather.js';
+import { toSource } from '../host/source.js';
+import type { HostInput } from '../host/types.js';
 import { ARRAY_TYPES, type FileArray, type FileDtype } from './dense.js';
 import { refuseForeign } from './foreign.js';
 import { readMatrixMarket } from './matrix-market.js';
+import { writeMatrixMarket } from './matrix-market-write.js';
+import { readNpy } from './npy.js';
+import { isNpy } from './npy-header.js';
+import { writeNpy } from './npy-write.js';
 import { checkPath, withSource } from './source.js';
 
 export type { FileArray, FileDtype } from './dense.js';
@@ -27,9 +37,9 @@ function dtypeOf(options: unknown): FileDtype {
 }
 
 /**
- * Reads a Matrix Market file as a dense, row-major array. A symmetric file fills both triangles.
+ * Reads a .npy or Matrix Market file, told by its content, as a dense, row-major array.
  *
- * Rejects with ERR_FORMAT, naming the line, if the file is malformed or of an unsupported kind.
+ * Rejects with ERR_FORMAT, naming the fault, if the file is malformed or of an unsupported kind.
  */
 export async function readMatrix<T extends FileDtype = 'float64'>(
   path: string | URL,
@@ -38,8 +48,44 @@ export async function readMatrix<T extends FileDtype = 'float64'>(
   checkPath(path);
   const dtype = dtypeOf(options);
   const array = await withSource(path, (source) => {
+    if (isNpy(source.head)) return readNpy(path, dtype);
     refuseForeign(source.name, source.head, 'Matrix Market');
     return readMatrixMarket(source, dtype);
   });
   return array as FileArray<T>;
+}
+
+const WRITERS = new Map([
+  ['.npy', writeNpy],
+  ['.mtx', writeMatrixMarket],
+]);
+
+/** Any form of host input as a row-major array: its own memory where it is one already. */
+async function toFileArray(input: HostInput): Promise<FileArray> {
+  const source = toSource(input, 'array', { shape: (length) => [length] });
+  const dtype = source.dtype === 'float16' ? 'float32' : source.dtype;
+  let data = borrow(source, dtype);
+  for (const steps = gather(source, dtype); !data; ) {
+    const step = steps.next();
+    if (step.done) data = step.value;
+    else await setImmediate();
+  }
+  return { data, shape: source.shape, dtype } as FileArray;
+}
+
+/**
+ * Writes an array in the format that the extension of `path` names. Leave the array unchanged until
+ * the promise settles.
+ *
+ * The write is atomic: if it fails, a file already at `path` stays whole.
+ */
+export async function writeMatrix(path: string | URL, array: HostInput): Promise<void> {
+  checkPath(path);
+  const extension = extname(path instanceof URL ? path.pathname : path);
+  const write = WRITERS.get(extension.toLowerCase());
+  if (!write) {
+    const expected = `one of ${[...WRITERS.keys()].join(', ')}`;
+    throw invalid('ERR_OPTION', 'the extension of path', expected, describe(extension));
+  }
+  await write(path, await toFileArray(array));
 }

@@ -5,8 +5,16 @@ import { fileURLToPath } from 'node:url';
 import { BatchlinError } from '../errors.js';
 import { asIoError } from './source.js';
 
-/** One read takes less than 2 GiB, and should not hold a thread of libuv's for long. */
+/** One read or write takes less than 2 GiB, and should not hold a thread of libuv's for long. */
 const PIECE_BYTES = 16 * 2 ** 20;
+
+/** The bytes of `view`, which may be longer than a Uint8Array can be. */
+export function* piecesOf(view: ArrayBufferView): Generator<Buffer> {
+  for (let done = 0; done < view.byteLength; done += PIECE_BYTES) {
+    const length = Math.min(PIECE_BYTES, view.byteLength - done);
+    yield Buffer.from(view.buffer, view.byteOffset + done, length);
+  }
+}
 
 export class RangeFile {
   readonly name: string;

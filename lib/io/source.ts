@@ -40,9 +40,9 @@ export function checkPath(path: unknown): void {
 }
 
 /** What the operating system refuses becomes ERR_IO. Any other error stays as it is. */
-export function asIoError(cause: unknown, name: string): unknown {
+export function asIoError(cause: unknown, name: string, verb = 'read'): unknown {
   if (cause instanceof BatchlinError || !(cause instanceof Error && 'code' in cause)) return cause;
-  return new BatchlinError('ERR_IO', `Cannot read ${name}: ${cause.message}`, { cause });
+  return new BatchlinError('ERR_IO', `Cannot ${verb} ${name}: ${cause.message}`, { cause });
 }
 
 /** Lends the open file to `read`. */

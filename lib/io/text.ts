@@ -2,6 +2,7 @@
 import { TextDecoder } from 'node:util';
 
 import { BatchlinError, type ErrorCode } from '../errors.js';
+import type { FileDtype } from './dense.js';
 import type { Source } from './source.js';
 
 /** Bounds what a file with no line breaks can cost. */
@@ -61,4 +62,15 @@ export function parseReal(text: string): number | undefined {
   if (INFINITY.test(text)) return text.startsWith('-') ? -Infinity : Infinity;
   const withE = text.replace(/d/i, 'e');
   return DECIMAL.test(withE) ? parseReal(withE) : undefined;
+}
+
+/** Few digits that read back as the same value of `dtype`, spelt as C, Python and R all take. */
+export function formatReal(value: number, dtype: FileDtype): string {
+  if (!Number.isFinite(value)) return Number.isNaN(value) ? 'nan' : value < 0 ? '-inf' : 'inf';
+  if (Object.is(value, -0)) return '-0';
+  for (let digits = 6; dtype === 'float32' && digits <= 9; digits++) {
+    const short = Number(value.toPrecision(digits));
+    if (Math.fround(short) === value) return String(short);
+  }
+  return String(value);
 }

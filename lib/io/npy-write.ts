@@ -1,0 +1,62 @@
+// Writes .npy files, whole or a part at a time.
+import { describe, invalid } from '../errors.js';
+import { elementsOf, formatShape, type Shape } from '../shape.js';
+import { AtomicFile } from './atomic.js';
+import { ARRAY_TYPES, type FileArray, type FileDtype } from './dense.js';
+import { formatNpyHeader } from './npy-header.js';
+import { DESCR_OF } from './npy-types.js';
+
+/** Await each call before the next. A call that fails abandons the file. */
+export class NpyWriter {
+  #written = 0;
+
+  constructor(
+    readonly file: AtomicFile,
+    private readonly shape: Shape,
+    private readonly dtype: FileDtype,
+  ) {}
+
+  /** The next elements, row-major. */
+  async append(data: ArrayBufferView): Promise<void> {
+    const type = ARRAY_TYPES[this.dtype];
+    if ((data as Float64Array)[Symbol.toStringTag] !== type.name) {
+      await this.abandon();
+      throw invalid('ERR_DTYPE', `the data of ${this.file.name}`, this.dtype, describe(data));
+    }
+    const length = data.byteLength / type.BYTES_PER_ELEMENT;
+    await this.file.write(data);
+    // An array that was detached or shrunk meanwhile has not been written in full.
+    this.#written += Math.min(length, data.byteLength / type.BYTES_PER_ELEMENT);
+  }
+
+  /** Puts the file in its place, if it has just the elements of its shape. */
+  async commit(): Promise<void> {
+    if (this.#written === elementsOf(this.shape)) return this.file.commit();
+    await this.abandon();
+    const expected = `${elementsOf(this.shape)} elements for shape ${formatShape(this.shape)}`;
+    throw invalid('ERR_SHAPE', `the data of ${this.file.name}`, expected, String(this.#written));
+  }
+
+  /** Drops what was written. It never rejects, and does nothing after `commit`. */
+  abandon(): Promise<void> {
+    return this.file.abandon();
+  }
+}
+
+/** Nothing appears at `path` before `commit`. */
+export async function createNpy(
+  path: string | URL,
+  shape: Shape,
+  dtype: FileDtype,
+): Promise<NpyWriter> {
+  const header = formatNpyHeader(DESCR_OF[dtype], shape);
+  const file = await AtomicFile.create(path);
+  await file.write(header);
+  return new NpyWriter(file, [...shape], dtype);
+}
+
+export async function writeNpy(path: string | URL, array: FileArray): Promise<void> {
+  const writer = await createNpy(path, array.shape, array.dtype);
+  await writer.append(array.data);
+  await writer.commit();
+}
