@@ -1,22 +1,14 @@
 // readMatrix: what it makes of good, untidy and broken Matrix Market files.
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { gzipSync } from 'node:zlib';
-import { afterAll, describe, expect, it } from 'vitest';
+import { describe, expect, it } from 'vitest';
 
 import { readMatrix } from '../lib/io/index.js';
+import { expectRejection, scratch } from './support/files.js';
 
-const folder = mkdtempSync(join(tmpdir(), 'batchlin-io-'));
-afterAll(() => rmSync(folder, { recursive: true }));
-
-let files = 0;
-function save(content: string | Buffer): string {
-  const path = join(folder, `${files++}.mtx`);
-  writeFileSync(path, content);
-  return path;
-}
+const { folder, save } = scratch('.mtx');
 
 /** A file of this kind; `|` stands for a line break. */
 function mtx(kind: string, body: string): string {
@@ -25,10 +17,6 @@ function mtx(kind: string, body: string): string {
 
 async function valuesOf(content: string | Buffer): Promise<number[]> {
   return Array.from((await readMatrix(save(content))).data);
-}
-
-async function expectRefusal(reading: Promise<unknown>, code: string, text: string): Promise<void> {
-  await expect(reading).rejects.toMatchObject({ code, message: expect.stringContaining(text) });
 }
 
 const GENERAL = 'coordinate real general';
@@ -99,7 +87,7 @@ describe('readMatrix', () => {
   it('counts lines rightly wherever a chunk ends', async () => {
     for (const padding of ['', ' ', '  ']) {
       const text = mtx(ARRAY, `${padding}30001 1|${'1|'.repeat(30000)}x`).replaceAll('\n', '\r\n');
-      await expectRefusal(readMatrix(save(text)), 'ERR_FORMAT', 'line 30003:');
+      await expectRejection(readMatrix(save(text)), 'ERR_FORMAT', 'line 30003:');
     }
   });
 
@@ -130,7 +118,7 @@ describe('readMatrix refuses', () => {
     ['dense real general', "format 'dense'"],
     ['array real', 'expected a banner'],
   ])('the kind %s', async (kind, text) => {
-    await expectRefusal(readMatrix(save(mtx(kind, '1 1|1'))), 'ERR_FORMAT', text);
+    await expectRejection(readMatrix(save(mtx(kind, '1 1|1'))), 'ERR_FORMAT', text);
   });
 
   it.each([
@@ -154,14 +142,14 @@ describe('readMatrix refuses', () => {
     [SYMMETRIC, '2 2 2|2 1 5|1 2 5', 'line 4: both (2, 1) and (1, 2) are given'],
     [SYMMETRIC, '2 2 2|1 2 5|2 1 5', 'line 4: both (1, 2) and (2, 1) are given'],
   ])('%s: %s', async (kind, body, text) => {
-    await expectRefusal(readMatrix(save(mtx(kind, body))), 'ERR_FORMAT', text);
+    await expectRejection(readMatrix(save(mtx(kind, body))), 'ERR_FORMAT', text);
   });
 
   it.each(['1,5', '1.2.3', '0x10', '1e', '1.5abc', '-', '1e999', '−1', '****'])(
     'the value %s',
     async (word) => {
       const reading = readMatrix(save(mtx(ARRAY, `1 1|${word}`)));
-      await expectRefusal(reading, 'ERR_FORMAT', `line 3: expected a float64 number`);
+      await expectRejection(reading, 'ERR_FORMAT', `line 3: expected a float64 number`);
     },
   );
 
@@ -171,12 +159,12 @@ describe('readMatrix refuses', () => {
     ['a compressed file', gzipSync(mtx(ARRAY, '1 1|1')), 'gzip'],
     ['a file with no line breaks', Buffer.alloc(2 ** 21), 'line 1: the line is longer'],
   ])('%s', async (_, content, text) => {
-    await expectRefusal(readMatrix(save(content)), 'ERR_FORMAT', text);
+    await expectRejection(readMatrix(save(content)), 'ERR_FORMAT', text);
   });
 
   it('a sparse matrix too large to be dense', async () => {
     const path = save(mtx(GENERAL, '90000000 90000000 1|1 1 1'));
-    await expectRefusal(readMatrix(path), 'ERR_OUT_OF_MEMORY', '90000000 × 90000000');
+    await expectRejection(readMatrix(path), 'ERR_OUT_OF_MEMORY', '90000000 × 90000000');
   });
 
   it.each([
@@ -185,20 +173,20 @@ describe('readMatrix refuses', () => {
     ['int32', '2147483648'],
   ] as const)('as %s, the value %s', async (dtype, word) => {
     const reading = readMatrix(save(mtx(ARRAY, `1 1|${word}`)), { dtype });
-    await expectRefusal(reading, 'ERR_DTYPE', 'line 3:');
+    await expectRejection(reading, 'ERR_DTYPE', 'line 3:');
   });
 
   it('what it cannot open', async () => {
-    await expectRefusal(readMatrix(join(folder, 'absent.mtx')), 'ERR_IO', 'absent.mtx');
-    await expectRefusal(readMatrix(folder), 'ERR_IO', folder);
+    await expectRejection(readMatrix(join(folder, 'absent.mtx')), 'ERR_IO', 'absent.mtx');
+    await expectRejection(readMatrix(folder), 'ERR_IO', folder);
   });
 
   it('bad arguments', async () => {
     const path = save(mtx(ARRAY, '1 1|1'));
-    await expectRefusal(readMatrix(3 as never), 'ERR_OPTION', 'path');
-    await expectRefusal(readMatrix(path, 'float32' as never), 'ERR_OPTION', 'options');
-    await expectRefusal(readMatrix(path, { type: 'float32' } as never), 'ERR_OPTION', "'type'");
-    await expectRefusal(readMatrix(path, { dtype: 'double' } as never), 'ERR_DTYPE', "'double'");
+    await expectRejection(readMatrix(3 as never), 'ERR_OPTION', 'path');
+    await expectRejection(readMatrix(path, 'float32' as never), 'ERR_OPTION', 'options');
+    await expectRejection(readMatrix(path, { type: 'float32' } as never), 'ERR_OPTION', "'type'");
+    await expectRejection(readMatrix(path, { dtype: 'double' } as never), 'ERR_DTYPE', "'double'");
   });
 });
 

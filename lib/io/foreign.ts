@@ -22,7 +22,7 @@ export function refuseForeign(name: string, head: Buffer, format: Format): void 
   for (const [start, what, advice] of SIGNATURES) {
     const matches = typeof start === 'string' ? text.startsWith(start) : start.test(text);
     if (!matches || what === `a ${format} file`) continue;
-    const ending = advice ? `: ${advice}` : `, and only ${format} files can be read`;
+    const ending = advice ? `: ${advice}` : ', which batchlin cannot read';
     throw new BatchlinError('ERR_FORMAT', `${name} is ${what}${ending}.`);
   }
 }

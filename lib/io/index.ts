@@ -1,11 +1,11 @@
 // batchlin/io: matrices and weights in files. Nothing here needs the addon.
 import { extname } from 'node:path';
-import { setImmediate } from 'node:timers/promises';
 
 import { describe, invalid } from '../errors.js';
 import { borrow, gather } from '../host/gather.js';
 import { toSource } from '../host/source.js';
 import type { HostInput } from '../host/types.js';
+import { runAsync } from '../runtime/steps.js';
 import { ARRAY_TYPES, type FileArray, type FileDtype } from './dense.js';
 import { refuseForeign } from './foreign.js';
 import { readMatrixMarket } from './matrix-market.js';
@@ -64,12 +64,7 @@ const WRITERS = new Map([
 async function toFileArray(input: HostInput): Promise<FileArray> {
   const source = toSource(input, 'array', { shape: (length) => [length] });
   const dtype = source.dtype === 'float16' ? 'float32' : source.dtype;
-  let data = borrow(source, dtype);
-  for (const steps = gather(source, dtype); !data; ) {
-    const step = steps.next();
-    if (step.done) data = step.value;
-    else await setImmediate();
-  }
+  const data = borrow(source, dtype) ?? (await runAsync(gather(source, dtype)));
   return { data, shape: source.shape, dtype } as FileArray;
 }
 

@@ -1,5 +1,5 @@
 // The header of a .npy file: a magic string, a version, a length, and a Python dictionary.
-import { describe } from '../errors.js';
+import { describe, invalid } from '../errors.js';
 import { elementsOf, formatShape, type Shape } from '../shape.js';
 import { refuseForeign } from './foreign.js';
 import { storedType, type StoredType } from './npy-types.js';
@@ -105,8 +105,12 @@ export async function readNpyHeader(file: RangeFile): Promise<NpyHeader> {
 
 /** Version 1.0, row-major. */
 export function formatNpyHeader(descr: string, shape: Shape): Buffer {
+  if (shape.length > MOST_AXES) {
+    throw invalid('ERR_SHAPE', 'array', `of at most ${MOST_AXES} axes`, `${shape.length} axes`);
+  }
   const tuple = shape.length === 1 ? `${shape[0]},` : shape.join(', ');
-  const start = `${MAGIC}\x01\0\0\0{'descr': '${descr}', 'fortran_order': False, 'shape': (${tuple}), }`;
+  const dictionary = `{'descr': '${descr}', 'fortran_order': False, 'shape': (${tuple}), }`;
+  const start = `${MAGIC}\x01\0\0\0${dictionary}`;
   const length = Math.ceil((start.length + 1) / ALIGNMENT) * ALIGNMENT;
   const header = Buffer.from(`${start.padEnd(length - 1)}\n`, 'latin1');
   header.writeUInt16LE(length - 10, 8);
