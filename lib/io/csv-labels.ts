@@ -8,13 +8,17 @@ export interface Labels {
   columns?: string[];
 }
 
-/** What a spreadsheet takes for a date (SEPT2, Mar-24) or a truth value, or a reader for a number. */
-const MONTH = /^(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[\s./-]*\d[\d\s,./:-]*$/i;
-const WORD = /^(true|false|nan?|n\/a|inf|infinity)$/i;
+/** What is taken for a date (SEPT2, Mar-24), a truth value, a number, a gap or a blank corner. */
+const NOT_TEXT = [
+  /^(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[\s./-]*\d[\d\s,./:-]*$/i,
+  /^(true|false|nan?|n\/a|inf|infinity)$/i,
+  /^Unnamed: 0$/,
+];
 
 /** An apostrophe marks text. Formulas, numbers and most dates start with something not a letter. */
 export function cellOfLabel(label: string): string {
-  const plain = /^\p{L}/u.test(label) && !MONTH.test(label.trim()) && !WORD.test(label.trim());
+  const plain =
+    /^\p{L}/u.test(label) && label === label.trim() && !NOT_TEXT.some((form) => form.test(label));
   const text = plain ? label : `'${label}`;
   return /[",;\t\r\n]|\s$/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }
@@ -36,7 +40,8 @@ export function checkLabels(labels: unknown, [rows, columns]: Shape): Labels {
   for (const [axis, count] of Object.entries({ rows, columns })) {
     const names = (labels as Record<string, unknown>)[axis];
     if (names === undefined) continue;
-    const strings = Array.isArray(names) && [...(names as unknown[])].every((name) => typeof name === 'string');
+    const strings =
+      Array.isArray(names) && [...(names as unknown[])].every((name) => typeof name === 'string');
     if (strings && names.length === count) continue;
     const code = strings ? 'ERR_SHAPE' : 'ERR_OPTION';
     throw invalid(code, `labels.${axis}`, `an array of ${count} strings`, describe(names));

@@ -3,6 +3,7 @@ import { hostMemory } from '../dtype.js';
 import { BatchlinError } from '../errors.js';
 import type { HostArray } from '../host/types.js';
 import { elementsOf } from '../shape.js';
+import type { Labels } from './csv-labels.js';
 
 export const ARRAY_TYPES = { float32: Float32Array, float64: Float64Array, int32: Int32Array };
 
@@ -16,6 +17,8 @@ export type FileDtype = keyof FileArrays;
 
 export interface FileArray<T extends FileDtype = FileDtype> extends HostArray<FileArrays[T]> {
   dtype: T;
+  /** From a CSV or TSV file that has them. */
+  labels?: Labels;
 }
 
 /** Zeros. Pages are mapped on first touch, so a size past the memory would only fail later. */

@@ -6,15 +6,19 @@ import { borrow, gather } from '../host/gather.js';
 import { toSource } from '../host/source.js';
 import type { HostInput } from '../host/types.js';
 import { runAsync } from '../runtime/steps.js';
+import { readCsv } from './csv.js';
+import type { Labels } from './csv-labels.js';
+import { csvWriter } from './csv-write.js';
 import { ARRAY_TYPES, type FileArray, type FileDtype } from './dense.js';
 import { refuseForeign } from './foreign.js';
-import { readMatrixMarket } from './matrix-market.js';
+import { isMatrixMarket, readMatrixMarket } from './matrix-market.js';
 import { writeMatrixMarket } from './matrix-market-write.js';
 import { readNpy } from './npy.js';
 import { isNpy } from './npy-header.js';
 import { writeNpy } from './npy-write.js';
 import { checkPath, withSource } from './source.js';
 
+export type { Labels } from './csv-labels.js';
 export type { FileArray, FileDtype } from './dense.js';
 export { openGguf, type GgufFile } from './gguf.js';
 export type { GgufTensor, GgufValue } from './gguf-header.js';
@@ -37,7 +41,7 @@ function dtypeOf(options: unknown): FileDtype {
 }
 
 /**
- * Reads a .npy or Matrix Market file, told by its content, as a dense, row-major array.
+ * Reads a .npy, Matrix Market, CSV or TSV file, told by its content, as a dense, row-major array.
  *
  * Rejects with ERR_FORMAT, naming the fault, if the file is malformed or of an unsupported kind.
  */
@@ -50,7 +54,7 @@ export async function readMatrix<T extends FileDtype = 'float64'>(
   const array = await withSource(path, (source) => {
     if (isNpy(source.head)) return readNpy(path, dtype);
     refuseForeign(source.name, source.head, 'Matrix Market');
-    return readMatrixMarket(source, dtype);
+    return isMatrixMarket(source) ? readMatrixMarket(source, dtype) : readCsv(source, dtype);
   });
   return array as FileArray<T>;
 }
@@ -58,6 +62,8 @@ export async function readMatrix<T extends FileDtype = 'float64'>(
 const WRITERS = new Map([
   ['.npy', writeNpy],
   ['.mtx', writeMatrixMarket],
+  ['.csv', csvWriter(',')],
+  ['.tsv', csvWriter('\t')],
 ]);
 
 /** Any form of host input as a row-major array: its own memory where it is one already. */
@@ -65,7 +71,8 @@ async function toFileArray(input: HostInput): Promise<FileArray> {
   const source = toSource(input, 'array', { shape: (length) => [length] });
   const dtype = source.dtype === 'float16' ? 'float32' : source.dtype;
   const data = borrow(source, dtype) ?? (await runAsync(gather(source, dtype)));
-  return { data, shape: source.shape, dtype } as FileArray;
+  const { labels } = input as { labels?: unknown };
+  return { data, shape: source.shape, dtype, labels } as FileArray;
 }
 
 /**
@@ -74,7 +81,10 @@ async function toFileArray(input: HostInput): Promise<FileArray> {
  *
  * The write is atomic: if it fails, a file already at `path` stays whole.
  */
-export async function writeMatrix(path: string | URL, array: HostInput): Promise<void> {
+export async function writeMatrix(
+  path: string | URL,
+  array: HostInput & { readonly labels?: Labels },
+): Promise<void> {
   checkPath(path);
   const extension = extname(path instanceof URL ? path.pathname : path);
   const write = WRITERS.get(extension.toLowerCase());

@@ -2,7 +2,7 @@
 import { describe, type BatchlinError, type ErrorCode } from '../errors.js';
 import { allocate, fits, type FileArray, type FileDtype } from './dense.js';
 import type { Source } from './source.js';
-import { errorAt, forEachLine, parseReal } from './text.js';
+import { decoderFor, errorAt, forEachLine, parseReal } from './text.js';
 
 interface Banner {
   /** Entries name their place. Otherwise they run down the columns in turn. */
@@ -156,6 +156,11 @@ class Body {
     data[i * this.size.columns + j] = value;
     if (this.banner.symmetric) data[j * this.size.columns + i] = value;
   }
+}
+
+/** The name counts too, so that a file that has lost its banner is told so. */
+export function isMatrixMarket({ name, head }: Source): boolean {
+  return /\.mtx$/i.test(name) || /^\s*%%?matrixmarket/i.test(decoderFor(head).decode(head));
 }
 
 export async function readMatrixMarket(source: Source, dtype: FileDtype): Promise<FileArray> {

@@ -22,7 +22,7 @@ export function errorAt(
 }
 
 /** UTF-8 unless a byte-order mark says UTF-16. The decoder drops the mark. */
-function decoderFor(head: Buffer): TextDecoder {
+export function decoderFor(head: Buffer): TextDecoder {
   if (head[0] === 0xff && head[1] === 0xfe) return new TextDecoder('utf-16le');
   if (head[0] === 0xfe && head[1] === 0xff) return new TextDecoder('utf-16be');
   return new TextDecoder('utf-8');
