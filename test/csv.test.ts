@@ -120,7 +120,9 @@ describe('readMatrix of CSV', () => {
 
   it.each([
     ['', 1, 1, 'empty'],
-    ['a,b', 1, 2, "'b'"],
+    ['a,b', 1, 1, 'no row so far has numbers'],
+    ['1 2|3 4', 2, 1, 'commas, semicolons or tabs'],
+    ['y,note|1,ok|2,ok', 2, 2, "'ok'"],
     ['1,x,3|4,5,6', 1, 2, "'x'"],
     ['1,2|x,4', 2, 1, "'x'"],
     ['1.5x|2', 1, 1, "'1.5x'"],

@@ -31,6 +31,9 @@ const GROUPED = {
 };
 
 function parseWith(mark: Mark, cell: string): number | undefined {
+  // Most cells are plain, and need none of the work below.
+  const plain = mark === '.' ? parseReal(cell) : undefined;
+  if (plain !== undefined) return plain;
   const text = cell.replaceAll('\u2212', '-');
   if (GROUPED[mark].test(text)) {
     return parseReal(text.replace(mark === '.' ? /[^\d.-]/g : /[^\d,-]/g, '').replace(',', '.'));

@@ -178,9 +178,12 @@ export function layoutOf(sheet: Sheet): Layout {
     !isData(rows[at + 1]);
   const start = rows.findIndex((row, at) => isData(row) && !isNote(row, at));
   if (start < 0 || start >= LEADING_ROWS) {
-    const last = rows.at(Math.min(rows.length, LEADING_ROWS) - 1);
-    if (last) throw sheet.notNumber(last, last.stray < 0 ? last.start : last.stray);
-    throw sheet.fault({ line: 1 }, 0, 'the file is empty.');
+    if (rows.length === 0) throw sheet.fault({ line: 1 }, 0, 'the file is empty.');
+    const row = rows.find((each) => each.stray >= 0 && each.numeric.includes(1));
+    if (row) throw sheet.notNumber(row, row.stray);
+    const last = rows[Math.min(rows.length, LEADING_ROWS) - 1];
+    const problem = 'no row so far has numbers between commas, semicolons or tabs.';
+    throw sheet.fault(last, last.start, `${problem} This one starts ${describe(last.first)}.`);
   }
 
   const table = rows.slice(start);
