@@ -20,9 +20,13 @@ function cellsOf(names: string[] | undefined, cornered: boolean): string[] | und
 
 /**
  * The text in pieces. A vector is one column. The matrices of a batch follow one another under one
- * header, with a blank line between them.
+ * header, with a blank line between them. `continued` says that other text comes before this.
  */
-export function* csvText({ data, shape, labels }: CsvArray, delimiter = ','): Generator<string> {
+export function* csvText(
+  { data, shape, labels }: CsvArray,
+  delimiter = ',',
+  continued = false,
+): Generator<string> {
   const [rows, columns] = shape.length < 2 ? [data.length, 1] : shape.slice(-2);
   const dtype = data instanceof Float32Array ? 'float32' : 'float64';
   const names = checkLabels(labels, [rows, columns]);
@@ -39,7 +43,7 @@ export function* csvText({ data, shape, labels }: CsvArray, delimiter = ','): Ge
       if (stubs) piece += stubs[row] + delimiter;
     }
     // A bare 0 in the first cell could be the first of the default labels of pandas.
-    piece += at === 0 && Object.is(data[0], 0) ? '0.0' : formatReal(data[at], dtype);
+    piece += at === 0 && !continued && Object.is(data[0], 0) ? '0.0' : formatReal(data[at], dtype);
     piece += column === columns - 1 ? '\n' : delimiter;
     if (piece.length >= PIECE_CHARACTERS) {
       yield piece;

@@ -1,0 +1,30 @@
+// Runs the command line in this process, and collects what it prints.
+import { Writable } from 'node:stream';
+
+import { main } from '../../lib/cli/main.js';
+import type { Streams } from '../../lib/cli/streams.js';
+
+export interface Run {
+  status: number;
+  stdout: string;
+  stderr: string;
+}
+
+export function recorder(onText: (text: string) => void): Writable {
+  return new Writable({
+    write(text: Buffer, _, done) {
+      onText(text.toString());
+      done();
+    },
+  });
+}
+
+export async function batchlin(argv: string[], streams: Partial<Streams> = {}): Promise<Run> {
+  const printed = { stdout: '', stderr: '' };
+  const status = await main(argv, {
+    stdout: recorder((text) => (printed.stdout += text)),
+    stderr: recorder((text) => (printed.stderr += text)),
+    ...streams,
+  });
+  return { status, ...printed };
+}
