@@ -69,7 +69,7 @@ jobs:
       - run: npm install --global npm@${{ matrix.npm }}
       - run: npm ci
       - name: Test the tarball
-        run: BATCHLIN_TEST_TARBALL=$(echo batchlin-*.tgz) npx vitest run test/package.test.ts
+        run: BATCHLIN_TEST_TARBALL=$(echo batchlin-*.tgz) npx vitest run test/package/package.test.ts
 
   publish:
     if: github.ref_type == 'tag'
