@@ -102,7 +102,9 @@ function formatMetric(metric: Metric, value: number): string {
 
 /** Negative widths align left. */
 export function alignCells(cells: string[], widths: number[]): string[] {
-  return cells.map((cell, i) => (widths[i] < 0 ? cell.padEnd(-widths[i]) : cell.padStart(widths[i])));
+  return cells.map((cell, i) =>
+    widths[i] < 0 ? cell.padEnd(-widths[i]) : cell.padStart(widths[i]),
+  );
 }
 
 const WIDTHS = [-11, -9, -11, 7, 7, 6, 7, 5, 5];

@@ -127,7 +127,10 @@ export class Workload {
   }
 }
 
-export function optionsOf({ variant, precision }: Method): Pick<CholeskyMethodOptions, 'route' | 'precision'> {
+export function optionsOf({
+  variant,
+  precision,
+}: Method): Pick<CholeskyMethodOptions, 'route' | 'precision'> {
   return { route: variant.route, precision: precision as Precision };
 }
 

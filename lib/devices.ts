@@ -190,7 +190,8 @@ function* placeAuto(prefer: (cpu: DeviceFacts) => Preference): Steps<Placement> 
   const preference = prefer((yield* find('cpu')).facts);
   const { kind, why } = switched() ?? preference;
   if (kind === 'cpu') return yield* onCpu(why);
-  if (preference.forced && preference.kind === kind) return { devices: [yield* open(autoCard())], why };
+  if (preference.forced && preference.kind === kind)
+    return { devices: [yield* open(autoCard())], why };
   const placement = yield* cardOrCpu(why);
   const [device] = placement.devices;
   const room = Math.min(device.facts.totalMemory, switches().memoryLimit || Infinity);

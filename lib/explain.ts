@@ -4,7 +4,11 @@ import { checkDtype, type Dtype } from './dtype.js';
 import { describe, invalid } from './errors.js';
 import { checkTask, SETTING_NAMES, type CholeskySettings } from './ops/cholesky-options.js';
 import { placeTask } from './ops/cholesky-place.js';
-import { factorOpNamed, placeDescribedJob, type ExplainSolveOptions } from './ops/factor-explain.js';
+import {
+  factorOpNamed,
+  placeDescribedJob,
+  type ExplainSolveOptions,
+} from './ops/factor-explain.js';
 import type { ExplainFactorOptions, FactorOpName } from './ops/factor-explain.js';
 import { isLayerName, placeDescribedLayer } from './ops/layer-explain.js';
 import type { ExplainLayerOptions, LayerPlan, LayerPlans } from './ops/layer-explain.js';
@@ -30,7 +34,8 @@ export interface ExplainOptions extends CholeskySettings {
   device?: DeviceOption;
 }
 
-type AnyPlan = CholeskyPlan | MatmulPlan | LinearPlan | SolvePlan | FactorPlan | TopKPlan | LayerPlan;
+type AnyPlan =
+  CholeskyPlan | MatmulPlan | LinearPlan | SolvePlan | FactorPlan | TopKPlan | LayerPlan;
 
 export interface Explanation<Plan extends AnyPlan = CholeskyPlan> {
   /** The device's id; of a list, the first, for which the plan is made. */
@@ -68,7 +73,10 @@ function* explainSteps(op: unknown, options: unknown): Steps<Explanation<AnyPlan
 }
 
 /** Asynchronous because it opens the device, as the call would. It rejects where the call would. */
-export function explain(op: 'matmul', options: ExplainMatmulOptions): Promise<Explanation<MatmulPlan>>;
+export function explain(
+  op: 'matmul',
+  options: ExplainMatmulOptions,
+): Promise<Explanation<MatmulPlan>>;
 export function explain(
   op: 'linear',
   options: ExplainLinearOptions,
@@ -83,7 +91,10 @@ export function explain(
   options: ExplainFactorOptions,
 ): Promise<Explanation<FactorPlan>>;
 export function explain(op: 'topK', options: ExplainTopKOptions): Promise<Explanation<TopKPlan>>;
-export function explain(op: 'cholesky' | 'choleskyEx', options: ExplainOptions): Promise<Explanation>;
+export function explain(
+  op: 'cholesky' | 'choleskyEx',
+  options: ExplainOptions,
+): Promise<Explanation>;
 export function explain(op: unknown, options: unknown): Promise<Explanation<AnyPlan>> {
   return runAsync(explainSteps(op, options));
 }

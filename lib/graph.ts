@@ -93,5 +93,7 @@ export class Graph<Outputs = unknown> {
 }
 
 function refuseDisposed(name: string, why: string): Promise<never> {
-  return Promise.reject(new BatchlinError('ERR_DISPOSED', `Expected ${name} to be live, but ${why}.`));
+  return Promise.reject(
+    new BatchlinError('ERR_DISPOSED', `Expected ${name} to be live, but ${why}.`),
+  );
 }

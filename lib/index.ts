@@ -46,7 +46,12 @@ export type { OutOption } from './ops/method-rules.js';
 export type { ReduceOptions, RmsNormOptions } from './ops/reductions.js';
 export { dequantize, dequantizeSync, quantize, quantizeSync } from './ops/quantize.js';
 export type { DequantizeOptions, QuantizeOptions } from './ops/quantize.js';
-export { choleskyInverse, choleskyInverseSync, choleskySolve, choleskySolveSync } from './ops/solve.js';
+export {
+  choleskyInverse,
+  choleskyInverseSync,
+  choleskySolve,
+  choleskySolveSync,
+} from './ops/solve.js';
 export { solveSpd, solveSpdSync, solveTriangular, solveTriangularSync } from './ops/solve.js';
 export type { SolveOptions } from './ops/solve.js';
 export type { InverseSettings, SolveMethodOptions, SolveSettings } from './ops/solve-options.js';

@@ -138,7 +138,9 @@ function mapSwitches<T>(make: (name: SwitchName) => unknown): T {
   return Object.fromEntries(SWITCH_NAMES.map((name) => [name, make(name)])) as T;
 }
 
-export const DEFAULT_SWITCHES = Object.freeze(mapSwitches<Switches>((name) => SWITCHES[name].default));
+export const DEFAULT_SWITCHES = Object.freeze(
+  mapSwitches<Switches>((name) => SWITCHES[name].default),
+);
 
 let configured: Partial<Switches> = {};
 let current: Switches | undefined;

@@ -56,7 +56,9 @@ await runMain(() => {
     return;
   }
   const changed = Object.entries(records).filter(([path, input]) => {
-    return spawnSync('diff', ['-u', path, '-'], { cwd: root, input, stdio: ['pipe', 2, 2] }).status !== 0;
+    return (
+      spawnSync('diff', ['-u', path, '-'], { cwd: root, input, stdio: ['pipe', 2, 2] }).status !== 0
+    );
   });
   if (changed.length === 0) return;
   throw new BuildError(

@@ -67,5 +67,7 @@ export function checkPrebuild(binary) {
     faults.push(`the tarball is ${megabytes(packed)}, not under ${megabytes(MAX_TARBALL_BYTES)}`);
   }
   if (faults.length > 0) throw new BuildError(`The prebuild is unfit: ${faults.join('; ')}.`);
-  console.error(`${binary}: ${megabytes(statSync(binary).size)}; the tarball: ${megabytes(packed)}`);
+  console.error(
+    `${binary}: ${megabytes(statSync(binary).size)}; the tarball: ${megabytes(packed)}`,
+  );
 }

@@ -2,7 +2,14 @@
 import type { Switches } from 'batchlin';
 
 import { MIB } from '../shapes.js';
-import { factoring, factoringOnHost, mixing, multiplying, projecting, solving } from './workloads.js';
+import {
+  factoring,
+  factoringOnHost,
+  mixing,
+  multiplying,
+  projecting,
+  solving,
+} from './workloads.js';
 import { replaying, type Workload } from './workloads.js';
 
 interface Contest<Value> {

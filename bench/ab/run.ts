@@ -1,5 +1,12 @@
 // `--ab`: times the calls that a switch concerns, with each of two values, and compares the results.
-import { config, configure, type Device, type HostArray, openDevice, type Switches } from 'batchlin';
+import {
+  config,
+  configure,
+  type Device,
+  type HostArray,
+  openDevice,
+  type Switches,
+} from 'batchlin';
 
 import { messageOf } from '../failure.js';
 import { owning } from '../owning.js';

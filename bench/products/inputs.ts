@@ -25,7 +25,9 @@ function repeatStart(data: Floats | Uint8Array, length: number): void {
 /** Arrays of standard normal numbers. They overlap in memory, so must not be changed. */
 export class Normals {
   readonly #uniform = seededUniform(1);
-  readonly #stretch = Float64Array.from({ length: STRETCH_NUMBERS }, () => normalFrom(this.#uniform));
+  readonly #stretch = Float64Array.from({ length: STRETCH_NUMBERS }, () =>
+    normalFrom(this.#uniform),
+  );
   readonly #pools = new Map<Float, Floats>();
 
   draw(shape: number[], dtype: Float): HostArray {

@@ -32,12 +32,17 @@ function casesOf({ device, rows: chosen }: ProductContext): Case[] {
   const shapes = [square, { n: wide, k: narrow }, { n: narrow, k: wide }];
   const among = (rows: number[]): number[] => rows.filter((m) => chosen?.includes(m) ?? true);
   const cases: Case[] = [
-    ...shapes.map(
-      (shape): Case => ({ type: 'Q4_K', ...shape, rows: chosen ?? [1, 4, 16, 64, 512] }),
-    ),
-    ...shapes.map(
-      (shape): Case => ({ type: 'Q4_K', ...shape, promote: 'float16', rows: among([512]) }),
-    ),
+    ...shapes.map((shape): Case => ({
+      type: 'Q4_K',
+      ...shape,
+      rows: chosen ?? [1, 4, 16, 64, 512],
+    })),
+    ...shapes.map((shape): Case => ({
+      type: 'Q4_K',
+      ...shape,
+      promote: 'float16',
+      rows: among([512]),
+    })),
     ...quantizedTypes
       .filter((type) => type !== 'Q4_K')
       .map((type) => ({

@@ -181,7 +181,15 @@ export function factorSections(device: Device): Sections {
   const launches = {
     'solve/small': (dtype: FloatType) => solves('small', small, dtype),
     'solve/tiled': (dtype: FloatType) => solves('tiled', tiled, dtype),
-    'solve/vector': (dtype: FloatType) => solves('vector', [[3, 37, 2], [1, 300, 1]], dtype),
+    'solve/vector': (dtype: FloatType) =>
+      solves(
+        'vector',
+        [
+          [3, 37, 2],
+          [1, 300, 1],
+        ],
+        dtype,
+      ),
     inverse: inverses,
     fused,
     refined,

@@ -4,7 +4,8 @@ import { main } from './main.js';
 
 const interruption = new AbortController();
 // Each is caught once, to remove an unfinished file. A second ends the process at once.
-for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.once(name, () => interruption.abort(name));
+for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP'])
+  process.once(name, () => interruption.abort(name));
 
 const { signal } = interruption;
 const { argv, stdout, stderr } = process;

@@ -40,7 +40,10 @@ async function requireSymmetric(a: Operand, { data, shape }: Chunk, first: numbe
   const coarser = a.input.dtype === 'float32' ? EPSILON.float32 / EPSILON[dtype] : 1;
   try {
     await runAsync(
-      requireSymmetricOnHost({ ...task, symmetryTolerance: task.symmetryTolerance * coarser }, data),
+      requireSymmetricOnHost(
+        { ...task, symmetryTolerance: task.symmetryTolerance * coarser },
+        data,
+      ),
     );
   } catch (error) {
     const found = error instanceof BatchlinError && /matrix (\d+) has (.*)\.$/.exec(error.message);
@@ -76,13 +79,18 @@ export async function prepare(job: Job, problem: Problem, onJitter: OnJitter): P
     const [from, to] = rangeOf(operand, begin, end);
     const data = await operand.input.read(from, to, operand.item, dtype);
     const chunk = { data, shape: [to - from, ...operand.item] };
-    if (operand === a && job.checkSymmetric && data.length > 0) await requireSymmetric(a, chunk, from);
+    if (operand === a && job.checkSymmetric && data.length > 0)
+      await requireSymmetric(a, chunk, from);
     return chunk;
   }
 
   async function factoring(device: string, allowed: Job['precision']): Promise<typeof factor> {
     const planned = await explain('cholesky', { ...whole, device, precision: allowed });
-    const forced = { device: planned.device, route: planned.route, precision: planned.plan.precision };
+    const forced = {
+      device: planned.device,
+      route: planned.route,
+      precision: planned.plan.precision,
+    };
     let shared: Chunk | undefined;
     async function factor(begin: number, end: number, watch: WatchOptions): Promise<Chunk> {
       if (shared) return shared;
@@ -131,7 +139,8 @@ export async function prepare(job: Job, problem: Problem, onJitter: OnJitter): P
   const solveRoute = (await explain('choleskySolve', { ...system, device })).route as SolveRoute;
   return async (begin, end, watch) => {
     const options = { signal: watch.signal, device, route: solveRoute, upper, vector };
-    return (await choleskySolve(await factor(begin, end, watch), await load(b, begin, end), options))
-      .data;
+    return (
+      await choleskySolve(await factor(begin, end, watch), await load(b, begin, end), options)
+    ).data;
   };
 }

@@ -57,7 +57,8 @@ export async function examine(): Promise<Report> {
   const switches = await attempt(config);
   const binary = await attempt(loadedBinary);
   const devices = problems.length > 0 ? [] : ((await attempt(listDevices)) ?? []);
-  const whyNoGpu = devices.length === 1 ? await openDevice('cuda').then(() => null, messageOf) : null;
+  const whyNoGpu =
+    devices.length === 1 ? await openDevice('cuda').then(() => null, messageOf) : null;
   const selfTests: Verdict[] = [];
   for (const { id } of devices.filter(({ unusable }) => !unusable)) {
     await attempt(async () => selfTests.push(...(await selfTest(await openDevice(id)))));

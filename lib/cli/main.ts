@@ -13,7 +13,10 @@ async function perform(request: Request, streams: Streams): Promise<number> {
   const { stdout, signal } = streams;
   if (request.command === 'doctor') {
     const report = await unlessAborted(examine(), signal);
-    await print(stdout, request.json ? `${JSON.stringify(report, null, 2)}\n` : formatReport(report));
+    await print(
+      stdout,
+      request.json ? `${JSON.stringify(report, null, 2)}\n` : formatReport(report),
+    );
     return report.ok ? STATUS.done : STATUS.failed;
   }
   if (request.command === 'help') await print(stdout, HELP);

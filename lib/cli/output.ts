@@ -31,7 +31,8 @@ function appendText(
     if (data.length === 0) return;
     const part = shape.length === item.length ? shape : [data.length / elementsOf(item), ...item];
     if (continued && item.length === 2) await write('\n');
-    for (const text of csvText({ data, shape: part, labels }, delimiter, continued)) await write(text);
+    for (const text of csvText({ data, shape: part, labels }, delimiter, continued))
+      await write(text);
     continued = true;
   };
 }

@@ -52,7 +52,10 @@ function requireSameOrder(a: Input, b: Input): void {
 function labelsOf({ command }: Job, a: Input, b: Input | undefined): Labels | undefined {
   if (command !== 'solve') return command === 'cholesky' ? a.labels : undefined;
   // The unknowns are those that A's columns name.
-  return { rows: a.labels?.columns ?? a.labels?.rows ?? b?.labels?.rows, columns: b?.labels?.columns };
+  return {
+    rows: a.labels?.columns ?? a.labels?.rows ?? b?.labels?.rows,
+    columns: b?.labels?.columns,
+  };
 }
 
 export function pose(job: Job, matrices: Input, sides: Input | undefined): Problem {

@@ -18,7 +18,10 @@ export class ProgressBar {
     const percent = Math.floor(100 * fraction);
     if (!this.#stream.isTTY || percent === this.#percent) return;
     this.#percent = percent;
-    const cells = Math.max(Math.min(MOST_CELLS, (this.#stream.columns || Infinity) - FRAME_CELLS), 0);
+    const cells = Math.max(
+      Math.min(MOST_CELLS, (this.#stream.columns || Infinity) - FRAME_CELLS),
+      0,
+    );
     const bar = '#'.repeat(Math.floor(cells * fraction)).padEnd(cells, '-');
     this.#stream.write(`\r[${bar}] ${String(percent).padStart(3)}%`);
   }

@@ -29,7 +29,12 @@ class JitterTally {
   }
 }
 
-async function runProblem(job: Job, problem: Problem, output: Output, streams: Streams): Promise<void> {
+async function runProblem(
+  job: Job,
+  problem: Problem,
+  output: Output,
+  streams: Streams,
+): Promise<void> {
   const { begin, end, chunk } = problem;
   const { stdout, stderr, signal } = streams;
   const tally = new JitterTally();

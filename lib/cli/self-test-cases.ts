@@ -26,7 +26,9 @@ const TOLERANCE = { float32: 1e-4, float64: 1e-12 };
 const QUANTISED = { tolerance: 3e-2, width: 256 };
 
 function tabulate(rows: number, columns: number, at: (i: number, j: number) => number): Rows {
-  return Array.from({ length: rows }, (_, i) => Array.from({ length: columns }, (_, j) => at(i, j)));
+  return Array.from({ length: rows }, (_, i) =>
+    Array.from({ length: columns }, (_, j) => at(i, j)),
+  );
 }
 
 /** From -1 to 1, and exact in every type. */
@@ -108,10 +110,14 @@ function denseCases(device: Device, dtype: FloatType, [small, large]: System[]):
       [[l.reduce((sum, row, i) => sum + 2 * Math.log(row[i]), 0)]],
     ]),
     // Adding 3/4 of the first column of l makes that column 5/4 as long.
-    ...each('choleskyUpdate', { cpu: ['panel'], cuda: ['warp', 'blocked'] }, async ({ l }, options) => [
-      await choleskyUpdate(typed(l), typed(l.map((row) => [0.75 * row[0]])), options),
-      l.map(([first, ...rest]) => [1.25 * first, ...rest]),
-    ]),
+    ...each(
+      'choleskyUpdate',
+      { cpu: ['panel'], cuda: ['warp', 'blocked'] },
+      async ({ l }, options) => [
+        await choleskyUpdate(typed(l), typed(l.map((row) => [0.75 * row[0]])), options),
+        l.map(([first, ...rest]) => [1.25 * first, ...rest]),
+      ],
+    ),
     ...each(
       'matmul',
       { cpu, cuda: ['tiny', 'thin', 'plain', ...narrowed] },

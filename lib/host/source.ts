@@ -180,7 +180,12 @@ export function toSource(value: unknown, name: string, bare = AS_VECTOR): Source
     if (typeof object.to2DArray === 'function') return fromMatrix(object, name);
     if ('data' in object) return fromShaped(object, name);
     if (typeof object.readSync === 'function' && 'device' in object) {
-      throw invalid('ERR_DTYPE', name, 'host data, such as `await tensor.read()` gives', 'a tensor');
+      throw invalid(
+        'ERR_DTYPE',
+        name,
+        'host data, such as `await tensor.read()` gives',
+        'a tensor',
+      );
     }
   }
   throw invalid('ERR_DTYPE', name, FORMS, describe(value));

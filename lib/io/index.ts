@@ -54,7 +54,10 @@ export function readMatrix<T extends FileDtype = FileDtype>(
   path: string | URL,
   options?: ReadOptions<T>,
 ): Promise<FileArray<T>>;
-export async function readMatrix(path: string | URL, options: ReadOptions = {}): Promise<FileArray> {
+export async function readMatrix(
+  path: string | URL,
+  options: ReadOptions = {},
+): Promise<FileArray> {
   checkPath(path);
   const dtype = dtypeOf(options);
   return withSource(path, (source) => {

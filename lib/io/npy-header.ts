@@ -53,7 +53,10 @@ function parseDictionary(text: string, file: RangeFile): string[] {
 }
 
 function parseShape(tuple: string, file: RangeFile): number[] {
-  const words = tuple.slice(1, -1).split(',').map((word) => word.trim());
+  const words = tuple
+    .slice(1, -1)
+    .split(',')
+    .map((word) => word.trim());
   if (words.at(-1) === '') words.pop();
   if (!tuple.startsWith('(') || words.length > MOST_AXES || !words.every((w) => EXTENT.test(w))) {
     throw file.fault(`has the shape ${describe(tuple)}, not a tuple of up to ${MOST_AXES} sizes`);

@@ -47,7 +47,7 @@ export class RangeFile {
 
   /** Fills all of `to`, which may be longer than a Uint8Array can be. */
   async fill(to: ArrayBufferView, position: number): Promise<void> {
-    for (let done = 0; done < to.byteLength; ) {
+    for (let done = 0; done < to.byteLength;) {
       const length = Math.min(PIECE_BYTES, to.byteLength - done);
       const piece = new Uint8Array(to.buffer, to.byteOffset + done, length);
       const { bytesRead } = await this.#handle

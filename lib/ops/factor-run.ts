@@ -52,7 +52,8 @@ class Temporaries {
 /** A bare typed array is one vector, or with `vector` as many as it holds. */
 function toSides(b: unknown, n: number | undefined, vector: unknown, name: string): Source {
   return toSource(b, name, {
-    shape: (length) => (vector && n && length !== n && length % n === 0 ? [length / n, n] : [length]),
+    shape: (length) =>
+      vector && n && length !== n && length % n === 0 ? [length / n, n] : [length],
   });
 }
 

@@ -17,7 +17,10 @@ export function mapGated<T>({ gate, up, down }: Gated<T>, convert: (each: T) => 
   return { gate: convert(gate), up: up && convert(up), down: convert(down) };
 }
 
-export function takeGated<T>(options: RawOptions, take: (value: unknown, name: string) => T): Gated<T> {
+export function takeGated<T>(
+  options: RawOptions,
+  take: (value: unknown, name: string) => T,
+): Gated<T> {
   const given = ['gate', 'up', 'gateUp', 'down'].filter((name) => options[name] !== undefined);
   if (!['gate,up,down', 'gateUp,down'].includes(given.join())) {
     const expected = 'gate, up and down, or gateUp and down';

@@ -57,7 +57,8 @@ function taskOf(
   raw: RawOptions,
 ): LayerTask<LayerPlan> {
   if (op === 'feedForward') return checkFeedForwardTask({ x, weights: takeGated(raw, take) }, raw);
-  if (op === 'moeRoute') return checkRouterTask(asNarrow(x), asNarrow(take(raw.router, 'router')), raw);
+  if (op === 'moeRoute')
+    return checkRouterTask(asNarrow(x), asNarrow(take(raw.router, 'router')), raw);
   const stacks = takeGated(raw, (value, name) => asNarrow(take(value, name)));
   return checkExpertsTask(asNarrow(x), stacks, checkTopK(raw.topK, MOST_CHOSEN), raw);
 }
@@ -102,8 +103,16 @@ export function* placeDescribedLayer(
     return operand;
   }
 
-  const [shape, type] = [checkShape(raw.shape, 'shape'), checkDtype(raw.dtype ?? 'float32', 'dtype')];
-  const task = taskOf(op, { name: 'x', shape, type, resident: false, convertible: true }, take, raw);
+  const [shape, type] = [
+    checkShape(raw.shape, 'shape'),
+    checkDtype(raw.dtype ?? 'float32', 'dtype'),
+  ];
+  const task = taskOf(
+    op,
+    { name: 'x', shape, type, resident: false, convertible: true },
+    take,
+    raw,
+  );
   if (resident) home ??= yield* openRequested(raw.device);
   const placed = home ? { device: home } : yield* placeLayer(task, raw.device);
   return { ...placed, plan: task.plan(placed.device) };

@@ -69,7 +69,9 @@ export function placeLayer(
 
 function overlapWith(out: Tensor | TypedData, memory: unknown): Overlap {
   if (isTensor(out)) return isTensor(memory) ? out.overlap(memory) : 'none';
-  const data = ArrayBuffer.isView(memory) ? memory : (memory as { contiguous?: TypedData }).contiguous;
+  const data = ArrayBuffer.isView(memory)
+    ? memory
+    : (memory as { contiguous?: TypedData }).contiguous;
   return data ? hostOverlap(out, data) : 'none';
 }
 

@@ -59,7 +59,8 @@ export class Stage {
     const blocks = this.blocks(operand);
     const packing = new Packing(this.device, type, shape, false);
     if (blocks instanceof Storage) return [packing.stride, ...operandOf(blocks)];
-    if (this.device.sharesHostMemory) return [quantizedBytes(type, shape.slice(1), name), blocks, 0];
+    if (this.device.sharesHostMemory)
+      return [quantizedBytes(type, shape.slice(1), name), blocks, 0];
     const place = this.scratch(packing.bytes);
     for (const run of packing.runs(blocks)) this.post(run.call(run.blocks, place));
     return [packing.stride, ...place];

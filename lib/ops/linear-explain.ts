@@ -18,8 +18,7 @@ import { checkPromote, checkResident } from './weights-upload.js';
 
 /** With `resident` or `promote`, described weights count as uploaded with those options. */
 export interface ExplainLinearOptions
-  extends Pick<LinearMethodOptions, 'activation' | 'route'>,
-    WeightsOptions {
+  extends Pick<LinearMethodOptions, 'activation' | 'route'>, WeightsOptions {
   /** x's. */
   shape: Shape;
   /** x's. 'float32' by default. */

@@ -22,15 +22,16 @@ import {
 } from './matmul-options.js';
 import type { Described } from './types.js';
 
-export interface LinearMethodOptions<Input = Tensor, Out = Tensor>
-  extends Pick<MatmulMethodOptions<Input, Out>, 'gate' | 'activation' | 'residual' | 'out'> {
+export interface LinearMethodOptions<Input = Tensor, Out = Tensor> extends Pick<
+  MatmulMethodOptions<Input, Out>,
+  'gate' | 'activation' | 'residual' | 'out'
+> {
   /** Forces a route: one of matmul's for dense weights. An error if the device lacks it. */
   route?: LinearRoute | MatmulRoute;
 }
 
 export interface LinearOptions<Input = HostInput | Tensor, Out = HostOutput | Tensor>
-  extends LinearMethodOptions<Input, Out>,
-    WatchOptions {
+  extends LinearMethodOptions<Input, Out>, WatchOptions {
   device?: DeviceOption;
 }
 

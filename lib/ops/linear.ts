@@ -76,8 +76,12 @@ function* withDense(x: unknown, weights: unknown, call: LinearCall): Steps<unkno
     if (!call.onHost || call.options.out instanceof Ring) return yield* matmulSteps(x, b, options);
     const { layout, dtype } = checkMatmulTask({ ...call.inputs, a: call.inputs.x, b }, options);
     const result = { shape: layout.shape, dtype };
-    return yield* toHost(result, hostOut(call, result), b.device, call.watch, () =>
-      matmulSteps(x, b, { ...options, out: undefined }) as Steps<Tensor>,
+    return yield* toHost(
+      result,
+      hostOut(call, result),
+      b.device,
+      call.watch,
+      () => matmulSteps(x, b, { ...options, out: undefined }) as Steps<Tensor>,
     );
   } finally {
     b.dispose();

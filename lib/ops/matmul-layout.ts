@@ -107,7 +107,10 @@ export function layOut(shapes: Shapes, arrangement: Arrangement = {}): Layout {
   if (!batchSizes) throw mismatch('batch axes that broadcast');
 
   const shape = checkShape(
-    batchSizes.concat(shapes.a.length > 1 ? left.outer : [], shapes.b.length > 1 ? right.outer : []),
+    batchSizes.concat(
+      shapes.a.length > 1 ? left.outer : [],
+      shapes.b.length > 1 ? right.outer : [],
+    ),
     'the result',
   );
   const batchStrides = (of: Shape): number[] =>

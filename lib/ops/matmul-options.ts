@@ -56,8 +56,7 @@ export interface MatmulMethodOptions<Input = Tensor, Out = Tensor> extends Matmu
 }
 
 export interface MatmulOptions<Input = HostInput | Tensor, Out = HostOutput | Tensor>
-  extends MatmulMethodOptions<Input, Out>,
-    WatchOptions {
+  extends MatmulMethodOptions<Input, Out>, WatchOptions {
   device?: DeviceOption;
 }
 

@@ -55,7 +55,10 @@ export function checkExpertsTask(
   };
 }
 
-function takeRouting(operands: LayerOperands, routing: unknown): Routing<LayerOperand, LayerOperand> {
+function takeRouting(
+  operands: LayerOperands,
+  routing: unknown,
+): Routing<LayerOperand, LayerOperand> {
   if (typeof routing !== 'object' || !routing || !('ids' in routing && 'weights' in routing)) {
     throw invalid('ERR_OPTION', 'routing', '{ ids, weights }', describe(routing));
   }
@@ -106,7 +109,13 @@ function check(
         ...[gate, up, down].flatMap((stack) => (stack ? stackArguments(stage, stack) : [])),
         ...[FLOAT_TYPES.indexOf(task.results[0].dtype), ...out],
         ACTIVATIONS.indexOf(task.activation),
-        ...[LINEAR_ROUTES.indexOf(plan.route), plan.hopper, plan.fused, plan.tokens, plan.groupSize],
+        ...[
+          LINEAR_ROUTES.indexOf(plan.route),
+          plan.hopper,
+          plan.fused,
+          plan.tokens,
+          plan.groupSize,
+        ],
       ];
       return (native, reported) => native.experts(reported, ...list, cell);
     },

@@ -96,7 +96,8 @@ function checkConversionOptions(value: unknown, call: string): RawOptions {
 }
 
 function requireApart(out?: ArrayBufferView, input?: ArrayBufferView): void {
-  if (out && input && hostOverlap(out, input) !== 'none') throw forbiddenOverlap('out', 'the input');
+  if (out && input && hostOverlap(out, input) !== 'none')
+    throw forbiddenOverlap('out', 'the input');
 }
 
 function checkBlocksOut(value: unknown, type: QuantizedType, shape: Shape): Uint8Array {

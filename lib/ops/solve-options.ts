@@ -32,7 +32,8 @@ export interface TriangularSettings extends SolveSettings {
   transpose?: boolean;
 }
 
-export interface SpdSettings extends Omit<CholeskySettings, 'route'>, Pick<SolveSettings, 'vector'> {
+export interface SpdSettings
+  extends Omit<CholeskySettings, 'route'>, Pick<SolveSettings, 'vector'> {
   /** Forces a route; an error if the device lacks it or it cannot take the call. */
   route?: SpdRoute;
 }

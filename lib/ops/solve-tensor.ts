@@ -7,7 +7,11 @@ import { queueFactorCall } from './factor-run.js';
 import { solveOp } from './solve-job.js';
 import type { SpdExResult } from './solve-options.js';
 
-export function queueSolve(name: SolveOp, inputs: [Tensor, ...unknown[]], options: unknown): Tensor {
+export function queueSolve(
+  name: SolveOp,
+  inputs: [Tensor, ...unknown[]],
+  options: unknown,
+): Tensor {
   const op = solveOp(name);
   const raw = checkOptions(options, [...op.settings, 'out'], `tensor.${name}`);
   return queueFactorCall(op, inputs, raw, { result: raw.out })[0];

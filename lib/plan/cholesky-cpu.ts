@@ -47,7 +47,9 @@ export function planCpuCholesky(problem: CholeskyProblem, facts: DeviceFacts): C
   const { n, dtype } = problem;
   const threshold = INTERLEAVED_UP_TO[dtype];
   const route = problem.route ?? (n <= threshold ? 'interleaved' : 'panel');
-  const why = problem.route ? 'forced' : `${dtype} with n ${n <= threshold ? '≤' : '>'} ${threshold}`;
+  const why = problem.route
+    ? 'forced'
+    : `${dtype} with n ${n <= threshold ? '≤' : '>'} ${threshold}`;
 
   if (route === 'interleaved') {
     if (n > INTERLEAVED_LIMIT) {

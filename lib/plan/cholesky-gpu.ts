@@ -85,7 +85,10 @@ function choose({ batch, n }: CholeskyProblem, facts: DeviceFacts): Choice {
   if (n <= BLOCK_BEST && batch >= BLOCK_BUSY_SHARE * places) {
     return { route: 'block', reason: `${batch} matrices keep the multiprocessors busy` };
   }
-  return { route: 'mcta', reason: `${batch} of n = ${n} need several blocks each to fill the card` };
+  return {
+    route: 'mcta',
+    reason: `${batch} of n = ${n} need several blocks each to fill the card`,
+  };
 }
 
 function chooseWide({ batch, n }: CholeskyProblem, facts: DeviceFacts): Choice {
@@ -171,7 +174,11 @@ function blockedTiles(n: number, precision: PlannedPrecision, cublasLt: boolean)
 }
 
 /** The most matrices whose tiles' workspace stays within bounds, evened out over the groups. */
-function groupSize({ batch, n }: CholeskyProblem, route: CholeskyRoute, facts: DeviceFacts): number {
+function groupSize(
+  { batch, n }: CholeskyProblem,
+  route: CholeskyRoute,
+  facts: DeviceFacts,
+): number {
   const tiles = Math.ceil(n / TILE);
   // A scale and a carry of 8 floats for each row, and the flags.
   const perMatrix = tiles * (9 * TILE + 16) * 4;

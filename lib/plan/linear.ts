@@ -121,7 +121,9 @@ export function chooseLinearRoute(
   requireAllowed(forced, NEEDS, switches);
   if (forced) return [forced, 'forced'];
   const barred = whyBarred(best, NEEDS, switches);
-  return barred ? [switches.tensorCores ? 'tensor' : 'naive', insteadOf(best, barred)] : [best, why];
+  return barred
+    ? [switches.tensorCores ? 'tensor' : 'naive', insteadOf(best, barred)]
+    : [best, why];
 }
 
 function onGpu(problem: LinearProblem, facts: DeviceFacts, switches: Switches): Choice {

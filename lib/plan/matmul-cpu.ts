@@ -20,7 +20,8 @@ export function planCpuMatmul(problem: MatmulProblem, facts: DeviceFacts): Matmu
     throw invalid('ERR_OPTION', 'm, n and k', expected, `${m}, ${n} and ${k}`);
   }
   const why = problem.route ? 'the route option forces it' : `the longest side is ${longest}`;
-  const how = route === 'panel' ? `${facts.simd} kernels` : `one product in each ${facts.simd} lane`;
+  const how =
+    route === 'panel' ? `${facts.simd} kernels` : `one product in each ${facts.simd} lane`;
   const reason = `${why}: ${how}`;
   const unused = { hopper: false, cublasLt: false, tensorCores: false };
   return { route, precision: 'full', ...unused, groupSize: batch, reason };

@@ -59,10 +59,14 @@ function choose(problem: MatmulProblem, facts: DeviceFacts, switches: Switches):
   }
   const few = batch <= THIN_MEMBERS_PER_MULTIPROCESSOR * facts.multiprocessors;
   if (few && m * n <= THIN_OUTPUTS && k >= THIN_DEPTH_FROM) {
-    return { route: 'thin', reason: `${batch} of ${m} × ${n} fill the card only if k is shared out` };
+    return {
+      route: 'thin',
+      reason: `${batch} of ${m} × ${n} fill the card only if k is shared out`,
+    };
   }
   const obstacle = whyNoTensorCores(problem);
-  if (obstacle) return { route: 'plain', reason: `the tensor-core route does not take ${obstacle}` };
+  if (obstacle)
+    return { route: 'plain', reason: `the tensor-core route does not take ${obstacle}` };
   if (!repaysTensorCores(problem)) {
     return { route: 'plain', reason: 'the product is too small to repay narrowing its operands' };
   }

@@ -73,7 +73,8 @@ interface Load {
 }
 
 function loadMicroseconds({ batch, bytes, flops, busy }: Load, cpu: DeviceFacts): number {
-  const work = batch * CPU_PER_MATRIX + bytes / CPU_THREAD_BYTES + flops / CPU_THREAD_FLOPS[cpu.simd];
+  const work =
+    batch * CPU_PER_MATRIX + bytes / CPU_THREAD_BYTES + flops / CPU_THREAD_FLOPS[cpu.simd];
   const threads = Math.max(Math.min(cpu.threads, busy, work / CPU_LEAST_SHARE), 1);
   return CPU_FIXED + Math.max(work / threads, bytes / CPU_MOST_BYTES);
 }

@@ -13,7 +13,8 @@ export interface SharedPlan {
 /** Consecutive ranges that differ by at most one item. There are fewer if some would be empty. */
 export function splitBatch(items: number, shards: number): [begin: number, end: number][] {
   const count = Math.min(items, shards);
-  const start = (at: number): number => at * Math.floor(items / count) + Math.min(at, items % count);
+  const start = (at: number): number =>
+    at * Math.floor(items / count) + Math.min(at, items % count);
   const ranges: [number, number][] = [];
   for (let at = 0; at < count; at++) ranges.push([start(at), start(at + 1)]);
   return ranges;

@@ -38,7 +38,8 @@ function chooseSolve(problem: SolveProblem, facts: DeviceFacts, switches: Switch
   if (route === 'small' && n > SMALL_LIMIT) {
     throw invalid('ERR_OPTION', 'n', `at most ${SMALL_LIMIT} for route 'small'`, String(n));
   }
-  if (route === 'small' || route === 'tiled' || route === 'vector') return { route, reason: FORCED };
+  if (route === 'small' || route === 'tiled' || route === 'vector')
+    return { route, reason: FORCED };
   if (route !== undefined) {
     throw invalid('ERR_OPTION', 'route', `a GPU's route on ${facts.id}`, `'${route}'`);
   }
@@ -96,8 +97,17 @@ function whyNotRefined(
 function chooseSpd(problem: SolveProblem, facts: DeviceFacts, switches: Switches): Choice {
   const { n, precision, route } = problem;
   const tiles = switches.cooperative ? 'mcta' : 'block';
-  const first = planFactor(problem, facts, switches, precision, n < REDUCED_FROM ? tiles : undefined);
-  const obstacles = { fused: whyNotFused(problem), refined: whyNotRefined(problem, first, switches) };
+  const first = planFactor(
+    problem,
+    facts,
+    switches,
+    precision,
+    n < REDUCED_FROM ? tiles : undefined,
+  );
+  const obstacles = {
+    fused: whyNotFused(problem),
+    refined: whyNotRefined(problem, first, switches),
+  };
   if ((route === 'fused' || route === 'refined') && obstacles[route]) {
     const received = `'${route}', which cannot, as ${obstacles[route]}`;
     throw invalid('ERR_OPTION', 'route', 'one that takes the call', received);

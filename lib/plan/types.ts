@@ -26,7 +26,14 @@ export interface DeviceFacts {
 }
 
 /** In the order of CholeskyRoute in native/core/params.h: a route crosses as its index. */
-export const CHOLESKY_ROUTES = ['interleaved', 'panel', 'warp', 'block', 'mcta', 'blocked'] as const;
+export const CHOLESKY_ROUTES = [
+  'interleaved',
+  'panel',
+  'warp',
+  'block',
+  'mcta',
+  'blocked',
+] as const;
 
 export type CholeskyRoute = (typeof CHOLESKY_ROUTES)[number];
 

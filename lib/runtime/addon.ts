@@ -41,8 +41,7 @@ export type MatrixArguments =
 
 /** Packed weights on the device; or GGUF blocks on the host, streamed in runs of rows. */
 type SourceArguments =
-  | [runRows: 0, packed: number, offset: number]
-  | [runRows: number, blocks: Uint8Array];
+  [runRows: 0, packed: number, offset: number] | [runRows: number, blocks: Uint8Array];
 
 export type LinearArguments = [
   ...WeightsArguments,
@@ -247,7 +246,12 @@ export interface Connection {
     /** The factor is a new result, whose pages may not exist yet. */
     fresh: boolean,
     chunkItems: number,
-    ...rest: [...PlanArguments, watch: WatchCell | undefined, ...JitterArguments, amounts?: TypedData]
+    ...rest: [
+      ...PlanArguments,
+      watch: WatchCell | undefined,
+      ...JitterArguments,
+      amounts?: TypedData,
+    ]
   ): Ticket;
 }
 

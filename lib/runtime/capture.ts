@@ -35,7 +35,11 @@ export function refuseInCapture(what: string, why: string, queue?: Queue): void 
 
 /** For a call that waits for the device, or moves data between it and the host. */
 export function refuseHostCall(what: string, queue?: Queue): void {
-  refuseInCapture(what, 'it involves the host. Call it before the capture or between replays', queue);
+  refuseInCapture(
+    what,
+    'it involves the host. Call it before the capture or between replays',
+    queue,
+  );
 }
 
 /** A captured function cannot await, so a refusal is thrown instead of left in the promise. */

@@ -19,7 +19,8 @@ for (const graphs of [true, false]) {
     beforeEach(() => configure({ graphs }));
     afterEach(() => configure({ graphs: undefined }));
 
-    const floats = (...values: number[]): Promise<Tensor> => put(device, vector(...values), 'float32');
+    const floats = (...values: number[]): Promise<Tensor> =>
+      put(device, vector(...values), 'float32');
 
     async function liveBytes(): Promise<number> {
       await device.synchronize();
@@ -30,10 +31,14 @@ for (const graphs of [true, false]) {
     async function expectSameBits(input: Tensor, fn: () => Tensor[]): Promise<void> {
       const graph = device.capture(fn);
       for (const seed of [11, 12]) {
-        device.scope(() => void input.copyFrom(device.randn(input.shape, { seed, dtype: input.dtype })));
+        device.scope(
+          () => void input.copyFrom(device.randn(input.shape, { seed, dtype: input.dtype })),
+        );
         const direct = device.scope(fn);
         await graph.replay();
-        const differing = direct.findIndex((own, at) => !bitsOf(own).equals(bitsOf(graph.outputs[at])));
+        const differing = direct.findIndex(
+          (own, at) => !bitsOf(own).equals(bitsOf(graph.outputs[at])),
+        );
         expect(differing).toBe(-1);
         expect(valuesOf(direct[0]).every(Number.isFinite)).toBe(true);
         for (const tensor of direct) tensor.dispose();
@@ -93,7 +98,10 @@ for (const graphs of [true, false]) {
     test('maps, reduces, creates and copies to the same bits', async () => {
       const x = device.zeros([40, 300]);
       await expectSameBits(x, () => [
-        x.mul(device.randn([300], { seed: 5 })).exp().logSumExp(1),
+        x
+          .mul(device.randn([300], { seed: 5 }))
+          .exp()
+          .logSumExp(1),
         x.sum(),
         x.argmax(0),
         x.topK(3).indices,

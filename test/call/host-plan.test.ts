@@ -76,7 +76,9 @@ describe("the cost model of 'auto'", () => {
     [laptop, 128, 128, 1667],
     [laptop, 8, 512, 3769],
   ])('is within a quarter of recorded CPU time %#', (facts, batch, n, microseconds) => {
-    expect(Math.abs(cpuMicroseconds(problem(batch, n), facts) / microseconds - 1)).toBeLessThan(0.25);
+    expect(Math.abs(cpuMicroseconds(problem(batch, n), facts) / microseconds - 1)).toBeLessThan(
+      0.25,
+    );
   });
 
   // Microseconds on the server's CPU and on its H100, from a plain array to a fresh one.
@@ -126,10 +128,9 @@ describe("the cost model of 'auto'", () => {
   });
 
   it('gives way to a forced route', () => {
-    const kinds = [
-      problem(1, 16384, { route: 'panel' }),
-      problem(1, 2, { route: 'mcta' }),
-    ].map((each) => preferForCholesky(each, server).kind);
+    const kinds = [problem(1, 16384, { route: 'panel' }), problem(1, 2, { route: 'mcta' })].map(
+      (each) => preferForCholesky(each, server).kind,
+    );
     expect(kinds).toEqual(['cpu', 'cuda']);
   });
 });

@@ -393,7 +393,13 @@ describe('createRing', () => {
 
   it('makes float64 rings, whose leases are typed so', async () => {
     using out = await createRing({ shape: [2, 2], dtype: 'float64', slots: 2 });
-    const lease = await cholesky([[4, 2], [2, 10]], { out });
+    const lease = await cholesky(
+      [
+        [4, 2],
+        [2, 10],
+      ],
+      { out },
+    );
     const { factor, info } = await choleskyEx(Float64Array.of(9), { n: 1, out });
     expectTypeOf(lease).toEqualTypeOf<Lease<HostArray<Float64Array>>>();
     expectTypeOf(factor).toEqualTypeOf<Lease<HostArray<Float64Array>>>();

@@ -2,7 +2,13 @@
 import { describe, expect, it } from 'vitest';
 
 import { cholesky, choleskyEx, choleskyExSync, choleskySync, createRing } from '../../lib/index.js';
-import { explain, openDevice, Tensor, type HostArray, type JitterOptions } from '../../lib/index.js';
+import {
+  explain,
+  openDevice,
+  Tensor,
+  type HostArray,
+  type JitterOptions,
+} from '../../lib/index.js';
 import { bigBatch, expectSameBits } from '../support/batches.js';
 import { describeDevices } from '../support/devices.js';
 import { epsilon, worstRho, type FloatArray, type FloatType } from '../support/oracle.js';

@@ -25,7 +25,12 @@ describe.each(Object.values(cards))('the plan for an $name', (facts) => {
 
   it('gives a block to each matrix only when that fills the card', () => {
     const { multiprocessors } = facts;
-    const batches = [multiprocessors / 2, multiprocessors, multiprocessors + 1, 9 * multiprocessors + 1];
+    const batches = [
+      multiprocessors / 2,
+      multiprocessors,
+      multiprocessors + 1,
+      9 * multiprocessors + 1,
+    ];
     const routes = batches.map((batch) => plan(facts, batch, 500).route);
     expect(routes).toEqual(['mcta', 'block', 'mcta', 'block']);
   });

@@ -36,7 +36,12 @@ only('float32', (test, setting) => {
         for (const n of [200, 1100]) {
           const sample = await lab.sample({ nearOverflow, fine, denormal, again: fine }, 4, n);
           await lab.verify(sample);
-          expect(await precisionsMet(lab, sample.a)).toEqual(['float32', 'full', 'float32', 'full']);
+          expect(await precisionsMet(lab, sample.a)).toEqual([
+            'float32',
+            'full',
+            'float32',
+            'full',
+          ]);
         }
       },
       variant,
@@ -64,17 +69,21 @@ only('float16', (test, setting) => {
   if (setting.dtype === 'float64') return;
 
   // With more tile rows than multiprocessors, blocks take several short tasks back to back.
-  test('a tall block column gives the same bits each time, with no second try', async (lab) => {
-    const { a } = await lab.sample({ covariance }, 1, 20001);
-    await lab.attempt(a, 'repeated', async () => {
-      const bits = new Set<string>();
-      for (let call = 0; call < 8; call++) {
-        bits.add(await lab.tidy(() => lab.rig.fingerprint(lab.factor(a).factor)));
-      }
-      const [met] = await precisionsMet(lab, a);
-      return bits.size === 1 && met === 'float16' ? [] : [`${bits.size} results, ${String(met)}`];
-    });
-  }, parseVariant('blocked/chunks'));
+  test(
+    'a tall block column gives the same bits each time, with no second try',
+    async (lab) => {
+      const { a } = await lab.sample({ covariance }, 1, 20001);
+      await lab.attempt(a, 'repeated', async () => {
+        const bits = new Set<string>();
+        for (let call = 0; call < 8; call++) {
+          bits.add(await lab.tidy(() => lab.rig.fingerprint(lab.factor(a).factor)));
+        }
+        const [met] = await precisionsMet(lab, a);
+        return bits.size === 1 && met === 'float16' ? [] : [`${bits.size} results, ${String(met)}`];
+      });
+    },
+    parseVariant('blocked/chunks'),
+  );
 
   test('a batch in place that is larger than one copy of the input', async (lab) => {
     const sample = await lab.sample({ covariance, delicate }, 9001, 128);
@@ -105,7 +114,9 @@ only('float8', (test, { dtype }) => {
   for (const n of [8192, 8331]) {
     test(`all families at n = ${n}`, async (lab) => {
       for (const [name, family] of Object.entries<Recipe>(allFamilies('float32'))) {
-        await lab.tidy(async () => lab.verify(await lab.sample({ [name]: family }, 1, n), twoModes));
+        await lab.tidy(async () =>
+          lab.verify(await lab.sample({ [name]: family }, 1, n), twoModes),
+        );
       }
     });
   }

@@ -37,7 +37,11 @@ function precious(extension: string): [path: string, expectWhole: () => void] {
   const path = join(own, `old.${extension}`);
   mkdirSync(own);
   writeFileSync(path, 'old');
-  return [path, () => expect([readdirSync(own), readFileSync(path, 'utf8')]).toEqual([[`old.${extension}`], 'old'])];
+  return [
+    path,
+    () =>
+      expect([readdirSync(own), readFileSync(path, 'utf8')]).toEqual([[`old.${extension}`], 'old']),
+  ];
 }
 
 /** Diagonally dominant, and all different. */
@@ -49,11 +53,21 @@ function batchOf(batch: number, n: number): { data: Float32Array; shape: number[
   return { data, shape: [batch, n, n] };
 }
 
-const numbers = ({ stdout }: Run): number[] => stdout.trim().split(/[,\n]+/).map(Number);
+const numbers = ({ stdout }: Run): number[] =>
+  stdout
+    .trim()
+    .split(/[,\n]+/)
+    .map(Number);
 const near = (values: number[]): unknown[] => values.map((value) => expect.closeTo(value, 10));
 
-const GOOD = [[4, 2], [2, 10]];
-const SINGULAR = [[1, 1], [1, 1]];
+const GOOD = [
+  [4, 2],
+  [2, 10],
+];
+const SINGULAR = [
+  [1, 1],
+  [1, 1],
+];
 
 describeDevices('the command line', (device) => {
   const run = (...argv: string[]): Promise<Run> => batchlin([...argv, '--device', device]);
@@ -67,9 +81,22 @@ describeDevices('the command line', (device) => {
   });
 
   it('shares one matrix, or one right-hand side, among a batch', async () => {
-    const [one, two] = [await saved(GOOD), await saved([GOOD, [[2, 0], [0, 2]]])];
-    const vectors = await saved([[8, 22], [4, 2]]);
-    const solve = async (...argv: string[]): Promise<number[]> => numbers(await run('solve', ...argv, '--chunk', '1'));
+    const [one, two] = [
+      await saved(GOOD),
+      await saved([
+        GOOD,
+        [
+          [2, 0],
+          [0, 2],
+        ],
+      ]),
+    ];
+    const vectors = await saved([
+      [8, 22],
+      [4, 2],
+    ]);
+    const solve = async (...argv: string[]): Promise<number[]> =>
+      numbers(await run('solve', ...argv, '--chunk', '1'));
     expect(await solve(one, vectors, '--vector')).toEqual(near([1, 2, 1, 0]));
     expect(await solve(two, vectors, '--vector')).toEqual(near([1, 2, 2, 1]));
     expect(await solve(two, await saved([[8], [22]]))).toEqual(near([1, 2, 4, 11]));
@@ -81,42 +108,93 @@ describeDevices('the command line', (device) => {
     async (batch, n) => {
       const matrices = batchOf(batch, n);
       const [a, b] = [await saved(matrices), await saved(matrices.data.subarray(0, n))];
-      for (const command of [['cholesky', a], ['solve', a, b], ['logdet', a]]) {
+      for (const command of [
+        ['cholesky', a],
+        ['solve', a, b],
+        ['logdet', a],
+      ]) {
         const result = async (...flags: string[]): Promise<Buffer> => {
           const out = fresh('npy');
-          expect(await run(...command, '-o', out, ...flags)).toEqual({ status: 0, stdout: '', stderr: '' });
-          const read = await readMatrix(out, { dtype: command[0] === 'logdet' ? 'float64' : 'float32' });
+          expect(await run(...command, '-o', out, ...flags)).toEqual({
+            status: 0,
+            stdout: '',
+            stderr: '',
+          });
+          const read = await readMatrix(out, {
+            dtype: command[0] === 'logdet' ? 'float64' : 'float32',
+          });
           rmSync(out);
           return bytesOf(read);
         };
         const whole = await result();
-        const shards = [await result('--shard', '1/2', '--chunk', '4'), await result('--shard', '2/2')];
+        const shards = [
+          await result('--shard', '1/2', '--chunk', '4'),
+          await result('--shard', '2/2'),
+        ];
         expect(Buffer.concat(shards).equals(whole)).toBe(true);
-        if (command[0] === 'cholesky') expect(whole.equals(bytesOf(await cholesky(matrices, { device })))).toBe(true);
+        if (command[0] === 'cholesky')
+          expect(whole.equals(bytesOf(await cholesky(matrices, { device })))).toBe(true);
       }
     },
   );
 
   it('names the matrix and the minor, and writes nothing', async () => {
     const [a, b] = [await saved([GOOD, GOOD, GOOD, SINGULAR]), await saved([1, 1])];
-    const stderr = expect.stringMatching(/matrix 3 of .*npy is not positive definite.*order 2.*--jitter/);
-    for (const command of [['cholesky', a], ['solve', a, b], ['logdet', a, '--shard', '2/2']]) {
+    const stderr = expect.stringMatching(
+      /matrix 3 of .*npy is not positive definite.*order 2.*--jitter/,
+    );
+    for (const command of [
+      ['cholesky', a],
+      ['solve', a, b],
+      ['logdet', a, '--shard', '2/2'],
+    ]) {
       expect(await run(...command, '--chunk', '1')).toEqual({ status: 1, stdout: '', stderr });
     }
     for (const extension of ['npy', 'csv', 'mtx']) {
       const [out, expectWhole] = precious(extension);
-      expect(await run('logdet', a, '--chunk', '1', '-o', out)).toEqual({ status: 1, stdout: '', stderr });
+      expect(await run('logdet', a, '--chunk', '1', '-o', out)).toEqual({
+        status: 1,
+        stdout: '',
+        stderr,
+      });
       expectWhole();
     }
   });
 
   it('reports the jitter that it added', async () => {
-    const a = await saved([GOOD, SINGULAR, [[4, 4], [4, 4]]]);
-    const { status, stderr } = await run('solve', a, await saved([1, 1]), '--jitter', '--chunk', '2');
+    const a = await saved([
+      GOOD,
+      SINGULAR,
+      [
+        [4, 4],
+        [4, 4],
+      ],
+    ]);
+    const { status, stderr } = await run(
+      'solve',
+      a,
+      await saved([1, 1]),
+      '--jitter',
+      '--chunk',
+      '2',
+    );
     expect(status).toBe(0);
-    expect(stderr).toMatch(/^batchlin: added jitter to 2 matrices; the most was \S+e-1\d to the diagonal of matrix 2 /);
+    expect(stderr).toMatch(
+      /^batchlin: added jitter to 2 matrices; the most was \S+e-1\d to the diagonal of matrix 2 /,
+    );
     expect((await run('cholesky', await saved(GOOD), '--jitter')).stderr).toBe('');
-    expect((await run('cholesky', await saved([[1, 2], [2, 1]]), '--jitter')).stderr).toContain('Even --jitter');
+    expect(
+      (
+        await run(
+          'cholesky',
+          await saved([
+            [1, 2],
+            [2, 1],
+          ]),
+          '--jitter',
+        )
+      ).stderr,
+    ).toContain('Even --jitter');
   });
 });
 
@@ -127,15 +205,33 @@ describe('the command line', () => {
     const out = fresh('tsv');
     await batchlin(['solve', a, csv(',price\noil,8\ngas,22\n'), '-o', out]);
     expect(readFileSync(out, 'utf8')).toBe('\tprice\noil\t1\ngas\t2\n');
-    expect((await batchlin(['solve', a, csv(',price\ngas,22\noil,8\n')])).stderr).toContain('in the order of');
-    expect((await batchlin(['logdet', csv(',oil,gas\noil,1,1\ngas,1,1\n')])).stderr).toContain("ends at 'gas'");
+    expect((await batchlin(['solve', a, csv(',price\ngas,22\noil,8\n')])).stderr).toContain(
+      'in the order of',
+    );
+    expect((await batchlin(['logdet', csv(',oil,gas\noil,1,1\ngas,1,1\n')])).stderr).toContain(
+      "ends at 'gas'",
+    );
   });
 
   it('checks symmetry to the rounding of the file, unless told not to', async () => {
-    const a = await saved([GOOD, [[4, 7], [2, 10]]]);
-    const stderr = expect.stringMatching(/matrix 1 of .* is not symmetric: it has 2 at \(1, 0\) and 7/);
-    expect(await batchlin(['cholesky', a, '--chunk', '1'])).toEqual({ status: 1, stdout: '', stderr });
-    expect((await batchlin(['cholesky', a, '--no-check-symmetric'])).stdout).toBe('2,0\n1,3\n\n2,0\n1,3\n');
+    const a = await saved([
+      GOOD,
+      [
+        [4, 7],
+        [2, 10],
+      ],
+    ]);
+    const stderr = expect.stringMatching(
+      /matrix 1 of .* is not symmetric: it has 2 at \(1, 0\) and 7/,
+    );
+    expect(await batchlin(['cholesky', a, '--chunk', '1'])).toEqual({
+      status: 1,
+      stdout: '',
+      stderr,
+    });
+    expect((await batchlin(['cholesky', a, '--no-check-symmetric'])).stdout).toBe(
+      '2,0\n1,3\n\n2,0\n1,3\n',
+    );
     const rounded = await saved({ data: Float32Array.of(4, 2.000001, 2, 10), shape: [2, 2] });
     expect((await batchlin(['cholesky', rounded, '--dtype', 'float64'])).stdout).toBe('2,0\n1,3\n');
   });
@@ -153,12 +249,18 @@ describe('the command line', () => {
       return readFileSync(out, 'latin1');
     };
     expect(await header('cholesky')).toMatch(/f4.*\(2, 3, 2, 2\)/);
-    expect(await header('cholesky', '--dtype', 'float64', '--shard', '7/7')).toMatch(/f8.*\(0, 2, 2\)/);
+    expect(await header('cholesky', '--dtype', 'float64', '--shard', '7/7')).toMatch(
+      /f8.*\(0, 2, 2\)/,
+    );
     expect(await header('logdet')).toMatch(/f8.*\(2, 3\)/);
   });
 
   it('names the file that is missing or of the wrong shape', async () => {
-    const [two, wide, missing] = [await saved([GOOD, GOOD]), await saved([[1, 2, 3]]), fresh('npy')];
+    const [two, wide, missing] = [
+      await saved([GOOD, GOOD]),
+      await saved([[1, 2, 3]]),
+      fresh('npy'),
+    ];
     const [three, out] = [await saved([GOOD, GOOD, GOOD]), fresh('mtx')];
     for (const argv of [
       ['cholesky', missing],
@@ -174,8 +276,13 @@ describe('the command line', () => {
 
   it('draws a bar on a terminal, and erases it', async () => {
     let drawn = '';
-    const stderr = Object.assign(recorder((text) => (drawn += text)), { isTTY: true, columns: 18 });
-    await batchlin(['cholesky', await saved(batchOf(4, 2)), '--chunk', '1', '-o', fresh('npy')], { stderr });
+    const stderr = Object.assign(
+      recorder((text) => (drawn += text)),
+      { isTTY: true, columns: 18 },
+    );
+    await batchlin(['cholesky', await saved(batchOf(4, 2)), '--chunk', '1', '-o', fresh('npy')], {
+      stderr,
+    });
     expect(drawn).toContain('\r[#####-----]  50%');
     expect(drawn.endsWith('100%\r\x1b[K')).toBe(true);
   });
@@ -183,7 +290,10 @@ describe('the command line', () => {
   it('leaves OUT whole when it is interrupted', async () => {
     const [out, expectWhole] = precious('npy');
     const controller = new AbortController();
-    const stderr = Object.assign(recorder((text) => text.includes('50%') && controller.abort()), { isTTY: true });
+    const stderr = Object.assign(
+      recorder((text) => text.includes('50%') && controller.abort()),
+      { isTTY: true },
+    );
     const argv = ['cholesky', await saved(batchOf(4, 2)), '--chunk', '1', '-o', out];
     expect((await batchlin(argv, { stderr, signal: controller.signal })).status).toBe(130);
     expectWhole();
@@ -194,7 +304,13 @@ describe('the command line', () => {
     ['Ctrl-C', [null, 'SIGINT']],
   ])('ends its process quietly on %s', async (event, ending) => {
     const bin = fileURLToPath(new URL('../../dist/cli/bin.js', import.meta.url));
-    const child = spawn(process.execPath, [bin, 'cholesky', await saved(batchOf(400, 20)), '--device', 'cpu']);
+    const child = spawn(process.execPath, [
+      bin,
+      'cholesky',
+      await saved(batchOf(400, 20)),
+      '--device',
+      'cpu',
+    ]);
     let stderr = '';
     child.stderr.on('data', (text) => (stderr += text));
     // The text is far more than a pipe holds, so the child is still writing.

@@ -33,7 +33,10 @@ function variantsOf({ kind, facts }: Device): Variant[] {
 function expertsVariantsOf(device: Device): Variant[] {
   const routes = device.kind === 'cpu' ? (['rows'] as const) : (['gemv', 'tensor'] as const);
   const plans = [{ fused: false }, { groupSize: 8 }];
-  return [...variantsOf(device), ...routes.flatMap((route) => plans.map((plan) => ({ route, plan })))];
+  return [
+    ...variantsOf(device),
+    ...routes.flatMap((route) => plans.map((plan) => ({ route, plan }))),
+  ];
 }
 
 const GUARD = 7;
@@ -75,7 +78,11 @@ function placerOf(device: Device, unaligned: boolean): (host: HostArray) => Prom
   return (host) => (unaligned ? uploadUnaligned(device, host) : device.upload(host));
 }
 
-async function expectExperts(device: Device, layer: SampleLayer, cases: LayerInputs[]): Promise<void> {
+async function expectExperts(
+  device: Device,
+  layer: SampleLayer,
+  cases: LayerInputs[],
+): Promise<void> {
   const stacks = await layer.upload(device);
   const faults: string[] = [];
   for (const [at, inputs] of cases.entries()) {
@@ -101,7 +108,10 @@ async function expectExperts(device: Device, layer: SampleLayer, cases: LayerInp
 }
 
 const SPECS: LayerSpec[] = [
-  ...quantizedTypes.map((type): LayerSpec => ({ types: [type, type, type], sizes: [256, 256, 21] })),
+  ...quantizedTypes.map((type): LayerSpec => ({
+    types: [type, type, type],
+    sizes: [256, 256, 21],
+  })),
   { types: ['Q4_K', 'Q4_K', 'Q8_0'], sizes: [512, 96, 144] },
   { types: ['Q4_K', 'Q6_K', 'Q5_0'], sizes: [256, 160, 33] },
   { types: ['Q8_0', 'Q8_0', 'float32'], sizes: [288, 37, 50] },
@@ -113,7 +123,9 @@ const SPECS: LayerSpec[] = [
   { types: ['float32', 'Q5_0'], sizes: [33, 32, 17] },
 ];
 
-const TITLED = SPECS.map((spec) => [`${spec.types.join(' ')} ${spec.sizes.join('x')}`, spec] as const);
+const TITLED = SPECS.map(
+  (spec) => [`${spec.types.join(' ')} ${spec.sizes.join('x')}`, spec] as const,
+);
 
 describeDevices('moeFeedForward is accurate', (id) => {
   test.for(TITLED)('%s', async ([, spec]) => {
@@ -171,8 +183,15 @@ describeDevices('feedForward is accurate', (id) => {
     const faults: string[] = [];
     for (const [at, inputs] of cases.entries()) {
       const place = placerOf(device, at % 2 === 1);
-      const [x, residual] = [await place(inputs.x), inputs.residual && (await place(inputs.residual))];
-      const options: FeedForwardMethodOptions = { ...weights, activation: inputs.activation, residual };
+      const [x, residual] = [
+        await place(inputs.x),
+        inputs.residual && (await place(inputs.residual)),
+      ];
+      const options: FeedForwardMethodOptions = {
+        ...weights,
+        activation: inputs.activation,
+        residual,
+      };
       const run = ({ route, plan }: Variant, out?: Tensor): Tensor =>
         withLinearPlan(
           (planned) => ({ ...planned, ...plan }),
@@ -186,7 +205,10 @@ describeDevices('feedForward is accurate', (id) => {
   });
 
   test.for([2, 3])('%i promoted matrices, with tokens enough for cuBLASLt', async (count) => {
-    const layer = new SampleLayer({ types: Array<'Q8_0'>(count).fill('Q8_0'), sizes: [64, 96, 40] });
+    const layer = new SampleLayer({
+      types: Array<'Q8_0'>(count).fill('Q8_0'),
+      sizes: [64, 96, 40],
+    });
     const weights = await layer.upload(await openDevice(id), { promote: 'float16' });
     const x = layer.tokens([260]);
     expect(breachOfBound(await feedForward(x, weights), layer.expected({ x }))).toBeUndefined();

@@ -6,7 +6,12 @@ import { moeFeedForward, moeFeedForwardSync, moeRoute } from '../../lib/index.js
 import type { Device, HostArray, Routing, Tensor } from '../../lib/index.js';
 import { randomBlocks } from '../support/blocks.js';
 import { describeDevices } from '../support/devices.js';
-import { disposeAll, SampleLayer, type HostRouting, type LayerSpec } from '../support/layer-oracle.js';
+import {
+  disposeAll,
+  SampleLayer,
+  type HostRouting,
+  type LayerSpec,
+} from '../support/layer-oracle.js';
 import { breachOfBound, randomArray } from '../support/linear-oracle.js';
 import { failure, thrownBy } from '../support/samples.js';
 
@@ -76,7 +81,11 @@ describeDevices('gated layers', (id) => {
     const choice = await moeRoute([[1, 2]], [[1, 1]], { topK: 1, device: id });
     const stacks = { gate: [weights.gate], up: [weights.up], down: [weights.down] };
     for (const chosen of [choice, { ids: [[0, 0]], weights: [[0.25, 0.75]] }]) {
-      const found = await moeFeedForward([[1, 2]], chosen, { ...stacks, expertScale: [3], device: id });
+      const found = await moeFeedForward([[1, 2]], chosen, {
+        ...stacks,
+        expertScale: [3],
+        device: id,
+      });
       expect(found.data).toBeInstanceOf(Float32Array);
       expect(found.data[1]).toBeCloseTo(-3 * hidden, 4);
     }
@@ -107,7 +116,10 @@ describeDevices('gated layers', (id) => {
 
   test('no tokens give an empty result', async () => {
     const none = mixture.tokens([2, 0]);
-    const mixed = await moeFeedForward(none, mixture.routing(0, 2), { ...mixture.host, device: id });
+    const mixed = await moeFeedForward(none, mixture.routing(0, 2), {
+      ...mixture.host,
+      device: id,
+    });
     const dense = new SampleLayer(SPECS[2]);
     const plain = await feedForward(dense.tokens([0]), { ...dense.host, device: id });
     expect([mixed.shape, plain.shape]).toEqual([
@@ -121,11 +133,18 @@ describeDevices('gated layers', (id) => {
     async (stray) => {
       const device = await openDevice(id);
       const error = failure('ERR_SHAPE', /ids.*0 to 3/);
-      const bad = mixture.routing(6, 2, (token, choice) => (token === 4 && choice === 1 ? stray : 2));
+      const bad = mixture.routing(6, 2, (token, choice) =>
+        token === 4 && choice === 1 ? stray : 2,
+      );
       const stacks = await mixture.upload(device);
       using tensor = await device.upload(x);
-      const [wrong, right] = [await uploadRouting(device, bad), await uploadRouting(device, routing)];
-      for (const route of id === 'cpu' ? (['rows'] as const) : (['naive', 'gemv', 'tensor'] as const)) {
+      const [wrong, right] = [
+        await uploadRouting(device, bad),
+        await uploadRouting(device, routing),
+      ];
+      for (const route of id === 'cpu'
+        ? (['rows'] as const)
+        : (['naive', 'gemv', 'tensor'] as const)) {
         const options = { ...stacks, route };
         await expect(moeFeedForward(x, bad, options)).rejects.toEqual(error);
         await expect(moeFeedForward(tensor, wrong, options)).rejects.toEqual(error);
@@ -155,7 +174,9 @@ describeDevices('gated layers', (id) => {
         moeFeedForwardSync(tokens, choices as HostRouting, { ...mixture.host, device, ...changes }),
       );
     const { gate } = mixture.host;
-    expect(refusal({ up: undefined })).toEqual(failure('ERR_OPTION', /gateUp and down.*gate, down/));
+    expect(refusal({ up: undefined })).toEqual(
+      failure('ERR_OPTION', /gateUp and down.*gate, down/),
+    );
     expect(refusal({ gateUp: gate })).toEqual(failure('ERR_OPTION', /gateUp/));
     expect(refusal({ gate: undefined, up: undefined, gateUp: gate })).toEqual(
       failure('ERR_SHAPE', /gateUp.*\[4, 64, 256\]/),
@@ -165,8 +186,12 @@ describeDevices('gated layers', (id) => {
     expect(refusal({ expertScale: [1, 2] })).toEqual(failure('ERR_SHAPE', /expertScale/));
     expect(refusal({ activation: 'relu' })).toEqual(failure('ERR_OPTION', /activation/));
     expect(refusal({ residual: x })).toEqual(failure('ERR_OPTION', /'residual'/));
-    expect(refusal({ route: id === 'cpu' ? 'gemv' : 'rows' })).toEqual(failure('ERR_OPTION', /route/));
-    expect(refusal({ out: x.data.subarray(0, 126) })).toEqual(failure('ERR_OPTION', /disjoint from x/));
+    expect(refusal({ route: id === 'cpu' ? 'gemv' : 'rows' })).toEqual(
+      failure('ERR_OPTION', /route/),
+    );
+    expect(refusal({ out: x.data.subarray(0, 126) })).toEqual(
+      failure('ERR_OPTION', /disjoint from x/),
+    );
     expect(refusal({}, routing, randomArray([6, 255], 1))).toEqual(failure('ERR_SHAPE', /x.*256/));
     expect(refusal({}, routing.ids)).toEqual(failure('ERR_OPTION', /routing/));
     expect(refusal({}, mixture.routing(5, 2))).toEqual(failure('ERR_SHAPE', /ids.*\[6, topK\]/));
@@ -174,8 +199,14 @@ describeDevices('gated layers', (id) => {
     expect(refusal({}, { ...routing, weights: [1] })).toEqual(failure('ERR_SHAPE', /weights/));
     expect(refusal({}, { ...routing, ids: routing.weights })).toEqual(failure('ERR_DTYPE', /ids/));
     const halves = { data: Array<number>(12).fill(0.5), shape: [6, 2] };
-    expect(refusal({}, { ...routing, ids: halves })).toEqual(failure('ERR_DTYPE', /of ids.*integer/));
-    const many = { gateUp: randomArray([4097, 2, 1], 1), down: randomArray([4097, 1, 1], 1), device };
+    expect(refusal({}, { ...routing, ids: halves })).toEqual(
+      failure('ERR_DTYPE', /of ids.*integer/),
+    );
+    const many = {
+      gateUp: randomArray([4097, 2, 1], 1),
+      down: randomArray([4097, 1, 1], 1),
+      device,
+    };
     await expect(moeFeedForward([1], { ids: [0], weights: [1] }, many)).rejects.toEqual(
       failure('ERR_SHAPE', /4096/),
     );
@@ -213,7 +244,13 @@ describeDevices('gated layers', (id) => {
       ['Q4_K', 'Q6_K', true, /differ in type/],
     ] as const) {
       const pair = { gate: { type: gate, shape: [32, 256] }, up: { type: up, shape: [32, 256] } };
-      const { plan } = await explain('feedForward', { shape: [256], ...pair, down, resident, device });
+      const { plan } = await explain('feedForward', {
+        shape: [256],
+        ...pair,
+        down,
+        resident,
+        device,
+      });
       expect(plan.reason).toMatch(reason);
       expect(plan.products).toHaveLength(plan.fused ? 2 : 3);
     }

@@ -145,7 +145,9 @@ describeDevices('moeRoute', (id) => {
     expect(refusal({ eps: -1 })).toEqual(failure('ERR_OPTION', /eps/));
     expect(refusal({ scale: [1, 2] })).toEqual(failure('ERR_SHAPE', /scale/));
     expect(refusal({ k: 2 })).toEqual(failure('ERR_OPTION', /'k'/));
-    expect(refusal({ route: id === 'cpu' ? 'fused' : 'rows' })).toEqual(failure('ERR_OPTION', /route/));
+    expect(refusal({ route: id === 'cpu' ? 'fused' : 'rows' })).toEqual(
+      failure('ERR_OPTION', /route/),
+    );
     const weights = (x.data as Float32Array).subarray(0, 4);
     expect(refusal({ out: { weights } })).toEqual(failure('ERR_OPTION', /disjoint from x/));
     using wide = device.zeros([4, 32], { dtype: 'float64' });

@@ -59,7 +59,9 @@ describe('readMatrix', () => {
 
   it('gives the type asked for', async () => {
     const path = save(mtx(ARRAY, '2 1|16777217|-3'));
-    expect((await readMatrix(path, { dtype: 'float32' })).data).toEqual(Float32Array.of(2 ** 24, -3));
+    expect((await readMatrix(path, { dtype: 'float32' })).data).toEqual(
+      Float32Array.of(2 ** 24, -3),
+    );
     expect((await readMatrix(path, { dtype: 'int32' })).data).toEqual(Int32Array.of(16777217, -3));
   });
 

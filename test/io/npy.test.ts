@@ -20,7 +20,9 @@ function counting(descr: string, shape: number[], fortran: boolean, version = 1)
   for (const axis of fortran ? shape.keys() : [...shape.keys()].reverse()) {
     const stride = shape.slice(axis + 1).reduce((product, size) => product * size, 1);
     const faster = values;
-    values = Array.from({ length: shape[axis] }).flatMap((_, i) => faster.map((v) => v + i * stride));
+    values = Array.from({ length: shape[axis] }).flatMap((_, i) =>
+      faster.map((v) => v + i * stride),
+    );
   }
   return save(npy(dictionary(descr, shape, fortran), encode(descr, values), version));
 }
@@ -72,7 +74,11 @@ describe('readMatrix of .npy', () => {
     }
   });
 
-  it.each([[[], 1], [[0], 0], [[3, 0, 2], 0]])('reads the shape %j', async (shape, length) => {
+  it.each([
+    [[], 1],
+    [[0], 0],
+    [[3, 0, 2], 0],
+  ])('reads the shape %j', async (shape, length) => {
     const array = await readMatrix(counting('<f8', shape, true));
     expect([array.shape, array.data.length]).toEqual([shape, length]);
   });
@@ -93,7 +99,11 @@ describe('readMatrix of .npy', () => {
     ['<f8', 0.5, 'int32'],
     ['<f8', 1e39, 'float32'],
   ] as const)('does not round %s %s to %s', async (descr, value, dtype) => {
-    await expectRejection(readMatrix(vector(descr, [1, value]), { dtype }), 'ERR_DTYPE', `${value}`);
+    await expectRejection(
+      readMatrix(vector(descr, [1, value]), { dtype }),
+      'ERR_DTYPE',
+      `${value}`,
+    );
   });
 
   const good = dictionary('<f8', [1]);
@@ -172,7 +182,8 @@ it.skipIf(!testData)('reads what NumPy and others wrote, and writes as NumPy doe
   expect(manifest.length).toBeGreaterThan(0);
   for (const { file, shape, values_row_major: values } of manifest) {
     const reading = readMatrix(join(samples, file), { dtype: 'float64' });
-    if (values) expect(await reading, file).toMatchObject({ shape, data: Float64Array.from(values) });
+    if (values)
+      expect(await reading, file).toMatchObject({ shape, data: Float64Array.from(values) });
     else await expectRejection(reading, 'ERR_FORMAT', 'only floats and integers');
   }
   const [original, copy] = [samples, folder].map((at) => join(at, 'local_v2_wine_cov_f4.npy'));

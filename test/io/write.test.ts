@@ -37,7 +37,13 @@ describe('writeMatrix', () => {
   });
 
   it.each([
-    [[[1, 0.1], [3, -4e-30]], 'real general|2 2|1|3|0.1|-4e-30'],
+    [
+      [
+        [1, 0.1],
+        [3, -4e-30],
+      ],
+      'real general|2 2|1|3|0.1|-4e-30',
+    ],
     [Float32Array.of(0.1, -0, NaN, -Infinity), 'real general|4 1|0.1|-0|nan|-inf'],
     [{ data: Int32Array.of(1, 2), shape: [1, 1, 2] }, 'integer general|1 2|1|2'],
     [{ data: [1, 2, 3, 4], shape: [2, 2], stride: [1, 2] }, 'real general|2 2|1|2|3|4'],
@@ -94,7 +100,11 @@ describe('writeMatrix', () => {
 
   it('asks for a tensor to be read first', async () => {
     const tensor = (await openDevice('cpu')).eye(2);
-    await expectRejection(writeMatrix(join(folder, 'eye.npy'), tensor), 'ERR_DTYPE', 'tensor.read()');
+    await expectRejection(
+      writeMatrix(join(folder, 'eye.npy'), tensor),
+      'ERR_DTYPE',
+      'tensor.read()',
+    );
   });
 
   it('names a path that it cannot write', async () => {
@@ -153,7 +163,11 @@ describe('createNpy', () => {
   ])('does not commit data of another length or type (%#)', async (data, code) => {
     const path = existing('a.npy');
     const writer = await createNpy(path, [3], 'int32');
-    await expectRejection(writer.append(data).then(() => writer.commit()), code, path);
+    await expectRejection(
+      writer.append(data).then(() => writer.commit()),
+      code,
+      path,
+    );
     expectUntouched(path);
   });
 });

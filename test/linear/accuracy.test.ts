@@ -99,7 +99,12 @@ describeDevices('linear with quantised weights', (id) => {
 
     test(`${type}: sizes`, () =>
       expectNoFault(id, async (lab) => {
-        for (const [n, k] of [[1, block], [37, block], [131, middling], [19, 4352 + block]]) {
+        for (const [n, k] of [
+          [1, block],
+          [37, block],
+          [131, middling],
+          [19, 4352 + block],
+        ]) {
           const cases = ROW_COUNTS.map((m) => plain(m, k));
           await lab.run(randomBlocks(type, [n, k], n), cases);
         }
@@ -108,12 +113,18 @@ describeDevices('linear with quantised weights', (id) => {
 
     test(`${type}: activations of any scale`, () =>
       expectNoFault(id, (lab) =>
-        lab.run(randomBlocks(type, [53, middling]), [1, 7, 65].flatMap((m) => scaled(m, middling))),
+        lab.run(
+          randomBlocks(type, [53, middling]),
+          [1, 7, 65].flatMap((m) => scaled(m, middling)),
+        ),
       ));
 
     test(`${type}: float16, gates, residuals and views`, () =>
       expectNoFault(id, (lab) =>
-        lab.run(randomBlocks(type, [53, middling]), [1, 19].flatMap((m) => fused(m, 53, middling))),
+        lab.run(
+          randomBlocks(type, [53, middling]),
+          [1, 19].flatMap((m) => fused(m, 53, middling)),
+        ),
       ));
   }
 

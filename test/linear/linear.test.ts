@@ -238,7 +238,10 @@ describeDevices('linear', (id) => {
     }
     await expect(linear(x, blocks, { device: [id, id] })).rejects.toEqual(failure('ERR_OPTION'));
     const tensor = await device.upload(x);
-    const out = tensor.reshape([-1]).slice(0, 6 * N).reshape([2, 3, N]);
+    const out = tensor
+      .reshape([-1])
+      .slice(0, 6 * N)
+      .reshape([2, 3, N]);
     expect(thrownBy(() => tensor.linear(weights, { out }))).toEqual(failure('ERR_OPTION', /out/));
     const notUploaded = thrownBy(() => tensor.linear(blocks as never));
     expect(notUploaded).toEqual(failure('ERR_OPTION', /weights/));

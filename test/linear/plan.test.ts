@@ -22,7 +22,12 @@ describe.each(Object.values(cards))('on $name', (facts) => {
   test('every route can be forced for any shape, with tiles that the card has', () => {
     for (const route of ['naive', 'gemv', 'tensor'] as const) {
       for (const m of [1, 9, 33, 65, 129, 100_000]) {
-        for (const [n, k] of [[1, 32], [131, 704], [64, 65536], [14336, 4096]]) {
+        for (const [n, k] of [
+          [1, 32],
+          [131, 704],
+          [64, 65536],
+          [14336, 4096],
+        ]) {
           const plan = planLinear(problem(m, { n, k, route }), facts);
           expect(plan.route).toBe(route);
           expect(facts.hopper ? [16, 64, 128] : [16, 64]).toContain(plan.tokens);

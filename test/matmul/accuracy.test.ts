@@ -35,9 +35,25 @@ const TRANSPOSES = [false, true].flatMap((transposeA) =>
 );
 
 const SIZES: Sizes[] = [
-  [1, 1, 1], [6, 6, 6], [3, 5, 7], [16, 16, 16], [15, 9, 13], [2, 16, 1], [8, 4, 12],
-  [17, 15, 16], [31, 32, 17], [32, 32, 32], [33, 31, 65], [63, 65, 33], [64, 64, 64],
-  [127, 129, 31], [129, 63, 127], [128, 128, 128], [65, 130, 129], [1, 131, 257], [133, 3, 260],
+  [1, 1, 1],
+  [6, 6, 6],
+  [3, 5, 7],
+  [16, 16, 16],
+  [15, 9, 13],
+  [2, 16, 1],
+  [8, 4, 12],
+  [17, 15, 16],
+  [31, 32, 17],
+  [32, 32, 32],
+  [33, 31, 65],
+  [63, 65, 33],
+  [64, 64, 64],
+  [127, 129, 31],
+  [129, 63, 127],
+  [128, 128, 128],
+  [65, 130, 129],
+  [1, 131, 257],
+  [133, 3, 260],
 ];
 
 function sizesFor({ largest = Infinity }: ProductVariant): Sizes[] {
@@ -71,8 +87,10 @@ function* optionMixes(variant: ProductVariant, types: Required<Recipe>['types'])
 
 /** A power of ten from 1e-30 to 1e30. */
 const decade = (index: number): number => 10 ** (((index * 37) % 61) - 30);
-const only = (row: number, column: number, value: number, rest: Entry = (random) => random): Entry =>
-  (random, i, at) => (i === row && at === column ? value : rest(random, i, at));
+const only =
+  (row: number, column: number, value: number, rest: Entry = (random) => random): Entry =>
+  (random, i, at) =>
+    i === row && at === column ? value : rest(random, i, at);
 const sparse: Entry = (random) => (Math.abs(random) < 0.1 ? 10 * random : 0);
 
 /** Entries whose scales cancel in rows and columns, which any precision must take. */
@@ -115,7 +133,11 @@ const NOT_FINITE: Record<string, Recipe> = {
 };
 
 function* families(variant: ProductVariant, recipes: Record<string, Recipe>): Generator<Trial> {
-  const all: Sizes[] = [[13, 11, 15], [131, 67, 150], [9, 20, 2100]];
+  const all: Sizes[] = [
+    [13, 11, 15],
+    [131, 67, 150],
+    [9, 20, 2100],
+  ];
   let turn = 0;
   for (const [label, recipe] of Object.entries(recipes)) {
     for (const sizes of variant.largest ? all.slice(0, 1) : all) {
@@ -127,10 +149,40 @@ function* families(variant: ProductVariant, recipes: Record<string, Recipe>): Ge
 function* broadcasts(side: number): Generator<Trial> {
   const [m, n, k] = [side - 2, side - 1, side];
   const shapes: [a: number[], b: number[], residual: number[]][] = [
-    [[5, m, k], [k, n], [5, m, n]], [[5, m, k], [k, n], [m, 1]], [[m, k], [5, k, n], []],
-    [[2, 1, m, k], [3, k, n], [3, 1, n]], [[2, 3, m, k], [2, 1, k, n], [2, 3, m, n]],
-    [[2, 1, 2, m, k], [1, 3, 1, k, n], [2, 1, 1, 1, 1]], [[7, 1, k], [k, n], [7, 1, 1]],
-    [[k], [k], []], [[k], [3, k, n], [3, n]], [[3, m, k], [k], [m]],
+    [
+      [5, m, k],
+      [k, n],
+      [5, m, n],
+    ],
+    [
+      [5, m, k],
+      [k, n],
+      [m, 1],
+    ],
+    [[m, k], [5, k, n], []],
+    [
+      [2, 1, m, k],
+      [3, k, n],
+      [3, 1, n],
+    ],
+    [
+      [2, 3, m, k],
+      [2, 1, k, n],
+      [2, 3, m, n],
+    ],
+    [
+      [2, 1, 2, m, k],
+      [1, 3, 1, k, n],
+      [2, 1, 1, 1, 1],
+    ],
+    [
+      [7, 1, k],
+      [k, n],
+      [7, 1, 1],
+    ],
+    [[k], [k], []],
+    [[k], [3, k, n], [3, n]],
+    [[3, m, k], [k], [m]],
     [[3, m, 0], [0, n], [n]],
   ];
   for (const [a, b, residual] of shapes) {
@@ -155,7 +207,8 @@ describeDevices('matmul', (id) => {
   });
 
   describe.each(productVariants[id])('$name', (variant) => {
-    const judge = (trials: Iterable<Trial>): Promise<void> => requireAccurate(device, variant, trials);
+    const judge = (trials: Iterable<Trial>): Promise<void> =>
+      requireAccurate(device, variant, trials);
     const side = variant.largest ? 12 : 70;
     beforeEach(({ skip }) => {
       if (variant.plan?.cublasLt && !device.facts.cublasLt) skip();
@@ -187,10 +240,15 @@ describeDevices('matmul', (id) => {
     if (variant.route !== 'tensor' && !variant.largest) {
       const types = ['float64', 'float64'] as const;
       test('keeps long float64 sums of equal terms within the bound', () =>
-        judge([trialOf([2, 2, 600_001], { ...SCALED.constant, types }), trialOf([70, 131, 1100], { types })]));
+        judge([
+          trialOf([2, 2, 600_001], { ...SCALED.constant, types }),
+          trialOf([70, 131, 1100], { types }),
+        ]));
 
       test('carries Inf and NaN in float64', () =>
-        judge(Object.values(NOT_FINITE).map((recipe) => trialOf([35, 67, 41], { ...recipe, types }))));
+        judge(
+          Object.values(NOT_FINITE).map((recipe) => trialOf([35, 67, 41], { ...recipe, types })),
+        ));
     }
 
     test('broadcasts', () => judge(broadcasts(side / (variant.largest ? 1 : 2))));
@@ -203,7 +261,10 @@ describeDevices('matmul', (id) => {
       test('carries Inf and NaN', () => judge(families(variant, NOT_FINITE)));
 
       test('gives 1024.5 I by I exactly', async () => {
-        const diagonal = (value: number): Entry => (_, row, at) => (row === at ? value : 0);
+        const diagonal =
+          (value: number): Entry =>
+          (_, row, at) =>
+            row === at ? value : 0;
         const trial = trialOf([side, side, side], { a: diagonal(1024.5), b: diagonal(1) });
         const got = await multiply(device, variant, trial);
         expect(got.findIndex((value, at) => value !== trial.a.data[at])).toBe(-1);
@@ -216,7 +277,12 @@ describeDevices('matmul', (id) => {
           (['silu', 'gelu'] as const).flatMap((activation) =>
             [200, 1e4, 1e30].map((size) => {
               const trial = trialOf([side, side, side]);
-              const gate = values(trial.a.shape, 'float32', 5, (random) => Math.sign(random) * size);
+              const gate = values(
+                trial.a.shape,
+                'float32',
+                5,
+                (random) => Math.sign(random) * size,
+              );
               return { ...trial, label: `gates of ±${size}`, gate, activation };
             }),
           ),

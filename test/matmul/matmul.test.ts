@@ -11,7 +11,10 @@ import { numbersOf, toHost, values } from '../support/products.js';
 const floats = (shape: number[], seed = 1): HostArray => toHost(values(shape, 'float32', seed));
 const list = ({ data }: HostArray): number[] => Array.from(data);
 
-const SQUARE = [[1, 2], [3, 4]];
+const SQUARE = [
+  [1, 2],
+  [3, 4],
+];
 
 test('the type of a result follows its operands', async () => {
   const single = { data: Float32Array.of(1, 2), shape: [2] };
@@ -36,12 +39,36 @@ describeDevices('matmul', (id) => {
   test.each([
     [[37, 20], [20, 9], [9]],
     [[20], [5, 20, 9], []],
-    [[7, 5, 6], [7, 6, 4], [7, 5, 4]],
-    [[7, 5, 6], [6, 4], [5, 1]],
-    [[5, 6], [7, 6, 4], [7, 1, 1]],
-    [[3, 1, 5, 6], [4, 6, 2], [4, 5, 2]],
-    [[4, 5, 0], [4, 0, 3], [4, 1, 3]],
-    [[600, 16, 24], [24, 20], [600, 16, 20]],
+    [
+      [7, 5, 6],
+      [7, 6, 4],
+      [7, 5, 4],
+    ],
+    [
+      [7, 5, 6],
+      [6, 4],
+      [5, 1],
+    ],
+    [
+      [5, 6],
+      [7, 6, 4],
+      [7, 1, 1],
+    ],
+    [
+      [3, 1, 5, 6],
+      [4, 6, 2],
+      [4, 5, 2],
+    ],
+    [
+      [4, 5, 0],
+      [4, 0, 3],
+      [4, 1, 3],
+    ],
+    [
+      [600, 16, 24],
+      [24, 20],
+      [600, 16, 20],
+    ],
     [[40_000, 6, 6], [40_000, 6, 6], [6]],
   ])('%j by %j plus %j has the same bits however it is called', async (...shapes) => {
     const product = {
@@ -52,7 +79,9 @@ describeDevices('matmul', (id) => {
       alpha: 0.5,
       beta: -2,
     } satisfies Product;
-    const [a, b, gate, residual] = [product.a, product.b, product.gate, product.residual].map(toHost);
+    const [a, b, gate, residual] = [product.a, product.b, product.gate, product.residual].map(
+      toHost,
+    );
     const options = { gate, residual, alpha: product.alpha, beta: product.beta };
     const host = await matmul(a, b, { ...options, device });
     expect(host.shape).toEqual(resultOf(product).shape);
@@ -88,9 +117,21 @@ describeDevices('matmul', (id) => {
   });
 
   test.each([
-    [[0, 3], [3, 2], [0, 2]],
-    [[0, 2, 3], [3, 2], [0, 2, 2]],
-    [[2, 0], [0, 3], [2, 3]],
+    [
+      [0, 3],
+      [3, 2],
+      [0, 2],
+    ],
+    [
+      [0, 2, 3],
+      [3, 2],
+      [0, 2, 2],
+    ],
+    [
+      [2, 0],
+      [0, 3],
+      [2, 3],
+    ],
     [[0], [0], []],
   ])('%j by %j is zeros of shape %j', async (left, right, shape) => {
     const zeros = { data: new Float32Array(shape.reduce((all, size) => all * size, 1)), shape };
@@ -189,7 +230,9 @@ describeDevices('matmul', (id) => {
 
   test.each(['host', 'device'])('fills a %s ring from host data and from tensors', async (kind) => {
     const capacity = { shape: [8], dtype: 'float64', slots: 1 } as const;
-    const ring = await (kind === 'host' ? createRing(capacity) : createRing({ ...capacity, device }));
+    const ring = await (kind === 'host'
+      ? createRing(capacity)
+      : createRing({ ...capacity, device }));
     const a = await device.upload(SQUARE);
     const calls = [SQUARE, a].map((left) =>
       matmul<HostArray | Tensor>(left, SQUARE, { device, out: ring as never }),

@@ -7,7 +7,12 @@ import type { MatmulProblem } from '../../lib/plan/matmul-types.js';
 import { preferForMatmul } from '../../lib/plan/placement.js';
 import { cards } from '../support/cards.js';
 
-function problem(m: number, n: number, k: number, rest: Partial<MatmulProblem> = {}): MatmulProblem {
+function problem(
+  m: number,
+  n: number,
+  k: number,
+  rest: Partial<MatmulProblem> = {},
+): MatmulProblem {
   return { batch: 1, m, n, k, dtype: 'float32', gated: false, precision: 'full', ...rest };
 }
 
@@ -42,12 +47,16 @@ describe.each(Object.entries(cards))('the GPU planner on %s', (_, card) => {
     const large = problem(8192, 8192, 8192, { precision: 'float16' });
     expect(planGpuMatmul(large, card).cublasLt).toBe(true);
     expect(planGpuMatmul({ ...large, gated: true }, card).cublasLt).toBe(false);
-    expect(planGpuMatmul({ ...large, m: 256, n: 256, k: 256, batch: 1e4 }, card).cublasLt).toBe(false);
+    expect(planGpuMatmul({ ...large, m: 256, n: 256, k: 256, batch: 1e4 }, card).cublasLt).toBe(
+      false,
+    );
     expect(planGpuMatmul(large, { ...card, cublasLt: false }).cublasLt).toBe(false);
   });
 
   test('bounds the workspace', () => {
-    expect(plan(129, 128, 129, { batch: 1e6 }).groupSize).toBe(Math.floor(2 ** 29 / (384 * 256 * 4)));
+    expect(plan(129, 128, 129, { batch: 1e6 }).groupSize).toBe(
+      Math.floor(2 ** 29 / (384 * 256 * 4)),
+    );
     expect(plan(32768, 32768, 32768, { batch: 2 }).groupSize).toBe(1);
   });
 
@@ -75,7 +84,10 @@ describe('the layout', () => {
   });
 
   test('stacks no members whose rows are not evenly spaced, or that must be kept', () => {
-    const [a, b] = [[9, 40, 40], [40, 40]];
+    const [a, b] = [
+      [9, 40, 40],
+      [40, 40],
+    ];
     expect(layOut({ a, b }, { transposeA: true }).m).toBe(40);
     expect(layOut({ a, b }, { keepMembers: true }).m).toBe(40);
     expect(layOut({ a, b, residual: [40, 40] }).m).toBe(40);

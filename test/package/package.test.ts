@@ -121,7 +121,9 @@ describe.skipIf(sanitized || !npm)('the packed tarball', () => {
   });
 
   it('has a command line, whose doctor passes on the prebuild', () => {
-    const report = JSON.parse(succeed(project, 'npm exec -- batchlin doctor --json'.split(' '), bare));
+    const report = JSON.parse(
+      succeed(project, 'npm exec -- batchlin doctor --json'.split(' '), bare),
+    );
     expect(report).toMatchObject({ ok: true, binary: join(installed, PREBUILD) });
   });
 
@@ -144,7 +146,10 @@ describe.skipIf(sanitized || !npm)('the packed tarball', () => {
       code: 'ERR_ADDON',
       message: expect.stringContaining('npm rebuild batchlin'),
     });
-    const rebuild = attempt(project, ['npm', 'rebuild', 'batchlin'], { ...bare, BATCHLIN_CUDA: '0' });
+    const rebuild = attempt(project, ['npm', 'rebuild', 'batchlin'], {
+      ...bare,
+      BATCHLIN_CUDA: '0',
+    });
     expect(rebuild.status).toBe(1);
     expect(rebuild.stderr).toMatch(/needs a C\+\+20 compiler[^]*no prebuilt binary suits/);
   });

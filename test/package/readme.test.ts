@@ -21,12 +21,17 @@ it('has examples', () => {
   expect(blocksOf('js').length).toBeGreaterThan(0);
 });
 
-it.each(blocksOf('js').map((code, at) => [at + 1, code]))('example %i prints its comments', (_, code) => {
-  const promised = [...code.matchAll(/console\.log\(.*\); \/\/ (.*)/g)].map(([, line]) => `${line}\n`);
-  expect(promised).not.toEqual([]);
-  const command = [process.execPath, '--input-type=module', '--eval', code];
-  expect(succeed(inProject(''), command, { FORCE_COLOR: '0' })).toBe(promised.join(''));
-});
+it.each(blocksOf('js').map((code, at) => [at + 1, code]))(
+  'example %i prints its comments',
+  (_, code) => {
+    const promised = [...code.matchAll(/console\.log\(.*\); \/\/ (.*)/g)].map(
+      ([, line]) => `${line}\n`,
+    );
+    expect(promised).not.toEqual([]);
+    const command = [process.execPath, '--input-type=module', '--eval', code];
+    expect(succeed(inProject(''), command, { FORCE_COLOR: '0' })).toBe(promised.join(''));
+  },
+);
 
 it('shows commands that work', () => {
   writeFileSync(join(folder, 'covariance.csv'), '4,2\n2,10\n');

@@ -2,7 +2,14 @@
 import { readdirSync } from 'node:fs';
 import { afterEach, expect, test, vi } from 'vitest';
 
-import { cholesky, choleskySync, createRing, explain, linear, listDevices } from '../../lib/index.js';
+import {
+  cholesky,
+  choleskySync,
+  createRing,
+  explain,
+  linear,
+  listDevices,
+} from '../../lib/index.js';
 import { matmul, moeRoute, openDevice, quantize, solveSpd } from '../../lib/index.js';
 import { describeDevices, describeOn } from '../support/devices.js';
 import { contractFamilies, generate } from '../support/families.js';
@@ -42,7 +49,10 @@ describeDevices('switches of devices', (id) => {
     const free = await cholesky(a, { device });
     const allocate = async (): Promise<void> => {
       const large = device.zeros([32 * MIB]);
-      await large.slice(0, 1).read().finally(() => large.dispose());
+      await large
+        .slice(0, 1)
+        .read()
+        .finally(() => large.dispose());
     };
     await allocate();
     await under({ memoryLimit: 96 * MIB }, async () => {

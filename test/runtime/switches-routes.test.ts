@@ -14,7 +14,13 @@ import { sameBits } from '../support/linear-lab.js';
 import { breachOfBound, expectedProduct, randomArray } from '../support/linear-oracle.js';
 import { worstRho, type FloatArray, type FloatType } from '../support/oracle.js';
 import { faultOf, type Values } from '../support/product-oracle.js';
-import { BACKWARD_BOUND, backwardError, identity, sides, type Dense } from '../support/solve-oracle.js';
+import {
+  BACKWARD_BOUND,
+  backwardError,
+  identity,
+  sides,
+  type Dense,
+} from '../support/solve-oracle.js';
 import { under } from '../support/switched.js';
 
 type Changes = Partial<Switches>;
@@ -132,7 +138,11 @@ describeDevices('switches of routes', (device) => {
       [NO_FUSION, 1, 'gemv'],
       [NO_FUSION, 20, 'tensor'],
     ] as const)(`${type} experts under %o with %i tokens`, async ([changes, tokens, route]) => {
-      const layer = new SampleLayer({ types: [type, type, type], sizes: [256, 96, 40], experts: 4 });
+      const layer = new SampleLayer({
+        types: [type, type, type],
+        sizes: [256, 96, 40],
+        experts: 4,
+      });
       const stacks = await layer.upload(await openDevice(device));
       const [x, routing] = [layer.tokens([tokens]), layer.routing(tokens, 2)];
       const explained = () => explain('moeFeedForward', { shape: x.shape, topK: 2, ...stacks });
@@ -167,7 +177,10 @@ describeDevices('switches of routes', (device) => {
     const opened = await openDevice(device);
     const blocks = await quantize(randomArray([72, 512], 1), 'Q8_0');
     const upload = () => opened.uploadWeights(blocks, { promote: 'float16' });
-    const [bare, plain] = [await under({ cublasLt: false }, upload), await opened.uploadWeights(blocks)];
+    const [bare, plain] = [
+      await under({ cublasLt: false }, upload),
+      await opened.uploadWeights(blocks),
+    ];
     const x = randomArray([256, 512], 2);
     expect((await explain('linear', { shape: x.shape, weights: bare })).plan.cublasLt).toBe(false);
     expect(sameBits(await linear(x, bare), await linear(x, plain))).toBe(true);

@@ -89,7 +89,11 @@ describe('configure and the environment', () => {
     ['device', 'cuda:01'],
   ] as const)('configure refuses %s: %s, and changes nothing', ([name, value]) => {
     const before = config();
-    expectRefusal(() => configure({ fusion: false, [name]: value }), 'ERR_OPTION', new RegExp(name));
+    expectRefusal(
+      () => configure({ fusion: false, [name]: value }),
+      'ERR_OPTION',
+      new RegExp(name),
+    );
     expect(config()).toEqual(before);
   });
 

@@ -19,8 +19,15 @@ const EDGES = [1, 2, 3, 7, 8, 9, 15, 16, 17, 31, 32, 33, 40, 63, 64, 65, 127, 12
 
 /** Each route with the largest n and k that it takes. */
 const ROUTES: Record<string, [SolveRoute, number, number][]> = {
-  cpu: [['interleaved', 64, 64], ['panel', Infinity, Infinity]],
-  cuda: [['small', 32, Infinity], ['tiled', Infinity, Infinity], ['vector', Infinity, Infinity]],
+  cpu: [
+    ['interleaved', 64, 64],
+    ['panel', Infinity, Infinity],
+  ],
+  cuda: [
+    ['small', 32, Infinity],
+    ['tiled', Infinity, Infinity],
+    ['vector', Infinity, Infinity],
+  ],
 };
 
 interface Options {
@@ -89,8 +96,25 @@ describeDevices('the accuracy of the solves', (id) => {
     });
 
     test.each(ROUTES[id])('route %s with broadcast operands', async (route, mostN) => {
-      const batches = [[[], [70]], [[5], []], [[3, 1], [3, 18]], [[3], [4, 3]], [[2, 1, 3], [2, 1]]];
-      const sizes = [[6, 1], [29, 1], [13, 3], [70, 1]].filter(([n]) => n <= mostN);
+      const batches = [
+        [[], [70]],
+        [[5], []],
+        [
+          [3, 1],
+          [3, 18],
+        ],
+        [[3], [4, 3]],
+        [
+          [2, 1, 3],
+          [2, 1],
+        ],
+      ];
+      const sizes = [
+        [6, 1],
+        [29, 1],
+        [13, 3],
+        [70, 1],
+      ].filter(([n]) => n <= mostN);
       const cases = sizes.flatMap(([n, k]) => batches.map(([t, b]): Case => [t, b, n, k]));
       expect(await misses(cases, dtype, { device, route })).toEqual([]);
     });
@@ -110,7 +134,11 @@ describeDevices('the accuracy of the solves', (id) => {
     });
 
     test('one factor with many vectors', async () => {
-      const cases: Case[] = [[[], [1500], 6, 1], [[], [1001], 37, 1], [[1], [150], 130, 1]];
+      const cases: Case[] = [
+        [[], [1500], 6, 1],
+        [[], [1001], 37, 1],
+        [[1], [150], 130, 1],
+      ];
       expect(await misses(cases, dtype, { device })).toEqual([]);
     });
 

@@ -2,7 +2,13 @@
 import { beforeAll, expect, expectTypeOf, test } from 'vitest';
 
 import { cholesky, choleskyEx, choleskyInverse, choleskyInverseSync } from '../../lib/index.js';
-import { choleskySolve, choleskySolveSync, createRing, explain, openDevice } from '../../lib/index.js';
+import {
+  choleskySolve,
+  choleskySolveSync,
+  createRing,
+  explain,
+  openDevice,
+} from '../../lib/index.js';
 import { solveSpd, solveSpdSync, solveTriangular, solveTriangularSync } from '../../lib/index.js';
 import type { Device, HostArray, Tensor } from '../../lib/index.js';
 import { resetPeak, withSolvePlan } from '../../lib/internal.js';
@@ -13,8 +19,14 @@ import { failure, spdBatch, thrownBy } from '../support/samples.js';
 import { BACKWARD_BOUND, backwardError } from '../support/solve-oracle.js';
 import { sides, triangles, type Dense } from '../support/solve-oracle.js';
 
-const A = [[4, 2], [2, 5]];
-const L = [[2, 0], [1, 2]];
+const A = [
+  [4, 2],
+  [2, 5],
+];
+const L = [
+  [2, 0],
+  [1, 2],
+];
 
 const floats = (shape: number[], seed = 1): Dense => sides(shape, 'float32', seed);
 const factors = (batch: number[], n: number): Dense => triangles(batch, n, 'float32');
@@ -51,7 +63,10 @@ describeDevices('the solves', (id) => {
       list(
         solveSpdSync(
           A,
-          [[8, 4], [12, 2]],
+          [
+            [8, 4],
+            [12, 2],
+          ],
           { device },
         ),
       ),
@@ -106,7 +121,10 @@ describeDevices('the solves', (id) => {
   test('widen mixed operands, and keep no copy', async () => {
     const [t, b] = [factors([2], 9), floats([2, 9, 2])];
     const expected = await solveSpd(widened(t), widened(b), { device });
-    for (const [left, right] of [[widened(t), b], [t, widened(b)]]) {
+    for (const [left, right] of [
+      [widened(t), b],
+      [t, widened(b)],
+    ]) {
       using matrices = await device.upload(left);
       using side = await device.upload(right);
       const { live } = device.memory();
@@ -209,7 +227,10 @@ describeDevices('the solves', (id) => {
   test("solveSpd's info has the batch shape of a", async () => {
     const a = [
       A,
-      [[1, 1], [1, 1]],
+      [
+        [1, 1],
+        [1, 1],
+      ],
     ];
     const b = sides([3, 1, 2, 1], 'float64');
     for (const devices of [device, [device, device]]) {
@@ -237,7 +258,10 @@ describeDevices('the solves', (id) => {
     }
     await expect(
       solveSpd(
-        [[1, 2], [2, 1]],
+        [
+          [1, 2],
+          [2, 1],
+        ],
         [1, 1],
         { device, jitter: true },
       ),
@@ -245,24 +269,32 @@ describeDevices('the solves', (id) => {
   });
 
   test('solveSpd checks symmetry before it writes', async () => {
-    const lopsided = [[4, 1], [2, 5]];
+    const lopsided = [
+      [4, 1],
+      [2, 5],
+    ];
     const out = Float64Array.of(7, 7);
     const refusal = failure('ERR_NOT_SYMMETRIC');
-    await expect(solveSpd(lopsided, [8, 12], { device, out, checkSymmetric: true })).rejects.toEqual(
-      refusal,
-    );
+    await expect(
+      solveSpd(lopsided, [8, 12], { device, out, checkSymmetric: true }),
+    ).rejects.toEqual(refusal);
     expect(Array.from(out)).toEqual([7, 7]);
     const [a, b] = [await device.upload(lopsided), await device.upload([8, 12])];
     await expect(solveSpd(a, b, { out: b, checkSymmetric: true })).rejects.toEqual(refusal);
     expect(list(await b.read())).toEqual([8, 12]);
-    await expect(a.solveSpdEx(b, { checkSymmetric: true }).solution.read()).rejects.toEqual(refusal);
+    await expect(a.solveSpdEx(b, { checkSymmetric: true }).solution.read()).rejects.toEqual(
+      refusal,
+    );
     expect(list(await solveSpd(A, [8, 12], { device, checkSymmetric: true }))).toEqual([1, 2]);
   });
 
   test('a zero on the diagonal gives what IEEE arithmetic gives, in its own system only', async () => {
     const x = await solveTriangular(
       [
-        [[2, 0], [1, 0]],
+        [
+          [2, 0],
+          [1, 0],
+        ],
         L,
       ],
       [2, 5],
@@ -273,10 +305,26 @@ describeDevices('the solves', (id) => {
   });
 
   test.each([
-    [[0, 3, 3], [3, 2], [0, 3, 2]],
-    [[2, 0, 0], [0, 4], [2, 0, 4]],
-    [[2, 3, 3], [3, 0], [2, 3, 0]],
-    [[3, 3], [0, 3, 1], [0, 3, 1]],
+    [
+      [0, 3, 3],
+      [3, 2],
+      [0, 3, 2],
+    ],
+    [
+      [2, 0, 0],
+      [0, 4],
+      [2, 0, 4],
+    ],
+    [
+      [2, 3, 3],
+      [3, 0],
+      [2, 3, 0],
+    ],
+    [
+      [3, 3],
+      [0, 3, 1],
+      [0, 3, 1],
+    ],
   ])('%j by %j is empty', async (tShape, bShape, shape) => {
     const [t, b] = [factors(tShape.slice(0, -2), tShape[1]), floats(bShape)];
     for (const solve of [choleskySolve, solveSpd] as const) {
@@ -346,7 +394,11 @@ describeDevices('the solves', (id) => {
     const pool = new Float32Array(46);
     const other = id === 'cpu' ? 'tiled' : 'panel';
     const refusals: [string, RegExp, () => Promise<unknown>][] = [
-      ['ERR_SHAPE', /factor to be of shape \[\.\.\., n, n\]/, () => choleskySolve(floats([3, 4]), b)],
+      [
+        'ERR_SHAPE',
+        /factor to be of shape \[\.\.\., n, n\]/,
+        () => choleskySolve(floats([3, 4]), b),
+      ],
       ['ERR_SHAPE', /batch axes that broadcast/, () => solveSpd(t, floats([7, 3, 1]))],
       ['ERR_SHAPE', /vector: true.*received \[5, 3\]/, () => choleskySolve(t, floats([5, 3]))],
       [
@@ -398,7 +450,11 @@ describeDevices('the solves', (id) => {
     expect(await routeOf('solveTriangular', 100)).toBe(large);
     expect(await routeOf('choleskyInverse', 6)).toBe(tiny);
     expect(await routeOf('solveSpd', 6)).toBe(id === 'cpu' ? tiny : 'fused');
-    const { reason } = await explain('solveSpd', { shape: [100, 100], precision: 'float16', device });
+    const { reason } = await explain('solveSpd', {
+      shape: [100, 100],
+      precision: 'float16',
+      device,
+    });
     expect(reason).toMatch(/'float16' runs as 'full'/);
     expect(await explain('solveSpd', { shape: [3, 3] })).toMatchObject({ device: 'cpu' });
   });

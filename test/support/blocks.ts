@@ -66,7 +66,7 @@ export const layouts: Record<QuantizedType, Layout> = {
     exponent: -9,
     weight(b, i) {
       const low = (b[6 + (i % 16)] >> (4 * floor(i / 16))) & 15;
-      return half(b, 0) * (low + 16 * ((b[2 + floor(i / 8)] >> i % 8) & 1) - 16);
+      return half(b, 0) * (low + 16 * ((b[2 + floor(i / 8)] >> (i % 8)) & 1) - 16);
     },
   },
   TQ2_0: {

@@ -64,7 +64,8 @@ export class SampleLayer {
     const [inputs, width, outputs] = sizes;
     const apart = types.length === 3;
     const made = types.map((type, at) => {
-      const matrix = at === types.length - 1 ? [outputs, width] : [apart ? width : 2 * width, inputs];
+      const matrix =
+        at === types.length - 1 ? [outputs, width] : [apart ? width : 2 * width, inputs];
       return randomWeights(type, experts ? [experts, ...matrix] : matrix, 11 + at);
     });
     this.host = apart
@@ -89,12 +90,21 @@ export class SampleLayer {
   }
 
   /** `idOf` is random by default, so a token may name an expert twice. */
-  routing(tokens: number, topK: number, idOf?: (token: number, choice: number) => number): HostRouting {
+  routing(
+    tokens: number,
+    topK: number,
+    idOf?: (token: number, choice: number) => number,
+  ): HostRouting {
     const uniform = seededUniform(tokens);
     const pick = idOf ?? (() => Math.floor(uniform() * (this.spec.experts ?? 1)));
-    const data = new Int32Array(tokens * topK).map((_, at) => pick(Math.floor(at / topK), at % topK));
+    const data = new Int32Array(tokens * topK).map((_, at) =>
+      pick(Math.floor(at / topK), at % topK),
+    );
     const factors = new Float32Array(data.length).map(() => (0.5 + uniform()) / topK);
-    return { ids: { data, shape: [tokens, topK] }, weights: { data: factors, shape: [tokens, topK] } };
+    return {
+      ids: { data, shape: [tokens, topK] },
+      weights: { data: factors, shape: [tokens, topK] },
+    };
   }
 
   /** An output's energy is the sum of the squares of all terms of its last products. */

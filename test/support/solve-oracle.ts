@@ -46,7 +46,12 @@ export function triangles(batch: number[], n: number, dtype: FloatType, upper = 
 /** A column and the sums of the magnitudes of its terms. */
 type Image = [values: Float64Array, sizes: Float64Array];
 
-function applyTriangle(t: FloatArray, upper: boolean, transpose: boolean, [x, sizes]: Image): Image {
+function applyTriangle(
+  t: FloatArray,
+  upper: boolean,
+  transpose: boolean,
+  [x, sizes]: Image,
+): Image {
   const n = x.length;
   const [y, terms] = [new Float64Array(n), new Float64Array(n)];
   for (let i = 0; i < n; i++) {
