@@ -8,7 +8,7 @@
 #include <emmintrin.h>
 #endif
 
-#include "native/cpu/machine.h"
+#include "native/cpu/runtime/machine.h"
 
 namespace batchlin::cuda {
 namespace {

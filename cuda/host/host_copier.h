@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cuda/host/pieces.h"
-#include "native/cpu/pool.h"
+#include "native/cpu/runtime/pool.h"
 
 namespace batchlin::cuda {
 

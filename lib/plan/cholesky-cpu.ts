@@ -5,7 +5,7 @@
 import { invalid } from '../errors.js';
 import type { CholeskyPlan, CholeskyProblem, CholeskyRoute, DeviceFacts } from './types.js';
 
-/** The largest n that native/cpu/cholesky_interleaved.cc takes. */
+/** The largest n that native/cpu/cholesky/interleaved.cc takes. */
 const INTERLEAVED_LIMIT = 64;
 
 /** Past these, rows are long enough that vectors along them beat vectors across the batch. */

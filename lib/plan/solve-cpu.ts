@@ -5,7 +5,7 @@ import { planCpuCholesky } from './cholesky-cpu.js';
 import type { SolveChoice, SolveProblem } from './solve-types.js';
 import type { DeviceFacts } from './types.js';
 
-/** kLargestInterleavedSolve of native/cpu/solve.h. */
+/** kLargestInterleavedSolve of native/cpu/solve/system.h. */
 const INTERLEAVED_LIMIT = 64;
 /** Past either, vectors along the right-hand side beat vectors across the batch. */
 const INTERLEAVED_UP_TO_ORDER = 32;

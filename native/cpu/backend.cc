@@ -7,7 +7,7 @@
 
 #include "native/core/error.h"
 #include "native/cpu/context.h"
-#include "native/cpu/machine.h"
+#include "native/cpu/runtime/machine.h"
 
 namespace batchlin {
 namespace cpu {

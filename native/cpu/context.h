@@ -9,8 +9,8 @@
 #include "native/core/top_k.h"
 #include "native/core/update.h"
 #include "native/cpu/kernels/kernels.h"
-#include "native/cpu/memory.h"
-#include "native/cpu/pool.h"
+#include "native/cpu/runtime/memory.h"
+#include "native/cpu/runtime/pool.h"
 
 namespace batchlin::cpu {
 

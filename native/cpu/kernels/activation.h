@@ -1,14 +1,15 @@
 // The gate's activations. Both are x / (1 + exp(-z)): z = x for silu, and a cubic in x for gelu.
 //
-// The exponential multiplies the relative error of z by |z|, so z is kept wider than the result,
-// and the rest is done in float64. Only exp(-|z|) is formed, so nothing overflows. Part of body.h.
+// The exponential multiplies the relative error of z by |z|, so z is kept more precise than the
+// result, and the rest is done in float64. Only exp(-|z|) is formed, so nothing overflows. Part of
+// body.h.
 #pragma once
 
 #include "native/cpu/kernels/vector.h"
 
-template <class Wide>
-BATCHLIN_INLINE Wide geluExponent(Wide x) {
-  constexpr Wide kRootOf8OverPi = 1.59576912160573071175978423973752747L, kCubic = 0.044715L;
+template <class Real>
+BATCHLIN_INLINE Real geluExponent(Real x) {
+  constexpr Real kRootOf8OverPi = 1.59576912160573071175978423973752747L, kCubic = 0.044715L;
   return kRootOf8OverPi * x * (1 + kCubic * x * x);
 }
 
@@ -31,7 +32,7 @@ BATCHLIN_INLINE Vector<double> timesSigmoid(Vector<double> x, Vector<double> z,
   constexpr double kLn2High = 0x1.62e42feep-1, kLn2Low = 0x1.a39ef35793c76p-33;
   constexpr double kVanishing = -760;  // Below it, even x exp(z) rounds to zero.
   // Adding this rounds to an integer, and leaves in the low bits the exponent field of that power
-  // of two times 2^128. The lift keeps the exponential normal until x has been multiplied in.
+  // of two times 2^128. That factor keeps the exponential normal until x has been multiplied in.
   constexpr double kRounder = 0x1.8p52 + 1023 + 128, kDrop = 0x1p-128;
 
   const auto negative = z < 0;
@@ -39,8 +40,8 @@ BATCHLIN_INLINE Vector<double> timesSigmoid(Vector<double> x, Vector<double> z,
   const V rounded = t * std::numbers::log2e + kRounder, n = rounded - kRounder;
   const V r = t - n * kLn2High - n * kLn2Low + (negative ? excess : -excess);
   const V power = reinterpret_cast<V>(reinterpret_cast<Bits>(rounded) << 52);
-  const V lifted = t > kVanishing ? exponentialSeries < sizeof(T) == 4 ? 7 : 13 > (r)*power : V{};
-  return (negative ? x * lifted * kDrop : x) / (1 + lifted * kDrop);
+  const V scaled = t > kVanishing ? exponentialSeries < sizeof(T) == 4 ? 7 : 13 > (r)*power : V{};
+  return (negative ? x * scaled * kDrop : x) / (1 + scaled * kDrop);
 }
 
 // to = act(gate), to the accuracy of T, for at most kPanelDepth elements. `to` may be `gate`, and

@@ -10,8 +10,8 @@
 //
 // and for float32:
 //
-//   Integers, loadBytes      as many int32 as lanes; that many bytes, widened to them
-//   loadHalves, splatHalf    a vector of float16, widened; one, widened into every lane
+//   Integers, loadBytes      as many int32 as lanes; that many bytes, converted to them
+//   loadHalves, splatHalf    a vector of float16, converted; one, converted into every lane
 #pragma once
 
 #include "native/cpu/kernels/interleaved.h"

@@ -1,4 +1,4 @@
-// Reads stretches of a product's operands as consecutive T: gathered, converted, gated or decoded.
+// Reads stretches of a product's operands as consecutive T: strided, converted, gated or decoded.
 //
 // A stretch that needs none of that is used where it lies. Part of body.h.
 #pragma once
@@ -7,7 +7,7 @@
 #include "native/cpu/kernels/decode.h"
 
 template <class T, class From>
-BATCHLIN_INLINE void gather(const From* from, int64_t stride, int count, T* to) {
+BATCHLIN_INLINE void convertFrom(const From* from, int64_t stride, int count, T* to) {
   int i = 0;
   if constexpr (std::is_same_v<From, uint16_t>) {
     if constexpr (std::is_same_v<T, float>) {
@@ -25,9 +25,11 @@ BATCHLIN_INLINE void gather(const From* from, int64_t stride, int count, T* to) 
 
 template <class T>
 [[gnu::noinline]] void convert(const void* from, Dtype dtype, int64_t stride, int count, T* to) {
-  if (dtype == Dtype::Float16) return gather(static_cast<const uint16_t*>(from), stride, count, to);
-  if (dtype == Dtype::Float32) return gather(static_cast<const float*>(from), stride, count, to);
-  gather(static_cast<const double*>(from), stride, count, to);
+  if (dtype == Dtype::Float16)
+    return convertFrom(static_cast<const uint16_t*>(from), stride, count, to);
+  if (dtype == Dtype::Float32)
+    return convertFrom(static_cast<const float*>(from), stride, count, to);
+  convertFrom(static_cast<const double*>(from), stride, count, to);
 }
 
 template <class T>

@@ -10,7 +10,8 @@
 template <class T>
 using Offsets = int64_t[kLanes<T>];
 
-// A step of the traffic costs about as much as a narrow transpose, so several of those share one.
+// A step of the traffic costs about as much as a transpose of few lanes, so several of those share
+// one.
 template <class T>
 constexpr unsigned kTransposesPerStep = kMostLanes / kLanes<T>;
 
@@ -149,7 +150,7 @@ Vector<T> factorLanes(T* l, int n, Traffic<T>& traffic) {
 }
 
 template <class T>
-BATCHLIN_INLINE bool needsLift(const T* l, int n) {
+BATCHLIN_INLINE bool needsScaling(const T* l, int n) {
   constexpr int W = kLanes<T>;
   auto small = load(l) < kLeastDiagonal<T>;
   for (int i = 1; i < n; ++i) small |= load(l + (triangle(i) + i) * W) < kLeastDiagonal<T>;
@@ -160,15 +161,15 @@ BATCHLIN_INLINE bool needsLift(const T* l, int n) {
   return any != 0;
 }
 
-// factorLanes between the two scalings of native/cpu/lift.h. Rows that need none are multiplied by
-// 1, which keeps their bits.
+// factorLanes between the two scalings of native/cpu/cholesky/row_scaling.h. Rows that need none
+// are multiplied by 1, which keeps their bits.
 template <class T>
-[[gnu::noinline]] Vector<T> factorLifted(T* l, int n, Traffic<T>& traffic) {
+[[gnu::noinline]] Vector<T> factorScaled(T* l, int n, Traffic<T>& traffic) {
   using I = Isa<T>;
   const auto at = [l](int i, int j) { return l + (triangle(i) + j) * kLanes<T>; };
   Vector<T> scales[kLargestInterleaved];
   for (int i = 0; i < n; ++i) {
-    scales[i] = load(at(i, i)) < kLeastDiagonal<T> ? I::splat(kLift<T>) : I::splat(1);
+    scales[i] = load(at(i, i)) < kLeastDiagonal<T> ? I::splat(kRowScale<T>) : I::splat(1);
     for (int j = 0; j <= i; ++j) store(at(i, j), load(at(i, j)) * scales[i] * scales[j]);
   }
   const Vector<T> info = factorLanes(l, n, traffic);
@@ -199,8 +200,8 @@ void factorInterleaved(const InterleavedRun<T>& run) {
 
     interleave(run, run.a + first * size, offsets, traffic);
     T info[W];
-    store(info, needsLift(run.workspace, run.n) ? factorLifted(run.workspace, run.n, traffic)
-                                                : factorLanes(run.workspace, run.n, traffic));
+    store(info, needsScaling(run.workspace, run.n) ? factorScaled(run.workspace, run.n, traffic)
+                                                   : factorLanes(run.workspace, run.n, traffic));
     traffic.finishSending();
     deinterleave(run, run.staging ? run.staging : factors, offsets, traffic);
     if (run.staging) traffic.send(factors, count * size);

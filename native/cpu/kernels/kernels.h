@@ -16,9 +16,9 @@
 #include <utility>
 
 #include "native/core/rotation.h"
-#include "native/cpu/half.h"
-#include "native/cpu/product.h"
-#include "native/cpu/solve.h"
+#include "native/cpu/matmul/product.h"
+#include "native/cpu/runtime/half.h"
+#include "native/cpu/solve/system.h"
 
 namespace batchlin::cpu {
 
@@ -41,7 +41,7 @@ constexpr T kLeastDiagonal = std::numeric_limits<T>::min() * T{0x1p54};
 // Scales the row and the column of a smaller diagonal element. Its square brings the least
 // subnormal number of either type past kLeastDiagonal.
 template <class T>
-constexpr T kLift = 0x1p54;
+constexpr T kRowScale = 0x1p54;
 
 // Consecutive elements of a matrix, a vector of them at most.
 struct Stretch {

@@ -133,7 +133,7 @@ void multiplyInterleaved(const MatmulParams& params, int64_t first, int64_t coun
       separate(sums, size, lanes, static_cast<T*>(params.out) + at);
     } else {
       separate(sums, size, lanes, scratch);
-      scatter(scratch, lanes * size, params.out, params.dtype, at, 1);
+      storeStrided(scratch, lanes * size, params.out, params.dtype, at, 1);
     }
   }
 }

@@ -11,7 +11,7 @@ BATCHLIN_INLINE Vector<T> withResidual(Vector<T> scaled, double beta, Vector<T> 
 
 // Writes to `out`, which holds either T or float16, from its element `at`.
 template <class T>
-void scatter(const T* from, int count, void* out, Dtype dtype, int64_t at, int64_t stride) {
+void storeStrided(const T* from, int count, void* out, Dtype dtype, int64_t at, int64_t stride) {
   for (int i = 0; i < count; ++i, at += stride) {
     if (dtype == Dtype::Float16) {
       static_cast<uint16_t*>(out)[at] = toHalf(static_cast<float>(from[i]));
@@ -38,6 +38,6 @@ void storePatch(const Product& p, const Patch& patch, T* sums) {
       store(to + c, residual ? withResidual<T>(x, beta, load(residual + c, columns - c)) : x,
             columns - c);
     }
-    if (!direct) scatter(sums, columns, p.out, p.dtype, at, p.outColumnStride);
+    if (!direct) storeStrided(sums, columns, p.out, p.dtype, at, p.outColumnStride);
   }
 }

@@ -2,14 +2,14 @@
 //
 // Codes are rounded against the factors as stored, so the factors' own rounding adds little error.
 // A value outside the encoder's range gives a meaningless block, but nothing undefined.
-#include "native/cpu/block_encoders.h"
+#include "native/cpu/linear/block_encoders.h"
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <limits>
 
-#include "native/cpu/half.h"
+#include "native/cpu/runtime/half.h"
 
 namespace batchlin::cpu {
 namespace {

@@ -3,8 +3,8 @@
 // Works a batch at a time, so that types, strides and the operation are each chosen outside the
 // loops. A batch is read in full before it is written.
 #include "native/cpu/context.h"
-#include "native/cpu/float_mode.h"
-#include "native/cpu/strided.h"
+#include "native/cpu/runtime/float_mode.h"
+#include "native/cpu/strided/spans.h"
 
 namespace batchlin::cpu {
 namespace {
@@ -17,14 +17,14 @@ void mapBatch(const MapParams& params, const Span& span) {
   T buffers[kMostMapInputs + 1][kBatch];
   const T* in[kMostMapInputs];
   for (int at = 0; at < kMostMapInputs; ++at) {
-    in[at] = at < inputsOf(params.op) ? gather(span, params.inputs[at], 0, buffers[at]) : in[0];
+    in[at] = at < inputsOf(params.op) ? readSpan(span, params.inputs[at], 0, buffers[at]) : in[0];
   }
   T* const dense = denseAddress<T>(span, params.out);
   T* const out = dense ? dense : buffers[kMostMapInputs];
   withMapOp(params.op, [&, count = span.count]<class Tag>(Tag) {
     for (int64_t i = 0; i < count; ++i) out[i] = mapped<Tag::kOp>(in[0][i], in[1][i], in[2][i]);
   });
-  if (!dense) scatter(span, out, params.out);
+  if (!dense) writeSpan(span, out, params.out);
 }
 
 }  // namespace

@@ -6,11 +6,11 @@
 #include <cstdio>
 
 #include "native/core/error.h"
-#include "native/cpu/block_encoders.h"
 #include "native/cpu/context.h"
-#include "native/cpu/float_mode.h"
-#include "native/cpu/half.h"
-#include "native/cpu/tally.h"
+#include "native/cpu/linear/block_encoders.h"
+#include "native/cpu/runtime/float_mode.h"
+#include "native/cpu/runtime/half.h"
+#include "native/cpu/runtime/tally.h"
 
 namespace batchlin::cpu {
 namespace {

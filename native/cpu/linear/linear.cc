@@ -1,7 +1,7 @@
 // The product with quantised weights: a blocked product whose right factor is decoded as it is
 // read.
 #include "native/core/error.h"
-#include "native/cpu/blocked_product.h"
+#include "native/cpu/matmul/blocked_product.h"
 
 namespace batchlin::cpu {
 

@@ -1,5 +1,5 @@
 // Reads the machine's limits from the processor, the scheduler, cgroups and the environment.
-#include "native/cpu/machine.h"
+#include "native/cpu/runtime/machine.h"
 
 #include <sched.h>
 #include <unistd.h>

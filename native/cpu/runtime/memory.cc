@@ -1,5 +1,5 @@
 // Allocation, accounting and the cache of released blocks.
-#include "native/cpu/memory.h"
+#include "native/cpu/runtime/memory.h"
 
 #include <sys/mman.h>
 

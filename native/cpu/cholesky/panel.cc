@@ -9,10 +9,10 @@
 #include <vector>
 
 #include "native/core/error.h"
+#include "native/cpu/cholesky/row_scaling.h"
 #include "native/cpu/context.h"
-#include "native/cpu/float_mode.h"
-#include "native/cpu/lift.h"
-#include "native/cpu/tally.h"
+#include "native/cpu/runtime/float_mode.h"
+#include "native/cpu/runtime/tally.h"
 
 namespace batchlin::cpu {
 namespace {
@@ -95,12 +95,14 @@ class PanelCholesky {
   }
   T* output(int64_t matrix) const { return static_cast<T*>(params_.factor) + matrix * n_ * n_; }
 
-  Lift<T> lift(int64_t matrix) const { return {input(matrix), output(matrix), n_, params_.upper}; }
+  RowScaling<T> scalingOf(int64_t matrix) const {
+    return {input(matrix), output(matrix), n_, params_.upper};
+  }
 
   // `panel` holds the packed blocks of the step's panel. Returns the info of a failed pivot, or 0.
-  int32_t take(Step step, int64_t matrix, const Lift<T>& lifted, T* panel) const {
+  int32_t take(Step step, int64_t matrix, const RowScaling<T>& scaling, T* panel) const {
     const T* next = blocks_ == 1 && matrix + 1 < params_.batch ? input(matrix + 1) : nullptr;
-    const BlockedMatrix<T> m{step.panel == 0 ? lifted.input() : output(matrix),
+    const BlockedMatrix<T> m{step.panel == 0 ? scaling.input() : output(matrix),
                              output(matrix),
                              n_,
                              width_,
@@ -117,12 +119,12 @@ class PanelCholesky {
     return 0;
   }
 
-  int32_t factorAlone(int64_t matrix, const Lift<T>& lifted, T* panel) {
+  int32_t factorAlone(int64_t matrix, const RowScaling<T>& scaling, T* panel) {
     const FloatMode mode(Subnormals::Flush);
     for (int k = 0; k < blocks_; ++k) {
       for (int row = k; row < blocks_; ++row) {
         for (int column = row; column < blocks_; ++column) {
-          if (const int32_t info = take({k, row, column}, matrix, lifted, panel)) return info;
+          if (const int32_t info = take({k, row, column}, matrix, scaling, panel)) return info;
           tally_.add(1);
         }
       }
@@ -130,9 +132,9 @@ class PanelCholesky {
     return 0;
   }
 
-  void finish(int64_t matrix, const Lift<T>& lifted, int32_t info) const {
+  void finish(int64_t matrix, const RowScaling<T>& scaling, int32_t info) const {
     params_.info[matrix] = info;
-    if (info == 0) return lifted.undo();
+    if (info == 0) return scaling.undo();
     std::fill_n(output(matrix), n_ * n_, T{NAN});
   }
 
@@ -143,8 +145,8 @@ class PanelCholesky {
     const Workspace<T> workspace(context_.memory, threads * panelSize_);
     context_.pool.forEach(ceilDiv(count, perRun), threads, [&](int64_t run, int slot) {
       for (int64_t matrix = run * perRun; matrix < std::min((run + 1) * perRun, count); ++matrix) {
-        const Lift<T> lifted = lift(matrix);
-        finish(matrix, lifted, factorAlone(matrix, lifted, workspace.data() + slot * panelSize_));
+        const RowScaling<T> scaling = scalingOf(matrix);
+        finish(matrix, scaling, factorAlone(matrix, scaling, workspace.data() + slot * panelSize_));
       }
     });
   }
@@ -166,9 +168,9 @@ class PanelCholesky {
     const std::vector<Step> steps = orderSteps(blocks_, ceilDiv(threads, count));
     const Workspace<T> workspace(context_.memory, count * kPanelsInFlight * panelSize_);
     std::vector<Progress> matrices(count);
-    std::vector<Lift<T>> lifted;
+    std::vector<RowScaling<T>> scaling;
     for (int64_t i = 0; i < count; ++i) {
-      lifted.push_back(lift(first + i));
+      scaling.push_back(scalingOf(first + i));
       matrices[i].stepsOnBlock = std::vector<std::atomic<int>>(int64_t{blocks_} * blocks_);
       matrices[i].stepsLeftInPanel = std::vector<std::atomic<int>>(blocks_);
       for (int k = 0; k < blocks_; ++k) matrices[i].stepsLeftInPanel[k] = triangle(blocks_ - k);
@@ -185,7 +187,7 @@ class PanelCholesky {
       const FloatMode mode(Subnormals::Flush);
       const int64_t slot = i * kPanelsInFlight + step.panel % kPanelsInFlight;
       T* const panel = workspace.data() + slot * panelSize_;
-      if (const int32_t info = take(step, first + i, lifted[i], panel)) {
+      if (const int32_t info = take(step, first + i, scaling[i], panel)) {
         progress.info = info;
       } else {
         ++progress.stepsOnBlock[int64_t{step.row} * blocks_ + step.column];
@@ -195,7 +197,7 @@ class PanelCholesky {
       // Only now may the step throw: those that wait for it have been let go.
       tally_.add(1);
     });
-    for (int64_t i = 0; i < count; ++i) finish(first + i, lifted[i], matrices[i].info);
+    for (int64_t i = 0; i < count; ++i) finish(first + i, scaling[i], matrices[i].info);
   }
 
   Context& context_;

@@ -2,9 +2,9 @@
 // leaves what lies between the halves to the blocked product.
 //
 // The cuts depend on n alone, so a column's bits depend neither on the batch nor on the threads.
-#include "native/cpu/blocked_product.h"
-#include "native/cpu/float_mode.h"
-#include "native/cpu/tally.h"
+#include "native/cpu/matmul/blocked_product.h"
+#include "native/cpu/runtime/float_mode.h"
+#include "native/cpu/runtime/tally.h"
 
 namespace batchlin::cpu {
 namespace {

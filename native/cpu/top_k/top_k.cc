@@ -1,4 +1,4 @@
-// topK in one pass over each row. Candidates gather in a buffer; whenever it is full it is cut to
+// topK in one pass over each row. Candidates collect in a buffer; whenever it is full it is cut to
 // the best k, and the least of those becomes the bar for the rest of the row.
 #include <algorithm>
 #include <functional>

@@ -1,5 +1,5 @@
 // Starting, waking and stopping the pool's threads.
-#include "native/cpu/pool.h"
+#include "native/cpu/runtime/pool.h"
 
 #include <algorithm>
 #include <utility>

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <limits>
 
-#include "native/cpu/blocked_product.h"
-#include "native/cpu/float_mode.h"
+#include "native/cpu/matmul/blocked_product.h"
+#include "native/cpu/runtime/float_mode.h"
 
 namespace batchlin::cpu {
 namespace {

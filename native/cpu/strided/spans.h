@@ -7,7 +7,7 @@
 #include <type_traits>
 
 #include "native/core/map_functions.h"
-#include "native/cpu/half.h"
+#include "native/cpu/runtime/half.h"
 
 namespace batchlin::cpu {
 
@@ -86,7 +86,7 @@ T* denseAddress(const Span& span, const Strided& operand) {
 // The span's values, with `shift` added to each offset: in place if they are dense, and
 // otherwise in `buffer`.
 template <class T>
-const T* gather(const Span& span, const Strided& from, int64_t shift, T* buffer) {
+const T* readSpan(const Span& span, const Strided& from, int64_t shift, T* buffer) {
   if (const T* dense = denseAddress<T>(span, from)) return dense + shift;
   const int64_t stride = from.strides[span.axes.rank - 1];
   const auto fill = [&](auto valueAt) {
@@ -107,7 +107,7 @@ const T* gather(const Span& span, const Strided& from, int64_t shift, T* buffer)
 }
 
 template <class T>
-void scatter(const Span& span, const T* values, const Strided& to) {
+void writeSpan(const Span& span, const T* values, const Strided& to) {
   const int64_t stride = to.strides[span.axes.rank - 1];
   withData(to, [&]<class Stored>(Stored* data) {
     forEachRun(span, to, [&](int64_t at, int64_t offset, int64_t length) {

@@ -1,8 +1,8 @@
 // Cuts products into patches and spans of k, and runs the kernels' steps over each.
-#include "native/cpu/blocked_product.h"
+#include "native/cpu/matmul/blocked_product.h"
 
-#include "native/cpu/float_mode.h"
-#include "native/cpu/tally.h"
+#include "native/cpu/runtime/float_mode.h"
+#include "native/cpu/runtime/tally.h"
 
 namespace batchlin::cpu {
 namespace {
@@ -12,7 +12,7 @@ constexpr int kPatchUnit = 48;
 // The packed left factor stays in level 2 while the right one streams past.
 constexpr int kMostRows = 4 * kPatchUnit;
 // Few rows use each packed column so briefly that those had better stay in level 2 as well.
-constexpr int kColumnsPerRow = 4, kNarrowColumns = 4 * kPatchUnit;
+constexpr int kColumnsPerRow = 4, kLeastPackedColumns = 4 * kPatchUnit;
 
 // A longer k is cut into spans that are summed apart. That bounds the chain of roundings, and gives
 // threads something to share where the output is small.
@@ -68,7 +68,7 @@ int64_t scratchFor(Method method, const Product& p, const Grid& grid, int64_t de
 // The largest patches of which there are at least `wanted`, as far as the shape allows.
 Grid gridFor(Method method, const Product& p, int64_t wanted) {
   const int64_t packed =
-      std::max<int64_t>(roundUp(kColumnsPerRow * p.m, kPatchUnit), kNarrowColumns);
+      std::max<int64_t>(roundUp(kColumnsPerRow * p.m, kPatchUnit), kLeastPackedColumns);
   const int64_t widest =
       method == Method::Panels ? std::min<int64_t>(packed, kMostPatchColumns) : kMostPatchColumns;
   Grid grid{{p.m, kMostRows}, {p.n, widest}};

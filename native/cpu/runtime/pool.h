@@ -9,7 +9,7 @@
 #include <mutex>
 #include <thread>
 
-#include "native/cpu/waiters.h"
+#include "native/cpu/runtime/waiters.h"
 
 namespace batchlin::cpu {
 

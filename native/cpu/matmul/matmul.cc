@@ -2,9 +2,9 @@
 #include <string>
 
 #include "native/core/error.h"
-#include "native/cpu/blocked_product.h"
-#include "native/cpu/float_mode.h"
-#include "native/cpu/tally.h"
+#include "native/cpu/matmul/blocked_product.h"
+#include "native/cpu/runtime/float_mode.h"
+#include "native/cpu/runtime/tally.h"
 
 namespace batchlin::cpu {
 namespace {

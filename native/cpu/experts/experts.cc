@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "native/core/error.h"
-#include "native/cpu/blocked_product.h"
-#include "native/cpu/float_mode.h"
+#include "native/cpu/matmul/blocked_product.h"
+#include "native/cpu/runtime/float_mode.h"
 
 namespace batchlin::cpu {
 namespace {

@@ -1,9 +1,9 @@
-// Measures the diagonals of a batch, and gathers and scatters its matrices.
+// Measures the diagonals of a batch, and copies chosen matrices out of it and back.
 #include <algorithm>
 #include <cmath>
 
 #include "native/cpu/context.h"
-#include "native/cpu/float_mode.h"
+#include "native/cpu/runtime/float_mode.h"
 
 namespace batchlin::cpu {
 namespace {

@@ -3,8 +3,8 @@
 
 #include "native/core/error.h"
 #include "native/cpu/context.h"
-#include "native/cpu/float_mode.h"
-#include "native/cpu/tally.h"
+#include "native/cpu/runtime/float_mode.h"
+#include "native/cpu/runtime/tally.h"
 
 namespace batchlin::cpu {
 namespace {

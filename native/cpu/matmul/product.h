@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "native/core/product.h"
-#include "native/cpu/half.h"
+#include "native/cpu/runtime/half.h"
 
 namespace batchlin::cpu {
 

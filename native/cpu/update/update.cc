@@ -7,9 +7,9 @@
 
 #include "native/core/rotation.h"
 #include "native/cpu/context.h"
-#include "native/cpu/float_mode.h"
-#include "native/cpu/solve.h"
-#include "native/cpu/tally.h"
+#include "native/cpu/runtime/float_mode.h"
+#include "native/cpu/runtime/tally.h"
+#include "native/cpu/solve/system.h"
 
 namespace batchlin::cpu {
 namespace {

@@ -7,21 +7,21 @@
 #include <cstdint>
 #include <vector>
 
-#include "native/cpu/float_mode.h"
 #include "native/cpu/kernels/kernels.h"
+#include "native/cpu/runtime/float_mode.h"
 
 namespace batchlin::cpu {
 
 template <class T>
-class Lift {
+class RowScaling {
  public:
   // Where a row needs it, writes the triangle of DAD to `factor`, which may be `a`.
-  Lift(const T* a, T* factor, int64_t n, bool upper)
+  RowScaling(const T* a, T* factor, int64_t n, bool upper)
       : input_(a), factor_(factor), n_(n), upper_(upper) {
     for (int64_t i = 0; i < n; ++i) {
       if (!(a[i * n + i] < kLeastDiagonal<T>)) continue;
       scales_.resize(n, 1);
-      scales_[i] = kLift<T>;
+      scales_[i] = kRowScale<T>;
     }
     if (scales_.empty()) return;
     forTriangle([&](int64_t at, T row, T column) { factor[at] = a[at] * row * column; });

@@ -4,8 +4,8 @@
 // not depend on the number of threads.
 #include "native/core/folds.h"
 #include "native/cpu/context.h"
-#include "native/cpu/float_mode.h"
-#include "native/cpu/strided.h"
+#include "native/cpu/runtime/float_mode.h"
+#include "native/cpu/strided/spans.h"
 
 namespace batchlin::cpu {
 namespace {
@@ -22,9 +22,9 @@ class Terms {
   explicit Terms(ReduceOp op) : paired_(inputsOf(op) == 2) {}
 
   const double* read(const Span& span, const Strided (&inputs)[2], int64_t shiftA, int64_t shiftB) {
-    const double* a = gather(span, inputs[0], shiftA, a_);
+    const double* a = readSpan(span, inputs[0], shiftA, a_);
     if (!paired_) return a;
-    const double* b = gather(span, inputs[1], shiftB, b_);
+    const double* b = readSpan(span, inputs[1], shiftB, b_);
     for (int64_t i = 0; i < span.count; ++i) a_[i] = (a[i] - b[i]) * (a[i] - b[i]);
     return a_;
   }
@@ -82,7 +82,7 @@ void foldAcross(const ReduceParams& params, const Span& outputs, int64_t begin, 
 void writeResults(const ReduceParams& params, const Span& outputs, const FoldState* states) {
   double results[kBatch];
   for (int64_t i = 0; i < outputs.count; ++i) results[i] = resultOf(params, states[i]);
-  scatter(outputs, results, params.out);
+  writeSpan(outputs, results, params.out);
 }
 
 template <class Fold>

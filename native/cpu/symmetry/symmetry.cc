@@ -7,7 +7,7 @@
 #include <limits>
 
 #include "native/cpu/context.h"
-#include "native/cpu/float_mode.h"
+#include "native/cpu/runtime/float_mode.h"
 
 namespace batchlin::cpu {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "native/core/error.h"
 #include "native/cpu/context.h"
-#include "native/cpu/float_mode.h"
-#include "native/cpu/tally.h"
+#include "native/cpu/runtime/float_mode.h"
+#include "native/cpu/runtime/tally.h"
 
 namespace batchlin::cpu {
 namespace {
@@ -109,7 +109,7 @@ void factorBatch(Context& context, const Kernels<T>& kernels, const CholeskyPara
   const int64_t runs = ceilDiv(params.batch, perRun);
   Tally tally(params.watch, runs);
   context.pool.forEach(runs, width, [&](int64_t run, int slot) {
-    const FloatMode mode(Subnormals::Keep);  // The kernel lifts subnormal input itself.
+    const FloatMode mode(Subnormals::Keep);  // The kernel scales subnormal input itself.
     const int64_t first = run * perRun;
     T* const own = workspace.data() + slot * perThread;
     kernels.factorInterleaved({.a = static_cast<const T*>(params.a) + first * n * n,
