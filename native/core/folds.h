@@ -84,4 +84,41 @@ BATCHLIN_SHARED inline double resultOf(const ReduceParams& params, FoldState sta
   return params.op == ReduceOp::RootMeanSquare ? std::sqrt(sum / params.length + params.eps) : sum;
 }
 
+// The root mean square of one output's float64 terms, by way of a power of two that keeps their
+// squares in range.
+inline double scaledRootMeanSquare(const ReduceParams& params, int64_t output) {
+  const auto &a = params.inputs[0], &b = params.inputs[1];
+  const int64_t starts[2] = {offsetOf(params.axes, a, output), offsetOf(params.axes, b, output)};
+  const auto read = [&](int input, int64_t k) {
+    const Strided& from = params.inputs[input];
+    const int64_t at = starts[input] + k * params.steps[input];
+    return from.data ? static_cast<const double*>(from.data)[at] : generated(from, at);
+  };
+  double largest = std::sqrt(params.eps);
+  for (int64_t k = 0; k < params.length; ++k) {
+    largest = std::fmax(largest, std::abs(read(0, k) - read(1, k)));
+  }
+  if (largest == 0 || largest == HUGE_VAL) return largest;
+  const double scale = std::ldexp(1.0, -std::ilogb(std::fmax(largest, DBL_MIN)));
+  FoldState sum = folds::CompensatedSum::none();
+  for (int64_t k = 0; k < params.length; ++k) {
+    const double term = (read(0, k) - read(1, k)) * scale;
+    sum = folds::CompensatedSum::merge(sum, {term * term, 0});
+  }
+  return std::sqrt((sum.value + sum.extra) / params.length + params.eps * scale * scale) / scale;
+}
+
+// The result of the output with this row-major index, for operands in host memory. It reads the
+// terms again where their squares have left the range of float64.
+inline double resultOf(const ReduceParams& params, FoldState state, int64_t output) {
+  constexpr double kLeastSafeRoot = 0x1p-480;  // Its square is 2^62 times the least normal number.
+  const double result = resultOf(params, state);
+  if (params.op != ReduceOp::RootMeanSquare) return result;
+  for (const Strided& input : params.inputs) {
+    if (input.data && input.type != Element::Float64) return result;
+  }
+  const bool lost = result < kLeastSafeRoot || result == HUGE_VAL;
+  return lost ? scaledRootMeanSquare(params, output) : result;
+}
+
 }  // namespace batchlin

@@ -2,6 +2,8 @@
 // methods of docs/tensors.md. As in params.h, extents have been checked by the binding.
 #pragma once
 
+#include <cfloat>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 
@@ -35,6 +37,13 @@ struct Strided {
 // The element of an operand without data. Offset 0 keeps the sign of a zero.
 BATCHLIN_SHARED inline double generated(const Strided& operand, int64_t offset) {
   return offset == 0 ? operand.constant : operand.constant + offset;
+}
+
+// Whether float32 would turn this number into an infinity or a zero, or keep only a few of its
+// bits.
+inline bool exceedsFloat32(double number) {
+  const double size = std::abs(number);
+  return (size > FLT_MAX && size < HUGE_VAL) || (size > 0 && size < FLT_MIN);
 }
 
 // Of the inputs a, b and c.
@@ -72,7 +81,9 @@ struct MapParams {
   // Whether the arithmetic is float64, which also holds every int32, and not float32.
   bool wide() const {
     bool any = op == MapOp::Normal || out.type == Element::Float64 || out.type == Element::Int32;
-    for (const Strided& input : inputs) any = any || input.type == Element::Float64;
+    for (const Strided& input : inputs) {
+      any = any || input.type == Element::Float64 || exceedsFloat32(input.constant);
+    }
     return any;
   }
 };
