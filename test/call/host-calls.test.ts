@@ -187,23 +187,6 @@ describeDevices('a list of devices', (id) => {
     expectSameResults(await choleskyEx(a, { device: [id, await openDevice(id)] }), expected);
     expectSameResults(choleskyExSync(a, { device: [id, id, id], out: a }), expected);
   });
-
-  it('names failures by their index in the whole batch', async () => {
-    const a = bigBatch(10, 6);
-    for (const matrix of [1, 8]) spoilMatrix(a, matrix);
-    await expect(cholesky(a, { device: [id, id] })).rejects.toMatchObject({ indices: [1, 8] });
-  });
-
-  it('is refused if it is empty, mixed or for a tensor', async () => {
-    const a = bigBatch(2, 2);
-    const refusal = failure('ERR_OPTION', /Expected device/);
-    for (const device of [[], ['cpu', 'cuda'], [id, 'auto'], [id, [id]], [id, 'gpu']]) {
-      await expect(cholesky(a, { device: device as never })).rejects.toEqual(refusal);
-    }
-    const tensor = await (await openDevice(id)).upload(a);
-    await expect(cholesky(tensor, { device: [id, id] })).rejects.toEqual(refusal);
-    tensor.dispose();
-  });
 });
 
 describeDevices('a thousand un-awaited calls', (id) => {

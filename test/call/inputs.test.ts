@@ -1,4 +1,6 @@
-// Host data in and out: the accepted forms, `out`, empty batches, options and their errors.
+// Host data in and out, with Cholesky as the work: layouts, verdicts, and the wording of refusals.
+import { Matrix, MatrixTransposeView } from 'ml-matrix';
+import ndarray from 'ndarray';
 import { describe, expect, it } from 'vitest';
 
 import {
@@ -126,53 +128,26 @@ describeOn('cpu', 'float64 input forms', () => {
     expect(await cholesky({ to2DArray: () => rows })).toEqual(expected);
   });
 
-  it('takes an ndarray and its transposed view', async (test) => {
-    const { default: ndarray } = await import('ndarray').catch(() => test.skip('not installed'));
+  it('takes an ndarray and its transposed view', async () => {
     expect(await cholesky(ndarray(rows.flat(), [2, 2]))).toEqual(expected);
     const transposed = ndarray(Float64Array.of(4, 2, NaN, 10), [2, 2]).transpose(1, 0);
     expect(await cholesky(transposed)).toEqual(expected);
   });
 
-  it('takes an ml-matrix and its transposed view', async (test) => {
-    const ml = await import('ml-matrix').catch(() => test.skip('not installed'));
-    const matrix = new ml.Matrix(rows);
+  it('takes an ml-matrix and its transposed view', async () => {
+    const matrix = new Matrix(rows);
     expect(await cholesky(matrix)).toEqual(expected);
-    expect(await cholesky(new ml.MatrixTransposeView(matrix.transpose()))).toEqual(expected);
+    expect(await cholesky(new MatrixTransposeView(matrix.transpose()))).toEqual(expected);
   });
 });
 
 describeDevices('out', (device) => {
-  const places: Record<string, () => Float32Array> = {
-    plain: () => filled(length),
-    unaligned: () => filled(length + 1).subarray(1),
-    shared: () => new Float32Array(new SharedArrayBuffer(4 * length)),
-    resizable: () => new Float32Array(resizable(4 * length)),
-  };
-
-  it.each(Object.keys(places))('fills %s memory, also in place', async (kind) => {
-    const plain = await cholesky(sample(), { device, n });
-    const out = places[kind]();
-    expect((await cholesky(sample(), { device, n, out })).data).toBe(out);
-    expect(out).toEqual(plain.data);
-    const a = { data: copiedInto(places[kind]()), shape };
-    expect((await cholesky(a, { device, out: a })).data).toBe(a.data);
-    expect(a.data).toEqual(plain.data);
-  });
-
   it('writes beside the input in one buffer, and nowhere else', async () => {
     const all = filled(2 * length + 1);
     const a = copiedInto(all.subarray(0, length));
     await cholesky(a, { device, n, out: all.subarray(length, 2 * length) });
     const plain = await cholesky(sample(), { device, n });
     expect(all).toEqual(Float32Array.of(...lowerOnly(), ...plain.data, 7));
-  });
-
-  it('takes places for the factor and info', async () => {
-    const out = { factor: filled(length), info: new Int32Array(batch).fill(9) };
-    const { factor, info } = await choleskyEx(sample(), { device, n, out });
-    expect(factor.data).toBe(out.factor);
-    expect(info.data).toBe(out.info);
-    expect(out.info).toEqual(new Int32Array(batch));
   });
 
   it.each([

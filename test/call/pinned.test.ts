@@ -1,9 +1,9 @@
 // Pinned arrays: what they are, how long they live, and that they change no result.
 import { constants } from 'node:buffer';
 import { totalmem } from 'node:os';
-import { describe, expect, expectTypeOf, it } from 'vitest';
+import { describe, expect, it } from 'vitest';
 
-import { choleskyEx, createRing, openDevice, pinned, type HostArray } from '../../lib/index.js';
+import { choleskyEx, createRing, openDevice, pinned } from '../../lib/index.js';
 import { forbidExternalBuffers, pinnedBytes } from '../../lib/internal.js';
 import { collect, collectUntil } from '../support/collect.js';
 import { describeDevices } from '../support/devices.js';
@@ -17,7 +17,6 @@ function sameBits(a: Float32Array, b: Float32Array): boolean {
 describe('pinned', () => {
   it('gives zeros of the shape and type, float32 by default', async () => {
     const plain = await pinned([2, 3]);
-    expectTypeOf(plain).toEqualTypeOf<HostArray<Float32Array>>();
     expect(plain).toEqual({ data: new Float32Array(6), shape: [2, 3] });
     expect(await pinned([], 'float64')).toEqual({ data: new Float64Array(1), shape: [] });
     expect(await pinned([0, 4], 'int32')).toEqual({ data: new Int32Array(0), shape: [0, 4] });

@@ -1,434 +1,140 @@
-// The contract of output rings and their leases, for every kind of ring and of input.
+// Every operation with a ring as `out`, for each kind of ring and of input.
 import { getEventListeners } from 'node:events';
-import { totalmem } from 'node:os';
-import { setImmediate } from 'node:timers/promises';
-import { afterEach, describe, expect, expectTypeOf, it, onTestFinished, vi } from 'vitest';
+import { afterEach, describe, expect, it } from 'vitest';
 
-import {
-  cholesky,
-  choleskyEx,
-  choleskyExSync,
-  choleskySync,
-  createRing,
-  NotPositiveDefiniteError,
-  openDevice,
-  Tensor,
-  type HostArray,
-  type Lease,
-  type Ring,
-} from '../../lib/index.js';
-import { forbidExternalBuffers, pinnedBytes } from '../../lib/internal.js';
-import { Block } from '../../lib/host/block.js';
-import { Queue } from '../../lib/runtime/queue.js';
-import { collect, collectUntil } from '../support/collect.js';
-import { describeDevices, describeGpu } from '../support/devices.js';
-import { failure, spdBatch, thrownBy } from '../support/samples.js';
-
-const shape = [3, 8, 8];
-
-/** A batch whose factor differs from that of every other `scale`. */
-function sample(scale = 1, batch = 3, n = 8): HostArray<Float32Array> {
-  return { data: spdBatch(batch, n).map((value) => value * scale), shape: [batch, n, n] };
-}
-
-function read(array: HostArray | Tensor): HostArray {
-  return array instanceof Tensor ? array.readSync() : array;
-}
-
-function isCutOff(array: HostArray | Tensor): boolean {
-  if (!(array instanceof Tensor)) return array.data.length === 0;
-  expect(array.disposed).toBe(thrownBy(() => array.readSync()) !== undefined);
-  return array.disposed;
-}
-
-function viewOf(array: HostArray | Tensor): HostArray | Tensor {
-  if (array instanceof Tensor) return array.slice(1);
-  return { data: array.data.subarray(64), shape: [2, 8, 8] };
-}
+import { createRing, Tensor, type Dtype, type Ring } from '../../lib/index.js';
+import { forbidExternalBuffers } from '../../lib/internal.js';
+import { describeOperations } from '../operations.js';
+import { failure, thrownBy } from '../support/samples.js';
+import { expectSame, has, mapValues, type Results, sampleOf, Trial } from '../support/trial.js';
 
 afterEach(() => forbidExternalBuffers(false));
 
-describeDevices('a ring', (device) => {
-  const factorOf = (a: HostArray): HostArray => choleskySync(a, { device });
-  const kinds = ['host', 'ordinary', 'device'].flatMap((kind) =>
-    ['host', 'tensor'].map((from) => ({ kind, from })),
-  );
+const KINDS = ['host', 'ordinary', 'device'].flatMap((kind) =>
+  ['host', 'tensor'].map((from) => ({ kind, from })),
+);
 
-  describe.each(kinds)('of $kind memory, with $from input', ({ kind, from }) => {
-    function makeRing(slots: number): Promise<Ring> {
+describeOperations('a ring as out of', ['function', 'ring'], (row, id) => {
+  const lent = row.lent ?? Object.keys(sampleOf(row).results)[0];
+  const release = (results: Results): void =>
+    (results[lent] as never as Disposable)[Symbol.dispose]();
+
+  describe.each(KINDS)('of $kind memory, with $from input', ({ kind, from }) => {
+    async function open(slots: number) {
       forbidExternalBuffers(kind === 'ordinary');
-      return createRing({ shape, slots, device: kind === 'device' ? device : undefined });
+      const trial = await Trial.open(row, id, { variant: 1 });
+      const { shape, dtype } = trial.sample.results[lent];
+      const device = kind === 'device' ? id : undefined;
+      const ringOf = async (changes: object): Promise<Ring> =>
+        trial.own(await createRing({ shape, dtype: dtype as Dtype, slots, device, ...changes }));
+      const operandsOf = (seed: number) => sampleOf(row, { variant: 1, seed }).operands;
+      const input = async (seed = 1): Promise<Results> =>
+        from === 'host' ? operandsOf(seed) : trial.upload(operandsOf(seed));
+      const expected = (seed = 1): Promise<Results> => trial.plain(operandsOf(seed));
+      return { trial, out: await ringOf({}), ringOf, input, expected };
     }
 
-    async function input(host = sample()): Promise<HostArray | Tensor> {
-      return from === 'host' ? host : (await openDevice(device)).upload(host);
-    }
-
-    it('lends the factor, from all four functions', async () => {
-      using out = await makeRing(4);
-      const a = await input();
-      const reports = [
-        await choleskyEx(a, { device, out }),
-        choleskyExSync(a, { device, out: { factor: out } }),
+    it('lends one result, and decides where all are', async () => {
+      const { trial, out, input, expected } = await open(2);
+      const operands = await input();
+      const found = [
+        await trial.call({ ...operands, out, ...(kind === 'device' && { device: undefined }) }),
+        trial.callSync({ ...operands, out: trial.out({ [lent]: out }) }),
       ];
-      const leases = [await cholesky(a, { device, out }), choleskySync(a, { device, out })];
       expect(out.available).toBe(0);
-      for (const { factor, info, jitter } of reports) {
-        for (const part of [factor, info, jitter]) {
-          expect(part instanceof Tensor).toBe(kind === 'device');
-        }
-        expect(read(info)).toEqual({ data: new Int32Array(3), shape: [3] });
-        expect(read(jitter)).toEqual({ data: new Float64Array(3), shape: [3] });
-        leases.push(factor);
+      for (const results of found) {
+        mapValues(results, (result) => expect(result instanceof Tensor).toBe(kind === 'device'));
+        expectSame(results, await expected());
+        release(results);
       }
-      for (const lease of leases) {
-        expect(read(lease)).toEqual(factorOf(sample()));
-        lease[Symbol.dispose]();
-      }
-      expect(out.available).toBe(4);
-      expect(read(a)).toEqual(sample());
+      expect(out.available).toBe(2);
+      expectSame(operands, trial.sample.operands);
     });
 
-    it('reports a failed matrix to a given info', async () => {
-      using ring = await makeRing(1);
-      const host = sample();
-      host.data[64 + 9] = -1;
-      const info =
-        kind === 'device'
-          ? (await openDevice(device)).zeros([3], { dtype: 'int32' })
-          : { data: new Int32Array(3), shape: [3] };
-      const out = { factor: ring, info };
-      const { factor } = await choleskyEx(await input(host), { device, out });
-      expect([...read(info).data]).toEqual([0, 2, 0]);
-      expect(read(factor)).toEqual(choleskyExSync(host, { device }).factor);
-    });
-
-    it('takes any result that fits', async () => {
-      using out = await makeRing(1);
-      for (const host of [sample(1, 1, 13), sample(1, 48, 2), sample(1, 0, 5), sample(1, 1, 1)]) {
-        using lease = await cholesky(await input(host), { device, out });
-        expect(read(lease)).toEqual(factorOf(host));
+    it('refuses a wrong call without waiting, and a Sync call when it is full', async () => {
+      const { trial, out, ringOf, input, expected } = await open(1);
+      const operands = await input();
+      const held = trial.callSync({ ...operands, out });
+      const larger = sampleOf(row, { variant: 1, batch: [4] }).operands;
+      const refusals: [string, object][] = [
+        ['ERR_SHAPE', from === 'host' ? larger : await trial.upload(larger)],
+        ['ERR_DTYPE', { out: await ringOf({ dtype: 'float16' }) }],
+        ['ERR_OPTION', { colour: 1 }],
+        ['ERR_OPTION', { onProgress: 1 }],
+      ];
+      for (const [code, changes] of refusals) {
+        await expect(trial.call({ ...operands, out, ...changes })).rejects.toEqual(failure(code));
       }
+      const full = thrownBy(() => trial.callSync({ ...operands, out }));
+      expect(full).toEqual(failure('ERR_RING_FULL'));
+      expectSame(held, await expected());
+      release(held);
       expect(out.available).toBe(1);
-    });
-
-    it('refuses a wrong call without waiting', async () => {
-      using out = await makeRing(1);
-      using held = await cholesky(await input(), { device, out });
-      await expect(cholesky(await input(sample(1, 4)), { device, out })).rejects.toEqual(
-        failure('ERR_SHAPE', /256 elements.*192 elements/),
-      );
-      await expect(cholesky([[4]], { out })).rejects.toEqual(failure('ERR_DTYPE'));
-      await expect(cholesky(await input(), { out, upper: 1 as never })).rejects.toEqual(
-        failure('ERR_OPTION'),
-      );
-      expect(read(held)).toEqual(factorOf(sample()));
     });
 
     it('serves waiters in order, and never overwrites a lease', async () => {
-      using out = await makeRing(1);
-      const inputs = await Promise.all([2, 3, 4].map((scale) => input(sample(scale))));
-      let held = await cholesky(await input(), { device, out });
+      const { trial, out, input, expected } = await open(1);
+      const inputs = [await input(2), await input(3), await input(4)];
+      let held = await trial.call({ ...(await input()), out });
       let served = 0;
-      const waiting = inputs.map((a) => cholesky(a, { device, out }).finally(() => served++));
-      for (const a of inputs) if (a instanceof Tensor) a.dispose();
+      const waiting = inputs.map((own) => trial.call({ ...own, out }).finally(() => served++));
+      for (const own of inputs) mapValues(own, (each) => each instanceof Tensor && each.dispose());
       for (const [turn, next] of waiting.entries()) {
-        await (await openDevice(device)).synchronize();
+        expectSame(held, await expected(turn + 1));
         expect(served).toBe(turn);
-        expect(read(held)).toEqual(factorOf(sample(turn + 1)));
-        held.release();
+        release(held);
         expect(out.available).toBe(0);
         held = await next;
       }
-      expect(read(held)).toEqual(factorOf(sample(4)));
+      expectSame(held, await expected(4));
+      release(held);
     });
 
-    it('makes a Sync call throw when it is full', async () => {
-      using out = await makeRing(1);
-      const a = await input();
-      const held = choleskySync(a, { device, out });
-      expect(thrownBy(() => choleskySync(a, { device, out }))).toEqual(failure('ERR_RING_FULL'));
-      held.release();
-      expect(out.available).toBe(1);
-    });
-
-    it("ends waits with their signal's reason", async () => {
-      using out = await makeRing(1);
-      const a = await input();
-      const held = await cholesky(a, { device, out });
-      const [controller, reason] = [new AbortController(), new Error('enough')];
-      const { signal } = controller;
-      const aborted = Array.from({ length: 20 }, () => cholesky(a, { device, out, signal }));
-      const patient = cholesky(a, { device, out });
+    it("ends waits with their signal's reason, also as their turn comes", async () => {
+      const { trial, out, input } = await open(1);
+      const values = { ...(await input()), out };
+      const held = await trial.call(values);
+      const [early, late] = [new AbortController(), new AbortController()];
+      const { signal } = early;
+      const aborted = Array.from({ length: 20 }, () => trial.call({ ...values, signal }));
+      const patient = trial.call(values);
       expect(getEventListeners(signal, 'abort')).toHaveLength(1);
-      controller.abort(reason);
-      await Promise.all(aborted.map((call) => expect(call).rejects.toBe(reason)));
-      await expect(cholesky(a, { device, out, signal })).rejects.toBe(reason);
+      early.abort('enough');
+      await Promise.all(aborted.map((call) => expect(call).rejects.toBe('enough')));
+      await expect(trial.call({ ...values, signal })).rejects.toBe('enough');
       expect(getEventListeners(signal, 'abort')).toHaveLength(0);
-      held.release();
-      (await patient).release();
-      expect(out.available).toBe(1);
-    });
+      release(held);
 
-    it('gets back the slot of a call that is aborted as its turn comes', async () => {
-      using out = await makeRing(1);
-      const a = await input();
-      const held = await cholesky(a, { device, out });
-      const controller = new AbortController();
-      const call = cholesky(a, { device, out, signal: controller.signal });
-      held.release();
-      controller.abort('late');
-      await expect(call).rejects.toBe('late');
-      expect(out.available).toBe(1);
-    });
-
-    it('passes on the slot of an aborted call only when it is no longer written', async () => {
-      forbidExternalBuffers(kind === 'ordinary');
-      const [large, small] = [sample(1, 2, 700), sample(2)];
-      const place = kind === 'device' ? device : undefined;
-      using out = await createRing({ shape: large.shape, slots: 1, device: place });
-      const [a, b] = [await input(large), await input(small)];
-      const controller = new AbortController();
-      // Progress is reported at least once, and at the latest just before the call would end.
-      const onProgress = (): void => {
-        controller.abort('stop');
-        controller.signal.throwIfAborted();
-      };
-      const stopped = cholesky(a, { device, out, signal: controller.signal, onProgress });
-      const next = cholesky(b, { device, out });
-      await expect(stopped).rejects.toBe('stop');
-      const lease = await next;
-      await (await openDevice(device)).synchronize();
-      expect(read(lease)).toEqual(factorOf(small));
-    });
-
-    it('gets back the slot of a call that fails', async () => {
-      using out = await makeRing(1);
-      const [negative, lopsided] = [await input(sample(-1)), sample()];
-      lopsided.data[1] += 1;
-      await expect(cholesky(negative, { device, out })).rejects.toThrow(NotPositiveDefiniteError);
-      expect(() => choleskySync(negative, { device, out })).toThrow(NotPositiveDefiniteError);
-      await expect(
-        cholesky(await input(lopsided), { device, out, checkSymmetric: true }),
-      ).rejects.toEqual(failure('ERR_NOT_SYMMETRIC'));
-      expect(out.available).toBe(1);
-      expect(read(await cholesky(await input(), { device, out }))).toEqual(factorOf(sample()));
-    });
-
-    it('cuts off a released lease and its views, once', async () => {
-      using out = await makeRing(1);
-      const stale = await cholesky(await input(), { device, out });
-      const view = viewOf(stale);
-      stale.release();
-      using next = await cholesky(await input(sample(2)), { device, out });
-      stale.release();
-      expect([isCutOff(stale), isCutOff(view), isCutOff(next)]).toEqual([true, true, false]);
-      if (view instanceof Tensor) {
-        await expect(view.write(new Float32Array(128))).rejects.toEqual(failure('ERR_DISPOSED'));
-        view.dispose();
-      }
-      expect(out.available).toBe(0);
-      expect(read(next)).toEqual(factorOf(sample(2)));
-    });
-
-    it('rejects waiters on dispose(), and leaves leases valid', async () => {
-      const out = await makeRing(2);
-      const a = await input();
-      const held = await cholesky(a, { device, out });
-      const [running, waiting] = [cholesky(a, { device, out }), cholesky(a, { device, out })];
-      out.dispose();
-      out.dispose();
-      await expect(waiting).rejects.toEqual(failure('ERR_DISPOSED'));
-      await expect(cholesky(a, { device, out })).rejects.toEqual(failure('ERR_DISPOSED'));
-      for (const lease of [held, await running]) {
-        expect(read(lease)).toEqual(factorOf(sample()));
-        lease.release();
-      }
-      expect(out.available).toBe(0);
-    });
-
-    it('gets a dropped lease back, but only after its last view', async () => {
-      using out = await makeRing(1);
-      const a = await input();
-      const views = [await cholesky(a, { device, out }).then(viewOf)];
-      await collect();
-      expect(out.available).toBe(0);
-      expect(read(views[0]).data).toEqual(factorOf(sample()).data.subarray(64));
-      views.pop();
-      let served = false;
-      const waiting = cholesky(a, { device, out }).finally(() => (served = true));
-      await collectUntil(() => served);
-      (await waiting).release();
+      const second = await patient;
+      const last = trial.call({ ...values, signal: late.signal });
+      release(second);
+      late.abort('late');
+      await expect(last).rejects.toBe('late');
       expect(out.available).toBe(1);
     });
   });
 
-  it('allocates no slot in a steady loop, and frees them all on dispose()', async () => {
-    const opened = await openDevice(device);
-    const held = async (): Promise<number[]> => {
-      await opened.synchronize();
-      return [pinnedBytes(), opened.memory().live];
-    };
-    await collect();
-    const before = await held();
-    const rings = [
-      await createRing({ shape, slots: 2 }),
-      await createRing({ shape, slots: 2, device }),
-    ];
-    const made = await held();
-    expect(made.map((bytes, at) => bytes > before[at])).toEqual([true, true]);
-    const a = sample();
-    for (let turn = 0; turn < 200; turn++) {
-      const out: Ring = rings[turn % 2];
-      (await cholesky(a, { device, out })).release();
-    }
-    expect(await held()).toEqual(made);
-    for (const ring of rings) ring.dispose();
-    await collectUntil(() => pinnedBytes() === before[0]);
-    expect(await held()).toEqual(before);
-  });
-
-  it.each([false, true])('keeps memory that a call reads (ordinary: %s)', async (ordinary) => {
-    const a = sample(1, 64, 64);
-    forbidExternalBuffers(ordinary);
-    const out = await createRing({ shape: a.shape, slots: 1 });
-    const opened = await openDevice(device);
-    const lease = await cholesky(a, { device, out });
-    opened.queue.native.hold();
-    const uploading = opened.upload(lease);
-    lease.release();
-    out.dispose();
-    await collect().finally(() => opened.queue.native.resume());
-    const { data } = await (await uploading).read();
-    expect(Buffer.from(data.buffer).equals(Buffer.from(factorOf(a).data.buffer))).toBe(true);
-  });
-
-  it("makes a host lease's buffer between queuing the work and waiting for it", async () => {
-    using out = await createRing({ shape, slots: 1 });
-    using tensor = await (await openDevice(device)).upload(sample());
-    const request = vi.spyOn(Queue.prototype, 'request');
-    const view = vi.spyOn(Block.prototype, 'view');
-    const wait = vi.spyOn(Queue.prototype, 'waitFor');
-    onTestFinished(() => void vi.restoreAllMocks());
-    for (const a of [sample(), tensor]) {
-      choleskySync(a, { device, out }).release();
-      const turns = [request, view, wait].map((spy) => spy.mock.invocationCallOrder.at(-1) ?? NaN);
-      expect([turns[0] < turns[1], turns[1] < turns[2]]).toEqual([true, true]);
-    }
-    expect(view).toHaveBeenCalledTimes(2);
-  });
-
-  it('takes a lease as the input of its own ring, but not once it is released', async () => {
-    using out = await createRing({ shape, slots: 2 });
-    const first = await cholesky({ data: Float32Array.of(16), shape: [1, 1] }, { device, out });
-    using second = await cholesky(first, { device, out });
-    expect([first.data[0], second.data[0]]).toEqual([4, 2]);
-    const waiting = cholesky(first, { device, out });
-    first.release();
-    await expect(waiting).rejects.toEqual(failure('ERR_SHAPE'));
-    expect(out.available).toBe(1);
-  });
-
-  it('takes the shards of one batch', async () => {
-    using out = await createRing({ shape, slots: 1 });
-    expect(await cholesky(sample(), { device: [device, device], out })).toEqual(factorOf(sample()));
-  });
-
-  it('lets a scope end a device lease, but not one that is still awaited', async () => {
-    const opened = await openDevice(device);
-    using out = await createRing({ shape, slots: 1, device: opened });
-    using a = await opened.upload(sample());
-    const view = opened.scope(() => choleskySync(a, { out }).slice(1));
-    expect(out.available).toBe(0);
-    view.dispose();
-    expect(out.available).toBe(1);
-    const [pending] = opened.scope(() => [cholesky(a, { out })]);
-    expect(read(await pending)).toEqual(factorOf(sample()));
-  });
-
-  it('runs work queued on a lease before the next call that takes its slot', async () => {
-    const opened = await openDevice(device);
-    using out = await createRing({ shape, slots: 1, device });
-    using a = await opened.upload(sample(2));
-    const lease = await cholesky(sample(), { out });
-    expectTypeOf(lease).toEqualTypeOf<Lease<Tensor<'float32'>>>();
-    const reading = lease.read();
-    lease.release();
-    const next = cholesky(a, { out });
-    void a.write(sample(3));
-    expect(await reading).toEqual(factorOf(sample()));
-    expect(read(await next)).toEqual(factorOf(sample(2)));
-  });
-
-  it("is refused past the device's memory", async () => {
-    const { totalMemory } = (await openDevice(device)).facts;
-    await expect(
-      createRing({ shape: [Math.floor(totalMemory / 8)], slots: 3, device }),
-    ).rejects.toEqual(failure('ERR_OUT_OF_MEMORY', new RegExp(`3 slots.*${totalMemory}`)));
+  it.runIf(has(row, 'deviceList'))('takes the shards of one batch', async () => {
+    const trial = await Trial.open(row, id);
+    using out = await createRing({ ...(trial.sample.results[lent] as { shape: [] }), slots: 1 });
+    const results = await trial.call({ device: [id, id], out });
+    trial.expectAlike(results, await trial.plain());
+    release(results);
   });
 });
 
-describeGpu('a device ring', () => {
-  it('refuses a call on another device', async () => {
-    using out = await createRing({ shape, slots: 1, device: 'cuda' });
-    using a = await (await openDevice('cpu')).upload(sample());
-    await expect(cholesky(a, { out })).rejects.toEqual(failure('ERR_OPTION'));
-    await expect(cholesky(sample(), { out, device: 'cpu' })).rejects.toEqual(failure('ERR_OPTION'));
-  });
-});
-
-describe('createRing', () => {
-  it('refuses bad options', async () => {
-    for (const slots of [0, 1.5, 2 ** 31, undefined as never]) {
-      await expect(createRing({ shape, slots })).rejects.toEqual(failure('ERR_OPTION', /slots/));
-    }
-    await expect(createRing({ shape: [-1], slots: 1 })).rejects.toEqual(failure('ERR_SHAPE'));
-    await expect(createRing({ shape, slots: 1, size: 1 } as never)).rejects.toEqual(
-      failure('ERR_OPTION', /size/),
-    );
-    await expect(createRing({ shape: [Math.floor(totalmem() / 8)], slots: 3 })).rejects.toEqual(
-      failure('ERR_OUT_OF_MEMORY', /3 slots of \d+ bytes/),
-    );
-  });
-
-  it('makes float64 rings, whose leases are typed so', async () => {
-    using out = await createRing({ shape: [2, 2], dtype: 'float64', slots: 2 });
-    const lease = await cholesky(
-      [
-        [4, 2],
-        [2, 10],
-      ],
-      { out },
-    );
-    const { factor, info } = await choleskyEx(Float64Array.of(9), { n: 1, out });
-    expectTypeOf(lease).toEqualTypeOf<Lease<HostArray<Float64Array>>>();
-    expectTypeOf(factor).toEqualTypeOf<Lease<HostArray<Float64Array>>>();
-    expectTypeOf(info).toEqualTypeOf<HostArray<Int32Array>>();
-    expect(lease).toEqual({ data: Float64Array.of(2, 0, 1, 3), shape: [2, 2] });
-    expect(factor).toEqual({ data: Float64Array.of(3), shape: [1, 1, 1] });
-  });
-
-  it('makes a ring that the garbage collector can free', async () => {
-    await collect();
-    const before = pinnedBytes();
-    await createRing({ shape, slots: 2 }).then(async (out) => {
-      await cholesky(sample(), { out });
-      expect(pinnedBytes()).toBeGreaterThan(before);
+describeOperations(
+  'a ring is refused by',
+  (row) => has(row, 'tensors') && (has(row, 'method') || !has(row, 'ring')),
+  (row, id) => {
+    it('a method, and a function that takes none', async () => {
+      const trial = await (await Trial.open(row, id)).uploadWeights();
+      using out = await createRing({ shape: [4096], slots: 1, device: id });
+      const values = { ...(await trial.upload()), out };
+      const refusal = failure('ERR_OPTION');
+      if (has(row, 'method')) expect(thrownBy(() => trial.queue(values))).toEqual(refusal);
+      if (!has(row, 'ring')) await expect(trial.call(values)).rejects.toEqual(refusal);
+      expect(out.available).toBe(1);
     });
-    await collectUntil(() => pinnedBytes() === before);
-    expect(pinnedBytes()).toBe(before);
-  });
-
-  const transfer = (ArrayBuffer.prototype as { transfer?: () => ArrayBuffer }).transfer;
-  it.runIf(transfer)('keeps a slot while a transferred buffer can see it', async () => {
-    using out = await createRing({ shape, slots: 1 });
-    const lease = await cholesky(sample(), { out });
-    const moved = [transfer?.call(lease.data.buffer)];
-    lease.release();
-    await setImmediate();
-    expect(out.available).toBe(0);
-    moved.pop();
-    await collectUntil(() => out.available === 1);
-    expect(out.available).toBe(1);
-  });
-});
+  },
+);

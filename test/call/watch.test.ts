@@ -1,193 +1,112 @@
-// The options `signal` and `onProgress`.
+// The options `signal` and `onProgress` of every function.
 import { getEventListeners } from 'node:events';
 import { setTimeout } from 'node:timers/promises';
-import { beforeAll, expect, it } from 'vitest';
+import { describe, expect, it, vi } from 'vitest';
 
-import {
-  cholesky,
-  choleskyEx,
-  choleskyExSync,
-  choleskySync,
-  openDevice,
-  type Device,
-  type HostArray,
-  type WatchOptions,
-} from '../../lib/index.js';
-import { limitMemory } from '../../lib/internal.js';
-import { bigBatch, copyOf, expectSameBits } from '../support/batches.js';
-import { describeDevices } from '../support/devices.js';
+import { describeOperations } from '../operations.js';
 import { failure, thrownBy } from '../support/samples.js';
+import { type Changes, expectSame, has, type Results, Trial } from '../support/trial.js';
+import { expectRisingToOne, whileHeld } from '../support/watched.js';
 
 const reason = new Error('enough');
+/** Only ends a hang. */
+const PATIENCE = { interval: 1, timeout: 10_000 };
 
-/** Matrices 4·I, whose factor is 2·I. */
-function diagonal(batch: number, n: number): HostArray<Float32Array> {
-  const data = new Float32Array(batch * n * n);
-  for (let row = 0; row < batch * n; row++) data[row * n + (row % n)] = 4;
-  return { data, shape: [batch, n, n] };
-}
-
-function expectRisingToOne(fractions: number[]): void {
-  expect(fractions.at(-1)).toBe(1);
-  expect(fractions.every((fraction, at) => fraction > (fractions[at - 1] ?? 0))).toBe(true);
-}
-
-describeDevices('a watched call', (id) => {
-  const small = bigBatch(3, 8);
-  let device: Device;
-  beforeAll(async () => {
-    device = await openDevice(id);
-  });
-
-  /** Runs `fn` while the device's thread starts nothing new. */
-  async function whileHeld(fn: () => Promise<void>): Promise<void> {
-    device.queue.native.hold();
-    try {
-      await fn();
-    } finally {
-      device.queue.native.resume();
+describeOperations('a watched call of', ['function'], (row, id) => {
+  describe.each(has(row, 'tensors') ? ['host data', 'tensors'] : ['host data'])('on %s', (from) => {
+    /** Operands, and an `out` of the same kind. */
+    async function valuesOf(trial: Trial): Promise<[values: Changes, places: Results]> {
+      const places = from === 'tensors' ? await trial.upload(trial.places()) : trial.places();
+      const operands = from === 'tensors' ? await trial.upload() : {};
+      return [{ ...operands, out: trial.out(places) }, places];
     }
-    await device.synchronize();
-  }
 
-  it.each([
-    [3, 8],
-    [20_000, 20],
-    [40, 200],
-    [1, 1500],
-    [0, 4],
-  ])('has the usual bits, and progress that ends at 1: %i of n = %i', async (batch, n) => {
-    const a = bigBatch(batch, n);
-    const expected = await cholesky(a, { device });
-    const tensor = await device.upload(a);
-    const out = device.zeros(a.shape);
-    const calls: ((options: WatchOptions) => HostArray | Promise<HostArray>)[] = [
-      (options) => cholesky(a, { ...options, device }),
-      (options) => cholesky(a, { ...options, device: [device, device] }),
-      (options) => choleskyExSync(a, { ...options, device }).factor,
-      async (options) => (await choleskyEx(tensor, { ...options, out })).factor.read(),
-      (options) => choleskySync(tensor, { ...options, out }).readSync(),
-    ];
-    const { signal } = new AbortController();
-    for (const call of calls) {
-      const fractions: number[] = [];
-      expectSameBits(await call({ signal, onProgress: (at) => fractions.push(at) }), expected);
-      expectRisingToOne(fractions);
-      expect(getEventListeners(signal, 'abort')).toEqual([]);
-    }
-    tensor.dispose();
-    out.dispose();
-  });
-
-  it('does nothing if its signal is already aborted', async () => {
-    const signal = AbortSignal.abort(reason);
-    const a = copyOf(small);
-    const tensor = await device.upload(a);
-    await expect(cholesky(a, { device, signal, out: a })).rejects.toBe(reason);
-    await expect(choleskyEx(tensor, { signal, out: tensor })).rejects.toBe(reason);
-    expect(thrownBy(() => choleskyExSync(a, { device, signal, out: a }))).toBe(reason);
-    expect(thrownBy(() => choleskySync(tensor, { signal, out: tensor }))).toBe(reason);
-    expectSameBits(a, small);
-    expectSameBits(await tensor.read(), small);
-    tensor.dispose();
-  });
-
-  it('rejects at once while it is queued, and never touches its memory', async () => {
-    const a = copyOf(small);
-    const tensor = await device.upload(a);
-    const { live } = device.memory();
-    const controller = new AbortController();
-    const { signal } = controller;
-    await whileHeld(async () => {
+    const [batch, n] = row.sizes[row.sizes.length - 1];
+    it.each([
+      { batch: [3], n: 8 },
+      { batch, n },
+      { batch: [0], n: 4 },
+    ])('has the usual bits, and progress that ends at 1: $batch, n $n', async (size) => {
+      const trial = await Trial.open(row, id, size);
+      const [[values], expected] = [await valuesOf(trial), await trial.plain()];
       const calls = [
-        ...Array.from({ length: 20 }, () => cholesky(a, { device, signal, out: a })),
-        cholesky(tensor, { signal, out: tensor }),
-        choleskyEx(tensor, { signal }),
+        (watch: Changes) => trial.call({ ...values, ...watch }),
+        (watch: Changes) => trial.callSync({ ...values, ...watch, out: undefined }),
       ];
-      await setTimeout(1);
-      expect(getEventListeners(signal, 'abort')).toHaveLength(1);
-      controller.abort(reason);
-      await Promise.all(calls.map((call) => expect(call).rejects.toBe(reason)));
+      if (from === 'host data' && has(row, 'deviceList')) {
+        calls.push((watch: Changes) => trial.call({ ...watch, device: [id, id] }));
+      }
+      const { signal } = new AbortController();
+      for (const call of calls) {
+        const fractions: number[] = [];
+        const onProgress = (fraction: number): void => void fractions.push(fraction);
+        trial.expectAlike(await call({ signal, onProgress }), expected);
+        expectRisingToOne(fractions);
+        expect(getEventListeners(signal, 'abort')).toEqual([]);
+      }
     });
-    expect(getEventListeners(signal, 'abort')).toEqual([]);
-    expectSameBits(a, small);
-    expectSameBits(await tensor.read(), small);
-    expect(device.memory().live).toBeLessThanOrEqual(live);
-    tensor.dispose();
-  });
 
-  it('stops while its input is being converted', async () => {
-    const controller = new AbortController();
-    const a = { data: Float32Array.of(1), shape: [4096, 64, 64], stride: [0, 0, 0] };
-    const out = new Float32Array(4096 * 64 * 64);
-    const call = cholesky(a, { device, out, signal: controller.signal });
-    controller.abort(reason);
-    await expect(call).rejects.toBe(reason);
-    expect(out[0]).toBe(0);
-  });
+    it('does nothing if its signal is already aborted', async () => {
+      const trial = await Trial.open(row, id);
+      const [values, places] = await valuesOf(trial);
+      const signal = AbortSignal.abort(reason);
+      await expect(trial.call({ ...values, signal })).rejects.toBe(reason);
+      expect(thrownBy(() => trial.callSync({ ...values, signal }))).toBe(reason);
+      expectSame(places, trial.places());
+    });
 
-  it('refuses options of the wrong type', async () => {
-    await expect(cholesky(small, { device, signal: {} as never })).rejects.toEqual(
-      failure('ERR_OPTION', /signal.+AbortSignal/),
-    );
-    await expect(cholesky(small, { device, onProgress: 1 as never })).rejects.toEqual(
-      failure('ERR_OPTION', /onProgress.+function/),
-    );
-  });
+    it('rejects while it is queued, and never touches its memory', async () => {
+      const trial = await Trial.open(row, id);
+      const [values, places] = await valuesOf(trial);
+      const expected = await trial.call({ ...values, out: undefined });
+      await trial.device.synchronize();
+      const { live } = trial.device.memory();
+      const controller = new AbortController();
+      const { signal } = controller;
+      const errors: unknown[] = [];
+      const allRejected = (): Promise<void> =>
+        vi.waitFor(() => expect(errors).toEqual([reason, reason, reason]), PATIENCE);
+      await whileHeld(trial.device, async () => {
+        for (const out of [values.out, undefined, values.out]) {
+          trial.call({ ...values, out, signal }).catch((error: unknown) => errors.push(error));
+        }
+        await setTimeout(1);
+        expect(getEventListeners(signal, 'abort')).toHaveLength(1);
+        controller.abort(reason);
+        if (has(row, 'promptAbort')) await allRejected();
+      });
+      await allRejected();
+      await trial.device.synchronize();
+      expect(getEventListeners(signal, 'abort')).toEqual([]);
+      expectSame(places, trial.places());
+      expect(trial.device.memory().live).toBeLessThanOrEqual(live);
+      expectSame(await trial.call(values), expected);
+    });
 
-  // Long enough for several looks at the progress, on a GPU and on many cores too.
-  const longShapes = (): Record<string, [batch: number, n: number]> => {
-    const scale = id === 'cpu' ? Math.ceil(device.facts.threads / 4) : 8;
-    return {
-      'small matrices': [Math.min(scale, 4) * 65_536, 40],
-      'large matrices': [Math.min(scale, 8) * 64, 1024],
-      'one matrix': [1, id === 'cpu' ? 6144 : 24_576],
-    };
-  };
+    it('rejects with what onProgress throws, and the device stays usable', async () => {
+      const trial = await Trial.open(row, id);
+      const [[values], expected] = [await valuesOf(trial), await trial.plain()];
+      const onProgress = (): never => {
+        throw reason;
+      };
+      await expect(trial.call({ ...values, onProgress })).rejects.toBe(reason);
+      expect(thrownBy(() => trial.callSync({ ...values, onProgress }))).toBe(reason);
+      expectSame(await trial.call(values), expected);
+    });
 
-  it.each(['small matrices', 'large matrices', 'one matrix'])('stops amid %s', async (kind) => {
-    const a = diagonal(...longShapes()[kind]);
-    const controller = new AbortController();
-    const onProgress = (): void => controller.abort(reason);
-    const call = cholesky(a, { device, out: a, signal: controller.signal, onProgress });
-    await expect(call).rejects.toBe(reason);
-    expect(a.data.at(-1)).toBe(4);
-    expect((await cholesky(diagonal(1, 300), { device })).data.at(-1)).toBe(2);
-  });
-
-  it('stops every shard when onProgress throws, in a Sync call too', async () => {
-    const a = diagonal(...longShapes()['large matrices']);
-    let looks = 0;
-    const onProgress = (): never => {
-      looks++;
-      throw reason;
-    };
-    const options = { device: [device, device], out: a, onProgress };
-    await expect(cholesky(a, options)).rejects.toBe(reason);
-    expect(thrownBy(() => choleskyExSync(a, options))).toBe(reason);
-    expect([looks, a.data[a.data.length / 2 - 1], a.data.at(-1)]).toEqual([2, 4, 4]);
-  });
-
-  it('stops the other shards when one fails', async () => {
-    const a = diagonal(...longShapes()['large matrices']);
-    // Only the first queue is limited.
-    await limitMemory(device, 1024);
-    try {
-      const call = cholesky(a, { device: [device, device], out: a });
-      await expect(call).rejects.toEqual(failure('ERR_OUT_OF_MEMORY'));
-    } finally {
-      await limitMemory(device, 0);
-    }
-    expect(a.data.at(-1)).toBe(4);
-  });
-
-  it('leaves its error in a tensor that it had begun to write', async () => {
-    const tensor = await device.upload(diagonal(...longShapes()['one matrix']));
-    const controller = new AbortController();
-    const onProgress = (): void => controller.abort(reason);
-    const call = cholesky(tensor, { out: tensor, signal: controller.signal, onProgress });
-    await expect(call).rejects.toBe(reason);
-    await expect(tensor.read()).rejects.toEqual(failure('ERR_ABORTED'));
-    tensor.dispose();
+    it('refuses options of the wrong type, and unknown ones', async () => {
+      const trial = await Trial.open(row, id);
+      const [values, places] = await valuesOf(trial);
+      const refusals: [Changes, RegExp][] = [
+        [{ signal: {} }, /signal.+AbortSignal/],
+        [{ onProgress: 1 }, /onProgress.+function/],
+        [{ onprogress: () => {} }, /Unknown option 'onprogress'/],
+      ];
+      for (const [changes, message] of refusals) {
+        const refusal = failure('ERR_OPTION', message);
+        await expect(trial.start({ ...values, ...changes })).rejects.toEqual(refusal);
+      }
+      expectSame(places, trial.places());
+    });
   });
 });

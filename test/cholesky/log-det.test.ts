@@ -3,8 +3,8 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 
-import { cholesky, choleskyEx, choleskyLogDet, choleskyLogDetSync } from '../../lib/index.js';
-import { createRing, explain, openDevice, Tensor, type HostArray } from '../../lib/index.js';
+import { cholesky, choleskyEx, choleskyLogDet } from '../../lib/index.js';
+import { explain, openDevice, type HostArray } from '../../lib/index.js';
 import { readMatrix } from '../../lib/io/index.js';
 import { expectSameBits } from '../support/batches.js';
 import { describeDevices } from '../support/devices.js';
@@ -41,35 +41,6 @@ describeDevices('choleskyLogDet', (id) => {
       device.scope(() => expectSameBits(tensor.choleskyLogDet().readSync(), result));
       tensor.dispose();
     });
-  });
-
-  it('has the same bits in every form of call', async () => {
-    const device = await openDevice(id);
-    const factor = { data: diagonals(6, 9, 'float32').data, shape: [2, 3, 9, 9] };
-    const expected = await choleskyLogDet(factor, { device });
-    const tensor = await device.upload(factor);
-    const transposed = { ...factor, stride: [243, 81, 1, 9] };
-    const [out, tensorOut] = [new Float64Array(6), device.zeros([2, 3], { dtype: 'float64' })];
-    const fractions: number[] = [];
-    const results: (HostArray | Tensor)[] = [
-      choleskyLogDetSync(factor, { device, upper: true }),
-      await choleskyLogDet(transposed, { device }),
-      await choleskyLogDet(factor, { device: [id, id, id, id], out }),
-      await choleskyLogDet(tensor, { onProgress: (fraction) => void fractions.push(fraction) }),
-      tensor.choleskyLogDet({ out: tensorOut }),
-    ];
-    for (const where of [undefined, id]) {
-      const ring = await createRing({ shape: [6], dtype: 'float64', slots: 2, device: where });
-      for (const input of [factor, tensor]) {
-        results.push(await choleskyLogDet(input, { device, out: ring }));
-      }
-      ring.dispose();
-    }
-    for (const result of results) {
-      expectSameBits(result instanceof Tensor ? result.readSync() : result, expected);
-    }
-    expect([out, results[4], fractions.at(-1)]).toEqual([expected.data, tensorOut, 1]);
-    expect((await choleskyLogDet(factor.data, { n: 9, device })).data).toEqual(expected.data);
   });
 
   it('is NaN for a factor that failed, and for no other', async () => {

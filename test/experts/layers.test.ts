@@ -1,7 +1,7 @@
 // What moeFeedForward and feedForward take, give and refuse.
 import { expect, test } from 'vitest';
 
-import { createRing, explain, feedForward, feedForwardSync, openDevice } from '../../lib/index.js';
+import { explain, feedForward, feedForwardSync, openDevice } from '../../lib/index.js';
 import { moeFeedForward, moeFeedForwardSync, moeRoute } from '../../lib/index.js';
 import type { Device, HostArray, Routing, Tensor } from '../../lib/index.js';
 import { randomBlocks } from '../support/blocks.js';
@@ -94,38 +94,10 @@ describeDevices('gated layers', (id) => {
     expect(await feedForward(wide, options)).toEqual(await feedForward(x, options));
   });
 
-  test('out may be host memory, the residual or a ring', async () => {
-    const device = await openDevice(id);
-    const options = { ...mixture.host, device };
-    const expected = await moeFeedForward(x, routing, options);
-    const out = new Float32Array(6 * 21);
-    expect((await moeFeedForward(x, routing, { ...options, out })).data).toBe(out);
-    expect(out).toEqual(expected.data);
-    using ring = await createRing({ shape: [6, 21], slots: 1 });
-    using lease = await moeFeedForward(x, routing, { ...options, out: ring });
-    expect(lease.data).toEqual(expected.data);
-
-    const weights = await single.upload(device);
-    const sum = await feedForward(x, { ...weights, residual: expected });
-    using tensor = await device.upload(x);
-    using residual = await device.upload(expected);
-    expect(await tensor.feedForward({ ...weights, residual, out: residual }).read()).toEqual(sum);
-    expect(await feedForward(x, { ...weights, residual: expected, out: expected })).toEqual(sum);
-    disposeAll(weights);
-  });
-
-  test('no tokens give an empty result', async () => {
-    const none = mixture.tokens([2, 0]);
-    const mixed = await moeFeedForward(none, mixture.routing(0, 2), {
-      ...mixture.host,
-      device: id,
-    });
-    const dense = new SampleLayer(SPECS[2]);
-    const plain = await feedForward(dense.tokens([0]), { ...dense.host, device: id });
-    expect([mixed.shape, plain.shape]).toEqual([
-      [2, 0, 21],
-      [0, 7],
-    ]);
+  test('a routing may be [tokens, topK] where x has no tokens', async () => {
+    const options = { ...mixture.host, device: id };
+    const { shape } = await moeFeedForward(mixture.tokens([2, 0]), mixture.routing(0, 2), options);
+    expect(shape).toEqual([2, 0, 21]);
   });
 
   test.for([4, -1, 2 ** 31 - 1, -(2 ** 31)])(
@@ -159,13 +131,6 @@ describeDevices('gated layers', (id) => {
       [stacks, wrong, right].forEach(disposeAll);
     },
   );
-
-  test('an abort rejects with its reason', async () => {
-    const signal = AbortSignal.abort(new Error('enough'));
-    await expect(feedForward(x, { ...single.host, device: id, signal })).rejects.toThrow('enough');
-    const options = { ...mixture.host, device: id, signal };
-    await expect(moeFeedForward(x, routing, options)).rejects.toThrow('enough');
-  });
 
   test('bad arguments are refused by name', async () => {
     const device = await openDevice(id);

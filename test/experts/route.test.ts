@@ -8,26 +8,7 @@ import { describeDevices } from '../support/devices.js';
 import { disposeAll, routerScores, uploadUnaligned } from '../support/layer-oracle.js';
 import { randomArray } from '../support/linear-oracle.js';
 import { failure, thrownBy } from '../support/samples.js';
-
-/** Scores are of order 1, and summed in float32. */
-const TOLERANCE = 2e-5;
-
-/** Experts whose scores lie within the tolerance may change places. */
-function expectRouting(ids: HostArray, weights: HostArray, scores: number[][], topK: number): void {
-  expect(ids.data).toHaveLength(scores.length * topK);
-  const wrong = scores.flatMap((own, token) => {
-    const chosen = Array.from(ids.data.subarray(token * topK, (token + 1) * topK));
-    const best = [...own].sort((a, b) => b - a);
-    const total = own.reduce((sum, score) => sum + Math.exp(score), 0);
-    const odds = chosen.map((id) => Math.exp(own[id]) / total);
-    const kept = odds.reduce((a, b) => a + b);
-    const right = (id: number, at: number): boolean =>
-      Math.abs(own[id] - best[at]) <= TOLERANCE &&
-      Math.abs((weights.data[token * topK + at] * kept) / odds[at] - 1) <= TOLERANCE;
-    return new Set(chosen).size === topK && chosen.every(right) ? [] : token;
-  });
-  expect(wrong).toEqual([]);
-}
+import { expectRouting } from './rows.js';
 
 function column(...values: number[]): HostArray<Float32Array> {
   return { data: Float32Array.from(values), shape: [values.length, 1] };

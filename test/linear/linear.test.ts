@@ -1,12 +1,11 @@
 // The interface of linear and uploadWeights: forms of operands, places of results, and refusals.
-import { expect, expectTypeOf, test } from 'vitest';
+import { expect, test } from 'vitest';
 
 import { createRing, explain, linear, linearSync, openDevice, Tensor } from '../../lib/index.js';
 import type { HostArray, QuantizedArray } from '../../lib/index.js';
 import { resetPeak, withLinearPlan } from '../../lib/internal.js';
 import { decodeBlocks, randomBlocks } from '../support/blocks.js';
 import { describeDevices } from '../support/devices.js';
-import { sameBits } from '../support/linear-lab.js';
 import { breachOfBound, expectedProduct, randomArray } from '../support/linear-oracle.js';
 import type { LinearInputs } from '../support/linear-oracle.js';
 import { failure, resizable, thrownBy } from '../support/samples.js';
@@ -55,7 +54,6 @@ describeDevices('linear', (id) => {
     const weights = await (await openDevice(id)).uploadWeights(blocks);
     const vector = randomArray([K], 4);
     const result = await linear(vector.data as Float32Array, weights);
-    expectTypeOf(result).toEqualTypeOf<HostArray<Float32Array>>();
     expectProduct(result, { x: vector });
     const none = await linear({ data: new Float32Array(0), shape: [4, 0, K] }, weights);
     expect(none).toEqual({ data: new Float32Array(0), shape: [4, 0, N] });
@@ -77,32 +75,6 @@ describeDevices('linear', (id) => {
       expectProduct(result, { x: deep, residual: added });
       const queued = tensor.linear(weights, { residual: await device.upload(added) });
       expect(await queued.read()).toEqual(result);
-    }
-  });
-
-  test('out may be host memory, the residual, or a ring of either kind', async () => {
-    const device = await openDevice(id);
-    const tensor = await device.upload(x);
-    const shape = residual.shape;
-    for (const host of [blocks, dense]) {
-      const weights = await device.uploadWeights(host);
-      const expected = await linear(x, weights, { residual });
-      for (const data of [new Float32Array(6 * N), new Float32Array(resizable(24 * N))]) {
-        data.set(residual.data);
-        const out = { data, shape };
-        expect((await linear(x, weights, { residual: out, out })).data).toBe(data);
-        expect(sameBits(out, expected)).toBe(true);
-      }
-      const onHost = await createRing({ shape, slots: 1 });
-      const onDevice = await createRing({ shape, slots: 1, device });
-      for (const input of [x, tensor]) {
-        const array = await linear(input, weights, { residual, out: onHost });
-        const slot = await linear(input, weights, { residual, out: onDevice });
-        expect([array, await slot.read()]).toEqual([expected, expected]);
-        array.release();
-        slot.release();
-      }
-      for (const ring of [onHost, onDevice]) ring.dispose();
     }
   });
 

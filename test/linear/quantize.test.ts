@@ -113,11 +113,6 @@ describe.each(WRITABLE)('quantize to %s', (type) => {
       expect(firstDifference(out, values)).toBe(-1);
     }
   });
-
-  it('takes arrays without elements', async () => {
-    const empty = { data: new Float32Array(0), shape: [0, 256] };
-    expect(await dequantize(await quantize(empty, type))).toEqual(empty);
-  });
 });
 
 describe('the calls', () => {

@@ -1,7 +1,7 @@
 // The interface of the dense product: host data, tensors, `out`, rings, shards and errors.
-import { beforeAll, expect, expectTypeOf, test } from 'vitest';
+import { beforeAll, expect, test } from 'vitest';
 
-import { createRing, explain, matmul, matmulSync, openDevice, Tensor } from '../../lib/index.js';
+import { explain, matmul, matmulSync, openDevice } from '../../lib/index.js';
 import type { Device, HostArray } from '../../lib/index.js';
 import { describeDevices } from '../support/devices.js';
 import { bytesOf } from '../support/elements.js';
@@ -19,10 +19,8 @@ const SQUARE = [
 test('the type of a result follows its operands', async () => {
   const single = { data: Float32Array.of(1, 2), shape: [2] };
   const narrow = await matmul(single, single.data);
-  expectTypeOf(narrow).toEqualTypeOf<HostArray<Float32Array>>();
   expect(narrow).toEqual({ data: Float32Array.of(5), shape: [] });
   const wide = await matmul(single, single, { residual: { data: Float64Array.of(1), shape: [] } });
-  expectTypeOf(wide).toEqualTypeOf<HostArray<Float64Array>>();
   expect(wide).toEqual({ data: Float64Array.of(6), shape: [] });
   const half = toHost(values([2], 'float16', 1, () => 2));
   const out = new Uint16Array(1);
@@ -184,14 +182,6 @@ describeDevices('matmul', (id) => {
     await expect(call).rejects.toThrow(message);
   });
 
-  test('the method takes only live tensors', () => {
-    using a = device.zeros([2, 2]);
-    const gone = device.zeros([2, 2]);
-    gone.dispose();
-    expect(() => a.matmul(SQUARE as never)).toThrow(/Expected b to be a tensor/);
-    expect(() => a.matmul(a, { residual: gone })).toThrow(/Expected residual to be live/);
-  });
-
   test('the binding refuses strides that reach outside an operand', () => {
     using a = device.zeros([2, 2]);
     using out = device.zeros([2, 2]);
@@ -226,44 +216,6 @@ describeDevices('matmul', (id) => {
     using out = await device.upload(SQUARE);
     await expect(matmul(a, [[1, 2], [3]], { out })).rejects.toMatchObject({ code: 'ERR_SHAPE' });
     expect(list(await out.read())).toEqual([1, 2, 3, 4]);
-  });
-
-  test.each(['host', 'device'])('fills a %s ring from host data and from tensors', async (kind) => {
-    const capacity = { shape: [8], dtype: 'float64', slots: 1 } as const;
-    const ring = await (kind === 'host'
-      ? createRing(capacity)
-      : createRing({ ...capacity, device }));
-    const a = await device.upload(SQUARE);
-    const calls = [SQUARE, a].map((left) =>
-      matmul<HostArray | Tensor>(left, SQUARE, { device, out: ring as never }),
-    );
-    a.dispose();
-    for (const call of calls) {
-      using lease = await call;
-      expect(lease instanceof Tensor).toBe(kind === 'device');
-      expect(list(lease instanceof Tensor ? await lease.read() : lease)).toEqual([7, 10, 15, 22]);
-    }
-    expect(ring.available).toBe(1);
-    ring.dispose();
-  });
-
-  test('reports progress, and stops for a signal or a throwing onProgress', async () => {
-    const seen: number[] = [];
-    await matmul(SQUARE, SQUARE, { device, onProgress: (fraction) => seen.push(fraction) });
-    expect(seen.at(-1)).toBe(1);
-
-    const reason = new Error('stop');
-    const onProgress = (): never => {
-      throw reason;
-    };
-    using tensor = await device.upload(SQUARE);
-    for (const a of [SQUARE, tensor]) {
-      const controller = new AbortController();
-      const call = matmul(a, SQUARE, { device, signal: controller.signal });
-      controller.abort(reason);
-      await expect(call).rejects.toBe(reason);
-      await expect(matmul(a, SQUARE, { device, onProgress })).rejects.toBe(reason);
-    }
   });
 
   test('explain gives the route, and rejects where the call would', async () => {

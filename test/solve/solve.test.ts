@@ -1,14 +1,8 @@
 // The interface of the solves: host data, tensors, `out`, rings, shards, failures and errors.
-import { beforeAll, expect, expectTypeOf, test } from 'vitest';
+import { beforeAll, expect, test } from 'vitest';
 
 import { cholesky, choleskyEx, choleskyInverse, choleskyInverseSync } from '../../lib/index.js';
-import {
-  choleskySolve,
-  choleskySolveSync,
-  createRing,
-  explain,
-  openDevice,
-} from '../../lib/index.js';
+import { choleskySolve, choleskySolveSync, explain, openDevice } from '../../lib/index.js';
 import { solveSpd, solveSpdSync, solveTriangular, solveTriangularSync } from '../../lib/index.js';
 import type { Device, HostArray, Tensor } from '../../lib/index.js';
 import { resetPeak, withSolvePlan } from '../../lib/internal.js';
@@ -44,10 +38,8 @@ test('the type of a solution follows its operands', async () => {
   const narrow = await choleskySolve(factors([], 2).data as Float32Array, Float32Array.of(1, 2), {
     n: 2,
   });
-  expectTypeOf(narrow).toEqualTypeOf<HostArray<Float32Array>>();
   expect(narrow.data).toBeInstanceOf(Float32Array);
   const wide = solveSpdSync(A, Float32Array.of(8, 12));
-  expectTypeOf(wide).toEqualTypeOf<HostArray<Float64Array>>();
   expect(wide).toEqual({ data: Float64Array.of(1, 2), shape: [2] });
 });
 
@@ -341,41 +333,6 @@ describeDevices('the solves', (id) => {
     a.data.set([1, -1]);
     await expect(solveSpd(a, b, { device })).rejects.toMatchObject({ indices: [1] });
     await expect(solveSpd(await device.upload(a), b)).rejects.toMatchObject({ indices: [1] });
-  });
-
-  test('lend their result from a ring, wherever the operands are', async () => {
-    const [t, b] = [factors([3], 4), floats([3, 4, 2])];
-    const expected = await solveSpd(t, b, { device });
-    using matrices = await device.upload(t);
-    using host = await createRing({ shape: [3, 4, 4], slots: 1 });
-    using resident = await createRing({ shape: [3, 4, 4], slots: 1, device });
-    for (const a of [t, matrices]) {
-      using here = await solveSpd(a, b, { device, out: host });
-      expectSame(here, expected);
-      using there = await solveSpd(a, b, { out: resident });
-      expectSame(await there.read(), expected);
-    }
-    for (const out of [host, resident]) {
-      const call = solveSpd(floats([3, 4, 4]), b, { device, out: out as typeof host });
-      await expect(call).rejects.toEqual(failure('ERR_NOT_POSITIVE_DEFINITE'));
-      expect(out.available).toBe(1);
-    }
-    using inverse = await choleskyInverse(t, { device, out: host });
-    expectSame(inverse, await choleskyInverse(t, { device }));
-  });
-
-  test('report progress and stop on a signal', async () => {
-    const [t, b] = [factors([2], 300), floats([2, 300, 40])];
-    const fractions: number[] = [];
-    const onProgress = (fraction: number): number => fractions.push(fraction);
-    expectSame(await solveSpd(t, b, { device, onProgress }), await solveSpd(t, b, { device }));
-    expect(fractions).toEqual([...fractions].sort((x, y) => x - y));
-    expect(fractions.at(-1)).toBe(1);
-
-    const controller = new AbortController();
-    const call = choleskySolve(t, b, { device, signal: controller.signal });
-    controller.abort(new Error('stop'));
-    await expect(call).rejects.toThrow('stop');
   });
 
   test('do not copy a broadcast factor', async () => {

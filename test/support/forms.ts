@@ -70,3 +70,6 @@ export const forms = {
   to2DArray: (a) =>
     nestable(a) && a.shape.length === 2 ? { to2DArray: () => nested(a) } : undefined,
 } satisfies Record<string, (a: Plain) => object | undefined>;
+
+/** Those that can also receive a result. */
+export const OUT_FORMS = ['plain', 'unaligned', 'shared', 'resizable'] as const;

@@ -1,10 +1,11 @@
 // Gated layers and the router in float64, and weights to try them with.
 import type { Device, HostArray, QuantizedArray, QuantizedType } from '../../lib/index.js';
-import type { Tensor, Weights, WeightsOptions } from '../../lib/index.js';
+import type { Dtype, Tensor, Weights, WeightsOptions } from '../../lib/index.js';
 import { decodeBlocks, randomBlocks } from './blocks.js';
 import { seededUniform } from './families.js';
 import { randomArray, valuesOf, type Expected } from './linear-oracle.js';
 import { activations, indexIn } from './product-oracle.js';
+import { dtypeOf } from './row.js';
 
 export type WeightsType = QuantizedType | 'float32' | 'float16';
 export type HostWeights = QuantizedArray | HostArray;
@@ -83,10 +84,10 @@ export class SampleLayer {
   }
 
   /** Tokens of a size that puts the gate where its activation bends. */
-  tokens(leading: number[], dtype: 'float32' | 'float16' = 'float32'): HostArray {
+  tokens(leading: number[], dtype: 'float32' | 'float16' = 'float32', seed = 5): HostArray {
     const [[inputs], [gate]] = [this.spec.sizes, this.#values];
     const size = 3 / Math.sqrt((dot(gate, 0, gate, 0, gate.length) / gate.length) * inputs);
-    return randomArray([...leading, inputs], 5, dtype, () => size);
+    return randomArray([...leading, inputs], seed, dtype, () => size);
   }
 
   /** `idOf` is random by default, so a token may name an expert twice. */
@@ -147,7 +148,7 @@ export function disposeAll(owners: object): void {
 
 /** A tensor that starts one element into its memory. */
 export async function uploadUnaligned(device: Device, host: HostArray): Promise<Tensor> {
-  const dtype = host.dtype ?? (host.data instanceof Int32Array ? 'int32' : 'float32');
+  const dtype = dtypeOf(host) as Dtype;
   const tensor = device.scope(() =>
     device
       .zeros([1 + host.data.length], { dtype })

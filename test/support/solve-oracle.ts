@@ -36,9 +36,15 @@ export function poisoned({ data, shape }: Dense, upper: boolean): Dense {
 }
 
 /** Well conditioned as triangles, and positive definite as symmetric matrices. */
-export function triangles(batch: number[], n: number, dtype: FloatType, upper = false): Dense {
-  const t = sides([...batch, n, n], dtype, 7 * n + 1, 1 / Math.sqrt(n));
-  const uniform = seededUniform(n);
+export function triangles(
+  batch: number[],
+  n: number,
+  dtype: FloatType,
+  upper = false,
+  seed = n,
+): Dense {
+  const t = sides([...batch, n, n], dtype, 7 * seed + 1, 1 / Math.sqrt(n));
+  const uniform = seededUniform(seed);
   for (let row = 0; row * n < t.data.length; row++) t.data[row * n + (row % n)] = 2 + uniform();
   return poisoned(t, upper);
 }

@@ -1,14 +1,8 @@
 // choleskyUpdate: accuracy and failure on every route, and the forms of call.
 import { describe, expect, it } from 'vitest';
 
-import {
-  choleskyUpdate,
-  choleskyUpdateSync,
-  createRing,
-  explain,
-  openDevice,
-} from '../../lib/index.js';
-import { Tensor, type HostArray, type UpdateSettings } from '../../lib/index.js';
+import { choleskyUpdate, choleskyUpdateSync, explain, openDevice } from '../../lib/index.js';
+import { type UpdateSettings } from '../../lib/index.js';
 import { planUpdate } from '../../lib/plan/factors.js';
 import { expectSameBits } from '../support/batches.js';
 import { cards } from '../support/cards.js';
@@ -174,36 +168,10 @@ describeDevices('choleskyUpdate', (id) => {
     }
   });
 
-  it('has the same bits in every form of call', async () => {
-    const device = await openDevice(id);
-    // Several chunks on a GPU.
-    const [old, x] = [factors([9000], 12, 'float32'), columns([9000], 12, 1, 'float32')];
-    const expected = await choleskyUpdate(old, x, { device });
-    const [tensor, change] = [await device.upload(old), await device.upload(x)];
-    const inPlace = { data: old.data.slice(), shape: old.shape };
-    const outs = {
-      factor: device.zeros(old.shape),
-      info: device.zeros([9000], { dtype: 'int32' }),
-    };
-    const fractions: number[] = [];
-    expect(tensor.choleskyUpdateEx(change, { out: outs }).info).toBe(outs.info);
-    const results: (HostArray | Tensor)[] = [
-      outs.factor,
-      choleskyUpdateSync(old.data, x.data, { n: 12, vector: true, device }),
-      await choleskyUpdate(inPlace, x, { device: [id, id, id], out: inPlace }),
-      await choleskyUpdate(tensor, x, { onProgress: (fraction) => void fractions.push(fraction) }),
-      await choleskyUpdate(old, change),
-    ];
-    for (const where of [undefined, id]) {
-      const ring = await createRing({ shape: old.shape, slots: 2, device: where });
-      for (const input of [old, tensor])
-        results.push(await choleskyUpdate(input, x, { device, out: ring }));
-      ring.dispose();
-    }
-    for (const result of results) {
-      expectSameBits(result instanceof Tensor ? result.readSync() : result, expected);
-    }
-    expect(fractions.at(-1)).toBe(1);
+  it('takes bare typed arrays, with x as a batch of vectors', async () => {
+    const [old, x] = [factors([90], 12, 'float32'), columns([90], 12, 1, 'float32')];
+    const bare = choleskyUpdateSync(old.data, x.data, { n: 12, vector: true, device: id });
+    expectSameBits(bare, await choleskyUpdate(old, x, { device: id }));
   });
 
   it('widens to float64 if either operand is, and takes empty operands', async () => {
