@@ -21,11 +21,14 @@ export interface ExplainMatmulOptions extends MatmulSettings {
   /** Whether there is a gate. */
   gate?: boolean;
   residualShape?: Shape;
+  /** Whether b is the very array that a is. It counts only if their shapes and types agree. */
+  sameArray?: boolean;
   device?: DeviceOption;
 }
 
 const NAMES = [
   ...['shape', 'otherShape', 'dtype', 'otherDtype', 'gate', 'residualShape', 'device'],
+  'sameArray',
   ...MATMUL_SETTING_NAMES,
 ];
 
@@ -42,5 +45,7 @@ export function placeDescribedMatmul(options: unknown): Steps<Placed<MatmulPlan>
     raw.residualShape === undefined
       ? undefined
       : { shape: checkShape(raw.residualShape, 'residualShape'), dtype };
-  return placeMatmul(checkMatmulTask({ a, b, gate, residual }, raw), raw.device);
+  const alike = a.dtype === b.dtype && a.shape.join() === b.shape.join();
+  const same = checkFlag(raw.sameArray, 'sameArray') && alike;
+  return placeMatmul(checkMatmulTask({ a, b, gate, residual }, raw, same), raw.device);
 }

@@ -37,9 +37,10 @@ function productArguments(
     const { row, column, batch } = stridesOf(task, name);
     list.push(FLOAT_TYPES.indexOf(task.dtypes[name]), row, column, ...batch, ...memory);
   }
-  list.push(task.alpha, task.beta, ACTIVATIONS.indexOf(task.activation));
+  list.push(task.alpha, task.beta, ACTIVATIONS.indexOf(task.activation), task.symmetric);
   list.push(MATMUL_ROUTES.indexOf(plan.route), MATMUL_PRECISIONS.indexOf(plan.precision));
   list.push(plan.hopper, plan.cublasLt, plan.tensorCores, plan.groupSize);
+  list.push(plan.tileRows, plan.tileColumns, plan.splits);
   return list;
 }
 

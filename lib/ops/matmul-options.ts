@@ -3,7 +3,8 @@ import type { Device } from '../device.js';
 import type { DeviceOption } from '../devices.js';
 import { sizeOf, type Dtype } from '../dtype.js';
 import { invalid } from '../errors.js';
-import { forbiddenOverlap, type Overlap } from '../host/out.js';
+import { forbiddenOverlap, hostOverlap, type Overlap } from '../host/out.js';
+import type { Source } from '../host/source.js';
 import type { DataOf, HostArray, HostInput, HostOutput } from '../host/types.js';
 import { checkChoice, checkFlag, checkNumber, type RawOptions } from '../options.js';
 import { planMatmul } from '../plan/matmul.js';
@@ -120,6 +121,7 @@ type FloatType = MatmulProblem['dtype'];
 export interface MatmulTask extends MatmulProblem {
   readonly layout: Layout;
   readonly dtypes: Inputs<FloatType>;
+  readonly symmetric: boolean;
   /** The number of each input's elements. */
   readonly lengths: Inputs<number>;
   /** The result's. If that is 0, so is one of `batch`, `m` and `n`, unlike a planner's. */
@@ -138,7 +140,20 @@ export interface MatmulCall<Input> {
   readonly watch: Watch | undefined;
 }
 
-export function checkMatmulTask(inputs: Inputs<Described>, options: RawOptions): MatmulTask {
+/** Whether two operands are one object, or views of the same memory with one shape and type. */
+export function isSameArray(a: Source | Tensor, b: Source | Tensor): boolean {
+  if (a.dtype !== b.dtype || a.shape.join() !== b.shape.join()) return false;
+  if ('device' in a) return 'device' in b && a.overlap(b) === 'exact';
+  if ('device' in b || !a.contiguous || !b.contiguous) return false;
+  return hostOverlap(a.contiguous, b.contiguous) === 'exact';
+}
+
+/** With `same`, a and b are one array. */
+export function checkMatmulTask(
+  inputs: Inputs<Described>,
+  options: RawOptions,
+  same = false,
+): MatmulTask {
   let widest: FloatType = 'float16';
   const dtypes = mapInputs(inputs, ({ dtype }, name) => {
     if (dtype === 'int32') throw invalid('ERR_DTYPE', name, 'float32, float64 or float16', dtype);
@@ -147,11 +162,9 @@ export function checkMatmulTask(inputs: Inputs<Described>, options: RawOptions):
   });
   const route = checkChoice(options.route, MATMUL_ROUTES, 'route');
   const shapes = mapInputs(inputs, ({ shape }) => shape);
-  const layout = layOut(shapes, {
-    transposeA: checkFlag(options.transposeA, 'transposeA'),
-    transposeB: checkFlag(options.transposeB, 'transposeB'),
-    keepMembers: route === 'tiny',
-  });
+  const transposeA = checkFlag(options.transposeA, 'transposeA');
+  const transposeB = checkFlag(options.transposeB, 'transposeB');
+  const layout = layOut(shapes, { transposeA, transposeB, keepMembers: route === 'tiny' });
   return {
     batch: elementsOf(layout.batchSizes),
     m: layout.m,
@@ -159,6 +172,7 @@ export function checkMatmulTask(inputs: Inputs<Described>, options: RawOptions):
     k: layout.k,
     dtype: widest,
     gated: inputs.gate !== undefined,
+    symmetric: same && transposeA !== transposeB && inputs.gate === undefined,
     precision: checkChoice(options.precision, MATMUL_PRECISIONS, 'precision') ?? 'full',
     route,
     layout,

@@ -3,7 +3,13 @@ import type { Device } from '../device.js';
 import { checkOptions } from '../options.js';
 import { checkTensor, checkTensorLike, isTensor, type Tensor } from '../tensor.js';
 import { launchMatmul } from './matmul-launch.js';
-import { checkMatmulTask, inputsOf, mapInputs, MATMUL_METHOD_NAMES } from './matmul-options.js';
+import {
+  checkMatmulTask,
+  inputsOf,
+  isSameArray,
+  mapInputs,
+  MATMUL_METHOD_NAMES,
+} from './matmul-options.js';
 import { planMatmulTask, requireApart, type Inputs, type MatmulTask } from './matmul-options.js';
 import { operandOf } from './places.js';
 import { logRoute } from './route-log.js';
@@ -27,7 +33,7 @@ export function queueMatmul(a: Tensor, b: unknown, options: unknown): Tensor {
   const { device } = a;
   const raw = checkOptions(options, MATMUL_METHOD_NAMES, 'tensor.matmul');
   const inputs = mapInputs(inputsOf(a, b, raw), (input, name) => checkTensor(input, name, device));
-  const task = checkMatmulTask(inputs, raw);
+  const task = checkMatmulTask(inputs, raw, isSameArray(inputs.a, inputs.b));
   const out = checkTensorOut(raw.out, task, inputs, device);
   const plan = planMatmulTask(task, device);
   logRoute('matmul', { device, plan });

@@ -9,7 +9,7 @@ import { WATCH_NAMES, watchOf } from '../runtime/watch.js';
 import { checkTensor, isTensor, type Tensor } from '../tensor.js';
 import { matmulOnDevice } from './matmul-device.js';
 import { matmulOnHost } from './matmul-host.js';
-import { checkMatmulTask, inputsOf, listInputs, mapInputs } from './matmul-options.js';
+import { checkMatmulTask, inputsOf, isSameArray, listInputs, mapInputs } from './matmul-options.js';
 import { MATMUL_METHOD_NAMES } from './matmul-options.js';
 import type { InputName, MatmulCall, MatmulOptions, MatmulResult } from './matmul-options.js';
 import { leaseProduct } from './matmul-ring.js';
@@ -25,7 +25,8 @@ export function* matmulSteps(a: unknown, b: unknown, options?: unknown): Steps<u
   const inputs = mapInputs(given, (input, name) =>
     first && isTensor(input) ? checkTensor(input, name, first[1].device) : toSource(input, name),
   );
-  const call = { task: checkMatmulTask(inputs, raw), inputs, device: raw.device, watch };
+  const task = checkMatmulTask(inputs, raw, a === b || isSameArray(inputs.a, inputs.b));
+  const call = { task, inputs, device: raw.device, watch };
   if (raw.out instanceof Ring) return yield* leaseProduct(call, first, raw.out as Ring);
   if (!first) return yield* matmulOnHost(call as MatmulCall<Source>, raw.out);
   const [name, { device }] = first;

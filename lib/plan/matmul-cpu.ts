@@ -23,6 +23,13 @@ export function planCpuMatmul(problem: MatmulProblem, facts: DeviceFacts): Matmu
   const how =
     route === 'panel' ? `${facts.simd} kernels` : `one product in each ${facts.simd} lane`;
   const reason = `${why}: ${how}`;
-  const unused = { hopper: false, cublasLt: false, tensorCores: false };
+  const unused = {
+    hopper: false,
+    cublasLt: false,
+    tensorCores: false,
+    tileRows: 0,
+    tileColumns: 0,
+    splits: 1,
+  };
   return { route, precision: 'full', ...unused, groupSize: batch, reason };
 }

@@ -126,6 +126,9 @@ export function planGpuMatmul(
     cublasLt: wantsCublasLt && switches.cublasLt,
     tensorCores,
     groupSize: route === 'tensor' ? groupSize(problem) : batch,
+    tileRows: 0,
+    tileColumns: 0,
+    splits: 1,
     reason: reason + note,
   };
 }

@@ -1,7 +1,16 @@
 // What the routing of a dense product takes and gives.
 
 /** In the order of MatmulRoute in native/core/product.h: a route crosses as its index. */
-export const MATMUL_ROUTES = ['interleaved', 'panel', 'tiny', 'thin', 'plain', 'tensor'] as const;
+export const MATMUL_ROUTES = [
+  'interleaved',
+  'panel',
+  'tiny',
+  'thin',
+  'plain',
+  'tensor',
+  'tiled',
+  'bulk',
+] as const;
 
 export type MatmulRoute = (typeof MATMUL_ROUTES)[number];
 
@@ -10,6 +19,15 @@ export const MATMUL_PRECISIONS = ['full', 'float16'] as const;
 
 export type MatmulPrecision = (typeof MATMUL_PRECISIONS)[number];
 
+type FloatType = 'float32' | 'float64' | 'float16';
+
+/** Elements from one row of an operand to the next, one term to the next, and along batch axes. */
+interface OperandStrides {
+  readonly row: number;
+  readonly column: number;
+  readonly batch: readonly number[];
+}
+
 export interface MatmulProblem {
   /** At least 1, as are m and n. */
   readonly batch: number;
@@ -17,7 +35,13 @@ export interface MatmulProblem {
   readonly n: number;
   readonly k: number;
   /** Of the result. */
-  readonly dtype: 'float32' | 'float64' | 'float16';
+  readonly dtype: FloatType;
+  /** Of the operands. Both are `dtype` by default. */
+  readonly dtypes?: { readonly a: FloatType; readonly b: FloatType };
+  /** By default both operands are row-major, and neither is broadcast. */
+  readonly layout?: { readonly a: OperandStrides; readonly b: OperandStrides };
+  /** The operands are one array, transposed on one side. */
+  readonly symmetric?: boolean;
   readonly gated: boolean;
   readonly precision: MatmulPrecision;
   /** Forces a route. A planner throws ERR_OPTION if it lacks the route or the shape does not fit. */
@@ -37,5 +61,10 @@ export interface MatmulPlan {
   readonly tensorCores: boolean;
   /** Tensor: members in flight at once, which bounds the workspace. */
   readonly groupSize: number;
+  /** Tiled and bulk: the part of the result that a thread block makes. Otherwise 0. */
+  readonly tileRows: number;
+  readonly tileColumns: number;
+  /** The most thread blocks that share k. Their sums are added in a fixed order. */
+  readonly splits: number;
   readonly reason: string;
 }

@@ -71,12 +71,15 @@ bool liesAsOut(const Matrices& input, const MatmulParams& params) {
 
 MatmulPlan readPlan(Call& call) {
   MatmulPlan plan;
-  plan.route = call.choice("route", MatmulRoute::TensorCore);
+  plan.route = call.choice("route", MatmulRoute::Bulk);
   plan.precision = call.choice("precision", Precision::Float16);
   plan.hopper = call.flag("hopper");
   plan.cublasLt = call.flag("cublasLt");
   plan.tensorCores = call.flag("tensorCores");
   plan.groupSize = call.integer("groupSize", 1);
+  plan.tileRows = call.integer("tileRows");
+  plan.tileColumns = call.integer("tileColumns");
+  plan.splits = call.integer("splits", 1);
   return plan;
 }
 
@@ -105,6 +108,10 @@ Product readProduct(Call& call, ReadMemory readMemory) {
   params.alpha = call.number("alpha");
   params.beta = call.number("beta");
   params.activation = call.choice("activation", Activation::Gelu);
+  params.symmetric = call.flag("symmetric");
+  if (params.symmetric && params.m != params.n) {
+    throw Error(ErrorCode::Shape, "Expected a symmetric product to be square.");
+  }
   params.plan = readPlan(call);
   return product;
 }

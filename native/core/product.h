@@ -22,7 +22,7 @@ struct Matrices {
   int64_t batchStrides[kMostBatchAxes] = {};
 };
 
-enum class MatmulRoute { Interleaved, Panel, Tiny, Thin, Plain, TensorCore };
+enum class MatmulRoute { Interleaved, Panel, Tiny, Thin, Plain, TensorCore, Tiled, Bulk };
 
 struct MatmulPlan {
   MatmulRoute route = MatmulRoute::Panel;
@@ -30,7 +30,10 @@ struct MatmulPlan {
   bool hopper = false;
   bool cublasLt = false;    // TensorCore in Float16, without a gate.
   bool tensorCores = true;  // Plain: they make float64 sums.
-  int64_t groupSize = 1;    // TensorCore: members in flight at once, which bounds the workspace.
+  // Tiled and Bulk: the part of the result that a thread block makes.
+  int64_t tileRows = 0, tileColumns = 0;
+  int64_t splits = 1;     // Thin, Plain, Tiled and Bulk: the most thread blocks that share k.
+  int64_t groupSize = 1;  // TensorCore: members in flight at once, which bounds the workspace.
 };
 
 // out = alpha * (act(gate) . a) * transpose(b) + beta * residual, summed in float64 if that is
@@ -47,6 +50,8 @@ struct MatmulParams {
   Dtype dtype = Dtype::Float32;  // Of out. It is Float64 if any operand is.
   double alpha = 1, beta = 1;
   Activation activation = Activation::Silu;
+  // b holds what a does, m is n, and there is no gate. One triangle of the product is mirrored.
+  bool symmetric = false;
   MatmulPlan plan;
   Watch watch;
 };
