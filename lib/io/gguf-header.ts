@@ -1,14 +1,10 @@
-// Parses a GGUF header with @huggingface/gguf, and checks that its tensors lie within the file.
-import type { GGUFTensorInfo } from '@huggingface/gguf';
-
+// Parses a GGUF header, and checks that its tensors lie within the file.
 import { describe } from '../errors.js';
 import { elementsOf, formatShape } from '../shape.js';
-import { surveyHeader } from './gguf-survey.js';
-import { blockOf } from './gguf-types.js';
+import { refuseForeign } from './foreign.js';
+import { Cursor, type GgufValue } from './gguf-cursor.js';
+import { blockOf, nameOfType } from './gguf-types.js';
 import type { RangeFile } from './ranges.js';
-
-/** 64-bit integers are bigints. */
-export type GgufValue = string | number | bigint | boolean | GgufValue[];
 
 export interface GgufTensor {
   readonly name: string;
@@ -28,47 +24,66 @@ export interface GgufHeader {
 }
 
 const DEFAULT_ALIGNMENT = 32;
+const LEAST_ENTRY_BYTES = 13;
+const LEAST_TENSOR_BYTES = 24;
+/** Of tensors, and of metadata entries. The largest models have a few thousand. */
+const MOST_RECORDS = 2 ** 19;
 
-/** The parser asks its `fetch` option for ranges of what looks like a URL. This one has no host. */
-const NOWHERE = 'http://';
-
-/** Stands in for `fetch`, so that the parser sees neither the path nor the network. */
-function rangesOf(header: Buffer): typeof fetch {
-  return (_, request) => {
-    const range = new Headers(request?.headers).get('range') ?? '';
-    const [first, last] = range.slice('bytes='.length).split('-').map(Number);
-    return Promise.resolve(new Response(header.subarray(first, last + 1)));
-  };
+function requireGguf(file: RangeFile, head: Buffer): void {
+  if (head.length === 0) throw file.fault('is empty');
+  if (!'GGUF'.startsWith(head.toString('latin1', 0, 4))) {
+    refuseForeign(file.name, head, 'GGUF');
+    const start = head.toString('hex', 0, 4);
+    throw file.fault(`is not a GGUF file: it starts with 0x${start}, not 'GGUF'`);
+  }
+  if (head.length < 8) throw file.fault(`is truncated: it ends after ${head.length} bytes`);
+  const [version, swapped] = [head.readUInt32LE(4), head.readUInt32BE(4)];
+  if (version === 2 || version === 3) return;
+  const kind = swapped >= 1 && swapped <= 3 ? 'big-endian GGUF' : `GGUF version ${version}`;
+  throw file.fault(`is ${kind}, and only little-endian versions 2 and 3 can be read`);
 }
 
-function withEnding(value: GgufValue, ending: string | undefined): GgufValue {
-  if (ending === undefined) return value;
-  if (!Array.isArray(value)) return ending;
-  return value.with(-1, withEnding(value[value.length - 1], ending));
-}
-
-function checkAlignment(file: RangeFile, value: GgufValue = DEFAULT_ALIGNMENT): number {
-  if (typeof value === 'number' && value >= 1 && Number.isInteger(Math.log2(value))) return value;
-  throw file.fault(`is corrupt: general.alignment is ${describe(value)}, not a power of two`);
-}
-
-function describeTensor(
+async function readMetadata(
   file: RangeFile,
-  info: GGUFTensorInfo,
-  type: string,
-  dataOffset: number,
-): GgufTensor {
-  const shape = Object.freeze(info.shape.map(Number).reverse());
+  cursor: Cursor,
+  count: number,
+): Promise<GgufHeader['metadata']> {
+  const entries = new Map<string, GgufValue>();
+  while (entries.size < count) {
+    cursor.place = `metadata entry ${entries.size + 1} of ${count}`;
+    const key = await cursor.text();
+    if (entries.has(key)) throw file.fault(`has the metadata key ${describe(key)} twice`);
+    cursor.place = `the metadata ${describe(key)}`;
+    entries.set(key, await cursor.value());
+  }
+  return Object.fromEntries(entries);
+}
+
+/** The format asks for a multiple of 8. ggml also takes 1, 2 and 4. */
+function checkAlignment(file: RangeFile, value: GgufValue = DEFAULT_ALIGNMENT): number {
+  const whole = typeof value === 'number' && Number.isInteger(value) && value > 0;
+  if (whole && (value % 8 === 0 || 8 % value === 0)) return value;
+  throw file.fault(`is corrupt: general.alignment is ${describe(value)}, not a multiple of 8`);
+}
+
+/** Its offset counts from the start of the data. */
+async function readDescription(file: RangeFile, cursor: Cursor): Promise<GgufTensor> {
+  const name = await cursor.text();
+  const axes = await cursor.word();
+  cursor.admit(axes);
+  const sizes: number[] = [];
+  while (sizes.length < axes) sizes.push(await cursor.size());
+  const shape = Object.freeze(sizes.toReversed());
+  const type = nameOfType(await cursor.word());
   const block = blockOf(type);
   if (block && (shape.at(-1) ?? 1) % block.weights !== 0) {
     throw file.fault(
-      `is corrupt: the rows of tensor ${describe(info.name)}, of shape ${formatShape(shape)}, ` +
+      `is corrupt: the rows of tensor ${describe(name)}, of shape ${formatShape(shape)}, ` +
         `are no multiple of ${block.weights}, the block of ${type}`,
     );
   }
   const byteLength = block && (elementsOf(shape) / block.weights) * block.bytes;
-  const offset = dataOffset + Number(info.offset);
-  return Object.freeze({ name: info.name, type, shape, offset, byteLength });
+  return { name, type, shape, offset: await cursor.size(), byteLength };
 }
 
 function checkPlaces(file: RangeFile, tensors: readonly GgufTensor[], alignment: number): void {
@@ -81,7 +96,7 @@ function checkPlaces(file: RangeFile, tensors: readonly GgufTensor[], alignment:
     names.add(name);
     // No type takes less than a bit for each weight.
     const end = offset + (byteLength ?? Math.ceil(elementsOf(shape) / 8));
-    if (end > file.size) {
+    if (!(end <= file.size)) {
       throw file.fault(
         `is truncated or corrupt: ${tensor} needs ${end} bytes of file, but there are ${file.size}`,
       );
@@ -99,22 +114,27 @@ function checkPlaces(file: RangeFile, tensors: readonly GgufTensor[], alignment:
 
 /** @internal So that the declarations need no @types/node. */
 export async function readHeader(file: RangeFile): Promise<GgufHeader> {
-  const { length, endings, abridged } = await surveyHeader(file);
-  const { gguf, GGMLQuantizationType } = await import('@huggingface/gguf');
-  const parsed = await gguf(NOWHERE, { fetch: rangesOf(abridged) }).catch((cause: Error) => {
-    throw file.fault(`has a header that cannot be parsed: ${cause.message}`, { cause });
-  });
+  requireGguf(file, await file.read(0, 512));
+  const cursor = new Cursor(file, 8);
+  async function countOf(things: string, leastBytes: number): Promise<number> {
+    const count = await cursor.count(leastBytes, things);
+    if (count <= MOST_RECORDS) return count;
+    throw file.fault(`has ${count} ${things}, past the limit of ${MOST_RECORDS}`);
+  }
+  const count = await countOf('tensors', LEAST_TENSOR_BYTES);
+  const entries = await countOf('metadata entries', LEAST_ENTRY_BYTES);
+  const metadata = await readMetadata(file, cursor, entries);
+  const described: GgufTensor[] = [];
+  while (described.length < count) {
+    cursor.place = `the description of tensor ${described.length + 1} of ${count}`;
+    described.push(await readDescription(file, cursor));
+  }
 
-  const values = parsed.metadata as Record<string, GgufValue>;
-  const metadata = Object.fromEntries(
-    Array.from(endings, ([key, ending]) => [key, withEnding(values[key], ending)]),
-  );
   const alignment = checkAlignment(file, metadata['general.alignment']);
-  const dataOffset = Math.ceil(length / alignment) * alignment;
-  const tensors = parsed.tensorInfos.map((info) => {
-    const type = GGMLQuantizationType[info.dtype] ?? `type ${info.dtype}`;
-    return describeTensor(file, info, type, dataOffset);
-  });
+  const dataOffset = Math.ceil(cursor.position / alignment) * alignment;
+  const tensors = described.map((tensor) =>
+    Object.freeze(Object.assign(tensor, { offset: dataOffset + tensor.offset })),
+  );
   checkPlaces(file, tensors, alignment);
   return { metadata, tensors: Object.freeze(tensors) };
 }

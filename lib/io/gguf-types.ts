@@ -1,6 +1,20 @@
-// The tensor types of GGUF that can be read, and the room that they take in a file.
+// The tensor types of GGUF by name, those that can be read, and the room that they take.
 import { sizeOf, type Dtype } from '../dtype.js';
 import { FORMATS, QUANTIZED_TYPES, type QuantizedType } from '../quantised/formats.js';
+
+/** By ggml's number. A dash stands for one that has been withdrawn. */
+const TYPE_NAMES = `
+  F32 F16 Q4_0 Q4_1 - - Q5_0 Q5_1 Q8_0 Q8_1
+  Q2_K Q3_K Q4_K Q5_K Q6_K Q8_K IQ2_XXS IQ2_XS IQ3_XXS IQ1_S
+  IQ4_NL IQ3_S IQ2_S IQ4_XS I8 I16 I32 I64 F64 IQ1_M
+  BF16 - - - TQ1_0 TQ2_0 - - - MXFP4
+  NVFP4 Q1_0 Q2_0`
+  .trim()
+  .split(/\s+/);
+
+export function nameOfType(id: number): string {
+  return (TYPE_NAMES.at(id) ?? '-') === '-' ? `type ${id}` : TYPE_NAMES[id];
+}
 
 /** The host array that holds each plain type's bits. */
 export const STORED_AS = {

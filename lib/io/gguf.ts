@@ -4,7 +4,8 @@ import { BatchlinError, describe, invalid } from '../errors.js';
 import type { HostArray } from '../host/types.js';
 import { quantizedBytes, type QuantizedArray } from '../quantised/formats.js';
 import { elementsOf } from '../shape.js';
-import { readHeader, type GgufHeader, type GgufTensor, type GgufValue } from './gguf-header.js';
+import type { GgufValue } from './gguf-cursor.js';
+import { readHeader, type GgufHeader, type GgufTensor } from './gguf-header.js';
 import { isBlockType, isPlain, READABLE_TYPES, STORED_AS } from './gguf-types.js';
 import { RangeFile } from './ranges.js';
 import { checkPath } from './source.js';
@@ -59,6 +60,7 @@ export class GgufFile {
   /** In the file's order, including those of types that cannot be read. */
   readonly tensors: readonly GgufTensor[];
   readonly #file: RangeFile;
+  readonly #byName: Map<string, GgufTensor>;
   readonly #reads = new Set<Promise<unknown>>();
   #closing: Promise<void> | undefined;
 
@@ -67,12 +69,13 @@ export class GgufFile {
     this.#file = file;
     this.metadata = metadata;
     this.tensors = tensors;
+    this.#byName = new Map(tensors.map((tensor) => [tensor.name, tensor]));
   }
 
   /** One tensor, in new memory: its blocks as they are, or a HostArray. BF16 comes as float32. */
   async read(name: string): Promise<QuantizedArray | HostArray> {
     if (this.#closing) throw new BatchlinError('ERR_DISPOSED', `${this.#file.name} is closed.`);
-    const tensor = this.tensors.find((each) => each.name === name);
+    const tensor = this.#byName.get(name);
     if (!tensor) {
       const expected = `that of one of the ${this.tensors.length} tensors of ${this.#file.name}`;
       throw invalid('ERR_OPTION', 'name', expected, describe(name));

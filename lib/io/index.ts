@@ -21,7 +21,8 @@ import { checkPath, withSource } from './source.js';
 export type { Labels } from './csv-labels.js';
 export type { FileArray, FileDtype } from './dense.js';
 export { openGguf, type GgufFile } from './gguf.js';
-export type { GgufTensor, GgufValue } from './gguf-header.js';
+export type { GgufValue } from './gguf-cursor.js';
+export type { GgufTensor } from './gguf-header.js';
 
 export interface ReadOptions<T extends FileDtype = FileDtype> {
   /** The type of the result. By default a .npy file keeps its own, and text is float64. */

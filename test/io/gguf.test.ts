@@ -105,6 +105,68 @@ describe('openGguf', () => {
     expect(await file.read('f')).toMatchObject({ data: FLOATS.data });
   });
 
+  it('decodes every type of value', async () => {
+    const ones = (bytes: number): Buffer => Buffer.alloc(bytes, 255);
+    const cases: [type: number, bytes: Buffer, value: unknown][] = [
+      [0, ones(1), 255],
+      [1, ones(1), -1],
+      [2, ones(2), 65535],
+      [3, ones(2), -1],
+      [4, ones(4), 2 ** 32 - 1],
+      [5, ones(4), -1],
+      [6, bytesOf(Float32Array.of(1.5)), 1.5],
+      [7, Buffer.of(1), true],
+      [10, ones(8), 2n ** 64n - 1n],
+      [11, ones(8), -1n],
+      [12, bytesOf(Float64Array.of(0.1)), 0.1],
+    ];
+    const entries = cases.map(([type, bytes]): Entry => [`t${type}`, type, bytes]);
+    const { metadata } = await opened(save(ggufBytes([], entries)));
+    expect(Object.values(metadata)).toEqual(cases.map(([, , value]) => value));
+  });
+
+  it('keeps a U+FEFF that starts a string', async () => {
+    const tokens = ['\ufeff', '', '\ufeffusing', 'using', '\ufeff\ufeff'];
+    const entries: Entry[] = [
+      ['\ufefftokens', ARRAY, list(STRING, tokens.map(text))],
+      ['tokens', STRING, text('\ufeff')],
+    ];
+    const file = await opened(save(ggufBytes([{ ...FLOATS, name: '\ufefff' }, FLOATS], entries)));
+    expect(file.metadata).toEqual({ '\ufefftokens': tokens, tokens: '\ufeff' });
+    expect(file.tensors.map(({ name }) => name)).toEqual(['\ufefff', 'f']);
+  });
+
+  it.each([4, 8, 24, 40])('takes an alignment of %i', async (alignment) => {
+    const entries: Entry[] = [['general.alignment', UINT32, u32(alignment)]];
+    const file = await opened(save(ggufBytes([FLOATS, BLOCKY], entries, alignment)));
+    expect(await file.read('q')).toMatchObject({ bytes: BLOCKY.data });
+  });
+
+  it('lets the event loop turn all through a large vocabulary', async () => {
+    const tokens = Array.from({ length: 250_000 }, (_, at) => `▁token${at}`);
+    const path = save(ggufBytes([FLOATS], [['tokens', ARRAY, list(STRING, tokens.map(text))]]));
+    const decoding = vi.spyOn(Buffer.prototype, 'toString');
+    onTestFinished(() => decoding.mockRestore());
+    let [longestRun, going] = [0, true];
+    const turn = (): void => {
+      longestRun = Math.max(longestRun, decoding.mock.calls.length);
+      decoding.mockClear();
+      if (going) setImmediate(turn);
+    };
+    turn();
+    const { metadata } = await opened(path).finally(() => (going = false));
+    turn();
+    expect(longestRun).toBeGreaterThan(100);
+    expect(longestRun).toBeLessThan(tokens.length / 4);
+    expect(String(metadata.tokens) === String(tokens)).toBe(true);
+  });
+
+  it('finds a tensor without looking through the others', async () => {
+    const file = await opened(save(SOUND));
+    Object.assign(file, { tensors: [] });
+    expect(await file.read('f')).toMatchObject({ data: FLOATS.data });
+  });
+
   it('keeps the strings of a header of several megabytes whole', async () => {
     const long = 'x'.repeat(2_100_000);
     const entries: Entry[] = [
@@ -189,7 +251,10 @@ describe('a faulty GGUF file', () => {
     ["claims 999999 elements in the metadata 'a'", withEntry('a', ARRAY, list(STRING, [], 999999))],
     ['unknown value type 13', withEntry('a', 13, u32(0))],
     ["key 'name' twice", withEntry(...ENTRIES[0])],
-    ['not a power of two', withEntry('general.alignment', UINT32, u32(24))],
+    ['not a multiple of 8', withEntry('general.alignment', UINT32, u32(12))],
+    ['not a multiple of 8', withEntry('general.alignment', UINT32, u32(0))],
+    ['4194304 array elements', withEntry('a', ARRAY, list(0, [Buffer.alloc(5e6)], 5e6))],
+    ['past the limit of 524288', Buffer.concat([patched(8, u64(6e5))], 15e6)],
     ["tensor 'f' twice", withTensor({ name: 'f' })],
     ['no multiple of 256', withTensor({ shape: [4, 128] })],
     ["tensor 'q' needs", withTensor({ shape: [2 ** 32, 2 ** 32] })],
