@@ -15,6 +15,17 @@ BATCHLIN_SHARED inline int32_t toInt32(double value) {
   return value == value ? static_cast<int32_t>(value) : 0;
 }
 
+BATCHLIN_SHARED inline uint64_t wideProduct(uint32_t a, uint32_t b) {
+#ifdef __CUDA_ARCH__
+  // One instruction, where the compiler would take two.
+  uint64_t product;
+  asm("mul.wide.u32 %0, %1, %2;" : "=l"(product) : "r"(a), "r"(b));
+  return product;
+#else
+  return uint64_t{a} * b;
+#endif
+}
+
 struct RandomBits {
   uint64_t low, high;
 };
@@ -24,7 +35,7 @@ BATCHLIN_SHARED inline RandomBits philox(uint64_t counter, uint64_t key) {
   uint32_t x0 = static_cast<uint32_t>(counter), x1 = counter >> 32, x2 = 0, x3 = 0;
   uint32_t k0 = static_cast<uint32_t>(key), k1 = key >> 32;
   for (int round = 0; round < 10; ++round) {
-    const uint64_t p0 = uint64_t{0xD2511F53} * x0, p1 = uint64_t{0xCD9E8D57} * x2;
+    const uint64_t p0 = wideProduct(x0, 0xD2511F53), p1 = wideProduct(x2, 0xCD9E8D57);
     x0 = static_cast<uint32_t>(p1 >> 32) ^ x1 ^ k0;
     x1 = static_cast<uint32_t>(p1);
     x2 = static_cast<uint32_t>(p0 >> 32) ^ x3 ^ k1;

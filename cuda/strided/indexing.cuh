@@ -1,0 +1,81 @@
+// Index arithmetic that the tensor methods' kernels and their launchers share.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+#include "cuda/common/geometry.h"
+#include "native/core/map_functions.h"
+
+namespace batchlin::cuda {
+
+// Divides numbers below 2^31 by a multiplication and a shift, after Granlund and Montgomery.
+class Divisor {
+ public:
+  Divisor() = default;
+  // From 1 to 2^31.
+  explicit Divisor(int64_t value)
+      : value_(static_cast<uint32_t>(value)),
+        shift_(31 + std::bit_width(value_ - 1)),
+        factor_(static_cast<uint32_t>(((uint64_t{1} << shift_) + value_ - 1) / value_)) {}
+
+  struct Parts {
+    int quotient, rest;
+  };
+
+  __host__ __device__ int value() const { return value_; }
+  __device__ uint32_t quotient(uint32_t n) const { return wideProduct(n, factor_) >> shift_; }
+  __device__ Parts divide(uint32_t n) const {
+    const uint32_t whole = quotient(n);
+    return {static_cast<int>(whole), static_cast<int>(n - whole * value_)};
+  }
+
+ private:
+  uint32_t value_ = 1, shift_ = 31, factor_ = 1u << 31;
+};
+
+// How a block covers lines of `width` places without dividing again: a thread starts at `line` and
+// `place`, and goes down by `step` lines and along by Threads places.
+template <int Threads>
+struct Sweep {
+  int line, place, step;
+
+  __device__ explicit Sweep(const Divisor& width)
+      : line(width.quotient(threadIdx.x)),
+        place(threadIdx.x - line * width.value()),
+        step(max(width.quotient(Threads), 1u)) {
+    if (line >= step) place = width.value();  // It has no whole line.
+  }
+};
+
+// The number of parts of `size` that cover `total`.
+constexpr int64_t partsOf(int64_t total, int64_t size) { return (total + size - 1) / size; }
+
+// The size that cuts `total` most evenly into parts of at most `most`, which is at least `unit`.
+// It is a multiple of `unit`, or else the total.
+constexpr int64_t evenPart(int64_t total, int64_t most, int64_t unit) {
+  if (total <= most) return total;
+  return partsOf(partsOf(total, partsOf(total, most / unit * unit)), unit) * unit;
+}
+
+// What is left of `total` from `first` on, up to `most`.
+__device__ __forceinline__ int partAt(int64_t first, int64_t total, int most) {
+  return total - first < most ? static_cast<int>(total - first) : most;
+}
+
+// Whether the offset of each element is its row-major index.
+inline bool isDense(const Axes& axes, const Strided& operand) {
+  int64_t stride = 1;
+  for (int axis = axes.rank - 1; axis >= 0; stride *= axes.sizes[axis--]) {
+    if (axes.sizes[axis] > 1 && operand.strides[axis] != stride) return false;
+  }
+  return true;
+}
+
+// Whether all elements have the same offset.
+inline bool isUniform(const Axes& axes, const Strided& operand) {
+  return offsetOf(axes, operand, axes.count - 1) == 0;
+}
+
+}  // namespace batchlin::cuda

@@ -1,0 +1,157 @@
+// Fills a dense tensor with the standard normal stream that normal() in map_functions.h defines.
+//
+// Every element takes a whole call of Philox, so this is bound by instructions. The transform is
+// cut to the result's type: it is within a few units of rounding at magnitude 1, and only float64
+// uses FP64.
+#include "cuda/common/launch.cuh"
+#include "cuda/common/ptx.cuh"
+#include "cuda/strided/elements.cuh"
+#include "cuda/strided/indexing.cuh"
+#include "cuda/strided/instructions.cuh"
+#include "cuda/strided/polynomial.cuh"
+#include "cuda/strided/routes.h"
+
+namespace batchlin::cuda {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr int kAtOnce = 8;      // Elements that share the cost of fetching the constants.
+constexpr int kMostRounds = 4;  // Of that many, for a thread.
+constexpr int kBlocksPerMultiprocessor = 32;
+// A launch stays within one such stretch of counters, so that their high word is a constant.
+constexpr uint64_t kStretch = uint64_t{1} << 30;
+
+constexpr float kMinusTwoLn2 = -1.38629436f;
+
+__device__ uint32_t highWord(uint64_t bits) { return bits >> 32; }
+
+// What the low word adds to u, in units of the high word.
+__device__ float addLowWord(float high, uint64_t bits) {
+  return fmaf(static_cast<float>(static_cast<uint32_t>(bits) | 0x7ff), 0x1p-32f, high);
+}
+
+template <class Stored>
+__device__ Arithmetic<Stored> transform(RandomBits bits);
+
+template <>
+__device__ float transform<__half>(RandomBits bits) {
+  const float u = addLowWord(static_cast<float>(highWord(bits.low)), bits.low) * 0x1p-32f;
+  const float angle = static_cast<int32_t>(highWord(bits.high)) * (6.28318531f * 0x1p-32f);
+  return roughRoot(fabsf(roughLog2(u) * kMinusTwoLn2)) * roughCos(angle);
+}
+
+template <>
+__device__ float transform<float>(RandomBits bits) {
+  // With its top bit as a sign, u is u - 1 from a half up. So it is precise near both 0 and 1.
+  const int32_t top = static_cast<int32_t>(highWord(bits.low));
+  const float s = addLowWord(static_cast<float>(top), bits.low) * 0x1p-32f;
+  // A minimax fit of -2 ln(1 + s) / s from -1/4 to 0, where the rough logarithm is not enough.
+  const float nearOne = s * polynomial(s, -1.99999992f, 1.00002212f, -0.665677491f, 0.516000141f,
+                                       -0.285995166f, 0.682531647f);
+  const float elsewhere = roughLog2(top < 0 ? s + 1 : s) * kMinusTwoLn2;
+  const float radius = roughRoot(highWord(bits.low) >= 0xc0000000 ? nearOne : elsewhere);
+
+  // cos(2 pi v) is sin(t pi / 2), with t from -1 to 1. This is a minimax fit too.
+  const float t =
+      fmaf(fabsf(static_cast<float>(static_cast<int32_t>(highWord(bits.high)))), -0x1p-30f, 1);
+  return radius * t *
+         polynomial(t * t, 1.57079632f, -0.645963761f, 0.0796899269f, -0.0046741575f,
+                    0.000151678532f);
+}
+
+// -2 ln(n / 2^53), for n from 1 to 2^53.
+__device__ double squaredRadius(double n) {
+  // n is 2^exponent * m, with m within a factor of sqrt(2) of 1.
+  const int exponent = (__double2hiint(n) - 0x3fe6a09f) >> 20;
+  const double m = __hiloint2double(__double2hiint(n) - (exponent << 20), __double2loint(n));
+  const double rough = roughInverse(m + 1), miss = fma(-rough, m + 1, 1);
+  const double estimate = (m - 1) * rough, s = fma(estimate, fma(miss, miss, miss), estimate);
+  // ln m is 2 atanh(s). This and the sine are fitted at Chebyshev nodes.
+  const double series = polynomial(s * s, -4., -1.333333333333334, -0.799999999997989,
+                                   -0.5714285725200285, -0.4444442226112145, -0.3636577886751503,
+                                   -0.30663422693346015, -0.29233152843288474);
+  return fma(s, series, (53 - exponent) * 1.3862943611198906);
+}
+
+// For x that is 0 or far from the ends of float64's range.
+__device__ double rootOf(double x) {
+  const double inverse = roughInverseRoot(x + 0x1p-200), rough = x * inverse;
+  const double miss = fma(-rough, inverse, 1);
+  return fma(rough * miss, fma(miss, 0.375, 0.5), rough);
+}
+
+// For an angle from 0 to 2 pi, as the sine of its distance from the nearer zero.
+__device__ double cosineOf(double angle, bool pastHalf) {
+  const double x = pastHalf ? (angle - 4.71238898038469) - 1.8369701987210297e-16
+                            : (1.5707963267948966 - angle) + 6.123233995736766e-17;
+  const double series =
+      polynomial(x * x, -0.16666666666666666, 0.008333333333333316, -0.00019841269841254971,
+                 2.7557319219162273e-06, -2.5052107616873647e-08, 1.6058977304519656e-10,
+                 -7.643970043159376e-13, 2.7314416044511683e-15);
+  return fma(x * (x * x), series, x);
+}
+
+template <>
+__device__ double transform<double>(RandomBits bits) {
+  const double radius = rootOf(squaredRadius(static_cast<double>((bits.low >> 11) + 1)));
+  // Rounded as the CPU rounds it, and so not fused with what follows.
+  const double angle = __dmul_rn(static_cast<double>(bits.high >> 11), 0x1p-53 * 6.283185307179586);
+  return radius * cosineOf(angle, bits.high >> 63);
+}
+
+template <class Stored>
+__global__ void __launch_bounds__(kThreads)
+    normalKernel(Stored* out, int count, int rounds, uint32_t low, uint32_t high, uint64_t seed) {
+  awaitEarlierKernels();
+  constexpr int kChunk = kPerChunk<Stored>, kPerRound = kThreads * kAtOnce;
+  // A thread's chunks are a block's width apart.
+  const auto placeOf = [](int i) { return i / kChunk * kThreads * kChunk + i % kChunk; };
+  int first = blockIdx.x * rounds * kPerRound + threadIdx.x * kChunk - placeInChunk(out);
+  const int end = min(count, first + rounds * kPerRound);
+#pragma unroll 1
+  for (; first < end; first += kPerRound) {
+    Arithmetic<Stored> values[kAtOnce];
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      values[i] =
+          transform<Stored>(philox(uint64_t{high} << 32 | (low + first + placeOf(i)), seed));
+    }
+    if (first >= 0 && first + placeOf(kAtOnce - 1) < count) {
+#pragma unroll
+      for (int i = 0; i < kAtOnce; i += kChunk) storeChunk(out + first + placeOf(i), values + i);
+      continue;
+    }
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      const int at = first + placeOf(i);
+      if (at >= 0 && at < count) out[at] = convert<Stored>(values[i]);
+    }
+  }
+}
+
+}  // namespace
+
+void fillNormal(const Context& context, const MapParams& params) {
+  const Strided &counter = params.inputs[0], &seed = params.inputs[1];
+  if (!isDense(params.axes, params.out) || !isDense(params.axes, counter) ||
+      !isUniform(params.axes, seed) || params.out.type == Element::Int32) {
+    throw Error(ErrorCode::Option,
+                "Expected normal numbers to fill a dense float tensor in order.");
+  }
+  withFloatType(params.out.type, [&]<class Stored>() {
+    for (int64_t done = 0, count; done < params.axes.count; done += count) {
+      const uint64_t start = static_cast<uint64_t>(counter.constant) + done;
+      count = std::min<int64_t>(params.axes.count - done, kStretch - start % kStretch);
+      Stored* const out = static_cast<Stored*>(params.out.data) + done;
+      const int64_t all = partsOf(placeInChunk(out) + count, kThreads * kAtOnce);
+      const int rounds = std::clamp<int64_t>(
+          all / (context.facts.multiprocessors * kBlocksPerMultiprocessor), 1, kMostRounds);
+      launch<normalKernel<Stored>>(context, {partsOf(all, rounds), kThreads}, out,
+                                   static_cast<int>(count), rounds, static_cast<uint32_t>(start),
+                                   static_cast<uint32_t>(start >> 32),
+                                   static_cast<uint64_t>(seed.constant));
+    }
+  });
+}
+
+}  // namespace batchlin::cuda
