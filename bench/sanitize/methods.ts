@@ -24,7 +24,35 @@ function maps(dtype: FloatType): Launch[] {
   return Object.entries(calls).map(([name, call]) => ({ name, inputs, unaligned: true, call }));
 }
 
-/** Along each axis, with one thread to an output, a few, a block, and several blocks. */
+/** Operands that move by chunks, in each type, and tiles of each kind for a transpose. */
+function chunks(dtype: FloatType): Launch[] {
+  const shapes = [
+    [50, 24, 8],
+    [3, 2504],
+    [2501, 8],
+    [131, 200],
+  ];
+  return shapes.flatMap((shape) =>
+    [false, true].map((unaligned): Launch => ({
+      name: `${shape.join('x')}${unaligned ? ', unaligned' : ''}`,
+      inputs: [normals.draw(shape, dtype), normals.draw(shape.slice(-1), dtype)],
+      unaligned,
+      call: ([x, row], device) => {
+        const half = x.astype('float16');
+        return [
+          x.transpose(),
+          x.where(row, x),
+          x.add(row, { out: x }),
+          half.transpose(),
+          half.where(half.mul(half), half.cos()),
+          device.randn(shape, { dtype: 'float16', seed: 1 }),
+        ];
+      },
+    })),
+  );
+}
+
+/** Along each axis: tiles of whole slabs, of rows and of columns, and outputs that blocks share. */
 function reductions(dtype: FloatType): Launch[] {
   const folds = (x: Tensor, axis: number): Tensor[] => [
     x.sum(axis),
@@ -36,6 +64,8 @@ function reductions(dtype: FloatType): Launch[] {
     [301, 5],
     [37, 2053],
     [2, 20011],
+    [1300, 48],
+    [203, 131],
   ];
   return shapes.map((shape) => ({
     name: shape.join('x'),
@@ -45,9 +75,29 @@ function reductions(dtype: FloatType): Launch[] {
       ...folds(x, 0),
       ...folds(x, 1),
       ...folds(x.transpose(), 0),
+      x.astype('float16').max(0),
+      x.astype('float16').argmax(1),
+      x.astype('int32').sum(0),
       x.rmsNorm(),
       x.squaredDistances(x.slice(0, 2)),
     ],
+  }));
+}
+
+/** Each tile, straight and mirrored, and points that are cut along their length. */
+function distances(dtype: FloatType): Launch[] {
+  const cases = [
+    [1403, 1401, 131],
+    [701, 650, 17],
+    [1001, 1000, 40],
+    [7, 16001, 33],
+    [61, 50, 9001],
+  ];
+  return cases.map(([n, m, d]) => ({
+    name: `${n} by ${m} in ${d}`,
+    inputs: [normals.draw([n, d], dtype), normals.draw([m, d], dtype)],
+    unaligned: true,
+    call: ([x, y]) => [x.squaredDistances(y), x.squaredDistances()],
   }));
 }
 
@@ -71,8 +121,8 @@ function winners(dtype: FloatType): Launch[] {
 
 export function methodSections(device: Device): Sections {
   return new Map([
-    ['map', againstCpu(device, maps)],
-    ['reduce', againstCpu(device, reductions)],
+    ['map', againstCpu(device, (dtype) => [...maps(dtype), ...chunks(dtype)])],
+    ['reduce', againstCpu(device, (dtype) => [...reductions(dtype), ...distances(dtype)])],
     ['topK', againstCpu(device, winners)],
   ]);
 }

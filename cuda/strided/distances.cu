@@ -17,10 +17,10 @@ using namespace distances;
 constexpr int64_t kMostLength = int64_t{1} << 30;
 constexpr int kLeastTermsPerSplit = 2 * kRun;
 // Costs, in instructions of one thread.
-constexpr double kPerThread = 200, kPerOutput = 8, kPerCopy = 5;
+constexpr double kPerThread = 200, kPerOutput = 8, kPerCopy = 8;
 constexpr double kPerLaunch = 500e3, kPerByte = 10;
 constexpr double kPerUntiledOutput = 250, kPerUntiledByte = 6;
-constexpr double kBusyThreads = 384;  // With fewer, a multiprocessor waits on their latencies.
+constexpr double kBusyThreads = 256;  // With fewer, a multiprocessor waits on their latencies.
 
 template <class T, class Use>
 void forEachTile(Use use) {
@@ -84,13 +84,15 @@ struct Cover {
 template <class Shape>
 double costOf(const Context& context, const Job& job, bool symmetric, int64_t splits) {
   constexpr double kArea = Shape::kHeight * Shape::kWidth, kBytes = sizeof(typename Shape::T);
-  // FP64 issues at half the rate at best, and reading four operands counts as two instructions.
-  constexpr double kPerTerm = kBytes / 4 * (2 + 0.5 / Shape::kRows + 0.5 / Shape::kColumns);
+  // FP64 issues at half the rate at best. Reading an operand counts as one instruction.
+  constexpr double kPerTerm = kBytes / 4 * (2 + 1.0 / Shape::kRows + 1.0 / Shape::kColumns);
   // The fewer blocks a multiprocessor holds, the less of their writing the others hide.
-  const double perTile = partsOf(job.length, splits) *
-                             (kArea * kPerTerm + (Shape::kHeight + Shape::kWidth) * kPerCopy) +
-                         kArea * (kPerOutput + kBytes * kPerByte / Shape::kResident) +
-                         Shape::kThreads * kPerThread;
+  constexpr double kFixed =
+      kArea * (kPerOutput + kBytes * kPerByte / Shape::kResident) + Shape::kThreads * kPerThread;
+  constexpr double kPerStage = (Shape::kHeight + Shape::kWidth) * Shape::kDepth * kPerCopy;
+  const int64_t terms = partsOf(job.length, splits);
+  const double perTile =
+      kFixed + terms * kArea * kPerTerm + partsOf(terms, Shape::kDepth) * kPerStage;
   const int64_t blocks = Cover<Shape>(job, symmetric).tiles * job.batch.count * splits;
   if (blocks > INT32_MAX) return HUGE_VAL;
   const int multiprocessors = context.facts.multiprocessors;

@@ -44,6 +44,18 @@ export function put(device: Device, { shape, values }: Plain, dtype: Dtype): Pro
   return device.upload({ data, shape }, { dtype });
 }
 
+/** As `put`, but `by` elements past an aligned address. */
+export async function putShifted(
+  device: Device,
+  { shape, values }: Plain,
+  dtype: Dtype,
+  by: number,
+): Promise<Tensor> {
+  const padded = [...new Array<number>(by).fill(NaN), ...values, NaN];
+  const whole = await put(device, { shape: [padded.length], values: padded }, dtype);
+  return whole.slice(by, -1).reshape(shape);
+}
+
 export function valuesOf(tensor: Tensor): number[] {
   const values = Array.from(tensor.readSync().data);
   return tensor.dtype === 'float16' ? values.map(fromFloat16) : values;
