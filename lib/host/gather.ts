@@ -126,6 +126,9 @@ export function* gatherInto(to: TypedData, dtype: Dtype, source: Source): Steps<
     return yield* copyInSlices(to, contiguous, source.name);
   }
 
+  // Only nested arrays can be ragged, and they have every row that their shape says.
+  if (elementsOf(shape) === 0 && !source.nested) return;
+
   const columns = shape.at(-1) ?? 1;
   const index = shape.slice(0, -1).fill(0);
   const rows = elementsOf(shape.slice(0, -1));

@@ -3,6 +3,7 @@ import { types } from 'node:util';
 import { DTYPES, type Dtype, type TypedData } from '../dtype.js';
 import { describe, invalid } from '../errors.js';
 import { checkShape, elementsOf, formatShape, isCount, type Shape } from '../shape.js';
+import { layoutOf, rowMajorStrides } from './layout.js';
 
 /** Where one run of the last axis lies: element i is values[start + i * step]. */
 export interface Row {
@@ -17,6 +18,8 @@ export interface Source {
   readonly dtype: Dtype;
   /** Whether the elements are JavaScript numbers, which have no type of their own. */
   readonly untyped: boolean;
+  /** Whether each row is an array of its own. */
+  readonly nested?: boolean;
   /** Exactly the elements, where they lie row-major in a typed array. */
   readonly contiguous?: TypedData;
   /** `index` has an entry for each axis but the last. Throws if the input is ragged there. */
@@ -45,24 +48,14 @@ function dtypeOf(data: ArrayLike<unknown>, declared: unknown, name: string): Dty
       "a Float32Array, Float64Array, Int32Array, or Uint16Array with dtype 'float16'";
     throw invalid('ERR_DTYPE', name, expected, describe(data));
   }
-  // ndarray labels a plain array 'array'.
-  if (declared === undefined || declared === dtype || declared === 'array') return dtype;
+  // ndarray labels a plain array 'array', and stdlib 'generic'. stdlib's label may be an object.
+  const label =
+    declared instanceof Object ? (declared as { toString(): string }).toString() : declared;
+  if ([undefined, dtype, 'array', 'generic'].includes(label as string)) return dtype;
   const expected = DTYPES.includes(declared as Dtype)
     ? `${describe(declared)}, as labelled`
     : 'labelled with its own type';
   throw invalid('ERR_DTYPE', name, expected, `${describe(data)} labelled ${describe(declared)}`);
-}
-
-function rowMajorStrides(shape: Shape): number[] {
-  return shape.map((_, axis) => elementsOf(shape.slice(axis + 1)));
-}
-
-function checkStrides(value: unknown, shape: Shape, name: string): number[] {
-  if (Array.isArray(value) && value.length === shape.length) {
-    const strides: unknown[] = Array.from(value);
-    if (strides.every(Number.isSafeInteger)) return strides as number[];
-  }
-  throw invalid('ERR_SHAPE', `${name}.stride`, `${shape.length} integers`, describe(value));
 }
 
 function strided(
@@ -91,32 +84,15 @@ function strided(
 }
 
 function fromShaped(value: Record<string, unknown>, name: string): Source {
-  const { data, stride, offset = 0 } = value;
+  const { data } = value;
   if (!isList(data)) {
     throw invalid('ERR_DTYPE', `${name}.data`, 'a typed array or an array', describe(data));
   }
   const key = value.shape === undefined && value.dims !== undefined ? 'dims' : 'shape';
   const shape = checkShape(value[key], `${name}.${key}`);
   const dtype = dtypeOf(data, key === 'dims' ? value.type : value.dtype, `${name}.data`);
-  const elements = elementsOf(shape);
-  if (stride === undefined && offset === 0) {
-    if (data.length === elements) return strided(name, data, dtype, shape);
-    const expected = `of length ${elements} for shape ${formatShape(shape)}`;
-    throw invalid('ERR_SHAPE', `${name}.data`, expected, `length ${data.length}`);
-  }
-
-  if (!isCount(offset)) {
-    throw invalid('ERR_SHAPE', `${name}.offset`, 'a non-negative integer', describe(offset));
-  }
-  const strides = stride === undefined ? rowMajorStrides(shape) : checkStrides(stride, shape, name);
-  const reaches = shape.map((size, axis) => (size - 1) * strides[axis]);
-  const lowest = reaches.reduce((sum, reach) => sum + Math.min(reach, 0), offset);
-  const highest = reaches.reduce((sum, reach) => sum + Math.max(reach, 0), offset);
-  if (elements > 0 && (lowest < 0 || highest >= data.length)) {
-    const expected = `a view within its ${data.length} elements of data`;
-    throw invalid('ERR_SHAPE', name, expected, `one that spans indices ${lowest} to ${highest}`);
-  }
-  return strided(name, data, dtype, shape, strides, offset);
+  const layout = layoutOf(value, data, shape, name);
+  return strided(name, data, dtype, shape, layout?.strides, layout?.offset);
 }
 
 function fromNested(value: ArrayLike<unknown>, name: string): Source {
@@ -139,7 +115,7 @@ function fromNested(value: ArrayLike<unknown>, name: string): Source {
       level = level[index[axis]];
     }
   };
-  return { name, shape, dtype: 'float64', untyped: true, row };
+  return { name, shape, dtype: 'float64', untyped: true, nested: true, row };
 }
 
 function fromMatrix(value: Record<string, unknown>, name: string): Source {

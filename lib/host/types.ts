@@ -17,6 +17,15 @@ export interface ShapedData<Data = TypedData | readonly number[]> {
   readonly dtype?: string;
 }
 
+/** An array or view of numpy-ts or stdlib, whose own types do not say what `data` holds. */
+export interface StridedData {
+  readonly data: { readonly length: number };
+  readonly shape: ArrayLike<number>;
+  /** In elements. */
+  readonly strides: ArrayLike<number>;
+  readonly offset?: number;
+}
+
 /** A tensor of onnxruntime. */
 export interface DimsData<Data = TypedData | readonly number[]> {
   readonly data: Data;
@@ -31,10 +40,10 @@ export interface MatrixLike {
   to2DArray(): NestedArray;
 }
 
-export type HostInput = TypedData | ShapedData | DimsData | NestedArray | MatrixLike;
+export type HostInput = TypedData | ShapedData | StridedData | DimsData | NestedArray | MatrixLike;
 
 /** Host memory that a result can be written to. */
-export type HostOutput = TypedData | ShapedData<TypedData> | DimsData<TypedData>;
+export type HostOutput = TypedData | ShapedData<TypedData> | StridedData | DimsData<TypedData>;
 
 /** The elements of a host input. */
 export type DataOf<Input> = Input extends { readonly data: infer Data } ? Data : Input;

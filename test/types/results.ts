@@ -1,4 +1,5 @@
 // The types of results, as a user of the built package sees them. tsc checks this; nothing runs it.
+import type stdlib from '@stdlib/ndarray-base-ctor';
 import * as batchlin from 'batchlin';
 import type { Device, HostArray, Lease, QuantizedArray, Tensor, Weights } from 'batchlin';
 import { expectTypeOf } from 'vitest';
@@ -76,4 +77,18 @@ export async function mistakes(): Promise<void> {
   tensor.choleskyEx({ signal: AbortSignal.abort() });
   // @ts-expect-error This format is only read.
   await batchlin.quantize(singles, 'Q6_K');
+}
+
+/** As numpy-ts declares its arrays. Its own declarations resolve only under a bundler's rules. */
+interface NumpyArray {
+  readonly data: Float32Array | Float64Array | BigInt64Array;
+  readonly shape: readonly number[];
+  readonly strides: readonly number[];
+}
+
+export async function views(a: NumpyArray, b: ReturnType<typeof stdlib>): Promise<void> {
+  expectTypeOf(b).not.toBeAny();
+  expectTypeOf(await batchlin.matmul(a, b, { out: a })).toExtend<HostArray>();
+  expectTypeOf(await batchlin.cholesky(a)).toExtend<HostArray>();
+  expectTypeOf(await batchlin.cholesky(b)).toExtend<HostArray>();
 }
