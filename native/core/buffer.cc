@@ -24,23 +24,35 @@ std::byte* Buffer::memory() {
   return static_cast<std::byte*>(memory_);
 }
 
-void Buffer::addVerdicts(size_t begin, size_t end, Verdicts& verdicts) const {
-  for (const auto& [from, to, verdict] : marked_) {
-    if (std::max(begin, from) >= std::min(end, to) || verdict->cleared()) continue;
-    if (std::ranges::find(verdicts, verdict) == verdicts.end()) verdicts.push_back(verdict);
+void Buffer::addVerdicts(size_t begin, size_t end, Verdicts& verdicts) {
+  if (begin == end) return;
+  for (auto at = marked_.upper_bound(begin); at != marked_.end() && at->second.begin < end;) {
+    const auto& verdict = at->second.verdict;
+    if (verdict->cleared()) {
+      at = marked_.erase(at);
+      continue;
+    }
+    if (verdicts.empty() || verdicts.back() != verdict) verdicts.push_back(verdict);
     if (verdict->failed()) return;  // One failure decides it.
+    ++at;
   }
 }
 
 void Buffer::mark(size_t begin, size_t end, const std::shared_ptr<Verdict>& verdict) {
-  std::vector<Marked> rest;
-  for (const auto& [from, to, earlier] : marked_) {
-    if (earlier->cleared()) continue;
-    if (from < begin) rest.push_back({from, std::min(to, begin), earlier});
-    if (to > end) rest.push_back({std::max(from, end), to, earlier});
-  }
-  if (verdict) rest.push_back({begin, end, verdict});
-  marked_ = std::move(rest);
+  if (begin == end) return;
+  auto at = marked_.upper_bound(begin);
+  // What a range has before `begin` becomes one of its own.
+  if (at != marked_.end() && at->second.begin < begin) marked_.emplace_hint(at, begin, at->second);
+  at = marked_.erase(at, marked_.upper_bound(end));
+  if (at != marked_.end()) at->second.begin = std::max(at->second.begin, end);
+  if (verdict) marked_.emplace_hint(at, end, Marked{begin, verdict});
+  sweep();
+}
+
+void Buffer::sweep() {
+  if (marked_.size() <= 2 * keptBySweep_) return;
+  std::erase_if(marked_, [](const auto& range) { return range.second.verdict->cleared(); });
+  keptBySweep_ = marked_.size();
 }
 
 bool Operand::overlaps(const Operand& other) const {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <memory>
-#include <vector>
 
 #include "native/core/backend.h"
 #include "native/core/verdict.h"
@@ -24,22 +24,25 @@ class Buffer {
   std::byte* memory();
   bool allocated() const { return memory_ != nullptr; }
 
-  // Adds those that have failed or are pending for a byte of [begin, end), each once.
-  void addVerdicts(size_t begin, size_t end, Verdicts& verdicts) const;
+  // Adds those that have failed or are pending for a byte of [begin, end), but none twice running.
+  void addVerdicts(size_t begin, size_t end, Verdicts& verdicts);
   // Null makes the bytes sound.
   void mark(size_t begin, size_t end, const std::shared_ptr<Verdict>& verdict);
 
  private:
   struct Marked {
     size_t begin;
-    size_t end;
     std::shared_ptr<Verdict> verdict;
   };
+
+  // Forgets the ranges whose verdicts have cleared, at a constant cost for each range marked.
+  void sweep();
 
   Backend& backend_;
   const size_t bytes_;
   void* memory_ = nullptr;
-  std::vector<Marked> marked_;  // Disjoint; almost always empty.
+  std::map<size_t, Marked> marked_;  // By their ends. Disjoint; almost always empty.
+  size_t keptBySweep_ = 0;
 };
 
 // A range of bytes that an operation reads or writes: in a buffer, or else in host memory.
