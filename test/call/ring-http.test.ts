@@ -2,13 +2,15 @@
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer, get, type IncomingMessage, type ServerResponse } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import { type AddressInfo, connect } from 'node:net';
 import { buffer } from 'node:stream/consumers';
+import { setTimeout } from 'node:timers/promises';
 import { compileFunction } from 'node:vm';
 import { expect, it, onTestFinished, vi } from 'vitest';
 
 import { cholesky, createRing, type HostArray, type HostRing } from '../../lib/index.js';
 import { describeDevices } from '../support/devices.js';
+import { bytesOf } from '../support/elements.js';
 
 type Handler = (a: HostArray, ring: HostRing, response: ServerResponse) => Promise<void>;
 
@@ -26,18 +28,21 @@ function diagonals(value: number): HostArray<Float32Array> {
 function documentedHandler(device: string): Handler {
   const page = readFileSync(new URL('../../docs/rings.md', import.meta.url), 'utf8');
   const source = /export (async function sendFactor.*?)```/s.exec(page)?.[1];
-  const bind = compileFunction(`return ${source}`, ['cholesky']) as (call: unknown) => Handler;
-  return bind((a: HostArray, options: object) => cholesky(a, { ...options, device }));
+  const bind = compileFunction(`return ${source}`, ['cholesky', 'once']);
+  const onDevice = (a: HostArray, options: object) => cholesky(a, { ...options, device });
+  return bind(onDevice, once) as Handler;
 }
 
 describeDevices('the documented HTTP handler', (device) => {
-  /** A request for /v is answered with the factor of diagonals(v). */
-  async function serve(slots: number) {
+  /** A request for /v is answered with the factor of diagonals(v), once `ready(v)` has settled. */
+  async function serve(slots: number, ready?: (value: number) => unknown) {
     const ring = await createRing({ shape, slots });
     const sendFactor = documentedHandler(device);
     const handled: Promise<void>[] = [];
     const server = createServer((request, response) => {
-      handled.push(sendFactor(diagonals(Number(request.url?.slice(1))), ring, response));
+      const value = Number(request.url?.slice(1));
+      const handle = (): Promise<void> => sendFactor(diagonals(value), ring, response);
+      handled.push(Promise.resolve(ready?.(value)).then(handle));
     });
     await once(server.listen(0, '127.0.0.1'), 'listening');
     onTestFinished(() => {
@@ -49,7 +54,16 @@ describeDevices('the documented HTTP handler', (device) => {
       get({ host: '127.0.0.1', port, path: `/${value}`, agent: false });
     const respond = async (value: number): Promise<IncomingMessage> =>
       ((await once(request(value), 'response')) as [IncomingMessage])[0];
-    return { ring, handled, request, respond };
+    /** Sends them all on one connection, which the last asks the server to close. */
+    const pipeline = (values: number[]) => {
+      const socket = connect(port, '127.0.0.1');
+      for (const [at, value] of values.entries()) {
+        const connection = at === values.length - 1 ? 'close' : 'keep-alive';
+        socket.write(`GET /${value} HTTP/1.1\r\nHost: test\r\nConnection: ${connection}\r\n\r\n`);
+      }
+      return socket;
+    };
+    return { ring, handled, request, respond, pipeline };
   }
 
   async function expectFactor(response: IncomingMessage, value: number): Promise<void> {
@@ -73,6 +87,34 @@ describeDevices('the documented HTTP handler', (device) => {
     reader.destroy();
     expect((await respond(-1)).resume().statusCode).toBe(422);
     await expectFactor(await respond(4), 4);
+    await vi.waitFor(() => expect(ring.available).toBe(1), PATIENCE);
+  });
+
+  it.each([1, 2, 8])(
+    'gets %i slots back from a client that pipelines and leaves',
+    async (slots) => {
+      const { ring, handled, respond, pipeline } = await serve(slots);
+      const socket = pipeline([2, 3, 4, 5, 6, 7, 8, 9]);
+      await once(socket, 'readable');
+      expect(handled).toHaveLength(8);
+      socket.destroy();
+      await vi.waitFor(() => expect(ring.available).toBe(slots), PATIENCE);
+      await Promise.all(handled);
+      await expectFactor(await respond(4), 4);
+      await vi.waitFor(() => expect(ring.available).toBe(slots), PATIENCE);
+    },
+  );
+
+  it('answers pipelined requests in order, also when the first is ready last', async () => {
+    const values = [2, 3, 4];
+    const { ring, pipeline } = await serve(1, (value) => value === 2 && setTimeout(50));
+    let rest = await buffer(pipeline(values));
+    for (const value of values) {
+      const { data } = await cholesky(diagonals(value), { device });
+      const start = rest.indexOf('\r\n\r\n') + 4;
+      expect(rest.subarray(start, start + data.byteLength).equals(bytesOf(data))).toBe(true);
+      rest = rest.subarray(start + data.byteLength);
+    }
     await vi.waitFor(() => expect(ring.available).toBe(1), PATIENCE);
   });
 });
