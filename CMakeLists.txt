@@ -16,6 +16,15 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 find_package(Threads REQUIRED)
 
+# A launcher that the environment names comes first.
+find_program(BATCHLIN_CCACHE ccache)
+foreach(language IN ITEMS CXX CUDA)
+  set(launcher CMAKE_${language}_COMPILER_LAUNCHER)
+  if(BATCHLIN_CCACHE AND NOT BATCHLIN_PORTABLE AND NOT ${launcher} AND NOT DEFINED ENV{${launcher}})
+    set(${launcher} ${BATCHLIN_CCACHE})
+  endif()
+endforeach()
+
 execute_process(COMMAND node -p "require('path').resolve(require('node-addon-api').include_dir)"
                 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
                 OUTPUT_VARIABLE node_addon_api OUTPUT_STRIP_TRAILING_WHITESPACE)

@@ -39,7 +39,10 @@ const sanitizers = {
       // The reports decide, not the exit code: see isWithinNode.
       TSAN_OPTIONS: `log_path="${reports}":allocator_may_return_null=1:exitcode=0`,
     }),
-    files: ['runtime.test', 'test/tensor/', 'devices', 'sequences', 'ring', 'watch'],
+    files: [
+      ...['runtime.test', 'test/tensor/', 'devices', 'sequences'],
+      ...['ring', 'leases', 'watch', 'long-calls'],
+    ],
   },
 };
 
