@@ -1,4 +1,6 @@
 // Runs and prints the measurements in device time: the comparison with peers, and the sweep.
+import type { Device } from 'batchlin';
+
 import { parseVariant, planned, routes } from '../test/support/variants.js';
 import { compare, comparesWithPeers } from './compare.js';
 import type { Options } from './options.js';
@@ -16,9 +18,15 @@ import { selectCases } from './shapes.js';
 import { sweep, sweepShapes } from './sweep.js';
 import type { Setup } from './workload.js';
 
-export async function runSweep(setup: Setup, options: Options, print: Print): Promise<object> {
+function setupOf(device: Device, { dtype = 'float32' }: Options): Setup {
+  if (dtype === 'float16') throw new Error('For Cholesky, --dtype takes float32 or float64');
+  return { device, dtype };
+}
+
+export async function runSweep(device: Device, options: Options, print: Print): Promise<object> {
+  const setup = setupOf(device, options);
   const { filters, precisions } = options;
-  const { kind } = setup.device;
+  const { kind } = device;
   const variants = options.route?.split(',').map(parseVariant) ?? routes[kind];
   const shapes =
     filters.length > 0
@@ -34,14 +42,15 @@ export async function runSweep(setup: Setup, options: Options, print: Print): Pr
 }
 
 export async function runComparison(
-  setup: Setup,
+  device: Device,
   options: Options,
   print: Print,
 ): Promise<Comparison> {
+  const setup = setupOf(device, options);
   if (options.route?.includes(',')) throw new Error('--route takes a list only with --sweep');
   const variant = options.route ? parseVariant(options.route) : planned;
   const methods = options.precisions.map((precision) => ({ variant, precision }));
-  const cases = selectCases(setup.device.kind, options.filters);
+  const cases = selectCases(device.kind, options.filters);
   const wantsPeers = options.peers && cases.some(comparesWithPeers);
   const peers = wantsPeers ? await openPeers(setup, print) : [];
   for (const { title } of peers) print(`against ${title}`);

@@ -4,44 +4,23 @@ import { parseArgs } from 'node:util';
 import type { Switches } from 'batchlin';
 
 import { rhoBounds } from '../test/support/contract.js';
-import type { FloatType } from '../test/support/oracle.js';
 import { CONTESTS } from './ab/contests.js';
+import type { Float } from './products/inputs.js';
 import { parseTuning, type Tuning } from './products/tuning.js';
 
-export const USAGE = `Usage: npm run bench -- [filter ...] [options]
+export const usage = (groups: string): string => `Usage: npm run bench -- [filter ...] [options]
 
-A filter is a shape, such as 64x300 for 64 matrices of order 300, or a group:
-  on a GPU     grid, off-grid (against cuSOLVER), tiny (against a copy), edge (n+1 against n)
-  on the CPU   small, medium, large (against OpenBLAS and ml-matrix)
-
-These groups time whole float32 calls by the clock; on the CPU only by name, and on small shapes:
-  host         host to host, plain and pinned, against PyTorch (run by BATCHLIN_PYTHON, or python3)
-  latency      one awaited 32 x 32 call
-  stall        the longest stall of the event loop during asynchronous calls
-  scaling      ten times the batch against one times
-  placement    the CPU against the GPU, and which of them 'auto' picks; always only by name
-
-These time matrix products in device time; on the CPU likewise only by name, and on small shapes:
-  linear       quantised weights, against FP16 weights in PyTorch (cuBLAS)
-  matmul       dense products, against PyTorch without TF32, and tiny ones against a copy
-  experts      a mixture-of-experts layer and topK, against PyTorch and a copy; --rows and --plan
-               set the tokens and routes of the rows without a peer
-
-These time what is done with a factor, in the same way; "solves" stands for all five:
-  solveSpd         float32, one right-hand side, on the off-grid shapes, against PyTorch
-  choleskySolve    many right-hand sides, against PyTorch
-  refined          float64 solveSpd at 'full' and through 'float32', against cuSOLVER
-  choleskyInverse  against PyTorch
-  choleskyUpdate   against factoring again
+${groups}
 
   --device D        cpu or cuda; the first GPU if there is one
-  --dtype T         float32 (default) or float64
+  --dtype T         float32 (default) or float64; for everyday work also float16, and all by default
   --precision LIST  full (default), float32, float16, float8
   --route LIST      a route, a variant of test/support/variants.ts, or a route with changes to
                     its plan, such as blocked:panelTiles=8:cublasLt=false
-  --plan LIST       for linear and matmul, routes to time side by side, with changes to their plans,
-                    such as planned,gemv,tensor:tokens=16:splits=4
-  --rows LIST       for linear, the values of M; 1,4,16,64,512 by default
+  --plan LIST       for linear, matmul, experts and products, routes to time side by side, with changes
+                    to their plans, such as planned,gemv,tensor:tokens=16:splits=4; for triangular, routes
+  --rows LIST       for linear, the values of M; 1,4,16,64,512 by default. For experts, the
+                    tokens of the rows without a peer
   --ab SWITCH       time a few calls with each of two values of a switch of docs/switches.md
   --no-peer         time batchlin alone
   --json [FILE]     also write the results as JSON; without FILE to stdout, and the table to stderr
@@ -49,12 +28,20 @@ These time what is done with a factor, in the same way; "solves" stands for all 
   --sizes LIST        these orders and
   --batches LIST      these batches
 
+For everyday work (see bench/README.md):
+  --seed N          draws the shapes; 1 by default
+  --only PATTERN    only the rows whose name matches this regular expression
+  --scale F         multiplies the work of every row
+  --steps           also print the device time of each step of a job
+  --peer NAME       pytorch or numpy; by default the first on a GPU and the second on the CPU
+
+BATCHLIN_PYTHON names the Python that runs the peers; python3 by default.
 The exit code is 1 if any result breaks the accuracy contract, or any measurement fails.`;
 
 export interface Options {
   filters: string[];
   device: 'auto' | 'cpu' | 'cuda';
-  dtype: FloatType;
+  dtype?: Float;
   precisions: string[];
   route?: string;
   tunings: Tuning[];
@@ -66,6 +53,11 @@ export interface Options {
   sweep: boolean;
   sizes?: number[];
   batches?: number[];
+  seed: number;
+  only?: RegExp;
+  scale: number;
+  steps: boolean;
+  peer?: 'pytorch' | 'numpy';
   help: boolean;
 }
 
@@ -73,6 +65,25 @@ export function choice<T extends string>(name: string, value: string, allowed: r
   const found = allowed.find((one) => one === value);
   if (!found) throw new Error(`--${name} takes ${allowed.join(', ')}, not "${value}"`);
   return found;
+}
+
+function optionalChoice<T extends string>(
+  name: string,
+  value: string | undefined,
+  allowed: readonly T[],
+): T | undefined {
+  return value === undefined ? undefined : choice(name, value, allowed);
+}
+
+function seedOf(text: string): number {
+  if (/^\d{1,9}$/.test(text)) return Number(text);
+  throw new Error(`--seed takes a whole number of up to nine digits, not "${text}"`);
+}
+
+function scaleOf(text: string): number {
+  const scale = Number(text);
+  if (scale > 0 && Number.isFinite(scale)) return scale;
+  throw new Error(`--scale takes a positive number, not "${text}"`);
 }
 
 function counts(name: string, list: string | undefined): number[] | undefined {
@@ -93,7 +104,7 @@ export function parseOptions(words: string[]): Options {
     allowPositionals: true,
     options: {
       device: { type: 'string', default: 'auto' },
-      dtype: { type: 'string', default: 'float32' },
+      dtype: { type: 'string' },
       precision: { type: 'string', default: 'full' },
       route: { type: 'string' },
       plan: { type: 'string', default: 'planned' },
@@ -104,6 +115,11 @@ export function parseOptions(words: string[]): Options {
       sweep: { type: 'boolean', default: false },
       sizes: { type: 'string' },
       batches: { type: 'string' },
+      seed: { type: 'string', default: '1' },
+      only: { type: 'string' },
+      scale: { type: 'string', default: '1' },
+      steps: { type: 'boolean', default: false },
+      peer: { type: 'string' },
       help: { type: 'boolean', default: false },
     },
   });
@@ -111,19 +127,24 @@ export function parseOptions(words: string[]): Options {
   return {
     filters: positionals,
     device: choice('device', values.device, ['auto', 'cpu', 'cuda']),
-    dtype: choice('dtype', values.dtype, ['float32', 'float64']),
+    dtype: optionalChoice('dtype', values.dtype, ['float16', 'float32', 'float64']),
     precisions: values.precision
       .split(',')
       .map((one) => choice('precision', one, Object.keys(rhoBounds))),
     route: values.route,
     tunings: values.plan.split(',').map(parseTuning),
     rows: counts('rows', values.rows),
-    ab: values.ab === undefined ? undefined : choice('ab', values.ab, switches),
+    ab: optionalChoice('ab', values.ab, switches),
     peers: !values['no-peer'],
     json: values.json,
     sweep: values.sweep,
     sizes: counts('sizes', values.sizes),
     batches: counts('batches', values.batches),
+    seed: seedOf(values.seed),
+    only: values.only === undefined ? undefined : new RegExp(values.only),
+    scale: scaleOf(values.scale),
+    steps: values.steps,
+    peer: optionalChoice('peer', values.peer, ['pytorch', 'numpy']),
     help: values.help,
   };
 }

@@ -1,4 +1,4 @@
-// The shapes that the benchmark runs, by group.
+// The shapes of Cholesky that the benchmark runs, by group.
 
 export interface Shape {
   batch: number;
@@ -12,7 +12,7 @@ export interface Case extends Shape {
 export const MIB = 2 ** 20;
 
 /** The shape for text such as "64x300": a batch of 64, of order 300. */
-function parseShape(text: string): Shape | undefined {
+export function parseShape(text: string): Shape | undefined {
   const match = /^([1-9]\d*)x([1-9]\d*)$/.exec(text);
   return match ? { batch: Number(match[1]), n: Number(match[2]) } : undefined;
 }
@@ -33,27 +33,6 @@ export function parseShapes(list: string): Shape[] {
 function group(name: string, shapes: string): Case[] {
   return parseShapes(shapes).map((shape) => ({ group: name, ...shape }));
 }
-
-/** The groups of bench/calls, which have shapes of their own. */
-export const CALL_GROUPS = ['host', 'latency', 'stall', 'scaling', 'placement'] as const;
-
-export type CallGroup = (typeof CALL_GROUPS)[number];
-
-/** The groups of bench/products, likewise. */
-export const PRODUCT_GROUPS = ['linear', 'matmul', 'experts'] as const;
-
-export type ProductGroup = (typeof PRODUCT_GROUPS)[number];
-
-/** The groups of bench/solves, likewise. */
-export const SOLVE_GROUPS = [
-  'solveSpd',
-  'choleskySolve',
-  'refined',
-  'choleskyInverse',
-  'choleskyUpdate',
-] as const;
-
-export type SolveGroup = (typeof SOLVE_GROUPS)[number];
 
 const gpuCases: Case[] = [
   // The shapes of GPU MODE's public `cholesky` problem.
@@ -82,22 +61,20 @@ const cpuCases: Case[] = [
   ...group('large', '4x741 1x1024 1x2048 1x3000'),
 ];
 
+function casesOn(kind: 'cpu' | 'cuda'): Case[] {
+  return kind === 'cpu' ? cpuCases : gpuCases;
+}
+
+export function choleskyGroups(kind: 'cpu' | 'cuda'): string[] {
+  return [...new Set(casesOn(kind).map((one) => one.group))];
+}
+
 /** A filter is a group's name or any shape. No filters select everything. */
 export function selectCases(kind: 'cpu' | 'cuda', filters: string[]): Case[] {
-  const all = kind === 'cpu' ? cpuCases : gpuCases;
-  if (filters.length === 0) return all;
+  if (filters.length === 0) return casesOn(kind);
   return filters.flatMap((filter) => {
     const shape = parseShape(filter);
     if (shape) return [{ group: 'chosen', ...shape }];
-    const found = all.filter((one) => one.group === filter);
-    if (found.length > 0) return found;
-    const groups = [
-      ...new Set(all.map((one) => one.group)),
-      ...CALL_GROUPS,
-      ...PRODUCT_GROUPS,
-      ...SOLVE_GROUPS,
-      'solves',
-    ].join(', ');
-    throw new Error(`"${filter}" is neither a shape such as 64x300 nor a group (${groups})`);
+    return casesOn(kind).filter((one) => one.group === filter);
   });
 }

@@ -15,6 +15,8 @@ export const efforts = {
   cpu: { milliseconds: 300, fewest: 5, most: 41 },
   sweep: { milliseconds: 2, fewest: 3, most: 5 },
   products: { milliseconds: 40, fewest: 5, most: 15 },
+  everyday: { milliseconds: 8, fewest: 3, most: 7 },
+  jobs: { milliseconds: 50, fewest: 5, most: 15 },
   host: { milliseconds: 250, fewest: 5, most: 41 },
   latency: { milliseconds: 150, fewest: 101, most: 3001 },
   placement: { milliseconds: 60, fewest: 5, most: 201 },

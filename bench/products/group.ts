@@ -39,25 +39,34 @@ export interface Group {
   run(context: ProductContext, peerTimes: PeerTimes): Promise<object>;
 }
 
-export interface Figures extends Timed {
+export interface Speed {
+  microseconds: number;
   peerMicroseconds?: number;
   speedUp?: number;
   gigabytesPerSecond: number;
   teraflops: number;
 }
 
-export function figuresOf(
-  timed: Timed,
-  { bytes, operations }: { bytes: number; operations: number },
-  peerMicroseconds: number | undefined,
-): Figures {
+export interface Work {
+  /** Of every operand and the result, once each. */
+  bytes: number;
+  operations: number;
+}
+
+export function speedOf(microseconds: number, work: Work, peerMicroseconds?: number): Speed {
   return {
-    ...timed,
+    microseconds,
     peerMicroseconds,
-    speedUp: peerMicroseconds && peerMicroseconds / timed.microseconds,
-    gigabytesPerSecond: bytes / timed.microseconds / 1e3,
-    teraflops: operations / timed.microseconds / 1e6,
+    speedUp: peerMicroseconds && peerMicroseconds / microseconds,
+    gigabytesPerSecond: work.bytes / microseconds / 1e3,
+    teraflops: work.operations / microseconds / 1e6,
   };
+}
+
+export interface Figures extends Timed, Speed {}
+
+export function figuresOf(timed: Timed, work: Work, peerMicroseconds: number | undefined): Figures {
+  return { ...timed, ...speedOf(timed.microseconds, work, peerMicroseconds) };
 }
 
 export const SPEED_COLUMNS: [title: string, width: number][] = [
@@ -68,7 +77,7 @@ export const SPEED_COLUMNS: [title: string, width: number][] = [
   ['TFLOP/s', 7],
 ];
 
-export function speedCells(figures: Figures): string[] {
+export function speedCells(figures: Speed): string[] {
   const { peerMicroseconds, speedUp } = figures;
   return [
     figure(figures.microseconds),

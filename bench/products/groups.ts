@@ -1,7 +1,6 @@
 // Runs the groups of matrix products, after one run of PyTorch for all of them.
 import { attempt, failed } from '../failure.js';
 import { runPyTorch } from '../pytorch.js';
-import { PRODUCT_GROUPS, type ProductGroup } from '../shapes.js';
 import { efforts } from '../timing.js';
 import { experts } from './experts.js';
 import type { Group, PeerJob, PeerTimes, ProductContext } from './group.js';
@@ -9,16 +8,14 @@ import { Normals } from './inputs.js';
 import { linear } from './linear.js';
 import { matmul } from './matmul.js';
 
-const suites: Record<ProductGroup, Group> = { linear, matmul, experts };
+const suites = { linear, matmul, experts } satisfies Record<string, Group>;
+
+type ProductGroup = keyof typeof suites;
 
 interface PeerRow {
   job: string;
   microseconds?: number;
   failure?: string;
-}
-
-export function isProductGroup(filter: string): filter is ProductGroup {
-  return PRODUCT_GROUPS.some((group) => group === filter);
 }
 
 async function askPeer(
@@ -45,12 +42,11 @@ export async function runProductGroups(
   groups: ProductGroup[],
   setting: Omit<ProductContext, 'normals'>,
 ): Promise<Partial<Record<ProductGroup, object>>> {
-  if (groups.length === 0) return {};
   const context = { ...setting, normals: new Normals() };
   const jobs = groups.flatMap((group) => suites[group].peerJobs(context));
   const { title, peerTimes } = await askPeer(context, jobs);
   const results: Partial<Record<ProductGroup, object>> = {};
-  for (const group of new Set(groups)) {
+  for (const group of groups) {
     context.print('');
     const result = await attempt(() => suites[group].run(context, peerTimes));
     if (failed(result)) context.print(`${group} FAILED: ${result.failure}`);

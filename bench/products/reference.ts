@@ -34,13 +34,16 @@ export interface Sums {
   squares: number;
 }
 
+/** The sum is compensated, so that a long one can judge a float64 result. */
 export function sumsOf(a: Float64Array, b: Float64Array, residual: number): Sums {
-  let [exact, magnitudes, squares] = [residual, Math.abs(residual), residual ** 2];
+  let [sum, lost, magnitudes, squares] = [residual, 0, Math.abs(residual), residual ** 2];
   for (let i = 0; i < a.length; i++) {
     const term = a[i] * b[i];
-    exact += term;
+    const next = sum + term;
+    lost += Math.abs(sum) >= Math.abs(term) ? sum - next + term : term - next + sum;
+    sum = next;
     magnitudes += Math.abs(term);
     squares += term * term;
   }
-  return { exact, magnitudes, squares };
+  return { exact: Number.isFinite(sum) ? sum + lost : sum, magnitudes, squares };
 }

@@ -6,21 +6,19 @@ EFFORT is an Effort of ../timing.ts and each JOB a PeerJob of group.ts, both as 
 """
 
 import json
-import statistics
 import sys
-import time
+from pathlib import Path
 from typing import Any, Callable
 
 import torch
 import torch.nn.functional as F
 
 sys.dont_write_bytecode = True
+sys.path.append(str(Path(__file__).parent.parent))
 import expert_calls  # noqa: E402
+from passes import Call, Pass, clock_pass, median_milliseconds, run_all  # noqa: E402
 
 Job = dict[str, Any]
-Call = Callable[[], torch.Tensor]
-# Runs all of a job's calls once, and gives the milliseconds.
-Pass = Callable[[], float]
 
 
 def linear_calls(job: Job, device: torch.device) -> list[Call]:
@@ -52,20 +50,6 @@ def matmul_calls(job: Job, device: torch.device) -> list[Call]:
     return [call]
 
 
-def run_all(calls: list[Call]) -> None:
-    for call in calls:
-        call()
-
-
-def clock_pass(calls: list[Call]) -> Pass:
-    def run() -> float:
-        start = time.perf_counter()
-        run_all(calls)
-        return 1e3 * (time.perf_counter() - start)
-
-    return run
-
-
 def graph_pass(calls: list[Call], stream: torch.cuda.Stream) -> Pass:
     """Replays a CUDA graph from a cold L2 cache. `stream` must be the current one."""
     run_all(calls)  # cuBLAS cannot set itself up during a capture.
@@ -95,16 +79,6 @@ def cold_pass(submit: Callable[[], None], stream: torch.cuda.Stream) -> Pass:
         return start.elapsed_time(end)
 
     return run
-
-
-def median_milliseconds(run: Pass, effort: dict[str, float]) -> float:
-    run()
-    times: list[float] = []
-    while len(times) < effort["fewest"] or (
-        len(times) < effort["most"] and sum(times) < effort["milliseconds"]
-    ):
-        times.append(run())
-    return statistics.median(times)
 
 
 def microseconds(job: Job, device: torch.device, effort: dict[str, float]) -> float:

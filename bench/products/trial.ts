@@ -3,7 +3,7 @@ import type { Device, HostArray, Tensor } from 'batchlin';
 
 import { owning } from '../owning.js';
 import { MIB } from '../shapes.js';
-import { efforts, medianOf } from '../timing.js';
+import { type Effort, efforts, medianOf } from '../timing.js';
 import { isGpu } from '../workload.js';
 import type { Float } from './inputs.js';
 import { type Tuning, underTuning } from './tuning.js';
@@ -45,14 +45,18 @@ export const BALLAST = { floats: 64 * MIB, fills: 24 };
  * The median microseconds of device time for what `queuePass` queues, from a cold L2 cache. As for
  * the peer, a GPU is still flushing while the pass is submitted, so that is not timed.
  */
-export async function timeCold(device: Device, queuePass: () => void): Promise<number> {
+export async function timeCold(
+  device: Device,
+  queuePass: () => void,
+  effort: Effort = efforts.products,
+): Promise<number> {
   const fills = isGpu(device) ? BALLAST.fills : 0;
   const pass = async (): Promise<number> => {
     await device.synchronize();
     for (let i = 0; i < fills; i++) device.zeros([BALLAST.floats]).dispose();
     return device.time(queuePass);
   };
-  return 1e3 * (await medianOf(pass, efforts.products));
+  return 1e3 * (await medianOf(pass, effort));
 }
 
 export interface Timed extends Outcome {

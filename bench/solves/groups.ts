@@ -5,13 +5,14 @@ import type { Context } from '../context.js';
 import { failed, messageOf, survivors, type Failure } from '../failure.js';
 import { owning } from '../owning.js';
 import { figure, geometricMean } from '../report.js';
-import { label, parseShapes, selectCases, SOLVE_GROUPS } from '../shapes.js';
-import type { Shape, SolveGroup } from '../shapes.js';
+import { label, parseShapes, selectCases, type Shape } from '../shapes.js';
 import { peerCells, Table } from '../table.js';
 import { isGpu } from '../workload.js';
 import { timeCusolver, timeSolve, timeUpdate, type Way } from './measure.js';
 import { type Operands, type PeerOutcome, prepare, type Problem, type Time } from './problem.js';
 import { askPyTorch, type PyTorchOutcomes } from './pytorch.js';
+
+type SolveGroup = Problem['op'] | 'refined';
 
 interface Group {
   problems: Problem[];
@@ -163,23 +164,17 @@ async function runGroup(
   return { peer: title, rows, summaries: summarise(context, group, rows) };
 }
 
-/** The groups that a filter names: one, all of them for "solves", or none. */
-export function solveGroupsOf(filter: string): SolveGroup[] {
-  return SOLVE_GROUPS.filter((group) => filter === group || filter === 'solves');
-}
-
 /** Each group's results under its name. */
 export async function runSolveGroups(
   names: SolveGroup[],
   context: Context,
 ): Promise<Partial<Record<SolveGroup, object>>> {
   const groups = groupsOn(context.device);
-  const chosen = [...new Set(names)];
-  const problems = chosen.flatMap((name) =>
+  const problems = names.flatMap((name) =>
     groups[name].peer === 'PyTorch' ? groups[name].problems : [],
   );
   const pyTorch = await askPyTorch(context, problems);
   const results: Partial<Record<SolveGroup, object>> = {};
-  for (const name of chosen) results[name] = await runGroup(context, name, groups[name], pyTorch);
+  for (const name of names) results[name] = await runGroup(context, name, groups[name], pyTorch);
   return results;
 }
