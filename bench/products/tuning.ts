@@ -14,7 +14,7 @@ export function parseTuning(name: string): Tuning {
   const entries = changes.map((change): [string, number | boolean] => {
     const match =
       /^(hopper|cublasLt)=(true|false)$/.exec(change) ??
-      /^(tokens|splits|groupSize)=([1-9]\d*)$/.exec(change);
+      /^(tokens|splits|groupSize|tileRows|tileColumns)=([1-9]\d*)$/.exec(change);
     if (!match) throw new Error(`"${change}" is not a change to a plan, such as splits=4`);
     return [match[1], JSON.parse(match[2]) as number | boolean];
   });
@@ -30,10 +30,13 @@ interface Plan {
   cublasLt?: boolean;
   tokens?: number;
   splits?: number;
+  tileRows?: number;
+  tileColumns?: number;
 }
 
-function spell({ route, cublasLt, tokens, splits }: Plan): string {
+function spell({ route, cublasLt, tokens, splits, tileRows, tileColumns }: Plan): string {
   if (cublasLt) return `${route}:cublasLt=true`;
+  if (tileRows) return `${route}:tileRows=${tileRows}:tileColumns=${tileColumns}:splits=${splits}`;
   if (route !== 'tensor' || !tokens) return route;
   return `${route}:tokens=${tokens}${splits ? `:splits=${splits}` : ''}`;
 }
