@@ -14,8 +14,11 @@ namespace {
 
 constexpr size_t kCacheLine = 64;
 constexpr size_t kHugePage = size_t{2} << 20;
-constexpr size_t kMostCachedBlocks = 16;
-constexpr uint64_t kMostCachedBytes = uint64_t{128} << 20;
+constexpr size_t kMostCachedBlocks = 64;
+// The cache may hold this much for good. More is kept only while a loop is likely to want it again.
+constexpr uint64_t kLastingBytes = uint64_t{128} << 20;
+constexpr std::chrono::seconds kBriefly{3};
+constexpr uint64_t kShareOfCapacity = 4;
 
 void* allocateAligned(size_t bytes) {
   const bool huge = bytes >= 2 * kHugePage;
@@ -44,7 +47,15 @@ Memory::Memory(uint64_t capacity) : capacity_(capacity), limit_(capacity) {
   cache_.reserve(kMostCachedBlocks);
 }
 
-Memory::~Memory() { trimCache(0, 0); }
+Memory::~Memory() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_one();
+  if (sweeper_.joinable()) sweeper_.join();
+  trimCache(0, 0);
+}
 
 void* Memory::allocate(size_t bytes) {
   const std::lock_guard lock(mutex_);
@@ -69,10 +80,14 @@ void Memory::release(void* memory, size_t bytes) noexcept {
   if (!memory) return;
   const std::lock_guard lock(mutex_);
   use_.live -= bytes;
-  if (bytes > kMostCachedBytes) return std::free(memory);
-  trimCache(kMostCachedBlocks - 1, kMostCachedBytes - bytes);
-  cache_.push_back({memory, bytes});
+  const uint64_t most =
+      std::max(kLastingBytes, std::min<uint64_t>(capacity_ / kShareOfCapacity, use_.peak));
+  if (bytes > most) return std::free(memory);
+  trimCache(kMostCachedBlocks - 1, most - bytes);
+  cache_.push_back({memory, bytes, Clock::now() + kBriefly});
+  const bool wasSmall = use_.cached <= kLastingBytes;
   use_.cached += bytes;
+  if (wasSmall && use_.cached > kLastingBytes) wakeSweeper();
 }
 
 MemoryUse Memory::use() const {
@@ -107,6 +122,28 @@ void Memory::trimCache(size_t blocks, uint64_t bytes) noexcept {
     std::free(cache_.front().memory);
     use_.cached -= cache_.front().bytes;
     cache_.erase(cache_.begin());
+  }
+}
+
+void Memory::wakeSweeper() noexcept {
+  try {
+    if (!sweeper_.joinable()) sweeper_ = std::thread([this] { sweep(); });
+    changed_.notify_one();
+  } catch (const std::exception&) {
+    trimCache(kMostCachedBlocks, kLastingBytes);
+  }
+}
+
+void Memory::sweep() {
+  std::unique_lock lock(mutex_);
+  while (!stopping_) {
+    if (use_.cached <= kLastingBytes) {
+      changed_.wait(lock);
+    } else if (const Clock::time_point expiry = cache_.front().expiry; Clock::now() < expiry) {
+      changed_.wait_until(lock, expiry);
+    } else {
+      trimCache(cache_.size() - 1, use_.cached);
+    }
   }
 }
 
