@@ -20,6 +20,7 @@ struct Isa;
 template <>
 struct Isa<float> {
   typedef float Vector __attribute__((vector_size(32)));
+  typedef uint32_t Bits __attribute__((vector_size(32)));
   static constexpr int kRows = 4, kVectors = 3, kSquare = 3;
 
   static __m256i first(int count) {
@@ -50,6 +51,7 @@ struct Isa<float> {
 template <>
 struct Isa<double> {
   typedef double Vector __attribute__((vector_size(32)));
+  typedef uint64_t Bits __attribute__((vector_size(32)));
   static constexpr int kRows = 4, kVectors = 3, kSquare = 3;
 
   static __m256i first(int count) {
@@ -66,13 +68,20 @@ struct Isa<double> {
   static void storeFirst(double* to, Vector value, int count) {
     _mm256_maskstore_pd(to, first(count), value);
   }
+
+  static Bits multiplyWords(Bits words, uint32_t word) {
+    return Bits(_mm256_mul_epu32(__m256i(words), _mm256_set1_epi64x(word)));
+  }
+  static Vector fromLowFloats(Isa<float>::Vector floats) {
+    return _mm256_cvtps_pd(_mm256_castps256_ps128(floats));
+  }
 };
 
 #include "native/cpu/kernels/body.h"
 
 }  // namespace
 
-constinit const KernelSet kAvx2Kernels{kKernels<float>, kKernels<double>};
+constinit const KernelSet kAvx2Kernels = kKernelSet;
 
 }  // namespace batchlin::cpu
 

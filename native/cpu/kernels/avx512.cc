@@ -20,6 +20,7 @@ struct Isa;
 template <>
 struct Isa<float> {
   typedef float Vector __attribute__((vector_size(64)));
+  typedef uint32_t Bits __attribute__((vector_size(64)));
   static constexpr int kRows = 8, kVectors = 3, kSquare = 4;
 
   static __mmask16 first(int count) { return (1u << count) - 1; }
@@ -52,6 +53,7 @@ struct Isa<float> {
 template <>
 struct Isa<double> {
   typedef double Vector __attribute__((vector_size(64)));
+  typedef uint64_t Bits __attribute__((vector_size(64)));
   static constexpr int kRows = 8, kVectors = 3, kSquare = 4;
 
   static __mmask8 first(int count) { return (1u << count) - 1; }
@@ -66,13 +68,21 @@ struct Isa<double> {
   static void storeFirst(double* to, Vector value, int count) {
     _mm512_mask_storeu_pd(to, first(count), value);
   }
+
+  static Bits multiplyWords(Bits words, uint32_t word) {
+    return Bits(_mm512_maskz_mul_epu32(first(8), __m512i(words), _mm512_set1_epi64(word)));
+  }
+  static Vector fromLowFloats(Isa<float>::Vector floats) {
+    return _mm512_maskz_cvtps_pd(
+        first(8), __m256(_mm512_maskz_extractf64x4_pd(first(4), __m512d(floats), 0)));
+  }
 };
 
 #include "native/cpu/kernels/body.h"
 
 }  // namespace
 
-constinit const KernelSet kAvx512Kernels{kKernels<float>, kKernels<double>};
+constinit const KernelSet kAvx512Kernels = kKernelSet;
 
 }  // namespace batchlin::cpu
 

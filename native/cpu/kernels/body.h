@@ -1,6 +1,7 @@
 // Every kernel, compiled for the `Isa<T>` of the file that includes this one. An Isa gives:
 //
 //   Vector                   the register type
+//   Bits                     the same as unsigned integers
 //   kRows, kVectors          the tile of sums that fits in the registers; kRows divides the lanes
 //   kSquare                  the side of the interleaved kernel's tile
 //   splat, sqrt              as named
@@ -12,9 +13,17 @@
 //
 //   Integers, loadBytes      as many int32 as lanes; that many bytes, converted to them
 //   loadHalves, splatHalf    a vector of float16, converted; one, converted into every lane
+//
+// and for float64:
+//
+//   multiplyWords            the whole products of each lane's low 32 bits with a word
+//   fromLowFloats            the low half of a vector of float32, converted
 #pragma once
 
+#include "native/cpu/kernels/fold.h"
 #include "native/cpu/kernels/interleaved.h"
+#include "native/cpu/kernels/map.h"
+#include "native/cpu/kernels/normal.h"
 #include "native/cpu/kernels/panel.h"
 #include "native/cpu/kernels/product_dots.h"
 #include "native/cpu/kernels/product_interleaved.h"
@@ -39,4 +48,10 @@ constexpr Kernels<T> kKernels{kLanes<T>,
                               Isa<T>::kVectors* kLanes<T>,
                               solveStrip<T>,
                               solveInterleaved<T>,
-                              rotateStrip<T>};
+                              rotateStrip<T>,
+                              mapDense<T>,
+                              transposeBlock<T>,
+                              foldColumns<T>,
+                              foldRows<T>};
+
+constexpr KernelSet kKernelSet{kKernels<float>, kKernels<double>, drawNormals};

@@ -16,6 +16,8 @@
 #include <utility>
 
 #include "native/core/rotation.h"
+#include "native/core/strided.h"
+#include "native/cpu/kernels/lookahead.h"
 #include "native/cpu/matmul/product.h"
 #include "native/cpu/runtime/half.h"
 #include "native/cpu/solve/system.h"
@@ -28,8 +30,6 @@ constexpr int kMostLanes = 16;
 
 // Where row i starts in a packed lower triangle.
 constexpr int triangle(int i) { return i * (i + 1) / 2; }
-
-constexpr int kCacheLine = 64;
 
 constexpr int kLargestInterleaved = 64;
 
@@ -87,14 +87,13 @@ constexpr int kMostElements = kLargestInterleavedProduct * kLargestInterleavedPr
 // In vectors: two strips for each of three operands, and one for the sums.
 constexpr int kInterleavedScratch = 7 * kMostElements;
 
-// With this many rows or fewer, the right factor is used too little to pay for packing it.
-constexpr int kFewRows = 8;
-
 // The most of k in one step of a product. Each is a whole number of blocks in every format.
 constexpr int kPanelDepth = 256, kDotDepth = 4096;
 
 constexpr int kRowBand = 16;
 
+// A whole number of register tiles at every SIMD level.
+constexpr int kPatchUnit = 48;
 constexpr int kMostPatchColumns = 768;
 
 // The part of a product's output that one thread sums at a time.
@@ -104,10 +103,24 @@ struct Patch {
   int pitch;  // Of its sums: a multiple of kMostLanes.
 };
 
-// Adds to a patch's sums the products over `depth` of k, starting at `from`.
+// The terms of a patch over `depth` of k, starting at `from`.
 template <class T>
-using ProductStep = void (*)(const Product& p, const Patch& patch, int64_t from, int depth, T* sums,
-                             T* scratch);
+struct Step {
+  int64_t from = 0;
+  int depth = 0;
+  T *sums = nullptr, *scratch = nullptr;
+
+  // The rest is for the panels alone.
+  int64_t spanBegin = 0;     // The step that starts there finds nothing in the sums yet.
+  bool stores = false;       // The result goes to the output, and not to the sums.
+  bool cached = false;       // The step before has prefetched the operands.
+  bool rightPacked = false;  // The step before has left the same right factor in the scratch.
+  Lookahead ahead;           // The operands of the next step, or empty.
+};
+
+// Adds the step's terms to the patch's sums.
+template <class T>
+using ProductStep = void (*)(const Product& p, const Patch& patch, Step<T>& step);
 
 // At most kMostLanes rows of a lower factor, within one panel of a rank-k change.
 template <class T>
@@ -125,6 +138,26 @@ struct RotatedStrip {
   int pitch;
 };
 
+// The elements that a map or a reduction works on at a time. A few buffers of them fit the
+// first-level cache.
+constexpr int64_t kBatch = 512;
+
+enum class FoldKind { Sum, CompensatedSum, Largest, LogSumExp };
+
+constexpr int kLongestFoldedRow = 256;
+
+// A block of a reduction's input, of one row or more.
+template <class T>
+struct Terms {
+  const T* data;
+  int64_t pitch;
+  int rows, columns;
+};
+
+// Gives the two parts of at most kBatch FoldStates, and may write on to the end of a vector.
+template <class T>
+using FoldKernel = void (*)(FoldKind kind, const Terms<T>& terms, double* values, double* extras);
+
 template <class T>
 struct Kernels {
   int lanes;
@@ -137,7 +170,8 @@ struct Kernels {
   void (*updateBlock)(const BlockedMatrix<T>& m, int row, int column, const T* left,
                       const T* right);
 
-  // Scratch: depth + 1 for each of the patch's rows and columns, both rounded up to whole vectors.
+  // Scratch: depth + 1 for each of the patch's columns and rows, both rounded up to whole vectors.
+  // Of a plain left factor, at most kPatchUnit rows count.
   ProductStep<T> addPanels;
   // For at most kFewRows rows. Scratch: depth for each.
   ProductStep<T> addDots;
@@ -150,16 +184,34 @@ struct Kernels {
 
   int stripColumns;
   // Scratch: stripColumns for each row.
-  void (*solveStrip)(const Strip<T>& strip, T* scratch);
+  void (*solveStrip)(const Strip<T>& strip, T* scratch, Lookahead& ahead);
   // Solves `count` members, starting at `first`. Scratch: n² + n k + kMostLanes vectors.
   void (*solveInterleaved)(const SolveParams& params, int64_t first, int64_t count, T* scratch);
 
   void (*rotateStrip)(const RotatedStrip<T>& strip);
+
+  // Returns false, and does nothing, for an operation that it has no vector form of.
+  bool (*mapDense)(MapOp op, const T* a, const T* b, const T* c, T* out, int count);
+  void (*transposeBlock)(const T* from, int64_t fromPitch, int rows, int columns, T* to,
+                         int64_t toPitch);
+  FoldKernel<T> foldColumns;
+  FoldKernel<T> foldRows;  // Of at most kLongestFoldedRow terms.
 };
 
 struct KernelSet {
   Kernels<float> float32;
   Kernels<double> float64;
+  // At most kBatch numbers of the standard normal stream.
+  void (*drawNormals)(uint64_t first, uint64_t seed, int count, double* out);
+
+  template <class T>
+  const Kernels<T>& of() const {
+    if constexpr (std::is_same_v<T, float>) {
+      return float32;
+    } else {
+      return float64;
+    }
+  }
 };
 
 extern const KernelSet kPortableKernels;

@@ -11,6 +11,8 @@ namespace {
 template <class T>
 struct Isa {
   typedef T Vector __attribute__((vector_size(16)));
+  using Lane = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+  typedef Lane Bits __attribute__((vector_size(16)));
   static constexpr int kCount = 16 / sizeof(T);
   static constexpr int kRows = kCount, kVectors = 8 / kCount, kSquare = 3;
 
@@ -53,12 +55,24 @@ struct Isa {
     return value;
   }
   static Vector splatHalf(uint16_t half) { return splat(fromHalf(half)); }
+
+  static Bits multiplyWords(Bits words, uint32_t word) {
+#ifdef __x86_64__
+    return Bits(_mm_mul_epu32(__m128i(words), _mm_set1_epi64x(word)));
+#else
+    return (words & Lane{0xffffffff}) * Lane{word};
+#endif
+  }
+  template <class Floats>
+  static Vector fromLowFloats(Floats floats) {
+    return Vector{floats[0], floats[1]};
+  }
 };
 
 #include "native/cpu/kernels/body.h"
 
 }  // namespace
 
-constinit const KernelSet kPortableKernels{kKernels<float>, kKernels<double>};
+constinit const KernelSet kPortableKernels = kKernelSet;
 
 }  // namespace batchlin::cpu

@@ -9,16 +9,6 @@
 // Rows of the right factor that share each load of the left.
 constexpr int kDotBand = 4;
 
-template <class T, int Run = 1>
-BATCHLIN_INLINE T sumOfLanes(Vector<T> x) {
-  if constexpr (Run == kLanes<T>) {
-    return x[0];
-  } else {
-    constexpr std::make_integer_sequence<int, kLanes<T>> lanes;
-    return sumOfLanes<T, 2 * Run>(x + weave<Run, 1>(x, x, lanes));
-  }
-}
-
 // totals[j] += left . band[j], lane by lane.
 template <class T>
 BATCHLIN_INLINE void addBand(const T* left, const T* const (&band)[kDotBand], int count,
@@ -49,7 +39,10 @@ BATCHLIN_INLINE void addBand(const T* left, const T* const (&band)[kDotBand], in
 }
 
 template <class T>
-void addDots(const Product& p, const Patch& patch, int64_t from, int depth, T* sums, T* scratch) {
+void addDots(const Product& p, const Patch& patch, Step<T>& step) {
+  const int64_t from = step.from;
+  const int depth = step.depth;
+  T *const sums = step.sums, *const scratch = step.scratch;
   const T* left[kFewRows];
   for (int r = 0; r < patch.rows; ++r)
     left[r] = fetch(p.left, patch.top + r, from, depth, scratch + r * depth);

@@ -42,9 +42,10 @@ class Lanes {
     interleaveRows(members_, count_, strip_);
   }
 
-  BATCHLIN_INLINE Vector<T> operator()(int row, int column) const {
-    return load(strip_ + (row * down_ + column * across_) * kLanes<T>);
+  BATCHLIN_INLINE const T* at(int row, int column) const {
+    return strip_ + (row * down_ + column * across_) * kLanes<T>;
   }
+  BATCHLIN_INLINE Vector<T> operator()(int row, int column) const { return load(at(row, column)); }
 
  private:
   [[gnu::noinline]] const T* copy(Factor member, T* to) const {
@@ -104,7 +105,8 @@ void multiplyInterleaved(const MatmulParams& params, int64_t first, int64_t coun
   const int m = static_cast<int>(params.m), n = static_cast<int>(params.n),
             k = static_cast<int>(params.k), size = m * n;
   const bool adds = params.residual.data;
-  const T alpha = static_cast<T>(params.alpha);
+  const bool inFloat64 = needsFloat64<T>(params.alpha, params.beta);
+  const Scaling<T> scaling(params.alpha, params.beta);
   Members members(params, first);
   Lanes<T> left(members.left(), m, k, scratch);
   Lanes<T> right(members.right(), n, k, scratch + 2 * kStrip);
@@ -123,9 +125,12 @@ void multiplyInterleaved(const MatmulParams& params, int64_t first, int64_t coun
     for (int i = 0; i < m; ++i) {
       Vector<T>* const row = sums + i * n;
       multiplyRow(left, right, i, 0, n, k, row);
-      for (int j = 0; j < n; ++j) {
-        row[j] =
-            adds ? withResidual<T>(alpha * row[j], params.beta, residual(i, j)) : alpha * row[j];
+      for (int j = 0; inFloat64 && j < n; ++j) {
+        scaleInFloat64(params.alpha, reinterpret_cast<T*>(row + j), params.beta,
+                       adds ? residual.at(i, j) : nullptr, W);
+      }
+      for (int j = 0; !inFloat64 && j < n; ++j) {
+        row[j] = adds ? scaling(row[j], residual(i, j)) : scaling(row[j]);
       }
     }
     const int64_t at = (first + done) * size;

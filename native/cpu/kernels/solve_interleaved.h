@@ -4,6 +4,7 @@
 #pragma once
 
 #include "native/cpu/kernels/product_interleaved.h"
+#include "native/cpu/kernels/tiny_columns.h"
 
 // Solves with the lower triangle at `l`, for one column whose rows are `step` apart. Negative
 // strides make this the backward pass.
@@ -69,6 +70,7 @@ void solveInterleaved(const SolveParams& params, int64_t first, int64_t count, T
   auto* const l = reinterpret_cast<Vector<T>*>(scratch);
   Vector<T>* const x = l + n * n;
   BroadcastLanes<T> t(params, params.t, n * n), b(params, params.b, n * k);
+  TinyColumns<T> tiny[kLargestInterleavedSolve];
   for (int64_t at = first; at < first + count; at += W) {
     const int lanes = static_cast<int>(std::min<int64_t>(W, first + count - at));
     if (t.take(at, lanes)) t.interleave(l);
@@ -78,6 +80,7 @@ void solveInterleaved(const SolveParams& params, int64_t first, int64_t count, T
     } else {
       b.take(at, lanes);
       b.interleave(x);
+      for (int c = 0; c < k; ++c) tiny[c].scale(reinterpret_cast<T*>(x + c), n, k * W);
     }
     for (int c = 0; passes.forward && c < k; ++c) {
       const int top = inverts ? c : 0;
@@ -87,6 +90,7 @@ void solveInterleaved(const SolveParams& params, int64_t first, int64_t count, T
       substituteLanes<T>(l + n * n - 1, -across, -down, inverts ? n - c : n, x + (n - 1) * k + c,
                          -k);
     }
+    for (int c = 0; c < k; ++c) tiny[c].undo(reinterpret_cast<T*>(x + c), n, k * W);
     for (int i = 1; inverts && i < n; ++i) {
       for (int j = 0; j < i; ++j) x[j * n + i] = x[i * n + j];
     }

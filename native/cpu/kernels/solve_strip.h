@@ -6,6 +6,7 @@
 
 #include "native/cpu/kernels/fetch.h"
 #include "native/cpu/kernels/tile.h"
+#include "native/cpu/kernels/tiny_columns.h"
 
 // Products are summed from zero in runs of this many.
 constexpr int kSubstitutionRun = 32;
@@ -14,12 +15,12 @@ constexpr int kSubstitutionRun = 32;
 // apart, and its rows `step`. Negative strides make this the backward pass.
 template <class T, int Vectors = Isa<T>::kVectors>
 [[gnu::noinline]] void substitute(const T* l, int64_t down, int64_t across, int n, T* x, int step,
-                                  int pitch, int vectors) {
+                                  int pitch, int vectors, Lookahead& ahead) {
   using I = Isa<T>;
   constexpr int kRows = I::kRows;
   if constexpr (Vectors > 1) {
     if (vectors < Vectors)
-      return substitute<T, Vectors - 1>(l, down, across, n, x, step, pitch, vectors);
+      return substitute<T, Vectors - 1>(l, down, across, n, x, step, pitch, vectors, ahead);
   }
   for (int top = 0; top < n; top += kRows) {
     // Rows past the end repeat the last one, and are not stored.
@@ -57,6 +58,7 @@ template <class T, int Vectors = Isa<T>::kVectors>
     BATCHLIN_UNROLL
     for (int r = 0; r < kRows; ++r) {
       if (top + r >= n) return;
+      ahead.advance();
       BATCHLIN_UNROLL
       for (int s = 0; s < r; ++s) {
         const Vector<T> scale = I::splat(rows[r][(top + s) * across]);
@@ -105,19 +107,23 @@ void unpackColumns(const T* packed, int rows, int columns, Columns<T> to) {
 }
 
 template <class T>
-void solveStrip(const Strip<T>& strip, T* scratch) {
+void solveStrip(const Strip<T>& strip, T* scratch, Lookahead& ahead) {
   constexpr int W = kLanes<T>;
   const auto [forward, backward, down, across] = strip.passes;
   const int n = strip.rows, vectors = ceilDiv(strip.columns, W), pitch = n * W;
+  ahead.pace((forward + backward) * n);
+  TinyColumns<T> tiny[Isa<T>::kVectors];
   for (int c = 0; c < strip.columns; c += W) {
     packColumns(strip.b.from(0, c), n, strip.columns - c, scratch + c * n);
+    tiny[c / W].scale(scratch + c * n, n, W);
   }
-  if (forward) substitute(strip.l, down, across, n, scratch, W, pitch, vectors);
+  if (forward) substitute(strip.l, down, across, n, scratch, W, pitch, vectors, ahead);
   if (backward) {
     substitute(strip.l + (n - 1) * (down + across), -across, -down, n, scratch + (n - 1) * W, -W,
-               pitch, vectors);
+               pitch, vectors, ahead);
   }
   for (int c = 0; c < strip.columns; c += W) {
+    tiny[c / W].undo(scratch + c * n, n, W);
     unpackColumns(scratch + c * n, n, strip.columns - c, strip.x.from(0, c));
   }
 }

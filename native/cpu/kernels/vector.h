@@ -5,10 +5,11 @@
 #define BATCHLIN_INLINE [[gnu::always_inline]] inline
 #define BATCHLIN_UNROLL _Pragma("GCC unroll 16")
 
-constexpr int kIntoLevel2 = 2;  // A prefetch hint that leaves level 1 to the workspace.
-
 template <class T>
 using Vector = typename Isa<T>::Vector;
+
+template <class T>
+using Bits = typename Isa<T>::Bits;
 
 template <class T>
 constexpr int kLanes = sizeof(Vector<T>) / sizeof(T);
@@ -36,6 +37,13 @@ BATCHLIN_INLINE void store(T* to, Vector<T> value, int count) {
   count >= kLanes<T> ? store(to, value) : Isa<T>::storeFirst(to, value, count);
 }
 
+// How far a loop over consecutive elements asks for memory ahead of itself.
+constexpr int kAheadBytes = 4096;
+
+BATCHLIN_INLINE void prefetchAhead(const void* from) {
+  __builtin_prefetch(static_cast<const std::byte*>(from) + kAheadBytes, 0, kIntoLevel2);
+}
+
 template <class T>
 BATCHLIN_INLINE Vector<T> laneNumbers() {
   static constexpr T kNumbers[kMostLanes] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -53,6 +61,16 @@ BATCHLIN_INLINE V zip(V a, V b, std::integer_sequence<int, I...>) {
 template <int Run, int Odd, class V, int... I>
 BATCHLIN_INLINE V weave(V a, V b, std::integer_sequence<int, I...>) {
   return __builtin_shufflevector(a, b, ((I & ~Run) + Odd * Run + (I & Run ? sizeof...(I) : 0))...);
+}
+
+template <class T, int Run = 1>
+BATCHLIN_INLINE T sumOfLanes(Vector<T> x) {
+  if constexpr (Run == kLanes<T>) {
+    return x[0];
+  } else {
+    constexpr std::make_integer_sequence<int, kLanes<T>> lanes;
+    return sumOfLanes<T, 2 * Run>(x + weave<Run, 1>(x, x, lanes));
+  }
 }
 
 template <int Run, class V, int N>

@@ -36,8 +36,6 @@ void matmulInterleaved(Context& context, const Kernels<T>& kernels, const Matmul
 }
 
 void matmulPanel(Context& context, const MatmulParams& params) {
-  // Vectors run along the right factor's rows, so a thin side belongs on the left.
-  const bool transpose = params.n <= kFewRows && params.n < params.m;
   const auto member = [&](int64_t index) {
     const Members members(params, index);
     const size_t offset = index * params.m * params.n * sizeOf(params.dtype);
@@ -52,8 +50,9 @@ void matmulPanel(Context& context, const MatmulParams& params) {
                           .outRowStride = params.n,
                           .outColumnStride = 1,
                           .alpha = params.alpha,
-                          .beta = params.beta};
-    return transpose ? product.transposed() : product;
+                          .beta = params.beta,
+                          .symmetric = params.symmetric};
+    return thinSideLeft(product);
   };
   multiplyBlocked(context, params.batch, member, params.watch);
 }

@@ -9,7 +9,8 @@
 namespace batchlin::cpu {
 namespace {
 
-constexpr double kLeastCyclesPerItem = 2e4;
+// An item's first task finds nothing in the cache, so items are long where there are enough.
+constexpr double kLeastCyclesPerItem = 2e4, kMostCyclesPerItem = 2e5, kItemsWanted = 256;
 // An inverse is written three times, so it is made in groups that stay in the caches.
 constexpr double kCachedBytesPerThread = 256 << 10;
 constexpr int64_t kMirrorTile = 16;
@@ -40,8 +41,7 @@ class PanelSolve {
       if (n_ <= kMostStripRows) {
         solveBlock(passes_, 0, n_, true);
       } else {
-        if (passes_.forward) solveRows(true, 0, n_, true);
-        if (passes_.backward) solveRows(false, 0, n_, !passes_.forward);
+        solveByHalves();
       }
       if (inverts_) forRowsOfInverse(&PanelSolve::mirror);
     }
@@ -76,17 +76,21 @@ class PanelSolve {
   }
 
   // Shares `tasks` of about `cycles` each among the threads, which each get `scratch` elements.
+  // `body` also hears whether the same thread takes the next task.
   template <class Body>
   void share(int64_t tasks, double cycles, int64_t scratch, const Watch& watch, Body body) {
-    const auto perItem = static_cast<int64_t>(std::ceil(kLeastCyclesPerItem / cycles));
+    const auto perItem = static_cast<int64_t>(std::ceil(
+        std::clamp(tasks * cycles / kItemsWanted, kLeastCyclesPerItem, kMostCyclesPerItem) /
+        cycles));
     const int64_t items = ceilDiv(tasks, perItem);
     const int width = context_.pool.widthFor(items, tasks * cycles);
     const Workspace<T> workspace(context_.memory, width * scratch);
     Tally tally(watch, items);
     context_.pool.forEach(items, width, [&](int64_t item, int slot) {
       const FloatMode mode(Subnormals::Keep);
-      for (int64_t task = item * perItem; task < std::min((item + 1) * perItem, tasks); ++task) {
-        body(task, workspace.data() + slot * scratch);
+      const int64_t end = std::min((item + 1) * perItem, tasks);
+      for (int64_t task = item * perItem; task < end; ++task) {
+        body(task, workspace.data() + slot * scratch, task + 1 < end);
       }
       tally.add(1);
     });
@@ -98,17 +102,32 @@ class PanelSolve {
     const double elements = (passes.forward + passes.backward) * 0.5 * rows * rows;
     const double cycles =
         (elements / 2 + 40 * rows) * ceilDiv(std::min(columns, most), kernels_.lanes);
-    share(count_ * strips, cycles, rows * most, step(elements), [&](int64_t task, T* scratch) {
-      const int64_t system = first_ + task / strips, left = task % strips * most;
+    const auto stripOf = [&](int64_t system, int64_t left) {
       const int64_t top = inverts_ ? std::max(begin, left) : begin;
-      kernels_.solveStrip({.l = triangle(system, top, top),
-                           .passes = passes,
-                           .b = current(system, untouched).from(top, left),
-                           .x = solution(system).from(top, left),
-                           .rows = static_cast<int>(end - top),
-                           .columns = static_cast<int>(std::min(most, columns - left))},
-                          scratch);
-    });
+      return Strip<T>{.l = triangle(system, top, top),
+                      .passes = passes,
+                      .b = current(system, untouched).from(top, left),
+                      .x = solution(system).from(top, left),
+                      .rows = static_cast<int>(end - top),
+                      .columns = static_cast<int>(std::min(most, columns - left))};
+    };
+    const auto solveStrip = [&](int64_t task, T* scratch, bool goesOn) {
+      const int64_t system = first_ + task / strips, left = task % strips * most;
+      const Strip<T> strip = stripOf(system, left);
+      Lookahead ahead;
+      if (goesOn) {
+        const Strip<T> next =
+            left + most < columns ? stripOf(system, left + most) : stripOf(system + 1, 0);
+        const auto add = [&](auto part) {
+          ahead.add(part.data, sizeof(T), next.rows, part.down, next.columns, part.across);
+        };
+        if (next.l != strip.l && next.rows == n_) ahead.add(next.l, sizeof(T), n_, n_, n_, 1);
+        add(next.b);
+        if (next.x.data != next.b.data) add(next.x);
+      }
+      kernels_.solveStrip(strip, scratch, ahead);
+    };
+    share(count_ * strips, cycles, rows * most, step(elements), solveStrip);
   }
 
   // Takes the solved one of the halves [begin, middle) and [middle, end) out of the other.
@@ -148,10 +167,48 @@ class PanelSolve {
     solveRows(forward, forward ? middle : begin, forward ? end : middle, false);
   }
 
+  // A strip sees only part of a column here, so tiny columns are scaled for the whole solve.
+  void solveByHalves() {
+    const std::vector<T> scales = inverts_ ? std::vector<T>() : columnScales();
+    const bool untouched = scales.empty();
+    if (!untouched) scaleColumns(scales, true);
+    if (passes_.forward) solveRows(true, 0, n_, untouched);
+    if (passes_.backward) solveRows(false, 0, n_, untouched && !passes_.forward);
+    if (!untouched) scaleColumns(scales, false);
+  }
+
+  // One for each column of each system, or none if all are 1.
+  std::vector<T> columnScales() {
+    std::vector<T> scales(systems_ * columns_);
+    share(scales.size(), kCacheLine, 1, step(0), [&](int64_t task, T*, bool) {
+      const Columns<const T> b = current(task / columns_, true).from(0, task % columns_);
+      T largest = 0;
+      for (int64_t i = 0; i < n_ && largest < kTinyColumn<T>; ++i) {
+        largest = std::max(largest, std::abs(b.data[i * b.down]));
+      }
+      scales[task] = largest > 0 && largest < kTinyColumn<T> ? kColumnScale<T> : 1;
+    });
+    if (std::ranges::find(scales, kColumnScale<T>) == scales.end()) scales.clear();
+    return scales;
+  }
+
+  // Up, from b to x; or back down, in x.
+  void scaleColumns(const std::vector<T>& scales, bool up) {
+    share(systems_ * n_, columns_, 1, step(0), [&](int64_t task, T*, bool) {
+      const int64_t system = task / n_;
+      const Columns<const T> from = current(system, up).from(task % n_, 0);
+      const Columns<T> to = solution(system).from(task % n_, 0);
+      for (int64_t c = 0; c < columns_; ++c) {
+        const T scale = scales[system * columns_ + c];
+        to.data[c * to.across] = from.data[c * from.across] * (up ? scale : 1 / scale);
+      }
+    });
+  }
+
   // Visits each band of rows [top, bottom) of each inverse of the group.
   void forRowsOfInverse(void (PanelSolve::*visit)(T* x, int64_t top, int64_t bottom) const) {
     const int64_t bands = ceilDiv(n_, kMirrorTile);
-    share(count_ * bands, n_ * kMirrorTile, 1, step(0), [&](int64_t task, T*) {
+    share(count_ * bands, n_ * kMirrorTile, 1, step(0), [&](int64_t task, T*, bool) {
       const int64_t top = task % bands * kMirrorTile;
       (this->*visit)(solution(first_ + task / bands).data, top, std::min(top + kMirrorTile, n_));
     });

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 
 #include "native/core/solve.h"
 
@@ -9,6 +10,14 @@ namespace batchlin::cpu {
 
 // The largest n and k of the interleaved solve, and the most rows of a strip.
 constexpr int kLargestInterleavedSolve = 64, kMostStripRows = 256;
+
+// The terms of a substitution are as small as its right-hand side, and near underflow they round by
+// more than ε of it. So a column with no element above kTinyColumn is scaled up, just far enough
+// for the least subnormal number, and its solution is scaled back.
+template <class T>
+constexpr T kTinyColumn = std::numeric_limits<T>::min() * 0x1p12;
+template <class T>
+constexpr T kColumnScale = kTinyColumn<T> / std::numeric_limits<T>::denorm_min();
 
 // Every system is one or both of L Y = B, forward, and transpose(L) X = Y, backward. L is the
 // triangle that is read, or its transpose if that is the upper one.

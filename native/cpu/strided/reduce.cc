@@ -1,11 +1,15 @@
 // The generic reduction along one axis, as ReduceParams defines it.
 //
-// The axis is cut into segments of a fixed length, whose states are merged in order, so the bits do
-// not depend on the number of threads.
+// The axis is cut into segments of a length that the shape fixes, whose states are merged in order,
+// so the bits do not depend on the number of threads.
+#include <functional>
+
 #include "native/core/folds.h"
 #include "native/cpu/context.h"
 #include "native/cpu/runtime/float_mode.h"
+#include "native/cpu/strided/dense_fold.h"
 #include "native/cpu/strided/spans.h"
+#include "native/cpu/strided/special.h"
 
 namespace batchlin::cpu {
 namespace {
@@ -17,9 +21,9 @@ constexpr int64_t kTermsPerItem = 16 * kSegment;
 constexpr double kCyclesPerTerm = 4;
 
 // Reads a batch of terms: the values of one input, or the squared differences of two.
-class Terms {
+class TermReader {
  public:
-  explicit Terms(ReduceOp op) : paired_(inputsOf(op) == 2) {}
+  explicit TermReader(ReduceOp op) : paired_(inputsOf(op) == 2) {}
 
   const double* read(const Span& span, const Strided (&inputs)[2], int64_t shiftA, int64_t shiftB) {
     const double* a = readSpan(span, inputs[0], shiftA, a_);
@@ -41,7 +45,7 @@ void foldAlong(const ReduceParams& params, const Span& outputs, int64_t begin, i
   const Axes axis{.sizes = {params.length}, .count = params.length};
   Strided rows[2] = {params.inputs[0], params.inputs[1]};
   for (int at = 0; at < 2; ++at) rows[at].strides[0] = params.steps[at];
-  Terms reader(params.op);
+  TermReader reader(params.op);
   for (int64_t output = 0; output < outputs.count; ++output) {
     const int64_t a = offsetOf(params.axes, params.inputs[0], outputs.first + output);
     const int64_t b = offsetOf(params.axes, params.inputs[1], outputs.first + output);
@@ -68,7 +72,7 @@ void foldAlong(const ReduceParams& params, const Span& outputs, int64_t begin, i
 template <class Fold>
 void foldAcross(const ReduceParams& params, const Span& outputs, int64_t begin, int64_t end,
                 FoldState* states) {
-  Terms reader(params.op);
+  TermReader reader(params.op);
   std::fill_n(states, outputs.count, Fold::none());
   for (int64_t k = begin; k < end; ++k) {
     const double* terms =
@@ -86,17 +90,14 @@ void writeResults(const ReduceParams& params, const Span& outputs, const FoldSta
   writeSpan(outputs, results, params.out);
 }
 
-template <class Fold>
-void reduceBy(Context& context, const ReduceParams& params) {
+// Calls fold(outputs, begin, end, states) for groups of `perGroup` outputs and segments of terms.
+template <class Fold, class FoldSegment>
+void reduceInSegments(Context& context, const ReduceParams& params, int64_t perGroup,
+                      int64_t perSegment, FoldSegment fold) {
   const Axes& axes = params.axes;
   const int64_t length = params.length;
-  const bool along =
-      length >= kShortRun && (params.steps[0] == 1 || axes.sizes[axes.rank - 1] < kShortRun / 4);
-  const auto fold = along ? foldAlong<Fold> : foldAcross<Fold>;
-  const int64_t perGroup =
-      along ? std::min(kBatch, kTermsPerItem / std::min(length, kSegment)) : kBatch;
   const int64_t groups = ceilDiv(axes.count, perGroup);
-  const int64_t segments = std::max<int64_t>(ceilDiv(length, kSegment), 1);
+  const int64_t segments = std::max<int64_t>(ceilDiv(length, perSegment), 1);
   const auto outputsOf = [&](int64_t group) {
     return Span{axes, group * perGroup, std::min(perGroup, axes.count - group * perGroup)};
   };
@@ -112,15 +113,15 @@ void reduceBy(Context& context, const ReduceParams& params) {
   if (segments == 1) {
     return forEach(groups, length + 1, [&](int64_t group) {
       FoldState states[kBatch];
-      fold(params, outputsOf(group), 0, length, states);
+      fold(outputsOf(group), 0, length, states);
       writeResults(params, outputsOf(group), states);
     });
   }
   const Workspace<FoldState> partial(context.memory, segments * axes.count);
   forEach(segments * groups, length, [&](int64_t item) {
-    const int64_t segment = item / groups, begin = segment * kSegment;
+    const int64_t segment = item / groups, begin = segment * perSegment;
     const Span outputs = outputsOf(item % groups);
-    fold(params, outputs, begin, std::min(begin + kSegment, length),
+    fold(outputs, begin, std::min(begin + perSegment, length),
          partial.data() + segment * axes.count + outputs.first);
   });
   forEach(groups, segments, [&](int64_t group) {
@@ -135,9 +136,29 @@ void reduceBy(Context& context, const ReduceParams& params) {
   });
 }
 
+template <class Fold>
+void reduceBy(Context& context, const ReduceParams& params) {
+  if constexpr (kHasKernel<Fold>) {
+    if (DenseFold<Fold>::takes(params)) {
+      const DenseFold<Fold> fold(context.kernels, params);
+      return reduceInSegments<Fold>(context, params, fold.perGroup(), fold.perSegment(), fold);
+    }
+  }
+  const Axes& axes = params.axes;
+  const int64_t length = params.length;
+  const bool along =
+      length >= kShortRun && (params.steps[0] == 1 || axes.sizes[axes.rank - 1] < kShortRun / 4);
+  const int64_t perGroup =
+      along ? std::min(kBatch, kTermsPerItem / std::min(length, kSegment)) : kBatch;
+  reduceInSegments<Fold>(
+      context, params, perGroup, kSegment,
+      std::bind_front(along ? foldAlong<Fold> : foldAcross<Fold>, std::cref(params)));
+}
+
 }  // namespace
 
 void reduce(Context& context, const ReduceParams& params) {
+  if (reduceAsDistances(context, params)) return;
   withFold(params, [&]<class Fold>() { reduceBy<Fold>(context, params); });
 }
 

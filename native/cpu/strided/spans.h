@@ -7,12 +7,10 @@
 #include <type_traits>
 
 #include "native/core/map_functions.h"
+#include "native/cpu/kernels/kernels.h"
 #include "native/cpu/runtime/half.h"
 
 namespace batchlin::cpu {
-
-// The elements that are worked on at a time. A few buffers of them fit the first-level cache.
-constexpr int64_t kBatch = 512;
 
 // Elements [first, first + count) in the row-major order of `axes`.
 struct Span {
@@ -79,7 +77,7 @@ T* denseAddress(const Span& span, const Strided& operand) {
   const int64_t row = axes.sizes[axes.rank - 1];
   const bool dense = operand.data && operand.strides[axes.rank - 1] == 1 &&
                      operand.type == (sizeof(T) == 8 ? Element::Float64 : Element::Float32) &&
-                     span.first % row + span.count <= row;
+                     (axes.rank == 1 || span.first % row + span.count <= row);
   return dense ? static_cast<T*>(operand.data) + offsetOf(axes, operand, span.first) : nullptr;
 }
 
@@ -93,6 +91,8 @@ const T* readSpan(const Span& span, const Strided& from, int64_t shift, T* buffe
     forEachRun(span, from, [&](int64_t at, int64_t offset, int64_t length) {
       if (stride == 0) {
         std::fill_n(buffer + at, length, valueAt(shift + offset));
+      } else if (stride == 1) {
+        for (int64_t i = 0; i < length; ++i) buffer[at + i] = valueAt(shift + offset + i);
       } else {
         for (int64_t i = 0; i < length; ++i) buffer[at + i] = valueAt(shift + offset + i * stride);
       }
@@ -111,6 +111,10 @@ void writeSpan(const Span& span, const T* values, const Strided& to) {
   const int64_t stride = to.strides[span.axes.rank - 1];
   withData(to, [&]<class Stored>(Stored* data) {
     forEachRun(span, to, [&](int64_t at, int64_t offset, int64_t length) {
+      if (stride == 1) {
+        for (int64_t i = 0; i < length; ++i) data[offset + i] = convert<Stored>(values[at + i]);
+        return;
+      }
       for (int64_t i = 0; i < length; ++i) {
         data[offset + i * stride] = convert<Stored>(values[at + i]);
       }

@@ -1,0 +1,29 @@
+// Runs tensor methods on the CPU. The calls come serialised on stdin, and their results go to stdout.
+import { buffer } from 'node:stream/consumers';
+import { deserialize, serialize } from 'node:v8';
+import { openDevice } from 'batchlin';
+
+const calls = deserialize(await buffer(process.stdin));
+const device = await openDevice('cpu');
+
+// An array that a call names twice is one tensor.
+const tensors = new Map();
+/**
+ * @param {any} value
+ * @returns {Promise<unknown>}
+ */
+async function uploaded(value) {
+  if (value?.residual) return { ...value, residual: await uploaded(value.residual) };
+  if (!value?.data) return value;
+  if (!tensors.has(value)) tensors.set(value, await device.upload(value));
+  return tensors.get(value);
+}
+
+const results = [];
+for (const { self, method, args } of calls) {
+  const target = self ? await uploaded(self) : device;
+  const given = [];
+  for (const arg of args) given.push(await uploaded(arg));
+  results.push(await target[method](...given).read());
+}
+process.stdout.write(serialize(results));
