@@ -2,9 +2,11 @@
 import { extname } from 'node:path';
 import { parseArgs } from 'node:util';
 import { BatchlinError, describe, invalid } from '../errors.js';
+import type { ReadOptions } from '../io/reading.js';
 import { checkChoice } from '../options.js';
 import { PRECISIONS, type Precision } from '../plan/types.js';
 import { DEVICE_ID, SWITCHES } from '../switches.js';
+import { fileFlags, parseFileFlags, type Prefix } from './file-flags.js';
 
 export const HELP = `Usage:
   batchlin cholesky IN [-o OUT]   the Cholesky factor of each matrix
@@ -12,7 +14,8 @@ export const HELP = `Usage:
   batchlin logdet IN [-o OUT]     ln det of each matrix
   batchlin doctor [--json]        what this machine offers, and a self-test
 
-Files are .npy, Matrix Market, CSV or TSV. Without -o, CSV goes to standard output.
+Files are .npy, .npz, Matrix Market or tables of text, gzipped or not.
+Without -o, CSV goes to standard output.
 
 Options:
   -o, --output OUT      write to OUT, in the format of its extension
@@ -23,10 +26,20 @@ Options:
   --device D            auto, cpu, cuda or cuda:N
   --no-check-symmetric  do not compare the two triangles
   --vector              solve: B is a batch of vectors, [..., n]
+  --by-position         pair rows and columns as they lie, whatever their labels
   --shard I/N           take slice I of N of the batch, counting from 1
   --chunk COUNT         hold this many matrices at a time
   -h, --help
   -v, --version
+
+How to read the files. For one file of solve, put a- or b- in front: --b-columns gain
+  --header, --no-header, --header-line N    whether a table has a row of names, or which
+  --labels, --no-labels, --label-column C   whether its first column is labels, or which is
+  --columns C,C,...     the columns to read, by name or counting from 1
+  --delimiter D         a character, tab or space
+  --decimal M           . or ,
+  --missing nan         read blank cells and NA as NaN
+  --member NAME         which array of an .npz
 `;
 
 const FLAGS = {
@@ -38,6 +51,7 @@ const FLAGS = {
   device: { type: 'string' },
   'no-check-symmetric': { type: 'boolean' },
   vector: { type: 'boolean' },
+  'by-position': { type: 'boolean' },
   shard: { type: 'string' },
   chunk: { type: 'string' },
   json: { type: 'boolean' },
@@ -45,11 +59,16 @@ const FLAGS = {
   version: { type: 'boolean', short: 'v' },
 } as const;
 
-const SHARED = Object.keys(FLAGS).filter((flag) => flag !== 'vector' && flag !== 'json');
+const FOR_ALL = fileFlags('');
+const FOR_ONE = { ...fileFlags('a-'), ...fileFlags('b-') };
+
+const SHARED = Object.keys({ ...FLAGS, ...FOR_ALL }).filter(
+  (flag) => flag !== 'vector' && flag !== 'json',
+);
 
 const COMMANDS = {
   cholesky: { operands: ['IN'], flags: SHARED },
-  solve: { operands: ['A', 'B'], flags: [...SHARED, 'vector'] },
+  solve: { operands: ['A', 'B'], flags: [...SHARED, 'vector', ...Object.keys(FOR_ONE)] },
   logdet: { operands: ['IN'], flags: SHARED },
   doctor: { operands: [], flags: ['json'] },
 };
@@ -64,10 +83,20 @@ export interface Shard {
   readonly count: number;
 }
 
+export interface JobFile {
+  readonly path: string;
+  /** Of the flags that are for this file alone, and what those said. */
+  readonly prefix: Prefix;
+  readonly own: ReadOptions;
+}
+
 /** A request for arithmetic on files. */
 export interface Job {
   readonly command: Exclude<Command, 'doctor'>;
-  readonly paths: readonly string[];
+  readonly files: readonly JobFile[];
+  /** What was said of all the files. */
+  readonly reading: ReadOptions;
+  readonly byPosition: boolean;
   readonly output: string | undefined;
   readonly upper: boolean;
   readonly precision: Precision;
@@ -98,7 +127,7 @@ function parseChunk(text: string): number {
 }
 
 export function formatOf(output: string): string | undefined {
-  const formats = ['.npy', '.mtx', '.csv', '.tsv'];
+  const formats = ['.npy', '.mtx', '.csv', '.tsv', '.npz'];
   return checkChoice(extname(output).toLowerCase(), formats, 'the extension of OUT');
 }
 
@@ -106,7 +135,7 @@ export function formatOf(output: string): string | undefined {
 export function parseRequest(argv: readonly string[]): Request {
   const { values, positionals } = parseArgs({
     args: [...argv],
-    options: FLAGS,
+    options: { ...FOR_ALL, ...FOR_ONE, ...FLAGS },
     allowPositionals: true,
   });
   const [name, ...paths] = positionals;
@@ -131,7 +160,12 @@ export function parseRequest(argv: readonly string[]): Request {
   }
   return {
     command,
-    paths,
+    files: paths.map((path, at) => {
+      const prefix = paths.length === 1 ? '' : at === 0 ? 'a-' : 'b-';
+      return { path, prefix, own: parseFileFlags(values, prefix) };
+    }),
+    reading: parseFileFlags(values, ''),
+    byPosition: values['by-position'] ?? false,
     output,
     upper: values.upper ?? false,
     precision: checkChoice(values.precision, PRECISIONS, '--precision') ?? 'full',

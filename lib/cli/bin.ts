@@ -1,5 +1,7 @@
 #!/usr/bin/env node
 // The `batchlin` program: joins main() to the process.
+import { createWriteStream, fstatSync } from 'node:fs';
+
 import { main } from './main.js';
 
 const interruption = new AbortController();
@@ -8,7 +10,11 @@ for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP'])
   process.once(name, () => interruption.abort(name));
 
 const { signal } = interruption;
-const { argv, stdout, stderr } = process;
+const { argv, stderr } = process;
+// To a file, process.stdout takes a short write for a whole one, and so would miss a full disk.
+const stdout = fstatSync(1).isFile()
+  ? createWriteStream('', { fd: 1, autoClose: false })
+  : process.stdout;
 void main(argv.slice(2), { stdout, stderr, signal }).then((status) => {
   process.exitCode = status;
   // A shell leaves a loop only if its child died of the signal.

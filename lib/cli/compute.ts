@@ -2,16 +2,16 @@
 //
 // The device and the routes are chosen once, for the whole batch, and then forced. So a result has
 // the same bits however the batch is cut into shards and chunks.
-import { EPSILON } from '../dtype.js';
 import { choleskyEx, choleskyLogDet, choleskySolve, explain, solveSpd } from '../index.js';
 import { BatchlinError, NotPositiveDefiniteError, type WatchOptions } from '../index.js';
-import { requireSymmetricOnHost } from '../ops/cholesky-host.js';
-import { checkTask } from '../ops/cholesky-options.js';
+import { quote } from '../io/reading.js';
 import type { SolveRoute } from '../plan/solve-types.js';
-import { runAsync } from '../runtime/steps.js';
 import type { Job } from './arguments.js';
 import type { Floats } from './input.js';
+import { diagonalsOf, judgeAsymmetry, judgePivots, judgeSides, nameMatrix } from './inspect.js';
+import { requireFinite, type Findings, type Tally } from './inspect.js';
 import type { Operand, Problem } from './problem.js';
+import { requireSymmetricData } from './symmetry.js';
 
 interface Chunk {
   readonly data: Floats;
@@ -21,56 +21,48 @@ interface Chunk {
 /** The result for the members from `begin` to before `end`. */
 export type Compute = (begin: number, end: number, watch: WatchOptions) => Promise<Floats>;
 
-/** Hears of each matrix that needed jitter, by its index in the whole batch. */
-export type OnJitter = (matrix: number, amount: number) => void;
-
 function rangeOf({ count }: Operand, begin: number, end: number): [begin: number, end: number] {
   return count === 1 ? [0, 1] : [begin, end];
 }
 
-export function nameMatrix({ input }: Operand, matrix: number): string {
-  return input.shape.length > 2 ? `matrix ${matrix} of ${input.name}` : input.name;
-}
-
 /** `first` is the index of the chunk's first matrix. */
-async function requireSymmetric(a: Operand, { data, shape }: Chunk, first: number): Promise<void> {
-  const dtype = data instanceof Float32Array ? 'float32' : 'float64';
-  const task = checkTask(shape, dtype, { checkSymmetric: true });
+async function checkSymmetry(a: Operand, chunk: Chunk, first: number, tally: Tally): Promise<void> {
+  const { data } = chunk;
   // Widening a file does not take away the rounding of its own type.
-  const coarser = a.input.dtype === 'float32' ? EPSILON.float32 / EPSILON[dtype] : 1;
+  const roundedTo = a.input.dtype === 'float32' ? 'float32' : 'float64';
   try {
-    await runAsync(
-      requireSymmetricOnHost(
-        { ...task, symmetryTolerance: task.symmetryTolerance * coarser },
-        data,
-      ),
-    );
+    await requireSymmetricData(data, a.item[0], roundedTo);
   } catch (error) {
-    const found = error instanceof BatchlinError && /matrix (\d+) has (.*)\.$/.exec(error.message);
-    if (!found) throw error;
-    throw new BatchlinError(
-      'ERR_NOT_SYMMETRIC',
-      `${nameMatrix(a, first + Number(found[1]))} is not symmetric: it has ${found[2]}, counting from 0. ` +
-        'With --no-check-symmetric only the lower triangle is read, or with --upper the upper.',
-    );
+    if (!(error instanceof BatchlinError && error.code === 'ERR_NOT_SYMMETRIC')) throw error;
+    judgeAsymmetry(a, data, first, tally);
   }
 }
 
-function requireFactors({ jitter }: Job, a: Operand, info: Int32Array, first: number): void {
+async function requireFactors(
+  job: Job,
+  problem: Problem,
+  info: Int32Array,
+  first: number,
+): Promise<void> {
   const at = info.findIndex((order) => order !== 0);
   if (at < 0) return;
+  const { a, dtype } = problem;
+  const matrix = first + at;
+  // The factor has overwritten the matrix.
+  requireFinite(a, matrix, await a.input.read(matrix, matrix + 1, a.item, dtype), job.upper);
   const label = (a.input.labels?.rows ?? a.input.labels?.columns)?.[info[at] - 1];
-  const advice = jitter
-    ? 'Even --jitter did not mend it: look for NaN, infinity or a negative eigenvalue.'
-    : 'If only rounding is to blame, --jitter adds a little to the diagonal.';
+  const advice = job.jitter
+    ? 'Even --jitter did not mend it: it has a negative eigenvalue.'
+    : 'That row may repeat another, or be a sum of others as totals are. If only rounding is to ' +
+      'blame, --jitter adds a little to the diagonal.';
   throw new BatchlinError(
     'ERR_NOT_POSITIVE_DEFINITE',
-    `${nameMatrix(a, first + at)} is not positive definite: its leading minor of order ${info[at]}` +
-      `${label === undefined ? '' : `, which ends at '${label}',`} is not. ${advice}`,
+    `${nameMatrix(a, matrix)} is not positive definite: its leading minor of order ${info[at]}` +
+      `${label === undefined ? '' : `, which ends at ${quote(label)},`} is not. ${advice}`,
   );
 }
 
-export async function prepare(job: Job, problem: Problem, onJitter: OnJitter): Promise<Compute> {
+export async function prepare(job: Job, problem: Problem, findings: Findings): Promise<Compute> {
   const { a, b, dtype } = problem;
   const { upper, jitter } = job;
   const whole = { shape: [a.count, ...a.item], dtype, upper };
@@ -79,8 +71,10 @@ export async function prepare(job: Job, problem: Problem, onJitter: OnJitter): P
     const [from, to] = rangeOf(operand, begin, end);
     const data = await operand.input.read(from, to, operand.item, dtype);
     const chunk = { data, shape: [to - from, ...operand.item] };
-    if (operand === a && job.checkSymmetric && data.length > 0)
-      await requireSymmetric(a, chunk, from);
+    if (operand !== a) judgeSides(operand, data, from, findings.sides);
+    else if ((job.checkSymmetric || a.input.reordered) && data.length > 0) {
+      await checkSymmetry(a, chunk, from, findings.asymmetry);
+    }
     return chunk;
   }
 
@@ -96,10 +90,17 @@ export async function prepare(job: Job, problem: Problem, onJitter: OnJitter): P
       if (shared) return shared;
       const [first] = rangeOf(a, begin, end);
       const chunk = await load(a, begin, end);
+      const diagonals = diagonalsOf(chunk.data, a.item[0]);
       const report = await choleskyEx(chunk, { ...forced, ...watch, upper, jitter, out: chunk });
-      requireFactors(job, a, report.info.data, first);
-      if (jitter)
-        report.jitter.data.forEach((amount, at) => amount > 0 && onJitter(first + at, amount));
+      await requireFactors(job, problem, report.info.data, first);
+      for (const [at, amount] of jitter ? report.jitter.data.entries() : []) {
+        if (amount === 0) continue;
+        const where = `the diagonal of ${nameMatrix(a, first + at)}`;
+        findings.jitter.add(first + at, () => `${amount.toExponential(2)} to ${where}`, amount);
+        // Its small pivots have been spoken of with that.
+        diagonals.fill(NaN, at * a.item[0], (at + 1) * a.item[0]);
+      }
+      judgePivots(a, chunk.data, diagonals, first, findings.pivots);
       if (a.count === 1) shared = chunk;
       return chunk;
     }
@@ -129,7 +130,8 @@ export async function prepare(job: Job, problem: Problem, onJitter: OnJitter): P
       try {
         return (await solveSpd(await load(a, begin, end), await load(b, begin, end), options)).data;
       } catch (error) {
-        if (error instanceof NotPositiveDefiniteError) requireFactors(job, a, error.info, begin);
+        if (error instanceof NotPositiveDefiniteError)
+          await requireFactors(job, problem, error.info, rangeOf(a, begin, end)[0]);
         throw error;
       }
     };

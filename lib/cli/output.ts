@@ -1,10 +1,10 @@
 // Where a result goes, a chunk at a time: to a file that appears whole, or to standard output.
 import { invalid } from '../errors.js';
 import { AtomicFile } from '../io/atomic.js';
-import { csvText } from '../io/csv-write.js';
+import { csvText, markFor } from '../io/csv-write.js';
 import { allocate } from '../io/dense.js';
 import { writeMatrix } from '../io/index.js';
-import { createNpy } from '../io/npy-write.js';
+import { createNpy, DEFAULT_MEMBER } from '../io/npy-write.js';
 import { elementsOf, formatShape } from '../shape.js';
 import { formatOf } from './arguments.js';
 import type { Floats } from './input.js';
@@ -12,6 +12,8 @@ import type { Problem } from './problem.js';
 import { print, unlessAborted, type Streams } from './streams.js';
 
 export interface Output {
+  /** Whether the format keeps labels. */
+  readonly labelled?: boolean;
   /** The next members of the result. */
   append(data: Floats): Promise<void>;
   commit(): Promise<void>;
@@ -31,7 +33,11 @@ function appendText(
     if (data.length === 0) return;
     const part = shape.length === item.length ? shape : [data.length / elementsOf(item), ...item];
     if (continued && item.length === 2) await write('\n');
-    for (const text of csvText({ data, shape: part, labels }, delimiter, continued))
+    for (const text of csvText(
+      { data, shape: part, labels: continued ? undefined : labels },
+      delimiter,
+      continued,
+    ))
       await write(text);
     continued = true;
   };
@@ -44,11 +50,12 @@ async function openText(
   signal?: AbortSignal,
 ): Promise<Output> {
   const file = await AtomicFile.create(path);
+  await file.write(markFor(problem.labels));
   const append = appendText(problem, delimiter, (text) => {
     signal?.throwIfAborted();
     return file.write(text);
   });
-  return { append, commit: () => file.commit(), abandon: () => file.abandon() };
+  return { labelled: true, append, commit: () => file.commit(), abandon: () => file.abandon() };
 }
 
 /** The format runs down the columns, so it has to wait for the last row. */
@@ -79,10 +86,13 @@ export async function openOutput(
   const { stdout, signal } = streams;
   if (path === undefined) {
     const append = appendText(problem, ',', (text) => unlessAborted(print(stdout, text), signal));
-    return { append, commit: nothing, abandon: nothing };
+    return { labelled: true, append, commit: nothing, abandon: nothing };
   }
   const format = formatOf(path);
-  if (format === '.npy') return createNpy(path, problem.shape, problem.resultType);
+  if (format === '.npy' || format === '.npz') {
+    const member = format === '.npz' ? DEFAULT_MEMBER : undefined;
+    return createNpy(path, problem.shape, problem.resultType, member);
+  }
   if (format === '.mtx') return openMatrixMarket(path, problem);
   return openText(path, problem, format === '.tsv' ? '\t' : ',', signal);
 }

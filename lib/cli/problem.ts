@@ -1,11 +1,12 @@
 // Checks that a job's inputs go together, and works out its sizes and its slice of the batch.
-import { sizeOf } from '../dtype.js';
+import { requireHostRoom, sizeOf } from '../dtype.js';
 import { invalid } from '../errors.js';
 import type { Labels } from '../io/csv-labels.js';
 import { splitBatch } from '../plan/shards.js';
 import { elementsOf, formatShape, sameShape, type Shape } from '../shape.js';
 import type { FloatType, Job } from './arguments.js';
 import type { Input } from './input.js';
+import type { Operands } from './operands.js';
 
 /** The operands of a chunk take about this much: enough to fill a GPU, and little of a host. */
 const CHUNK_BYTES = 2 ** 27;
@@ -21,7 +22,7 @@ export interface Problem {
   readonly a: Operand;
   readonly b: Operand | undefined;
   readonly dtype: FloatType;
-  /** This run takes the members of the flat batch from `begin` to before `end`. */
+  /** This run computes the members of the flat batch from `begin` to before `end`. */
   readonly begin: number;
   readonly end: number;
   /** The most members in memory at once. */
@@ -38,27 +39,26 @@ function split(input: Input, axes: number): Operand & { readonly batchShape: Sha
   return { input, item: input.shape.slice(-axes), count: elementsOf(batchShape), batchShape };
 }
 
-/** Rows of B that bear A's labels in another order would silently pair with the wrong rows. */
-function requireSameOrder(a: Input, b: Input): void {
-  const [ours, theirs] = [a.labels?.rows ?? a.labels?.columns, b.labels?.rows];
-  if (!ours || !theirs) return;
-  const known = new Set(ours);
-  const row = theirs.findIndex((label, at) => label !== ours[at]);
-  if (row < 0 || !theirs.every((label) => known.has(label))) return;
-  const received = `'${theirs[row]}' where that has '${ours[row]}'`;
-  throw invalid('ERR_SHAPE', `the rows of ${b.name}`, `in the order of ${a.name}`, received);
+function labelsOf(job: Job, { a, b, names }: Operands, batchShape: Shape): Labels | undefined {
+  // A batch of vectors has a header only if its columns are not where B has them.
+  if (job.vector && b?.reordered) return { columns: names };
+  if (batchShape.length > 0 || job.shard) return undefined;
+  if (job.command !== 'solve') return job.command === 'cholesky' ? a.labels : undefined;
+  return { rows: names ?? b?.labels?.rows, columns: b?.labels?.columns };
 }
 
-function labelsOf({ command }: Job, a: Input, b: Input | undefined): Labels | undefined {
-  if (command !== 'solve') return command === 'cholesky' ? a.labels : undefined;
-  // The unknowns are those that A's columns name.
-  return {
-    rows: a.labels?.columns ?? a.labels?.rows ?? b?.labels?.rows,
-    columns: b?.labels?.columns,
-  };
+/** How many of the `members` have anything to compute. A shape such as [2⁴⁰, 0] has no elements. */
+function busyMembers(members: number, a: Operand, item: Shape): number {
+  if (elementsOf(item) > 0) {
+    // No file bounds the log-determinants of empty matrices.
+    if (a.item[0] === 0) requireHostRoom(members * sizeOf('float64'));
+    return members;
+  }
+  return Math.min(members, a.item[0] === 0 ? 0 : a.count);
 }
 
-export function pose(job: Job, matrices: Input, sides: Input | undefined): Problem {
+export function pose(job: Job, inputs: Operands): Problem {
+  const { a: matrices, b: sides } = inputs;
   const refuse = ({ name, shape }: Input, expected: string): Error =>
     invalid('ERR_SHAPE', name, `of shape ${expected}`, formatShape(shape));
   const a = split(matrices, 2);
@@ -79,7 +79,6 @@ export function pose(job: Job, matrices: Input, sides: Input | undefined): Probl
     if (b.count !== 1 && !sameShape(b.batchShape, batchShape)) {
       throw refuse(b.input, `${formatShape(b.item)} or ${formatShape([...batchShape, ...b.item])}`);
     }
-    if (!job.vector) requireSameOrder(matrices, b.input);
   }
 
   const operands = b ? [a, b] : [a];
@@ -99,11 +98,11 @@ export function pose(job: Job, matrices: Input, sides: Input | undefined): Probl
     b,
     dtype,
     begin,
-    end,
+    end: begin + busyMembers(end - begin, a, item),
     chunk: job.chunk ?? Math.ceil(CHUNK_BYTES / memberBytes),
     item,
     shape: [...(job.shard ? [end - begin] : batchShape), ...item],
     resultType: job.command === 'logdet' ? 'float64' : dtype,
-    labels: batchShape.length === 0 && !job.shard ? labelsOf(job, matrices, sides) : undefined,
+    labels: labelsOf(job, inputs, batchShape),
   };
 }

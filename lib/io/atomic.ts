@@ -24,7 +24,14 @@ async function followLinks(path: string): Promise<string> {
 }
 
 /** Await each call before the next, but for `abandon`. A call that fails abandons the file. */
-export class AtomicFile {
+export interface Sink {
+  readonly name: string;
+  write(content: ArrayBufferView): Promise<void>;
+  commit(): Promise<void>;
+  abandon(): Promise<void>;
+}
+
+export class AtomicFile implements Sink {
   #committed = false;
 
   private constructor(

@@ -8,6 +8,9 @@ export interface Labels {
   columns?: string[];
 }
 
+/** pandas gives this name to a blank corner that it reads, and then writes it. */
+export const UNNAMED = 'Unnamed: 0';
+
 /** What is taken for a date (SEPT2, Mar-24), a truth value, a number, a gap or a blank corner. */
 const NOT_TEXT = [
   /^(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[\s./-]*\d[\d\s,./:-]*$/i,

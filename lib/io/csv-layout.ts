@@ -1,202 +1,210 @@
-// Finds the table in a sheet: what is title, whether there is a header, and a column of labels.
-import { describe } from '../errors.js';
-import { countFrom } from './csv-labels.js';
-import { isGap, LEADING_ROWS, type Row, type Sheet } from './csv-rows.js';
+// Tells which column of a table labels its rows, and which hold its numbers.
+//
+// What the caller said comes first, then what the file makes certain, then a doubt or a fault.
+import { isNumbered, pairLabels } from '../labels.js';
+import { findTable, type Table } from './csv-header.js';
+import { countFrom, labelOfCell, UNNAMED } from './csv-labels.js';
+import type { Row } from './csv-row.js';
+import { areKeys, columnOf, hasFraction, isCount, isTextual, type Sheet } from './csv-sheet.js';
+import { quote } from './reading.js';
 
 export interface Layout {
-  /** The rows of numbers. */
-  readonly body: Row[];
-  /** The index of the first cell that holds numbers. */
-  readonly left: number;
-  /** Whether the cell before that one is the row's label. */
-  readonly labelled: boolean;
-  readonly columns?: string[];
+  readonly table: Table;
+  /** The index of the column of labels. */
+  readonly label?: number;
+  /** The numbers lie in the columns `picks`, or else in all from `from` on. */
+  readonly from: number;
+  readonly picks?: number[];
+  readonly names?: string[];
 }
 
-/** pandas gives this name to a blank corner that it reads, and then writes it. */
-const UNNAMED = 'Unnamed: 0';
-/** Far above rounding in float32, and far below what unrelated numbers differ by. */
-const SYMMETRIC_TO = 1e-5;
+/** pandas writes a column for each level of an index. */
+const MOST_LABEL_COLUMNS = 4;
+const NAME_OF_KEYS =
+  /^(#|(.*[ _])?(id|idx|index|key|code|no\.?|nr\.?)|row|name|label|ticker|year|date|permno)$/i;
 
-const namesOf = (row: Row): string[] => row.cells.slice(row.start, row.end);
-const leftOf = (rows: Row[]): number => rows.reduce((at, row) => Math.min(at, row.start), Infinity);
-const endOf = (rows: Row[]): number => rows.reduce((at, row) => Math.max(at, row.end), 0);
-const firstsOf = (rows: Row[]): string[] => rows.map((row) => row.first);
-const startsWithText = (row: Row): boolean => !row.numeric[row.start] && !isGap(row.first);
-const isData = (row: Row): boolean => row.stray < 0 && row.numeric.includes(1);
-const isCount = (cells: string[]): boolean => countFrom(0, cells) || countFrom(1, cells);
+function nameAt({ header, short, left }: Table, at: number): string {
+  if (!header || (short && at === left)) return '';
+  return labelOfCell(header.text(at - Number(short === true)));
+}
 
-/** Whether the cells from `left` on are a symmetric matrix, or part of one. */
-function isSymmetric(rows: Row[], left: number): boolean {
-  if (rows.length < 2 || endOf(rows) - left !== rows.length) return false;
-  return rows.every((row, i) =>
-    rows.slice(0, i).every((other, j) => {
-      if (!row.numeric[left + j] || !other.numeric[left + i]) return true;
-      const scale = Math.sqrt(Math.abs(row.values[left + i] * other.values[left + j]));
-      return Math.abs(row.values[left + j] - other.values[left + i]) <= SYMMETRIC_TO * scale;
-    }),
+/** The index after the last column. */
+function endOf({ header, short, end }: Table): number {
+  return header ? header.end + Number(short === true) : end;
+}
+
+function indicesOf(from: number, to: number): number[] {
+  return Array.from({ length: to - from }, (_, at) => from + at);
+}
+
+/** Whether a column is what pandas and R number the rows with. */
+function isIndex(table: Table, at: number): boolean {
+  const { header, short, left } = table;
+  if (!header) return false;
+  return short ? at === left : ['', UNNAMED].includes(header.text(at));
+}
+
+/** The indices of columns that the caller gave by name or by number. */
+function placesOf(sheet: Sheet, table: Table, columns: readonly (string | number)[]): number[] {
+  const { header, body, left } = table;
+  const end = endOf(table);
+  const places = new Map<string, number>();
+  for (let at = left; header && at < end; at++) {
+    const name = nameAt(table, at);
+    places.set(name, places.has(name) ? NaN : at);
+  }
+  return columns.map((column) => {
+    const at = typeof column === 'number' ? column - 1 : (places.get(column) ?? end);
+    if (at < end) return at;
+    const known = [...places.keys()].filter(Boolean).slice(0, 12).map(quote).join(', ');
+    const problem =
+      typeof column === 'number'
+        ? `there is no column ${column}, as the table has ${end}`
+        : `${Number.isNaN(at) ? 'more than one column is' : 'no column is'} named ${quote(column)}` +
+          (header ? `. The header has ${known}` : ', as there is no header');
+    throw sheet.voice.fault((header ?? body[0]).line, left, `${problem}.`, 'ERR_OPTION');
+  });
+}
+
+/** Whether a first column of numbers is labels. */
+function isLabelledByNumbers(sheet: Sheet, table: Table): boolean {
+  const { voice } = sheet;
+  const { side, spell } = voice.reading;
+  const { header, body, left, end } = table;
+  const cells = columnOf(body, left);
+  const named = NAME_OF_KEYS.test(nameAt(table, left));
+  const doubt = (as: string): void =>
+    voice.doubt(
+      body[0].line,
+      left,
+      `this column is read as ${as}. ${voice.settle('labels')}`,
+      'columns',
+    );
+
+  if (header && table.short) {
+    if (isCount(cells) && header.end - header.start === 1) doubt('labels, but may be numbers');
+    if (isCount(cells)) return true;
+  }
+  if (side?.axis === 'rows' && side.labels) {
+    const known = new Set(side.labels);
+    const keys = new Set(cells.filter((cell) => known.has(cell))).size * 2 > cells.length;
+    // Where the matrix only counts its rows, its labels turn up by chance.
+    const certain = named || !isNumbered(side.labels);
+    if (keys && !certain)
+      doubt(header ? 'labels, but may be numbers' : 'numbers, but may be labels');
+    if (keys) return certain || header !== undefined;
+  }
+  if (header && table.short) {
+    throw voice.fault(
+      header.line,
+      header.end,
+      `the header is one cell short of the ${end - left} below it. Give ${spell('labels', true)} ` +
+        `if the first column is labels, ${spell('decimal', ',')} for decimal commas, or ` +
+        `${spell('header', false)} if this is a title.`,
+    );
+  }
+  if (!header && countFrom(0, cells) && sheet.isSymmetric(body, left + 1, end)) return true;
+
+  const counts =
+    countFrom(Number(cells[0]), cells) && body.length > 2 && !sheet.isSymmetric(body, left, end);
+  const standsOut = header !== undefined || columnOf(body, left + 1).some(hasFraction);
+  const wholes = cells.every((cell) => /^\d+$/.test(cell));
+  const stub = areKeys(cells) && sheet.isSymmetric(body, left + 1, end);
+  if ((counts && standsOut) || (named && wholes) || stub) doubt('numbers, but may be labels');
+  return false;
+}
+
+/** Of several columns of labels, the one that names the rows. The others are then dropped. */
+function chooseAmong(
+  sheet: Sheet,
+  table: Table,
+  stubs: number[],
+  from: number,
+): number | undefined {
+  const { header, body } = table;
+  const { side } = sheet.voice.reading;
+  const names = header ? indicesOf(from, endOf(table)).map((at) => nameAt(table, at)) : [];
+  const known = new Set([...names, ...(side?.labels ?? [])]);
+  const matching = stubs.findLast((at) => {
+    const labels = columnOf(body, at).map(labelOfCell);
+    return labels.every((label) => known.has(label)) || pairLabels(labels, names).kind === 'same';
+  });
+  const counts = isIndex(table, stubs[0]) || isCount(columnOf(body, stubs[0]));
+  return (
+    matching ?? (stubs.length === 2 && counts && !isTextual(body, stubs[0]) ? stubs[1] : undefined)
   );
 }
 
-/** Refuses to pass over what may be part of the table. */
-function checkTitle(sheet: Sheet, title: Row[], table: Row[]): void {
-  const width = endOf(table) - leftOf(table);
-  for (const row of title) {
-    const count = row.end - row.start;
-    const hasNumber = row.numeric.includes(1);
-    if (isData(row) && (count > 2 || count >= width || row.numeric[row.start])) {
-      // The numbers began here, so the fault lies with the text that interrupts them.
-      const text = sheet.rows.find((later) => later.line > row.line && !isData(later));
-      if (text) throw sheet.notNumber(text, text.stray < 0 ? text.start : text.stray);
-    } else if (row.stray >= 0 && hasNumber && (count >= width || row.numeric[row.start])) {
-      throw sheet.notNumber(row, row.stray);
-    } else if (row.end < endOf(table) || (count === 1 && row.start === leftOf(table))) {
-      continue;
+/** Where the caller has not said: the column of labels, and where the numbers start. */
+function findLabels(sheet: Sheet, table: Table): Pick<Layout, 'label' | 'from'> {
+  const { voice } = sheet;
+  const { header, body, left } = table;
+  const end = endOf(table);
+  if (table.repeats) return { label: left, from: left + 1 };
+  if (Math.max(end, table.end) - left < 2) return { from: left };
+
+  const isStub = (at: number): boolean =>
+    body.every((row) => row.isName(at)) ||
+    (at === left + 1 &&
+      header !== undefined &&
+      isIndex(table, left) &&
+      at + 1 < end &&
+      pairLabels(columnOf(body, at), header.texts(at + 1)).kind === 'same');
+  let from = left + 1;
+  while (from < Math.min(left + MOST_LABEL_COLUMNS, end - 1) && isStub(from)) from++;
+  const label =
+    from > left + 1 ? chooseAmong(sheet, table, indicesOf(left, from), from) : undefined;
+  if (label !== undefined) return { label, from };
+
+  if (isTextual(body, left)) {
+    if (!isIndex(table, left) && !body.some((row) => row.isName(left))) {
+      const problem = `${quote(body[0].text(left))} and the cells below it are read as labels, but may be meant as numbers.`;
+      voice.doubt(body[0].line, left, `${problem} ${voice.settle('labels')}`, 'columns');
     }
-    throw sheet.fault(
-      row,
-      row.start,
-      'this row is above the header, but too like the table to be a title. Remove it.',
-    );
+    return { label: left, from: left + 1 };
   }
+  const labelled = (!table.short && isIndex(table, left)) || isLabelledByNumbers(sheet, table);
+  return labelled ? { label: left, from: left + 1 } : { from: left };
 }
 
-/** The usual covariance matrix: the header repeats the labels of all the rows below it. */
-function byMatchingLabels(sheet: Sheet): Layout | undefined {
-  const { rows } = sheet;
-  for (const [at, row] of rows.slice(0, LEADING_ROWS).entries()) {
-    const count = rows.length - at - 1;
-    const names = namesOf(row);
-    const corner = names.length - count;
-    if (count < 2 || (corner !== 0 && corner !== 1)) continue;
-    const body = rows.slice(at + 1);
-    const columns = names.slice(corner);
-    if (!body.every((below, i) => below.first === columns[i])) continue;
-    // The first row of a symmetric matrix repeats its first column too.
-    if (corner === 1 && row.numeric[row.start]) continue;
-    const left = body[0].start + 1;
-    if (endOf(body) - left !== count || body.some((below) => below.start !== left - 1)) continue;
-    checkTitle(sheet, rows.slice(0, at).filter(isData), [row, ...body]);
-    return { body, left, labelled: true, columns };
+function chooseColumns(sheet: Sheet, table: Table): Omit<Layout, 'table' | 'names'> {
+  const { labels, columns } = sheet.voice.reading.options;
+  const { body, left } = table;
+  const [said] =
+    typeof labels === 'boolean' || labels === undefined ? [] : placesOf(sheet, table, [labels]);
+  const label = labels === true ? left : (said as number | undefined);
+  if (columns) {
+    const picks = placesOf(sheet, table, columns);
+    const mayLabel = labels === undefined && !picks.includes(left);
+    const isLabels = table.repeats === true || isIndex(table, left) || isTextual(body, left);
+    const second =
+      mayLabel &&
+      isIndex(table, left) &&
+      !isTextual(body, left) &&
+      !picks.includes(left + 1) &&
+      body.every((row) => row.isName(left + 1));
+    return { label: mayLabel && isLabels ? left + Number(second) : label, from: left, picks };
   }
-  return undefined;
-}
-
-function withoutHeader(sheet: Sheet, body: Row[]): Layout {
-  const left = leftOf(body);
-  const texts = body.filter(startsWithText);
-  if (texts.length > 0 && texts.length * 2 <= body.length)
-    throw sheet.notNumber(texts[0], texts[0].start);
-  const labelled =
-    texts.length > 0 || (countFrom(0, firstsOf(body)) && isSymmetric(body, left + 1));
-  return { body, left: left + Number(labelled), labelled };
-}
-
-/** A first row of 0, 1, 2 and so on is what pandas writes for a frame with no names and no index. */
-function underNumbers(sheet: Sheet, table: Row[]): Layout {
-  const [top, ...body] = table;
-  const names = namesOf(top);
-  const left = leftOf(table);
-  const counts = countFrom(0, names) && top.end === endOf(table) && table.length !== names.length;
-  if (counts && isSymmetric(body, left)) return { body, left, labelled: false, columns: names };
-  // A lone 0 stands out only above numbers that all have a fraction or an exponent.
-  if (counts && (names.length > 1 || body.every((row) => /\d\D/.test(row.first)))) {
-    throw sheet.fault(
-      top,
-      left,
-      `the row ${describe(names.join(' '))} may be numbers or the default labels of pandas. ` +
-        'Remove it if it is a header, or write its 0 as 0.0 if not.',
-    );
-  }
-  return withoutHeader(sheet, table);
-}
-
-/** Undefined if `top`, the row above `body`, is no header. */
-function underHeader(sheet: Sheet, top: Row, body: Row[]): Layout | undefined {
-  const names = namesOf(top);
-  const left = leftOf(body);
-  const width = endOf(body) - left;
-  const labelled = (columns: string[]): Layout => ({
-    body,
-    left: left + 1,
-    labelled: true,
-    columns,
-  });
-  const textual = body.some(startsWithText);
-  const counted = isCount(firstsOf(body));
-
-  if (top.start === left + 1 && width > 1) {
-    const named = names.some((_, at) => !top.numeric[top.start + at]) || countFrom(0, names);
-    if (named || textual) return labelled(names);
-  }
-  if (top.start !== left) return undefined;
-  if (
-    names[0] === UNNAMED ||
-    (textual && startsWithText(top) && names.length > 2 && countFrom(0, names.slice(1)))
-  ) {
-    return labelled(names.slice(1));
-  }
-  if (isData(top)) return undefined;
-  if (top.numeric.includes(1)) throw sheet.notNumber(top, top.stray);
-  if (
-    (width === 1 && names.length === 1 && /^[+-]?[.,]?\d|^#/.test(top.first)) ||
-    (isGap(top.first) && width === 1)
-  ) {
-    throw sheet.notNumber(top, left);
-  }
-
-  // A spreadsheet pads a title to the table's width. R's write.table leaves out the corner.
-  const lone = names.length === 1 && width > 1;
-  if (lone && (width > 2 || top.cells.length > top.end)) return undefined;
-  if (names.length === width - 1) {
-    if (lone && !textual && body.length === 2 && isSymmetric(body, left)) return undefined;
-    if (textual || counted) return labelled(names);
-    if (lone && (sheet.delimiter !== ',' || body.some((row) => /\d\D/.test(row.first))))
-      return undefined;
-    throw sheet.fault(
-      top,
-      top.end,
-      `the header is one cell short of the ${width} below it. Name every column, start it with a ` +
-        'blank cell above labels, or quote numbers with decimal commas.',
-    );
-  }
-  if (names.length < width) return undefined;
-  const layout = withoutHeader(sheet, body);
-  return { ...layout, columns: names.slice(layout.left - left) };
+  if (labels === undefined) return findLabels(sheet, table);
+  if (label === undefined) return { from: left };
+  const before = indicesOf(left, label).filter((at) => !isIndex(table, at) && !isTextual(body, at));
+  if (before.length === 0) return { label, from: label + 1 };
+  return { label, from: left, picks: [...before, ...indicesOf(label + 1, endOf(table))] };
 }
 
 export function layoutOf(sheet: Sheet): Layout {
-  const { rows } = sheet;
-  const matched = byMatchingLabels(sheet);
-  if (matched) return matched;
+  const found = findTable(sheet);
+  // With no column of labels, a short header is only short.
+  const table = sheet.voice.reading.options.labels === false ? { ...found, short: false } : found;
+  const layout = { table, ...chooseColumns(sheet, table) };
+  if (!table.header) return layout;
+  const places = layout.picks ?? indicesOf(layout.from, Math.max(endOf(table), layout.from));
+  return { ...layout, names: places.map((at) => nameAt(table, at)) };
+}
 
-  // A title may hold a number: "Observations,250".
-  const isNote = (row: Row, at: number): boolean =>
-    startsWithText(row) &&
-    row.end - row.start === 2 &&
-    at + 1 < rows.length &&
-    !isData(rows[at + 1]);
-  const start = rows.findIndex((row, at) => isData(row) && !isNote(row, at));
-  if (start < 0 || start >= LEADING_ROWS) {
-    if (rows.length === 0) throw sheet.fault({ line: 1 }, 0, 'the file is empty.');
-    const row = rows.find((each) => each.stray >= 0 && each.numeric.includes(1));
-    if (row) throw sheet.notNumber(row, row.stray);
-    const last = rows[Math.min(rows.length, LEADING_ROWS) - 1];
-    const problem = 'no row so far has numbers between commas, semicolons or tabs.';
-    throw sheet.fault(last, last.start, `${problem} This one starts ${describe(last.first)}.`);
-  }
-
-  const table = rows.slice(start);
-  const text = table.find((row) => !row.numeric.includes(1) && startsWithText(row));
-  if (text) throw sheet.notNumber(text, text.start);
-  // A header of numbers looks like the first row of the table; one of words lies above it.
-  for (const at of [start, start - 1]) {
-    const layout =
-      at >= 0 && at + 1 < rows.length && underHeader(sheet, rows[at], rows.slice(at + 1));
-    if (!layout) continue;
-    checkTitle(sheet, rows.slice(0, at), rows.slice(at));
-    return layout;
-  }
-  checkTitle(sheet, rows.slice(0, start), table);
-  return table.length > 1 ? underNumbers(sheet, table) : withoutHeader(sheet, table);
+/** How a row's cells compare with what the header calls for, if they differ. */
+export function misfitOf({ table }: Layout, row: Row): 'more' | 'fewer' | undefined {
+  if (!table.header) return undefined;
+  if (row.end > endOf(table)) return 'more';
+  return row.length < endOf(table) ? 'fewer' : undefined;
 }

@@ -3,6 +3,8 @@ import { invalid } from '../errors.js';
 import { formatShape, type Shape } from '../shape.js';
 import { writeAtomically } from './atomic.js';
 import { cellOfLabel, checkLabels, countFrom, type Labels } from './csv-labels.js';
+import { MOST_CELLS, MOST_CHARACTERS, MOST_WORDS } from './csv-row.js';
+import { LONGEST_CELL } from './csv-rows.js';
 import { formatReal } from './text.js';
 
 const PIECE_CHARACTERS = 64 * 1024;
@@ -18,6 +20,28 @@ function cellsOf(names: string[] | undefined, cornered: boolean): string[] | und
   return names && (cornered && countFrom(0, names) ? names : names.map(cellOfLabel));
 }
 
+/** What is written can be read, so the reader's limits hold here too. */
+function requireReadable(columns: number, { rows, columns: names }: Labels): void {
+  const most = (names ? MOST_WORDS : MOST_CELLS) - Number(rows !== undefined);
+  if (columns > most) {
+    const expected = `of at most ${most} columns for a table of text (.npy has no such limit)`;
+    throw invalid('ERR_SHAPE', 'array', expected, `${columns}`);
+  }
+  // A character takes up to three bytes, and a label may get an apostrophe.
+  const isLong = (label: string): boolean => label.length > LONGEST_CELL / 4;
+  const header = names?.reduce((sum, name) => sum + name.length + 1, 0) ?? 0;
+  if (header > MOST_CHARACTERS || names?.some(isLong) || rows?.some(isLong)) {
+    const expected = `of at most ${LONGEST_CELL / 4} characters each, and ${MOST_CHARACTERS} in the header`;
+    throw invalid('ERR_SHAPE', 'the labels', expected, 'more');
+  }
+}
+
+/** Without a byte-order mark, Excel takes a file's text to be in the system's code page. */
+export function markFor({ rows = [], columns = [] }: Labels = {}): string {
+  const isForeign = (label: string): boolean => /\P{ASCII}/u.test(label);
+  return rows.some(isForeign) || columns.some(isForeign) ? '\ufeff' : '';
+}
+
 /**
  * The text in pieces. A vector is one column. The matrices of a batch follow one another under one
  * header, with a blank line between them. `continued` says that other text comes before this.
@@ -30,6 +54,7 @@ export function* csvText(
   const [rows, columns] = shape.length < 2 ? [data.length, 1] : shape.slice(-2);
   const dtype = data instanceof Float32Array ? 'float32' : 'float64';
   const names = checkLabels(labels, [rows, columns]);
+  requireReadable(columns, names);
   const cornered = names.rows !== undefined && names.columns !== undefined;
   const stubs = cellsOf(names.rows, cornered);
   const header = cellsOf(names.columns, cornered);
@@ -54,9 +79,12 @@ export function* csvText(
 }
 
 function* fileText(array: CsvArray, delimiter: string): Generator<string> {
-  // Without a byte-order mark, Excel takes the text to be in the system's code page.
-  if (/\P{ASCII}/u.test(JSON.stringify(array.labels ?? ''))) yield '\ufeff';
-  yield* csvText(array, delimiter);
+  let first = true;
+  // The labels have been checked by the time that the first piece comes.
+  for (const piece of csvText(array, delimiter)) {
+    yield first ? markFor(array.labels) + piece : piece;
+    first = false;
+  }
 }
 
 export function csvWriter(delimiter: string) {

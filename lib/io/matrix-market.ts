@@ -1,14 +1,17 @@
 // Reads Matrix Market files into dense arrays: a banner, a size line, then one entry a line.
-import { describe, type BatchlinError, type ErrorCode } from '../errors.js';
+import type { BatchlinError, ErrorCode } from '../errors.js';
 import { allocate, fits, type FileArray, type FileDtype } from './dense.js';
-import type { Source } from './source.js';
-import { decoderFor, errorAt, forEachLine, parseReal } from './text.js';
+import { quote } from './reading.js';
+import { errorAt, forEachLine, parseReal, type Text } from './text.js';
 
 interface Banner {
   /** Entries name their place. Otherwise they run down the columns in turn. */
   coordinate: boolean;
   integer: boolean;
+  /** One triangle is given, and the other is its image. */
   symmetric: boolean;
+  /** The image has the other sign, and the diagonal is zero. */
+  skew: boolean;
 }
 
 /** The words that may follow %%MatrixMarket. SciPy also knows 'double' and 'unsigned-integer'. */
@@ -16,16 +19,18 @@ const BANNER_WORDS = {
   object: ['matrix'],
   format: ['coordinate', 'array'],
   field: ['real', 'double', 'integer', 'unsigned-integer'],
-  symmetry: ['general', 'symmetric'],
+  symmetry: ['general', 'symmetric', 'skew-symmetric'],
 };
 
 const NATURAL = /^\+?\d+$/;
+/** Fortran leaves out the E to make room for an exponent of three digits. */
+const BARE_EXPONENT = /^([+-]?\d*\.\d+)([+-]\d{3})$/;
 
 /** Makes an error about the line being read. */
 type Fault = (problem: string, code?: ErrorCode) => BatchlinError;
 
 function expected(what: string, words: string[]): string {
-  return `expected ${what}, but found ${describe(words.join(' '))}.`;
+  return `expected ${what}, but found ${quote(words.join(' '))}.`;
 }
 
 function parseBanner(words: string[], fault: Fault): Banner {
@@ -35,12 +40,13 @@ function parseBanner(words: string[], fault: Fault): Banner {
   }
   Object.entries(BANNER_WORDS).forEach(([part, known], at) => {
     if (known.includes(kind[at])) return;
-    throw fault(`the ${part} ${describe(kind[at])} is not supported, only ${known.join(', ')}.`);
+    throw fault(`the ${part} ${quote(kind[at])} is not supported, only ${known.join(', ')}.`);
   });
   return {
     coordinate: kind[1] === 'coordinate',
     integer: kind[2].endsWith('integer'),
-    symmetric: kind[3] === 'symmetric',
+    symmetric: kind[3] !== 'general',
+    skew: kind[3] === 'skew-symmetric',
   };
 }
 
@@ -60,7 +66,9 @@ function parseSize(words: string[], banner: Banner, fileBytes: number, fault: Fa
   if (banner.symmetric && rows !== columns) {
     throw fault(`a symmetric matrix must be square, but the size is ${rows} × ${columns}.`);
   }
-  const dense = banner.symmetric ? (rows * (rows + 1)) / 2 : rows * columns;
+  const dense = banner.symmetric
+    ? (rows * (banner.skew ? Math.max(rows - 1, 0) : rows + 1)) / 2
+    : rows * columns;
   const entries = banner.coordinate ? listed : dense;
   const shortestEntry = banner.coordinate ? '1 1 0\n' : '0\n';
   if (entries * shortestEntry.length > fileBytes) {
@@ -73,7 +81,7 @@ function parseSize(words: string[], banner: Banner, fileBytes: number, fault: Fa
 class Body {
   private count = 0;
   /** Where the next entry of the array format goes. */
-  private row = 0;
+  private row: number;
   private column = 0;
   /** A bit per element: its value was given above the diagonal. Made when the first one is. */
   private givenAbove?: Uint8Array;
@@ -83,7 +91,9 @@ class Body {
     private readonly size: Size,
     private readonly array: FileArray,
     private readonly fault: Fault,
-  ) {}
+  ) {
+    this.row = Number(banner.skew);
+  }
 
   add(words: string[]): void {
     if (this.count++ === this.size.entries) {
@@ -103,7 +113,7 @@ class Body {
     this.store(this.row, this.column, this.parseValue(words[0]));
     if (++this.row === this.size.rows) {
       this.column++;
-      this.row = this.banner.symmetric ? this.column : 0;
+      this.row = this.banner.symmetric ? this.column + Number(this.banner.skew) : 0;
     }
   }
 
@@ -113,6 +123,12 @@ class Body {
     const j = this.parseIndex(words[1], 'column', this.size.columns);
     const value = this.parseValue(words[2]);
     const earlier = this.array.data[i * this.size.columns + j];
+    if (this.banner.skew && i === j && value !== 0) {
+      throw this.fault(expected('0 on the diagonal of a skew-symmetric matrix', [words[2]]));
+    }
+    if (this.banner.integer && earlier !== 0) {
+      this.requireExact(earlier + value, BigInt(earlier) + BigInt(value));
+    }
     if (this.banner.symmetric && i !== j && value !== 0) this.claimSide(i, j, earlier);
     this.store(i, j, earlier === 0 ? value : earlier + value);
   }
@@ -142,28 +158,44 @@ class Body {
   }
 
   private parseValue(word: string): number {
-    const value = parseReal(word);
-    if (value !== undefined && (!this.banner.integer || Number.isInteger(value))) return value;
+    const value = parseReal(word) ?? parseReal(word.replace(BARE_EXPONENT, '$1e$2'));
+    if (value !== undefined && !this.banner.integer) return value;
+    if (value !== undefined && Number.isInteger(value)) {
+      const digits = !Number.isSafeInteger(value) && /^([+-]?\d+)(\.0*)?$/.exec(word);
+      if (digits) this.requireExact(value, BigInt(digits[1]));
+      return value;
+    }
     const kind = this.banner.integer ? 'an integer' : 'a float64 number like -1.5e3';
     throw this.fault(expected(kind, [word]));
   }
 
+  private requireExact(value: number, integer: bigint): void {
+    if (Number.isFinite(value) && BigInt(value) === integer) return;
+    const problem = `float64 would round the integer ${integer}.`;
+    throw this.fault(`${problem} If that is acceptable, make the banner say 'real'.`, 'ERR_DTYPE');
+  }
+
+  private checked(value: number): number {
+    const { dtype } = this.array;
+    if (fits(value, dtype)) return value;
+    throw this.fault(`${value} does not fit ${dtype}. Read the file as float64.`, 'ERR_DTYPE');
+  }
+
   private store(i: number, j: number, value: number): void {
-    const { data, dtype } = this.array;
-    if (!fits(value, dtype)) {
-      throw this.fault(`${value} does not fit ${dtype}. Read the file as float64.`, 'ERR_DTYPE');
-    }
-    data[i * this.size.columns + j] = value;
-    if (this.banner.symmetric) data[j * this.size.columns + i] = value;
+    const { data } = this.array;
+    data[i * this.size.columns + j] = this.checked(value);
+    if (!this.banner.symmetric) return;
+    const image = this.banner.skew ? 0 - value : value;
+    data[j * this.size.columns + i] = this.checked(image);
   }
 }
 
 /** The name counts too, so that a file that has lost its banner is told so. */
-export function isMatrixMarket({ name, head }: Source): boolean {
-  return /\.mtx$/i.test(name) || /^\s*%%?matrixmarket/i.test(decoderFor(head).decode(head));
+export function isMatrixMarket({ name, sample }: Text): boolean {
+  return /\.mtx(\.gz)?$/i.test(name) || /^\s*%%?matrixmarket/i.test(sample);
 }
 
-export async function readMatrixMarket(source: Source, dtype: FileDtype): Promise<FileArray> {
+export async function readMatrixMarket(source: Text, dtype: FileDtype): Promise<FileArray> {
   let current = 1;
   const fault: Fault = (problem, code) => errorAt(source, current, problem, code);
   let banner: Banner | undefined;

@@ -67,7 +67,7 @@ function parseShape(tuple: string, file: RangeFile): number[] {
 }
 
 async function readHeaderText(file: RangeFile): Promise<{ text: string; offset: number }> {
-  const head = await file.read(0, 64);
+  const head = await file.read(0, 512);
   refuseForeign(file.name, head, 'NumPy');
   if (!isNpy(head)) throw file.fault('does not begin as a .npy file does');
   if (head.length < 12) throw file.fault('is cut off inside its header');
@@ -86,7 +86,7 @@ async function readHeaderText(file: RangeFile): Promise<{ text: string; offset: 
   return { text: text.trim(), offset: start + length };
 }
 
-/** Also checks that the file holds just the elements that its header declares. */
+/** Also checks that the file holds just the elements that its header declares, if its size is known. */
 export async function readNpyHeader(file: RangeFile): Promise<NpyHeader> {
   const { text, offset } = await readHeaderText(file);
   const [descr, order, tuple] = parseDictionary(text, file);
@@ -96,7 +96,7 @@ export async function readNpyHeader(file: RangeFile): Promise<NpyHeader> {
   }
   const shape = parseShape(tuple, file);
   const [declared, held] = [elementsOf(shape) * type.bytes, file.size - offset];
-  if (declared !== held) {
+  if (declared !== held && Number.isFinite(held)) {
     const why = declared > held ? 'it is cut off' : 'was more than one array saved to it?';
     throw file.fault(
       `declares ${declared} bytes of data for the shape ${formatShape(shape)}, ` +

@@ -12,6 +12,7 @@ export const DESCR_OF = { float32: `${NATIVE}f4`, float64: `${NATIVE}f8`, int32:
 
 /** Each code's array, and the narrowest dtype that holds its values. */
 const CODES = {
+  b1: [Uint8Array, 'int32'],
   f2: [Uint16Array, 'float32'],
   f4: [Float32Array, 'float32'],
   f8: [Float64Array, 'float64'],
@@ -28,7 +29,6 @@ const CODES = {
 const REFUSED: readonly (readonly [RegExp, string])[] = [
   [/^c\d/, 'complex numbers'],
   [/^f1[26]$/, 'long doubles'],
-  [/^(b1|\?)$/, 'booleans'],
   [/^O/, 'pickled Python objects'],
   [/^[SUa]\d/, 'strings'],
   [/^[mM]8/, 'dates or times'],
@@ -44,11 +44,11 @@ export interface StoredType {
 }
 
 export function storedType(descr: string, file: RangeFile): StoredType {
-  const name = descr.replace(/^[<>|=]/, '');
+  const name = descr.replace(/^[<>|=]/, '').replace(/^\?$/, 'b1');
   if (!Object.hasOwn(CODES, name)) {
     const what = REFUSED.find(([pattern]) => pattern.test(name))?.[1] ?? 'an unknown type';
     throw file.fault(
-      `holds ${what} (${describe(descr)}), but only floats and integers of up to 64 bits can be read`,
+      `holds ${what} (${describe(descr)}), but only floats and integers of up to 64 bits, and booleans, can be read`,
     );
   }
   const code = name as StoredType['code'];
@@ -94,5 +94,6 @@ export async function readRun(
       );
     };
   }
+  if (type.code === 'b1') return (index) => Math.min(run[index], 1);
   return type.code === 'f2' ? (index) => fromFloat16(run[index]) : (index) => run[index];
 }

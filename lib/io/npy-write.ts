@@ -1,17 +1,18 @@
-// Writes .npy files, whole or a part at a time.
+// Writes .npy and .npz files, whole or a part at a time.
 import { describe, invalid } from '../errors.js';
 import { elementsOf, formatShape, type Shape } from '../shape.js';
-import { AtomicFile } from './atomic.js';
+import { AtomicFile, type Sink } from './atomic.js';
 import { ARRAY_TYPES, type FileArray, type FileDtype } from './dense.js';
 import { formatNpyHeader } from './npy-header.js';
 import { DESCR_OF } from './npy-types.js';
+import { intoZip } from './zip-write.js';
 
 /** Await each call before the next. A call that fails abandons the file. */
 export class NpyWriter {
   #written = 0;
 
   constructor(
-    readonly file: AtomicFile,
+    readonly file: Sink,
     private readonly shape: Shape,
     private readonly dtype: FileDtype,
   ) {}
@@ -43,20 +44,32 @@ export class NpyWriter {
   }
 }
 
-/** Nothing appears at `path` before `commit`. */
+/** What np.savez calls an array that it is given no name for. */
+export const DEFAULT_MEMBER = 'arr_0';
+
+/** Nothing appears at `path` before `commit`. With a `member`, the file is an .npz of that one. */
 export async function createNpy(
   path: string | URL,
   shape: Shape,
   dtype: FileDtype,
+  member?: string,
 ): Promise<NpyWriter> {
   const header = formatNpyHeader(DESCR_OF[dtype], shape);
-  const file = await AtomicFile.create(path);
+  const bytes = header.length + elementsOf(shape) * ARRAY_TYPES[dtype].BYTES_PER_ELEMENT;
+  const file =
+    member === undefined
+      ? await AtomicFile.create(path)
+      : await intoZip(path, `${member}.npy`, bytes);
   await file.write(header);
   return new NpyWriter(file, [...shape], dtype);
 }
 
-export async function writeNpy(path: string | URL, array: FileArray): Promise<void> {
-  const writer = await createNpy(path, array.shape, array.dtype);
+export async function writeNpy(
+  path: string | URL,
+  array: FileArray,
+  member?: string,
+): Promise<void> {
+  const writer = await createNpy(path, array.shape, array.dtype, member);
   await writer.append(array.data);
   await writer.commit();
 }

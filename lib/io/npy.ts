@@ -5,6 +5,7 @@ import { allocate, fits, type FileArray, type FileDtype } from './dense.js';
 import { readNpyHeader, type NpyHeader } from './npy-header.js';
 import { fillNative, isStoredAs, readRun } from './npy-types.js';
 import { RangeFile } from './ranges.js';
+import type { Source } from './source.js';
 
 /** Converting this many elements takes about a millisecond, and the event loop turns between runs. */
 const RUN = 2 ** 16;
@@ -140,7 +141,16 @@ export async function openNpy(path: string | URL): Promise<NpyFile> {
   }
 }
 
-export async function readNpy(path: string | URL, dtype?: FileDtype): Promise<FileArray> {
-  const file = await openNpy(path);
-  return file.readAll(dtype ?? file.dtype).finally(() => file.close());
+/** Reads the file once, from front to back. */
+export async function readNpy(source: Source, dtype?: FileDtype): Promise<FileArray> {
+  const { origin } = source;
+  const file = typeof origin === 'string' ? await RangeFile.open(origin) : RangeFile.over(source);
+  try {
+    const header = await readNpyHeader(file);
+    const array = await new NpyFile(file, header).readAll(dtype ?? header.type.dtype);
+    if (await file.endsAt(header.offset + array.data.length * header.type.bytes)) return array;
+    throw file.fault('goes on after its array (was more than one array saved to it?)');
+  } finally {
+    await file.close();
+  }
 }

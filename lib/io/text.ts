@@ -1,5 +1,5 @@
 // What the text formats share: decoding, splitting into lines, and the spelling of numbers.
-import { TextDecoder } from 'node:util';
+import { isAscii } from 'node:buffer';
 
 import { BatchlinError, type ErrorCode } from '../errors.js';
 import type { FileDtype } from './dense.js';
@@ -12,40 +12,81 @@ const DECIMAL = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?$/i;
 const INFINITY = /^[+-]?inf(?:inity)?$/i;
 const NAN = /^[+-]?nan$/i;
 
+/** A text's format and dialect are told from its first characters. */
+const SAMPLE_CHARACTERS = 2 ** 18;
+const ENCODINGS = { detectEncodings: ['UTF-8', 'UTF-16', 'windows-1252'] };
+
+export interface Text extends Pick<Source, 'name' | 'size'> {
+  readonly sample: string;
+  /** Whether the sample is all of it. */
+  readonly short: boolean;
+  /** The whole text from its start. It can be walked once. */
+  readonly pieces: AsyncIterable<string>;
+}
+
+/** ASCII tells no encoding from another, so the libraries take over where it ends. */
+async function* decode(chunks: AsyncGenerator<Buffer>): AsyncGenerator<string> {
+  for await (const chunk of chunks) {
+    const plain = isAscii(chunk) ? chunk.length : chunk.findIndex((byte) => byte > 127);
+    yield chunk.toString('latin1', 0, plain);
+    if (plain === chunk.length) continue;
+    const next = await chunks.next();
+    const bytes = Buffer.concat([chunk.subarray(plain), ...(next.done ? [] : [next.value])]);
+    const [{ detect }, { default: iconv }] = [
+      await import('jschardet'),
+      await import('iconv-lite'),
+    ];
+    const decoder = iconv.getDecoder(detect(bytes, ENCODINGS).encoding ?? 'UTF-8');
+    yield decoder.write(bytes);
+    for await (const later of chunks) yield decoder.write(later);
+    yield decoder.end() ?? '';
+  }
+}
+
+export async function openText({ name, size, chunks }: Source): Promise<Text> {
+  const rest = decode(chunks);
+  const first: string[] = [];
+  let [length, short] = [0, false];
+  while (!short && length < SAMPLE_CHARACTERS) {
+    const next = await rest.next();
+    if (next.done) short = true;
+    else {
+      first.push(next.value);
+      length += next.value.length;
+    }
+  }
+  async function* pieces(): AsyncGenerator<string> {
+    yield* first;
+    yield* rest;
+  }
+  return { name, size, sample: first.join(''), short, pieces: pieces() };
+}
+
 export function errorAt(
-  source: Source,
+  { name }: Text,
   line: number,
   problem: string,
   code: ErrorCode = 'ERR_FORMAT',
 ): BatchlinError {
-  return new BatchlinError(code, `${source.name}, line ${line}: ${problem}`);
-}
-
-/** UTF-8 unless a byte-order mark says UTF-16. The decoder drops the mark. */
-export function decoderFor(head: Buffer): TextDecoder {
-  if (head[0] === 0xff && head[1] === 0xfe) return new TextDecoder('utf-16le');
-  if (head[0] === 0xfe && head[1] === 0xff) return new TextDecoder('utf-16be');
-  return new TextDecoder('utf-8');
+  return new BatchlinError(code, `${name}, line ${line}: ${problem}`);
 }
 
 /** Visits each line, numbered from 1, without its LF, CRLF or CR. */
 export async function forEachLine(
-  source: Source,
-  visit: (text: string, line: number) => void,
+  text: Text,
+  visit: (content: string, line: number) => void,
 ): Promise<void> {
-  const decoder = decoderFor(source.head);
   let line = 0;
   let unfinished = '';
-  for await (const chunk of source.chunks) {
-    // A CR that ends the chunk may be half of a CRLF, so it waits for the next.
-    const lines = (unfinished + decoder.decode(chunk, { stream: true })).split(/\r?\n|\r(?!$)/);
+  for await (const piece of text.pieces) {
+    // A CR that ends the piece may be half of a CRLF, so it waits for the next.
+    const lines = (unfinished + piece).split(/\r?\n|\r(?!$)/);
     unfinished = lines.pop() ?? '';
-    for (const text of lines) visit(text, ++line);
+    for (const content of lines) visit(content, ++line);
     if (unfinished.length > LONGEST_LINE) {
-      throw errorAt(source, line + 1, `the line is longer than ${LONGEST_LINE} characters.`);
+      throw errorAt(text, line + 1, `the line is longer than ${LONGEST_LINE} characters.`);
     }
   }
-  unfinished += decoder.decode();
   if (unfinished !== '') visit(unfinished.replace(/\r$/, ''), line + 1);
 }
 

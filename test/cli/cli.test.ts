@@ -205,9 +205,7 @@ describe('the command line', () => {
     const out = fresh('tsv');
     await batchlin(['solve', a, csv(',price\noil,8\ngas,22\n'), '-o', out]);
     expect(readFileSync(out, 'utf8')).toBe('\tprice\noil\t1\ngas\t2\n');
-    expect((await batchlin(['solve', a, csv(',price\ngas,22\noil,8\n')])).stderr).toContain(
-      'in the order of',
-    );
+
     expect((await batchlin(['logdet', csv(',oil,gas\noil,1,1\ngas,1,1\n')])).stderr).toContain(
       "ends at 'gas'",
     );

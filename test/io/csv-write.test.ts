@@ -8,8 +8,10 @@ import { csvText } from '../../lib/io/csv-write.js';
 import { readMatrix, writeMatrix } from '../../lib/io/index.js';
 import { expectRejection, scratch } from '../support/files.js';
 import { holds } from '../support/property.js';
+import { muteWarnings } from '../support/warnings.js';
 
 const { folder, save } = scratch('.csv');
+muteWarnings();
 const path = join(folder, 'out.csv');
 const textOf = (...call: Parameters<typeof csvText>): string => [...csvText(...call)].join('');
 
@@ -114,26 +116,52 @@ it('reads a damaged file as a whole matrix, or names a line and a column', async
     '"x";"y"\r\n"1";4,5;NA\r\n"2";1e-3;2\r\n',
     '0\t1\n4\t2\n2\t3\n',
     '4\n1,2\n3,4,5\n',
+    '# a b\n 4  0.5 # x\n 0.5  3\n',
+    '"a" "b"\n"a" 4 0,5\n"b" 0,5 3\n',
+    ',n,a,b\n0,a,4,2\n1,b,2,3\n',
+    'n,0\na,1.0\n,\nb,5%\n',
   );
-  const edit = fc.tuple(fc.nat(40), fc.nat(3), fc.constantFrom('', ...',;\t\n\r"\' .-01ex\0'));
+  const edit = fc.tuple(fc.nat(40), fc.nat(3), fc.constantFrom('', ...',;\t\n\r"\' .-01ex#%é'));
+  const options = fc.oneof(
+    fc.constant({}),
+    fc.record(
+      {
+        header: fc.constantFrom(true, false, 1, 2),
+        labels: fc.constantFrom(true, false, 2, 'n'),
+        delimiter: fc.constantFrom(',', ' ', ';'),
+        decimal: fc.constantFrom('.', ','),
+        columns: fc.constantFrom([1], [3, 2], ['a']),
+        missing: fc.constant('nan'),
+      },
+      { requiredKeys: [] },
+    ),
+  );
   await holds(
-    600,
-    fc.asyncProperty(file, fc.array(edit, { minLength: 1, maxLength: 4 }), async (text, edits) => {
-      for (const [at, cut, put] of edits) text = text.slice(0, at) + put + text.slice(at + cut);
-      await readMatrix(save(text)).then(
-        ({ data, shape: [m, n], labels }) => {
-          expect(data.length).toBeGreaterThan(0);
-          expect([data.length, labels?.rows?.length ?? m, labels?.columns?.length ?? n]).toEqual([
-            m * n,
-            m,
-            n,
-          ]);
-        },
-        (error: unknown) => {
-          const message = expect.stringMatching(/, line [1-9]\d*, column [1-9]\d*: /);
-          expect(error).toMatchObject({ code: 'ERR_FORMAT', message });
-        },
-      );
-    }),
+    3000,
+    fc.asyncProperty(
+      file,
+      fc.array(edit, { minLength: 1, maxLength: 4 }),
+      options,
+      async (text, edits, said) => {
+        for (const [at, cut, put] of edits) text = text.slice(0, at) + put + text.slice(at + cut);
+        await readMatrix(Buffer.from(text), said).then(
+          ({ data, shape: [m, n], labels }) => {
+            expect(data.length).toBeGreaterThan(0);
+            expect([data.length, labels?.rows?.length ?? m, labels?.columns?.length ?? n]).toEqual([
+              m * n,
+              m,
+              n,
+            ]);
+          },
+          (error: unknown) => {
+            const message = expect.stringMatching(/, line [1-9]\d*, column [1-9]\d*: /);
+            expect(error).toMatchObject({
+              code: expect.stringMatching(/^ERR_(FORMAT|OPTION)$/),
+              message,
+            });
+          },
+        );
+      },
+    ),
   );
 });

@@ -3,8 +3,10 @@ import { describe, expect, it } from 'vitest';
 
 import { cholesky } from '../../lib/index.js';
 import { readMatrix, type FileArray, type Labels } from '../../lib/io/index.js';
+import { muteWarnings } from '../support/warnings.js';
 import { expectRejection, scratch } from '../support/files.js';
 
+muteWarnings();
 const { save } = scratch('.csv');
 /** `|` stands for a line break. */
 const read = (text: string): Promise<FileArray> => readMatrix(save(text.replaceAll('|', '\n')));
@@ -21,6 +23,7 @@ const R_COUNTED = '"1",4,0.5,-1.25|"2",0.5,3,2e-05|"3",-1.25,2e-05,9.5|';
 const CLEAN = `,a,b,c|${ROWS}`;
 
 const tabbed = (text: string): string => text.replaceAll(',', '\t');
+const spaced = (text: string): string => text.replaceAll(',', ' ');
 const german = (text: string): string => text.replaceAll(',', ';').replaceAll('.', ',');
 
 type Case = [name: string, text: string, labels?: Labels];
@@ -48,7 +51,42 @@ const SAVED: Case[] = [
   ['write.csv of a triangle', '"","a","b","c"|"a",4,0.5,-1.25|"b",NA,3,2e-05|"c",NA,NA,9.5|', BOTH],
 ];
 
+const OCTAVE =
+  '# Created by Octave 8.4.0, Mon Jan 01 2024|# name: A|# type: matrix|# rows: 3|# columns: 3';
+
+const SPACED: Case[] = [
+  ['np.savetxt', spaced(PLAIN).replace(/[^ |]+/g, (cell) => Number(cell).toExponential(18))],
+  ["np.savetxt(header='a b c')", `# a b c|${spaced(PLAIN)}# the end`, { columns: ABC }],
+  ["np.savetxt(header='a,b,c', delimiter=',')", `# 2024|# a,b,c|${PLAIN}`, { columns: ABC }],
+  ['a comment that is no header', `# daily returns, in 2024, of 3 funds|${spaced(PLAIN)}`],
+  ['comments among the rows', spaced(PLAIN).replace('|', ' # first|# 1 2 3|#4 5 6|')],
+  ['write.table with spaces', spaced(`"a","b","c"|${R_NAMED}`), BOTH],
+  ['write.table with spaces and no names', spaced(`"V1","V2","V3"|${R_COUNTED}`), OF_R],
+  ["write.table(dec=',')", spaced(`"a","b","c"|${R_NAMED}`).replaceAll('.', ','), BOTH],
+  ['write.table(col.names=NA)', spaced(`"","a","b","c"|${R_NAMED}`), BOTH],
+  ['a printed data frame', CLEAN.replaceAll(',', '    '), BOTH],
+  [
+    "MATLAB's save -ascii",
+    `% made by hand: 3 x 3|   ${PLAIN.replace(/[,|]/g, (at) => (at === ',' ? '  ' : '|  '))}`,
+  ],
+  ["MATLAB's save -ascii -tabs", tabbed(PLAIN).replaceAll('|', '\t|')],
+  ["Octave's save", `${OCTAVE}| ${spaced(PLAIN).replaceAll('|', '| ')}||`],
+  ['a triangle with spaces', '4|0.5 3|-1.25 2e-5 9.5'],
+];
+
 const UNTIDY: Case[] = [
+  [
+    'an index and then labels',
+    `,name,a,b,c|${ROWS.replace(/[abc],/g, (label) => `${'abc'.indexOf(label[0]) * 7},${label}`)}`,
+    BOTH,
+  ],
+  ['groups and then labels', `group,name,a,b,c|${ROWS.replace(/[abc],/g, 'big,$&')}`, BOTH],
+  ['labels and then groups', `name,group,a,b,c|${ROWS.replace(/[abc],/g, '$&big,')}`, BOTH],
+  [
+    'a note above a header of numbers',
+    `Rows,3|id,1,2,3|${R_COUNTED}`,
+    { rows: FROM_1, columns: FROM_1 },
+  ],
   ['bare numbers', PLAIN],
   ['bare decimal commas', german(PLAIN)],
   ['tabs and decimal commas', tabbed(PLAIN).replaceAll('.', ',')],
@@ -71,7 +109,7 @@ const UNTIDY: Case[] = [
 ];
 
 describe('readMatrix of CSV', () => {
-  it.each([...SAVED, ...UNTIDY])('reads %s', async (...[, text, labels]) => {
+  it.each([...SAVED, ...SPACED, ...UNTIDY])('reads %s', async (...[, text, labels]) => {
     const data = Float64Array.from(COVARIANCE);
     expect(await read(text)).toEqual({ data, shape: [3, 3], dtype: 'float64', labels });
   });
@@ -91,6 +129,12 @@ describe('readMatrix of CSV', () => {
 
   it.each<[string, number[], number[], Labels?]>([
     ['7', [1, 1], [7]],
+    ['name,0|a,1.0|b,2.5', [2, 1], [1, 2.5], { rows: ['a', 'b'], columns: ['0'] }],
+    ['Title||,2020|a,1|b,2', [2, 1], [1, 2], { rows: ['a', 'b'], columns: ['2020'] }],
+    [',#1,#2|#1,4,2|#2,2,3', [2, 2], [4, 2, 2, 3], { rows: ['#1', '#2'], columns: ['#1', '#2'] }],
+    ['"a b" "c"|"d e" 1 2', [1, 2], [1, 2], { rows: ['d e'], columns: ['a b', 'c'] }],
+    ['Run 5|1|2', [2, 1], [1, 2], { columns: ['Run 5'] }],
+    ['PAR1,GGUF|1,2', [1, 2], [1, 2], { columns: ['PAR1', 'GGUF'] }],
     ['1,2,3', [1, 3], [1, 2, 3]],
     ['0|1|2', [3, 1], [0, 1, 2]],
     ['0,1|1,0', [2, 2], [0, 1, 1, 0]],
@@ -121,7 +165,7 @@ describe('readMatrix of CSV', () => {
   it.each([
     ['', 1, 1, 'empty'],
     ['a,b', 1, 1, 'no row so far has numbers'],
-    ['1 2|3 4', 2, 1, 'commas, semicolons or tabs'],
+    ['1:2|3:4', 2, 1, 'the option delimiter'],
     ['y,note|1,ok|2,ok', 2, 2, "'ok'"],
     ['1,x,3|4,5,6', 1, 2, "'x'"],
     ['1,2|x,4', 2, 1, "'x'"],
@@ -131,11 +175,12 @@ describe('readMatrix of CSV', () => {
     ['1,2|3', 2, 2, 'no value'],
     ['1,2|3,4,5', 2, 3, 'should be empty'],
     ['1,2,3|4,,6|7,8,9', 2, 2, 'no value'],
-    ['1,,|2,3,4|5,6,7', 2, 3, 'should be empty'],
+    ['1,,|2,3,4|5,6,7', 1, 2, 'no value'],
+    ['1,,,|2,3,,|5,6,7,8|1,2,3,4', 3, 4, 'should be empty'],
     ['1,2|3,1e999', 2, 2, "'1e999'"],
     [',a,b|a,1,#DIV/0!|b,2,3', 2, 3, "'#DIV/0!'"],
     [',y,z|a,1,x|b,2,3', 2, 3, "'x'"],
-    [',y|a,x|b,2', 1, 2, 'title'],
+    [',y|a,x|b,2', 2, 2, "'x'"],
     [',y,z|a,1,2|,3,4', 3, 1, 'no label'],
     ['"two|lines"||1,2,3|4,5,x', 5, 3, "'x'"],
     ['1,2|3,"4', 2, 2, 'never closed'],
@@ -146,12 +191,57 @@ describe('readMatrix of CSV', () => {
     ['y,z|7,1,2|9,3,4', 1, 3, 'one cell short'],
     ['y|4,5|2,25|7,5', 1, 2, 'decimal commas'],
     [`${CLEAN}Source: ours`, 5, 1, "'Source: ours'"],
-    [`${CLEAN}|${CLEAN}`, 6, 3, "'b'"],
+    [`${CLEAN}|${CLEAN}`, 6, 2, 'second table'],
+    ['NA,2.5,-1|2.5,8,2|-1,2,12', 1, 1, "'NA'"],
+    ['NA,1,2|1,8,2|2,2,12', 1, 1, "'NA'"],
+    [',2.5,-1|2.5,8,2|-1,2,12', 1, 1, 'no value'],
+    ['x,2.5,-1|2.5,8,2|-1,2,12', 1, 1, "'x'"],
+    ['#DIV/0!,1,2|1,8,2|2,2,12', 1, 1, "'#DIV/0!'"],
+    ['null,1,2|1,8,2|2,2,12', 1, 1, "'null'"],
+    ['a,NA|b,2|c,3', 1, 2, "'NA'"],
+    ['a,#REF!|b,2|c,3', 1, 2, "'#REF!'"],
+    ['name,y|a,1|b,NA|c,3', 3, 2, "{ missing: 'nan' }"],
+    ['name,y|a,1|b,?|c,3', 3, 2, "'?'"],
+    ['day,y,z|mon,,|tue,0.1,0.2|wed,0.3,0.4', 2, 2, 'no value'],
+    [',y,z|0,,|1,0.1,0.2|2,0.3,0.4', 2, 2, 'no value'],
+    [`x,kind,y|${'0.5,ok,2|'.repeat(99)}`, 2, 2, 'the option columns'],
+    [`,a,b,c|,kg,kg,kg|${ROWS}`, 2, 2, "'kg'"],
+    ['name;y|a;2,5 %|b;3 %', 2, 2, 'percentages'],
+    ['5%|2%', 1, 1, 'percentages'],
+    ['name,y|a,$5|b,(3)', 2, 2, 'plain numbers'],
+    [',y,z|a,1,NA|b,2,3', 2, 3, "'NA'"],
+    [',x,y,z|a,1,,|b,2,3,|c,4,5,6', 2, 3, 'no value'],
+    ['1,NA,NA|2,3,NA', 1, 2, "'NA'"],
+    ['1,2|3,\x1b[1m', 2, 2, "'\\x1b[1m'"],
+    ['# name: A|# type: diagonal matrix|# rows: 2|# columns: 2|1|1', 2, 1, 'diagonal matrix'],
+    ['# type: matrix| 1 2||# type: matrix| 3 4', 4, 1, 'second variable'],
     [`${'1,2|'.repeat(99)}1,x`, 100, 2, "'x'"],
   ])('refuses %j at line %i, column %i', async (text, line, column, why) => {
     await expectRejection(read(text), 'ERR_FORMAT', `line ${line}, column ${column}: `);
     await expectRejection(read(text), 'ERR_FORMAT', why);
   });
+
+  it.each([
+    ['Zürich', 'Z\xfcrich'],
+    ['€', '\x80'],
+    ['Côte d’Ivoire', 'C\xf4te d\x92Ivoire'],
+    ['µm', '\xb5m'],
+  ])('reads %s and a no-break space from Windows-1252 as from UTF-8', async (label, bytes) => {
+    const text = (name: string): string => `BMW;y\r\n${name};4\xa0000,5\r\nb;2,5\r\n`;
+    const expected = { data: Float64Array.of(4000.5, 2.5), labels: { rows: [label, 'b'] } };
+    expect(await readMatrix(Buffer.from(text(bytes), 'latin1'))).toMatchObject(expected);
+    expect(await readMatrix(Buffer.from(text(label)))).toMatchObject(expected);
+  });
+
+  it.each(['utf8', 'latin1'] as const)(
+    'reads a first accent far into a file in %s',
+    async (encoding) => {
+      for (const at of [65_534, 65_535, 65_536, 400_000]) {
+        const text = `${'a'.repeat(at - 3)},1\né,2\n`;
+        expect((await readMatrix(Buffer.from(text, encoding))).labels?.rows?.[1]).toBe('é');
+      }
+    },
+  );
 
   it('gives the type that is asked for, if it holds the values', async () => {
     expect((await readMatrix(save('1,-2'), { dtype: 'int32' })).data).toEqual(Int32Array.of(1, -2));

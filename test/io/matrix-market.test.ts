@@ -32,6 +32,10 @@ describe('readMatrix', () => {
     ['array integer symmetric', '3 3|1|2|3|4|5|6', [3, 3], [1, 2, 3, 2, 4, 5, 3, 5, 6]],
     [GENERAL, '1 2 0', [1, 2], [0, 0]],
     [ARRAY, '0 3', [0, 3], []],
+    ['array real skew-symmetric', '3 3|1|2|0', [3, 3], [0, -1, -2, 1, 0, 0, 2, 0, 0]],
+    ['coordinate integer skew-symmetric', '2 2 3|1 2 4|1 2 1|1 1 0', [2, 2], [0, 5, -5, 0]],
+    [ARRAY, '2 1|0.1000000-100|-.25+101', [2, 1], [1e-101, -2.5e100]],
+    ['array integer general', '1 1|9007199254740994', [1, 1], [2 ** 53 + 2]],
   ])('reads %s: %s', async (kind, body, shape, values) => {
     expect(await readMatrix(save(mtx(kind, body)))).toEqual({
       data: Float64Array.from(values),
@@ -115,7 +119,7 @@ describe('readMatrix refuses', () => {
   it.each([
     ['coordinate complex general', "field 'complex'"],
     ['coordinate pattern symmetric', "field 'pattern'"],
-    ['array real skew-symmetric', "symmetry 'skew-symmetric'"],
+
     ['array real hermitian', "symmetry 'hermitian'"],
     ['dense real general', "format 'dense'"],
     ['array real', 'expected a banner'],
@@ -140,6 +144,7 @@ describe('readMatrix refuses', () => {
     [GENERAL, '2 3 1|3 1 1', "line 3: expected a row from 1 to 2, but found '3'"],
     [GENERAL, '2 3 1|1 4 1', "line 3: expected a column from 1 to 3, but found '4'"],
     [GENERAL, '2 3 1|1.5 1 1', "line 3: expected a row from 1 to 2, but found '1.5'"],
+    ['coordinate real skew-symmetric', '2 2 1|1 1 3', 'line 3: expected 0 on the diagonal'],
     ['array integer general', '1 1|1.5', "line 3: expected an integer, but found '1.5'"],
     [SYMMETRIC, '2 2 2|2 1 5|1 2 5', 'line 4: both (2, 1) and (1, 2) are given'],
     [SYMMETRIC, '2 2 2|1 2 5|2 1 5', 'line 4: both (1, 2) and (2, 1) are given'],
@@ -158,8 +163,8 @@ describe('readMatrix refuses', () => {
   it.each([
     ['an empty file', '', 'the file is empty'],
     ['a table', '1,2\n3,4\n', 'line 1: expected a banner'],
-    ['a compressed file', gzipSync(mtx(ARRAY, '1 1|1')), 'gzip'],
-    ['a file with no line breaks', Buffer.alloc(2 ** 21), 'line 1: the line is longer'],
+    ['a compressed table', gzipSync('1,2\n3,4\n'), 'line 1: expected a banner'],
+    ['a file with no line breaks', Buffer.alloc(2 ** 21, 'x'), 'line 1: the line is longer'],
   ])('%s', async (_, content, text) => {
     await expectRejection(readMatrix(save(content)), 'ERR_FORMAT', text);
   });
@@ -176,6 +181,14 @@ describe('readMatrix refuses', () => {
   ] as const)('as %s, the value %s', async (dtype, word) => {
     const reading = readMatrix(save(mtx(ARRAY, `1 1|${word}`)), { dtype });
     await expectRejection(reading, 'ERR_DTYPE', 'line 3:');
+  });
+
+  it.each([
+    ['array integer general', '1 1|9007199254740993'],
+    ['array integer general', '1 1|-9007199254740993'],
+    ['coordinate integer general', '1 1 2|1 1 9007199254740992|1 1 1'],
+  ])('an integer that float64 would round: %s %s', async (kind, body) => {
+    await expectRejection(readMatrix(save(mtx(kind, body))), 'ERR_DTYPE', '9007199254740993');
   });
 
   it('what it cannot open', async () => {

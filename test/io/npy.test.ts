@@ -110,7 +110,7 @@ describe('readMatrix of .npy', () => {
   it.each([
     ['complex numbers', npy(dictionary('<c16', [0]))],
     ['long doubles', npy(dictionary('<f16', [0]))],
-    ['booleans', npy(dictionary('|b1', [0]))],
+
     ['pickled', npy(dictionary('|O', [0]))],
     ['strings', npy(dictionary('<U3', [0]))],
     ['dates', npy(dictionary('<M8[ns]', [0]))],

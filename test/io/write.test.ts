@@ -55,7 +55,7 @@ describe('writeMatrix', () => {
     expect(fs.readFileSync(path, 'utf8')).toBe(expected);
   });
 
-  describe.each(['a.npy', 'a.mtx'])('to %s', (name) => {
+  describe.each(['a.npy', 'a.npz', 'a.mtx'])('to %s', (name) => {
     it.each([
       ['float32', Float32Array, 38, 3.4028234663852886e38],
       ['float64', Float64Array, 308, Number.MAX_VALUE],
@@ -98,13 +98,16 @@ describe('writeMatrix', () => {
     expectUntouched(path);
   });
 
-  it('asks for a tensor to be read first', async () => {
-    const tensor = (await openDevice('cpu')).eye(2);
-    await expectRejection(
-      writeMatrix(join(folder, 'eye.npy'), tensor),
-      'ERR_DTYPE',
-      'tensor.read()',
-    );
+  it('takes a tensor', async () => {
+    const path = join(folder, 'eye.csv');
+    await writeMatrix(path, (await openDevice('cpu')).eye(3));
+    expect(fs.readFileSync(path, 'utf8')).toBe('1,0,0\n0,1,0\n0,0,1\n');
+  });
+
+  it.each(['a.npy', 'a.npz', 'a.mtx'])('does not walk the empty rows of %s', async (name) => {
+    const path = existing(name);
+    await writeMatrix(path, { data: [], shape: [2 ** 40, 0] });
+    expect((await readMatrix(path)).shape).toEqual([2 ** 40, 0]);
   });
 
   it('names a path that it cannot write', async () => {
