@@ -160,12 +160,14 @@ bool tryAs(const Context& context, Job job, int64_t outputs) {
   }
 
   const Workspace parts(context.pool, splits * outputs * sizeof(T));
+  // Field by field: in a template, nvcc 13.0 drops an initialiser's designators.
   ReduceParams sum;
-  sum.axes = {.sizes = {outputs}, .count = outputs};
+  sum.axes.count = sum.axes.sizes[0] = sum.steps[0] = outputs;
   sum.length = splits;
-  sum.inputs[0] = {.data = parts.data(), .type = kElementOf<T>, .strides = {1}};
-  sum.steps[0] = outputs;
-  sum.out = {.data = job.out.data, .type = job.out.type, .strides = {1}};
+  sum.inputs[0].data = parts.data();
+  sum.inputs[0].type = kElementOf<T>;
+  sum.out = job.out;
+  sum.inputs[0].strides[0] = sum.out.strides[0] = 1;
   job.out = sum.inputs[0];
   launchTiles<T>(context, job, splits);
   reduce(context, sum);
