@@ -168,7 +168,9 @@ describe.skipIf(sanitized || !npm)('the packed tarball', () => {
       }`;
     const files = ['types.mts', 'types.cts'];
     for (const name of files) writeFileSync(join(project, name), program);
-    const options = '--strict --noEmit --module node16 --target es2022'.split(' ');
+    const options = '--strict --noEmit --skipDefaultLibCheck --module node16 --target es2022'.split(
+      ' ',
+    );
     succeed(project, [inProject('node_modules/.bin/tsc'), ...options, ...files]);
   });
 

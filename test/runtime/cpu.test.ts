@@ -13,7 +13,6 @@ import { breachOf, rhoBounds } from '../support/contract.js';
 import { describeOn, floatTypes } from '../support/devices.js';
 import { bytesOf } from '../support/elements.js';
 import { allFamilies, contractFamilies, generate, type Recipe } from '../support/families.js';
-import { sameBits } from '../support/linear-lab.js';
 import { breachOfBound, expectedProduct, randomArray } from '../support/linear-oracle.js';
 import { type FloatArray, type FloatType, inspect } from '../support/oracle.js';
 import { faultOf, type Product, type ProductType } from '../support/product-oracle.js';
@@ -39,15 +38,16 @@ interface ProductJob {
 interface Reply {
   facts: { simd: string; threads: number };
   results: Result[];
-  products: HostArray[];
+  /** The result on one thread, and whether more threads give its bits. */
+  products: { alone: HostArray; steady: boolean }[];
 }
 
 const PROGRAM = `
-  import { buffer } from 'node:stream/consumers';
+  import { readFileSync } from 'node:fs';
   import { deserialize, serialize } from 'node:v8';
-  import { choleskyEx, openDevice } from 'batchlin';
+  import { choleskyEx, configure, openDevice } from 'batchlin';
 
-  const { jobs, productJobs } = deserialize(await buffer(process.stdin));
+  const { jobs, productJobs } = deserialize(readFileSync(0));
   try {
     const device = await openDevice('cpu');
     const results = [];
@@ -63,7 +63,13 @@ const PROGRAM = `
         [hosts.a, hosts.b, hosts.gate, hosts.residual].map(upload),
       );
       const method = hosts.b.bytes ? 'linear' : 'matmul';
-      products.push(await a[method](b, { ...options, gate, residual }).read());
+      const [alone, ...others] = [1, 3, 8].map((threads) => {
+        configure({ threads });
+        return device.scope(() => a[method](b, { ...options, gate, residual }).readSync());
+      });
+      const bytesOf = ({ data }) => Buffer.from(data.buffer, data.byteOffset, data.byteLength);
+      const steady = others.every((other) => bytesOf(other).equals(bytesOf(alone)));
+      products.push({ alone, steady });
     }
     process.stdout.write(serialize({ facts: device.facts, results, products }));
   } catch ({ code, message }) {
@@ -308,12 +314,12 @@ function quantisedCases(): ProductCase[] {
     return [1, 5, 11].map((m) => {
       const x = randomArray([m, k], m, m === 5 ? 'float16' : 'float32');
       const extras = m > 5 && { gate: randomArray([m, k], 2), residual: randomArray([m, n], 3) };
+      const expected = expectedProduct({ x, ...extras }, weights);
       return {
         name: `${type} with m = ${m}`,
         operands: { a: x, b, ...extras },
         options: {},
-        judge: (result: HostArray) =>
-          breachOfBound(result, expectedProduct({ x, ...extras }, weights)),
+        judge: (result: HostArray) => breachOfBound(result, expected),
       };
     });
   });
@@ -322,12 +328,10 @@ function quantisedCases(): ProductCase[] {
 /** The results meet their bounds on one thread, and have the same bits on more. */
 function verifyProducts(simd: string, cases: ProductCase[]): void {
   const jobs = cases.map(({ name, operands, options }) => ({ name, operands, options }));
-  const [alone, ...others] = ['1', '3', '8'].map(
-    (threads) => runWith({ BATCHLIN_SIMD: simd, BATCHLIN_THREADS: threads }, [], jobs).products,
-  );
+  const { products } = runWith({ BATCHLIN_SIMD: simd }, [], jobs);
   const faults = cases.flatMap(({ name, judge }, i) => {
-    const steady = others.every((products) => sameBits(products[i], alone[i]));
-    const fault = steady ? judge(alone[i]) : 'its bits depend on the threads';
+    const { alone, steady } = products[i];
+    const fault = steady ? judge(alone) : 'its bits depend on the threads';
     return fault ? [`${name}: ${fault}`] : [];
   });
   expect(faults).toEqual([]);
@@ -338,6 +342,8 @@ const defaults = runWith({}).facts;
 const widest = levels.indexOf(defaults.simd);
 
 describeOn('cpu', 'SIMD levels', () => {
+  // Every level gets the same cases, which take longer to make than to run.
+  const made: Record<string, ProductCase[]> = {};
   for (const [rank, simd] of levels.entries()) {
     describe.skipIf(rank > widest)(simd, () => {
       for (const dtype of floatTypes) {
@@ -346,14 +352,17 @@ describeOn('cpu', 'SIMD levels', () => {
         }
         test(`a ${dtype} matrix has the same bits in a batch`, () => verifyBatches(simd, dtype));
         test(`${dtype} matmul meets its bound, with the same bits on any threads`, () =>
-          verifyProducts(simd, [
-            ...denseCases(dtype),
-            ...constantCases(dtype),
-            activationCase(dtype),
-          ]));
+          verifyProducts(
+            simd,
+            (made[dtype] ??= [
+              ...denseCases(dtype),
+              ...constantCases(dtype),
+              activationCase(dtype),
+            ]),
+          ));
       }
       test('linear meets its bound, with the same bits on any threads', () =>
-        verifyProducts(simd, quantisedCases()));
+        verifyProducts(simd, (made.quantised ??= quantisedCases())));
       test('the bits do not depend on the threads', () => verifyThreads(simd));
     });
   }

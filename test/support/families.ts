@@ -115,7 +115,7 @@ function drawPattern({ pattern, parameter }: Recipe, n: number, uniform: () => n
       return gram(n, n, (i, k) => weights[k] * Math.cos(step * (2 * rows[i] + 1) * (2 * k + 1)));
     }
     case 'kernel': {
-      const [x, y, z] = [0, 1, 2].map(() => Float64Array.from({ length: n }, uniform));
+      const [x, y, z] = [0, 1, 2].map(() => new Float64Array(n).map(uniform));
       return (i, j) => gaussian((x[i] - x[j]) ** 2 + (y[i] - y[j]) ** 2 + (z[i] - z[j]) ** 2);
     }
     case 'sortedKernel': {
@@ -145,7 +145,8 @@ export function generate(
   for (let start = 0; start < data.length; start += n * n) {
     const entry = drawPattern(family, n, uniform);
     for (let i = 0; i < n; i++) {
-      grades[i] = 10 ** (family.decades * (uniform() - 0.5));
+      const exponent = family.decades * (uniform() - 0.5);
+      grades[i] = exponent === 0 ? 1 : 10 ** exponent;
       for (let j = 0; j <= i; j++) {
         const value = (entry(i, j) + (i === j ? family.noise : 0)) * grades[i] * grades[j];
         data[start + i * n + j] = data[start + j * n + i] = value * family.scale;

@@ -9,7 +9,7 @@ import { describeOn, type DeviceId, deviceIds, floatTypes } from './devices.js';
 import { countOf } from './elements.js';
 import type { Recipe } from './families.js';
 import type { FloatType } from './oracle.js';
-import { gpuRig, hostRig, type Rig } from './rig.js';
+import { gpuRig, rememberingRig, type Rig } from './rig.js';
 import { gpuTestkit } from './testkit.js';
 import { planned, runsOn, type Variant, variantsFor } from './variants.js';
 
@@ -23,6 +23,8 @@ const precisions = {
 const WORKSPACE_SHARE = 0.6;
 /** A float32 copy, and the workspace of that. */
 const NARROWED_SHARE = (1 + WORKSPACE_SHARE) / 2;
+
+const hostRig = rememberingRig();
 
 const MOST_LINES = 6;
 const MOST_MATRICES_A_LINE = 3;

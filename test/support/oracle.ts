@@ -23,7 +23,8 @@ export interface Inspection {
 }
 
 function formOf(factor: FloatArray, n: number, upper: boolean): number {
-  if (!factor.every(Number.isFinite)) {
+  for (let at = 0; at < factor.length; at++) {
+    if (Number.isFinite(factor[at])) continue;
     return factor.every(Number.isNaN) ? Form.AllNan : Form.PartlyNonFinite;
   }
   for (let i = 0; i < n; i++) {
@@ -35,23 +36,22 @@ function formOf(factor: FloatArray, n: number, upper: boolean): number {
   return Form.Factor;
 }
 
-/** The lower triangle of `m`, or of its transpose, scaled by rows and by columns. */
-function scaledTriangle(
+/** Writes the lower triangle of `m`, or of its transpose, scaled by rows and by columns. */
+function scaleTriangle(
+  result: Float64Array,
   m: FloatArray,
   upper: boolean,
   rowScales: Float64Array,
   columnScales?: Float64Array,
-): Float64Array {
+): void {
   const n = rowScales.length;
-  // A spare row of zeros lets the product below take rows in pairs.
-  const result = new Float64Array((n + 1) * n + 1);
+  result.fill(0);
   for (let i = 0; i < n; i++) {
     for (let j = 0; j <= i; j++) {
       result[i * n + j] =
         m[upper ? j * n + i : i * n + j] * rowScales[i] * (columnScales?.[j] ?? 1);
     }
   }
-  return result;
 }
 
 /** Subtracts LLᵀ from the lower triangle of `a`. Two rows by two halve the loads. */
@@ -82,9 +82,9 @@ function subtractProduct(a: Float64Array, l: Float64Array, n: number): void {
 }
 
 /** ‖SMS‖₁ of the symmetric M whose lower triangle is given. */
-function scaledNorm(lower: Float64Array, scales: Float64Array): number {
+function scaledNorm(lower: Float64Array, scales: Float64Array, sums: Float64Array): number {
   const n = scales.length;
-  const sums = new Float64Array(n);
+  sums.fill(0);
   for (let i = 0; i < n; i++) {
     for (let j = 0; j <= i; j++) {
       const size = Math.abs(lower[i * n + j]) * scales[i] * scales[j];
@@ -95,16 +95,25 @@ function scaledNorm(lower: Float64Array, scales: Float64Array): number {
   return sums.reduce((largest, sum) => Math.max(largest, sum), 0);
 }
 
-function rhoOf(a: FloatArray, factor: FloatArray, n: number, upper: boolean): number {
-  // S is split into powers of two, which bring any input into range without rounding, and the rest.
-  const roots = new Float64Array(n).map((_, i) => Math.sqrt(a[i * n + i]));
-  const powers = roots.map((root) => 2 ** -Math.round(Math.log2(root)));
-  const rest = roots.map((root, i) => 1 / (root * powers[i]));
-  const residual = scaledTriangle(a, upper, powers, powers);
-  const norm = scaledNorm(residual, rest);
-  subtractProduct(residual, scaledTriangle(factor, upper, powers), n);
-  const unit = epsilon[factor instanceof Float32Array ? 'float32' : 'float64'];
-  return scaledNorm(residual, rest) / (unit * norm);
+/** Measures ρ of one matrix after another, in the same memory. */
+function rhoMeter(n: number, upper: boolean): (a: FloatArray, factor: FloatArray) => number {
+  const [powers, rest, sums] = [0, 1, 2].map(() => new Float64Array(n));
+  // A spare row of zeros lets the product take rows in pairs.
+  const [residual, lower] = [0, 1].map(() => new Float64Array((n + 1) * n + 1));
+  return (a, factor) => {
+    // S is split into powers of two, which bring any input into range without rounding, and the rest.
+    for (let i = 0; i < n; i++) {
+      const root = Math.sqrt(a[i * n + i]);
+      powers[i] = 2 ** -Math.round(Math.log2(root));
+      rest[i] = 1 / (root * powers[i]);
+    }
+    scaleTriangle(residual, a, upper, powers, powers);
+    scaleTriangle(lower, factor, upper, powers);
+    const norm = scaledNorm(residual, rest, sums);
+    subtractProduct(residual, lower, n);
+    const unit = epsilon[factor instanceof Float32Array ? 'float32' : 'float64'];
+    return scaledNorm(residual, rest, sums) / (unit * norm);
+  };
 }
 
 /** Form and ρ of every matrix of a batch. Reads only the triangle of `a` that the library may. */
@@ -115,11 +124,12 @@ export function inspect(a: FloatArray, factor: FloatArray, n: number, upper = fa
   const size = n * n;
   const batch = a.length / size;
   const result = { rho: new Float32Array(batch), forms: new Uint8Array(batch) };
+  const rhoOf = rhoMeter(n, upper);
   for (let b = 0; b < batch; b++) {
     const one = factor.subarray(b * size, (b + 1) * size);
     result.forms[b] = formOf(one, n, upper);
     if (result.forms[b] === Form.Factor) {
-      result.rho[b] = rhoOf(a.subarray(b * size, (b + 1) * size), one, n, upper);
+      result.rho[b] = rhoOf(a.subarray(b * size, (b + 1) * size), one);
     }
   }
   return result;

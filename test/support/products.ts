@@ -62,13 +62,17 @@ export function values(shape: number[], dtype: ProductType, seed: number, entry?
   return { data, shape, dtype };
 }
 
+function halvesOf(data: Float64Array): Uint16Array {
+  return new Uint16Array(data.length).map((_, at) => toFloat16(data[at]));
+}
+
 export function toHost({ data, shape, dtype }: Values): HostArray {
-  if (dtype === 'float16') return { data: Uint16Array.from(data, toFloat16), shape, dtype };
+  if (dtype === 'float16') return { data: halvesOf(data), shape, dtype };
   return { data: dtype === 'float32' ? new Float32Array(data) : data.slice(), shape };
 }
 
 export function numbersOf({ data, dtype }: HostArray): Float64Array {
-  return dtype === 'float16' ? Float64Array.from(data, fromFloat16) : new Float64Array(data);
+  return dtype === 'float16' ? new Float64Array(data).map(fromFloat16) : new Float64Array(data);
 }
 
 export interface Trial extends Product {

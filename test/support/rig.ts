@@ -43,6 +43,22 @@ async function dataOf(tensor: Stored): Promise<FloatArray> {
   return (await tensor.read()).data as FloatArray;
 }
 
+function hashOf(data: FloatArray): string {
+  return createHash('sha1').update(data).digest('hex');
+}
+
+function transposeEach(data: FloatArray, n: number): void {
+  for (let start = 0; start < data.length; start += n * n) {
+    for (let i = 0; i < n; i++) {
+      for (let j = 0; j < i; j++) {
+        const below = data[start + i * n + j];
+        data[start + i * n + j] = data[start + j * n + i];
+        data[start + j * n + i] = below;
+      }
+    }
+  }
+}
+
 export const hostRig: Rig<Stored> = {
   async generate(into, family, seed) {
     const { batch, n, dtype } = asMatrices(into);
@@ -63,9 +79,7 @@ export const hostRig: Rig<Stored> = {
     await a.write({ data, shape: a.shape });
   },
   async fingerprint(tensor) {
-    return createHash('sha1')
-      .update(await dataOf(tensor))
-      .digest('hex');
+    return hashOf(await dataOf(tensor));
   },
   async inspect(a, factor, upper) {
     return inspect(await dataOf(a), await dataOf(factor), asMatrices(a).n, upper);
@@ -78,6 +92,36 @@ export const hostRig: Rig<Stored> = {
     return backwardError('symmetric', await dense(a), await dense(b), await dense(x));
   },
 };
+
+/** From this order on, making or judging a matrix costs far more than looking it up. */
+const LEAST_REMEMBERED = 48;
+
+/** As `hostRig`, for tests: routes and modes share their inputs, and often their results' bits. */
+export function rememberingRig(): Rig<Stored> {
+  const inputs = new Map<string, FloatArray>();
+  const inspections = new Map<string, Inspection>();
+  return {
+    ...hostRig,
+    async generate(into, family, seed) {
+      const { batch, n, dtype } = asMatrices(into);
+      const key = JSON.stringify([family, batch, n, dtype, seed]);
+      const data = inputs.get(key) ?? generate(family, batch, n, dtype, seed);
+      if (n >= LEAST_REMEMBERED) inputs.set(key, data);
+      await into.write({ data, shape: into.shape });
+    },
+    async inspect(a, factor, upper) {
+      const { n, dtype } = asMatrices(a);
+      if (n < LEAST_REMEMBERED) return hostRig.inspect(a, factor, upper);
+      // Transposed, an upper factor is a lower one, and often one that has been judged.
+      const pair = [await dataOf(a), await dataOf(factor)];
+      if (upper) for (const data of pair) transposeEach(data, n);
+      const key = [...pair.map(hashOf), n, dtype].join();
+      const found = inspections.get(key) ?? inspect(pair[0], pair[1], n);
+      inspections.set(key, found);
+      return found;
+    },
+  };
+}
 
 /** `addressOf` must also wait for the device's queue to drain. */
 export function gpuRig<Tensor extends Stored>(

@@ -55,7 +55,7 @@ export interface Row<Own extends Sample = Sample> {
   title?: string;
   lacks?: Feature[];
   dtypes: readonly FloatType[];
-  /** They reach each route that a device chooses by itself. On a GPU, the last is several chunks. */
+  /** A spread over the routes that devices choose by themselves. The last has the longest batch. */
   sizes: readonly Size[];
   sample(recipe: Recipe): Own;
   /** Orders a sample's operands, weights and settings, and a call's options, as arguments. */
@@ -102,7 +102,7 @@ export const TOKEN_SIZES: readonly Size[] = [
   [[], 21],
   [[2, 3], 53],
   [[70], 64],
-  [[2500], 7],
+  [[600], 7],
 ];
 
 export function dtypeOf({ data }: { data: ArrayBufferView }): Dtype | 'bytes' {

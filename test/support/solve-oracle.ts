@@ -56,10 +56,11 @@ function applyTriangle(
   t: FloatArray,
   upper: boolean,
   transpose: boolean,
-  [x, sizes]: Image,
-): Image {
+  from: Image,
+  into: Image,
+): void {
+  const [[x, sizes], y, terms] = [from, into[0].fill(0), into[1].fill(0)];
   const n = x.length;
-  const [y, terms] = [new Float64Array(n), new Float64Array(n)];
   for (let i = 0; i < n; i++) {
     for (let j = upper ? i : 0, end = upper ? n : i + 1; j < end; j++) {
       const to = transpose ? j : i;
@@ -67,7 +68,6 @@ function applyTriangle(
       terms[to] += Math.abs(t[i * n + j]) * sizes[i + j - to];
     }
   }
-  return [y, terms];
 }
 
 function highHalf(value: number): number {
@@ -76,11 +76,18 @@ function highHalf(value: number): number {
 }
 
 /** b − Ax, with every rounding error carried along, as solutions are compared below one ε. */
-function symmetricResidual(a: FloatArray, upper: boolean, x: Float64Array, b: Float64Array): Image {
+function symmetricResidual(
+  a: FloatArray,
+  upper: boolean,
+  x: Float64Array,
+  b: Float64Array,
+  [residual, terms]: Image,
+): void {
   const n = x.length;
-  const terms = new Float64Array(n);
-  const residual = b.map((sum, i) => {
+  for (let i = 0; i < n; i++) {
+    let sum = b[i];
     let carry = 0;
+    let size = 0;
     for (let j = 0; j < n; j++) {
       const entry = -a[j > i === upper ? i * n + j : j * n + i];
       const product = entry * x[j];
@@ -91,25 +98,50 @@ function symmetricResidual(a: FloatArray, upper: boolean, x: Float64Array, b: Fl
       const part = next - sum;
       carry += sum - (next - part) + (product - part);
       sum = next;
-      terms[i] += Math.abs(product);
+      size += Math.abs(product);
     }
-    return sum + carry;
-  });
-  return [residual, terms];
+    residual[i] = sum + carry;
+    terms[i] = size;
+  }
 }
 
-function residualOf(
+/** Measures column c of one system after another, in the same memory. */
+function errorMeter(
   form: Form,
-  t: FloatArray,
   upper: boolean,
-  x: Float64Array,
-  b: Float64Array,
-): Image {
-  if (form === 'symmetric') return symmetricResidual(t, upper, x, b);
-  let image: Image = [x, x.map(Math.abs)];
-  if (form === 'factored') image = applyTriangle(t, upper, !upper, image);
-  image = applyTriangle(t, upper, form === 'factored' ? upper : form === 'transposed', image);
-  return [b.map((value, i) => value - image[0][i]), image[1]];
+  n: number,
+  k: number,
+): (t: FloatArray, b: FloatArray, x: FloatArray, c: number) => number {
+  const [column, half, image] = [0, 1, 2].map((): Image => [
+    new Float64Array(n),
+    new Float64Array(n),
+  ]);
+  const [side, [residual, terms]] = [new Float64Array(n), image];
+  return (t, b, x, c) => {
+    for (let i = 0; i < n; i++) {
+      side[i] = b[i * k + c];
+      column[0][i] = x[i * k + c];
+      column[1][i] = Math.abs(x[i * k + c]);
+    }
+    if (form === 'symmetric') {
+      symmetricResidual(t, upper, column[0], side, image);
+    } else {
+      if (form === 'factored') {
+        applyTriangle(t, upper, !upper, column, half);
+        applyTriangle(t, upper, upper, half, image);
+      } else {
+        applyTriangle(t, upper, form === 'transposed', column, image);
+      }
+      for (let i = 0; i < n; i++) residual[i] = side[i] - residual[i];
+    }
+    let largest = 0;
+    let scale = 0;
+    for (let i = 0; i < n; i++) {
+      largest = Math.max(largest, Math.abs(residual[i]));
+      scale = Math.max(scale, terms[i] + Math.abs(side[i]));
+    }
+    return largest / scale;
+  };
 }
 
 /** The matrix of `operand` that goes with a member of the batch `to`. */
@@ -137,17 +169,12 @@ export function backwardError(
   const [n, k] = x.shape.slice(-2);
   const batch = x.shape.slice(0, -2);
   const unit = epsilon[x.data instanceof Float32Array ? 'float32' : 'float64'];
-  const columnOf = (data: FloatArray, c: number): Float64Array =>
-    new Float64Array(n).map((_, i) => data[i * k + c]);
+  const errorOf = errorMeter(form, upper, n, k);
   let worst = x.data.some(Number.isNaN) ? NaN : 0;
   for (let member = 0; member < countOf(batch); member++) {
     const [matrix, given, found] = [t, b, x].map((operand) => memberOf(operand, batch, member));
     for (let c = k - 1; c >= 0; c -= step) {
-      const side = columnOf(given, c);
-      const [residual, terms] = residualOf(form, matrix, upper, columnOf(found, c), side);
-      const largest = residual.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
-      const scale = terms.reduce((most, size, i) => Math.max(most, size + Math.abs(side[i])), 0);
-      worst = Math.max(worst, largest / scale / unit);
+      worst = Math.max(worst, errorOf(matrix, given, found, c) / unit);
     }
   }
   return worst;
