@@ -7,7 +7,7 @@
 #pragma once
 
 #include "cuda/cholesky/tile_job.h"
-#include "cuda/common/tile_product.cuh"
+#include "cuda/product/packed_product.cuh"
 
 namespace batchlin::cuda {
 

@@ -10,7 +10,7 @@ namespace batchlin::cuda {
 // first row that fails, or 8.
 template <class T>
 __device__ __forceinline__ int factorSquare(T* square, T* reciprocals) {
-  constexpr int kOrder = kPaneColumns;
+  constexpr int kOrder = kMmaColumns;
   T a[kOrder][kOrder];
 #pragma unroll
   for (int at = 0; at < kOrder * kOrder; ++at) {
@@ -40,18 +40,18 @@ template <class Shape, class T, class Fail>
 __device__ __forceinline__ void factorDiagonalTile(typename Shape::Strip& sums, int strip,
                                                    Triangle<Shape>& triangle, const Window<T>& to,
                                                    Fail fail) {
-  const int end = ceilDiv(to.columns, kPaneColumns), top = 2 * strip;
+  const int end = ceilDiv(to.columns, kMmaColumns), top = 2 * strip;
   const StripPlace<T> place(to, strip);
 #pragma unroll 1
   for (int index = 0; index < end; ++index) {
-    Pane<T> x = sums[0];
+    MmaTile<T> x = sums[0];
     if (index / 2 == strip) {
       triangle.pair(index, index) =
           index == top ? Pair<T>{x.v[0], x.v[1]} : Pair<T>{x.v[2], x.v[3]};
       __syncwarp();
-      const int first = index * kPaneColumns;
+      const int first = index * kMmaColumns;
       const int row = factorSquare(triangle.square(index, index), triangle.reciprocals + first);
-      if (row < kPaneColumns && first + row < to.rows) fail(first + row);
+      if (row < kMmaColumns && first + row < to.rows) fail(first + row);
     }
     __syncthreads();
     if (index <= top) triangle.substitute(x, index);

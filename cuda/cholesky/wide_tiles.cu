@@ -76,7 +76,7 @@ __device__ __forceinline__ void makeTile(const WideJob<T>& job, int64_t matrix, 
 
   int* const flags = job.progress + matrix * job.tiles;
   Progress progress(flags + at.row, flags + at.column, at.column);
-  const bool exists = strip * kPaneRows < target.rows;
+  const bool exists = strip * kMmaRows < target.rows;
   const TileUpdate<Shape, !Upper, !Upper> update{{factor.tile(at.row, 0), n},
                                                  {factor.tile(at.column, 0), n},
                                                  ring,

@@ -160,6 +160,16 @@ __device__ __forceinline__ uint4 loadMatrices(const void* line) {
   return four;
 }
 
+// The same, each matrix transposed.
+__device__ __forceinline__ uint4 loadTransposedMatrices(const void* line) {
+  uint4 four;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(four.x), "=r"(four.y), "=r"(four.z), "=r"(four.w)
+               : "r"(sharedAddress(line))
+               : "memory");
+  return four;
+}
+
 // A warp asks L2 for a run of 16-byte words.
 template <int Bytes>
 __device__ __forceinline__ void prefetchToL2(const std::byte* first) {
@@ -210,6 +220,25 @@ __device__ __forceinline__ void copyAsyncPart(void* to, const void* from, int by
                  "l"(from), "n"(Size), "r"(bytes)
                  : "memory");
   }
+}
+
+template <class T>
+__device__ __forceinline__ void copyAsyncOrZero(T* to, const T* from, bool wanted) {
+  asm volatile(
+      "{ .reg .pred p; setp.eq.b32 p, %3, 0; cp.async.ca.shared.global.L2::256B [%0], [%1], %2, p; "
+      "}" ::"r"(sharedAddress(to)),
+      "l"(from), "n"(sizeof(T)), "r"(int{wanted})
+      : "memory");
+}
+
+// Closes a group of this thread's copies, and waits for all but the last `Pending` groups.
+__device__ __forceinline__ void commitCopies() {
+  asm volatile("cp.async.commit_group;" ::: "memory");
+}
+
+template <int Pending>
+__device__ __forceinline__ void awaitCopyGroups() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 }
 
 // Waits for the copies of every lane of the warp.

@@ -3,7 +3,7 @@
 // The sum is a Fragment for each 16 tokens. Its v[4h + 2r + e] is row g + 8r and token 8h + 2t + e.
 #pragma once
 
-#include "cuda/common/tile_product.cuh"
+#include "cuda/product/packed_product.cuh"
 
 namespace batchlin::cuda {
 

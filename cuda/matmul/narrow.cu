@@ -2,8 +2,8 @@
 // row's largest entry, and the second counts what range.cuh asks about and writes the FP16 parts.
 //
 // A thread block takes one tile of either operand, a warp to each strip. Bound by memory traffic.
-#include "cuda/common/tile_product.cuh"
 #include "cuda/matmul/range.cuh"
+#include "cuda/product/packed_product.cuh"
 
 namespace batchlin::cuda {
 namespace {

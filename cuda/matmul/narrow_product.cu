@@ -6,8 +6,8 @@
 // for is not written, but marked for the plain kernel.
 #include <type_traits>
 
-#include "cuda/common/tile_product.cuh"
 #include "cuda/matmul/range.cuh"
+#include "cuda/product/packed_product.cuh"
 
 namespace batchlin::cuda {
 namespace {

@@ -4,8 +4,8 @@
 // total.
 #pragma once
 
-#include "cuda/common/fp64_mma.cuh"
 #include "cuda/matmul/member.cuh"
+#include "cuda/product/fp64_mma.cuh"
 
 namespace batchlin::cuda {
 

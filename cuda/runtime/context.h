@@ -5,7 +5,9 @@
 
 #include <cstddef>
 
-#include "native/core/backend.h"
+#include "native/core/error.h"
+#include "native/core/facts.h"
+#include "native/core/params.h"
 
 namespace batchlin::cuda {
 

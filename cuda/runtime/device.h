@@ -1,7 +1,7 @@
 // Finds the cards of this machine and makes one of them current.
 #pragma once
 
-#include "native/core/backend.h"
+#include "native/core/facts.h"
 
 namespace batchlin::cuda {
 

@@ -16,7 +16,7 @@
 #include <vector>
 
 #include "cuda/runtime/handle.h"
-#include "native/core/backend.h"
+#include "native/core/facts.h"
 
 namespace batchlin::cuda {
 

@@ -69,13 +69,13 @@ __global__ void __launch_bounds__(TileShape<T, kOrder>::kThreads, kBlocksPerMult
     const Tiling<T, kOrder> t{operand(p.t), TAlongRows ? n : 1, TAlongRows ? 1 : n, n, n};
     const Tiling<T, kOrder> x = transposed(static_cast<T*>(p.x) + member * n * p.k);
     const Window<T> target = x.tile(group, tile, flip);
-    const bool exists = strip * kPaneRows < target.rows;
+    const bool exists = strip * kMmaRows < target.rows;
 
     shared.triangle.fetch(t.tile(tile, tile, flip));
     Progress progress(pass.progress + chain, pass.progress + chain, step);
     const TileUpdate<Shape, Vectors, TAlongRows> update{
-        {x.tile(group, 0), n},      {t.tile(tile, 0, flip), n},    ring, strip,
-        exists ? Shape::kPanes : 0, pass.backward ? pass.tiles : 0};
+        {x.tile(group, 0), n},         {t.tile(tile, 0, flip), n},    ring, strip,
+        exists ? Shape::kMmaTiles : 0, pass.backward ? pass.tiles : 0};
     typename Shape::Strip sums;
     update.template gather<false>(sums, transposed(operand(p.b)).tile(group, tile, flip), target,
                                   firstStep, step, progress);

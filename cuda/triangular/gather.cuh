@@ -1,19 +1,32 @@
 // The left-looking update of a tile: what it starts as, less the products of the tiles before it.
 #pragma once
 
+#include "cuda/product/slab_product.cuh"
 #include "cuda/triangular/progress.cuh"
-#include "cuda/triangular/slabs.cuh"
+#include "cuda/triangular/window.cuh"
 
 namespace batchlin::cuda {
 
 constexpr int kMostStages = 3;
+
+template <class Shape>
+using SlabOf = SlabShape<typename Shape::Element, Shape::kOrder, Shape::kDepth, Shape::kThreads>;
+
+// A row of tiles, from its first, whose flip reverses the rows.
+template <class Shape, bool AlongRows>
+struct TileRow : SlabSource<SlabOf<Shape>, AlongRows> {
+  __device__ TileRow(const Window<typename Shape::Element>& first, int terms)
+      : SlabSource<SlabOf<Shape>, AlongRows>(first.data,
+                                             AlongRows ? first.rowStride : first.columnStride,
+                                             first.rows, terms, first.flip) {}
+};
 
 // The stages of shared memory that slabs pass through. Warps meet only at its barriers, so they
 // drift apart, and one multiplies while another fetches.
 template <class Shape>
 struct StageRing {
   using T = typename Shape::Element;
-  static constexpr int kStageElements = 2 * Slab<Shape>::kElements;
+  static constexpr int kStageElements = 2 * SlabOf<Shape>::kElements;
 
   struct Barriers {
     PhaseBarrier full[kMostStages], free[kMostStages];
@@ -49,11 +62,11 @@ struct TileUpdate {
   using T = typename Shape::Element;
   using Strip = typename Shape::Strip;
 
-  SlabSource<Shape, LeftAlongRows> left;
-  SlabSource<Shape, RightAlongRows> right;
+  TileRow<Shape, LeftAlongRows> left;
+  TileRow<Shape, RightAlongRows> right;
   StageRing<Shape>& ring;
   int strip;
-  int panes;        // Those of the strip that matter: none, all, or with Diagonal some.
+  int mmaTiles;     // Those of the strip that matter: none, all, or with Diagonal some.
   int reverseFrom;  // 0, or the number of tiles if they are taken last to first.
 
   // Subtracts tiles [begin, end). `target` is scratch, and may be `source`. Ends with a barrier.
@@ -64,17 +77,17 @@ struct TileUpdate {
       const bool last = end - begin <= kChain;
       const StripPlace<T> start(source, strip, Diagonal);
 #pragma unroll
-      for (int c = 0; c < Shape::kPanes; ++c) sums[c] = last ? start.load(c) : Pane<T>{};
+      for (int c = 0; c < Shape::kMmaTiles; ++c) sums[c] = last ? start.load(c) : MmaTile<T>{};
       subtract<Diagonal>(sums, begin, last ? end : begin + kChain, progress);
       if (last) return;
 #pragma unroll
-      for (int c = 0; c < Shape::kPanes; ++c) {
-        const Pane<T> total = StripPlace<T>(source, strip, Diagonal).load(c);
+      for (int c = 0; c < Shape::kMmaTiles; ++c) {
+        const MmaTile<T> total = StripPlace<T>(source, strip, Diagonal).load(c);
 #pragma unroll
         for (int i = 0; i < 4; ++i) sums[c].v[i] += total.v[i];
       }
 #pragma unroll
-      for (int c = 0; c < Shape::kPanes; ++c) StripPlace<T>(target, strip).store(c, sums[c]);
+      for (int c = 0; c < Shape::kMmaTiles; ++c) StripPlace<T>(target, strip).store(c, sums[c]);
       source.data = target.data;
       begin += kChain;
     }
@@ -84,7 +97,7 @@ struct TileUpdate {
   // A sum's error grows with the root of its length, so it is folded into the target after this
   // many tiles. A float32 sum rounds only once for each slab.
   static constexpr int kChain = sizeof(T) == 8 ? 16 : 64;
-  static constexpr int kSteps = Slab<Shape>::kSteps, kPerTile = Slab<Shape>::kPerTile;
+  static constexpr int kPerTile = Shape::kOrder / Shape::kDepth;
 
   template <bool Diagonal>
   __device__ void subtract(Strip& sums, int beginTile, int endTile, Progress& progress) const {
@@ -104,7 +117,7 @@ struct TileUpdate {
       }
       if (slab - begin < ahead) continue;
       barriers.full[ring.next.index].wait(ring.next.parity);
-      if (panes > 0) multiply<Diagonal>(sums, ring.at(ring.next));
+      if (mmaTiles > 0) multiply<Diagonal>(sums, ring.at(ring.next));
       barriers.free[ring.next.index].arrive();
       ring.advance(ring.next);
     }
@@ -113,29 +126,16 @@ struct TileUpdate {
 
   __device__ void fetch(T* stage, int index) const {
     const int slab = reverseFrom ? reverseFrom * kPerTile - 1 - index : index;
-    left.fetch(stage, slab * Slab<Shape>::kDepth);
-    right.fetch(stage + Slab<Shape>::kElements, slab * Slab<Shape>::kDepth);
+    left.fetch(stage, slab * Shape::kDepth);
+    right.fetch(stage + SlabOf<Shape>::kElements, slab * Shape::kDepth);
   }
 
   template <bool Diagonal>
   __device__ void multiply(Strip& sums, const T* stage) const {
-    typename Shape::Left a[kSteps];
-#pragma unroll
-    for (int s = 0; s < kSteps; ++s) {
-      const Pair<T> upper = left.pair(stage, strip * kPaneRows, s);
-      const Pair<T> lower = left.pair(stage, strip * kPaneRows + 8, s);
-      a[s].set({upper.x, upper.y, lower.x, lower.y});
-    }
-#pragma unroll
-    for (int c = 0; c < Shape::kPanes; ++c) {
-      if (Diagonal && c % 2 == 0 && c >= panes) break;
-      Pair<T> b[kSteps];
-#pragma unroll
-      for (int s = 0; s < kSteps; ++s) {
-        b[s] = right.pair(stage + Slab<Shape>::kElements, c * kPaneColumns, s);
-      }
-      sums[c] = minusProduct(sums[c], a, b);
-    }
+    subtractTerms<typename Shape::Left, Shape::kDepth, Start::FromSums>(
+        reinterpret_cast<Strip(&)[1]>(sums), left.fragments(stage, strip * kMmaRows),
+        right.fragments(stage + SlabOf<Shape>::kElements, 0), 0,
+        Diagonal ? mmaTiles : Shape::kMmaTiles);
   }
 };
 

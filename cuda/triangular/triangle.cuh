@@ -13,9 +13,9 @@ namespace batchlin::cuda {
 template <class Shape>
 struct alignas(16) Triangle {
   using T = typename Shape::Element;
-  static constexpr int kSquare = kPaneColumns * kPaneColumns;
+  static constexpr int kSquare = kMmaColumns * kMmaColumns;
 
-  T squares[triangular(Shape::kPanes)][kSquare];
+  T squares[triangular(Shape::kMmaTiles)][kSquare];
   T reciprocals[Shape::kOrder];  // Of the diagonal.
 
   __device__ T* square(int row, int column) { return squares[triangular(row) + column]; }
@@ -30,7 +30,7 @@ struct alignas(16) Triangle {
     const int i = threadIdx.x % kSquare / 8, first = threadIdx.x / kSquare * 8 + threadIdx.x % 8;
     const int64_t across = 8 * kAtOnce * (from.flip ? -from.columnStride : from.columnStride);
 #pragma unroll
-    for (int r = 0; r < Shape::kPanes; ++r) {
+    for (int r = 0; r < Shape::kMmaTiles; ++r) {
       const int row = 8 * r + i;
       const T* const line = from.at(row ^ from.flip, first ^ from.flip);
 #pragma unroll
@@ -48,20 +48,20 @@ struct alignas(16) Triangle {
     }
   }
 
-  // Solves a pane by diagonal square `index`. The four lanes of a row take turns.
-  __device__ void substitute(Pane<T>& x, int index) {
+  // Solves an MMA tile by diagonal square `index`. The four lanes of a row take turns.
+  __device__ void substitute(MmaTile<T>& x, int index) {
     const int t = quadLane();
     const auto* const rows = reinterpret_cast<const Pair<T>*>(square(index, index)) + 8 * t;
     const Pair<T> reciprocal = reinterpret_cast<const Pair<T>*>(reciprocals)[4 * index + t];
     const T link = rows[4 + t].x;
     const auto solved = [&] {
       const T upper = x.v[0] * reciprocal.x, lower = x.v[2] * reciprocal.x;
-      return Pane<T>{upper, fma(-upper, link, x.v[1]) * reciprocal.y, lower,
-                     fma(-lower, link, x.v[3]) * reciprocal.y};
+      return MmaTile<T>{upper, fma(-upper, link, x.v[1]) * reciprocal.y, lower,
+                        fma(-lower, link, x.v[3]) * reciprocal.y};
     };
 #pragma unroll
     for (int turn = 0; turn < 3; ++turn) {
-      Pane<T> y = solved();
+      MmaTile<T> y = solved();
 #pragma unroll
       for (int i = 0; i < 4; ++i) y.v[i] = __shfl_sync(kAllLanes, y.v[i], turn, 4);
 #pragma unroll
@@ -74,26 +74,26 @@ struct alignas(16) Triangle {
     x = solved();
   }
 
-  // Takes a solved pane out of those right of it, up to `end`, and moves each one place left. So
-  // the next pane is always the first, and the loop over panes need not be unrolled.
-  __device__ void eliminate(typename Shape::Strip& strip, const Pane<T>& x, int index, int end) {
+  // Takes a solved MMA tile out of those right of it, up to `end`, and moves each one place left.
+  // So the next MMA tile is always the first, and the loop over MMA tiles need not be unrolled.
+  __device__ void eliminate(typename Shape::Strip& strip, const MmaTile<T>& x, int index, int end) {
     typename Shape::Left left[1];
     left[0].set(x);
 #pragma unroll
-    for (int c = 1; c < Shape::kPanes; ++c) {
+    for (int c = 1; c < Shape::kMmaTiles; ++c) {
       // Products overlap only where no branch parts them, so a few past the end are made too.
       if (c % 4 == 1 && index + c >= end) break;
-      const Pair<T> right[1] = {pair(min(index + c, Shape::kPanes - 1), index)};
+      const Pair<T> right[1] = {pair(min(index + c, Shape::kMmaTiles - 1), index)};
       strip[c - 1] = minusProduct(strip[c], left, right);
     }
   }
 
   __device__ void solve(typename Shape::Strip& sums, const Window<T>& to, int strip) {
-    const int end = to.flip ? Shape::kPanes : ceilDiv(to.columns, kPaneColumns);
+    const int end = to.flip ? Shape::kMmaTiles : ceilDiv(to.columns, kMmaColumns);
     const StripPlace<T> place(to, strip);
 #pragma unroll 1
     for (int index = 0; index < end; ++index) {
-      Pane<T> x = sums[0];
+      MmaTile<T> x = sums[0];
       substitute(x, index);
       eliminate(sums, x, index, end);
       place.store(index, x);

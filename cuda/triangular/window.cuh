@@ -1,21 +1,21 @@
 // A square tile of a matrix in global memory, which may reach past the matrix's edges.
 #pragma once
 
-#include "cuda/triangular/pane.cuh"
+#include "cuda/product/mma_tile.cuh"
 
 namespace batchlin::cuda {
 
-// A thread block has a warp for each strip of 16 rows, and a strip is a row of panes.
+// A thread block has a warp for each strip of 16 rows, and a strip is a row of MMA tiles.
 template <class T, int Order, bool TensorCores = true, int Depth = 32>
 struct TileShape {
   using Element = T;
   using Left = MultiplierOf<T, TensorCores>;
   static constexpr int kOrder = Order;
   static constexpr int kDepth = Depth;  // The terms of a slab: 128 or 256 bytes of them.
-  static constexpr int kWarps = Order / kPaneRows;
+  static constexpr int kWarps = Order / kMmaRows;
   static constexpr int kThreads = kWarps * kWarpSize;
-  static constexpr int kPanes = Order / kPaneColumns;
-  using Strip = Pane<T>[kPanes];
+  static constexpr int kMmaTiles = Order / kMmaColumns;
+  using Strip = MmaTile<T>[kMmaTiles];
 };
 
 template <class T>
@@ -37,7 +37,7 @@ class StripPlace {
  public:
   // With `lowerOnly`, nothing above the diagonal exists.
   __device__ StripPlace(const Window<T>& window, int strip, bool lowerOnly = false) {
-    const int row = strip * kPaneRows + paneRow(), column = 2 * quadLane();
+    const int row = strip * kMmaRows + mmaRow(), column = 2 * quadLane();
     first_ = window.at(row, column ^ window.flip);
     down_ = 8 * window.rowStride;
     across_ = window.flip ? -window.columnStride : window.columnStride;
@@ -52,34 +52,34 @@ class StripPlace {
               !window.flip && reinterpret_cast<uintptr_t>(window.data) % sizeof(Pair<T>) == 0;
   }
 
-  __device__ Pane<T> load(int pane) const {
-    Pane<T> p;
+  __device__ MmaTile<T> load(int index) const {
+    MmaTile<T> p;
 #pragma unroll
-    for (int i = 0; i < 4; ++i) p.v[i] = exists(pane, i) ? *at(pane, i) : 0;
+    for (int i = 0; i < 4; ++i) p.v[i] = exists(index, i) ? *at(index, i) : 0;
     return p;
   }
 
-  __device__ void store(int pane, const Pane<T>& p) const {
+  __device__ void store(int index, const MmaTile<T>& p) const {
     if (paired_) {
 #pragma unroll
       for (int i = 0; i < 4; i += 2) {
-        if (exists(pane, i)) *reinterpret_cast<Pair<T>*>(at(pane, i)) = {p.v[i], p.v[i + 1]};
+        if (exists(index, i)) *reinterpret_cast<Pair<T>*>(at(index, i)) = {p.v[i], p.v[i + 1]};
       }
     } else {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        if (exists(pane, i)) *at(pane, i) = p.v[i];
+        if (exists(index, i)) *at(index, i) = p.v[i];
       }
     }
   }
 
  private:
-  __device__ bool exists(int pane, int i) const {
-    const int column = pane * kPaneColumns + i % 2;
+  __device__ bool exists(int index, int i) const {
+    const int column = index * kMmaColumns + i % 2;
     return column >= begin_ && column < ends_[i / 2];
   }
-  __device__ T* at(int pane, int i) const {
-    return first_ + i / 2 * down_ + (pane * kPaneColumns + i % 2) * across_;
+  __device__ T* at(int index, int i) const {
+    return first_ + i / 2 * down_ + (index * kMmaColumns + i % 2) * across_;
   }
 
   T* first_;

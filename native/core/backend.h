@@ -15,6 +15,7 @@
 #include "native/core/diagonal.h"
 #include "native/core/error.h"
 #include "native/core/experts.h"
+#include "native/core/facts.h"
 #include "native/core/params.h"
 #include "native/core/product.h"
 #include "native/core/quantisation.h"
@@ -25,29 +26,6 @@
 #include "native/core/update.h"
 
 namespace batchlin {
-
-// All that lib/plan may know of a device.
-struct DeviceFacts {
-  std::string name;
-  uint64_t totalMemory = 0;
-
-  int threads = 0;   // CPU
-  std::string simd;  // CPU: "avx512", "avx2" or "portable".
-
-  int computeCapability = 0;  // GPU: major * 10 + minor.
-  int multiprocessors = 0;
-  int sharedMemoryPerBlock = 0;  // The most bytes that a block can opt in to.
-  bool hopper = false;           // The card has wgmma and this binary has code for it.
-  bool cublasLt = false;
-  std::string unusable;  // Why this card cannot be opened, with the remedy; empty if it can.
-};
-
-// Bytes. Workspace counts as live while an operation holds it.
-struct MemoryUse {
-  uint64_t live = 0;
-  uint64_t peak = 0;
-  uint64_t cached = 0;
-};
 
 class Backend {
  public:

@@ -8,7 +8,7 @@
 // An engine is one way to do this: Hopper's, or the portable one for compute capability 8.0 and up.
 #pragma once
 
-#include "cuda/common/wgmma.cuh"
+#include "cuda/product/wgmma.cuh"
 
 namespace batchlin::cuda {
 

@@ -6,17 +6,17 @@
 
 #include <type_traits>
 
-#include "cuda/common/fp64_mma.cuh"
 #include "cuda/common/ptx.cuh"
+#include "cuda/product/fp64_mma.cuh"
 
 namespace batchlin::cuda {
 
-constexpr int kPaneRows = 16;
-constexpr int kPaneColumns = 8;
+constexpr int kMmaRows = 16;
+constexpr int kMmaColumns = 8;
 
 // Lane 4g + t holds columns 2t and 2t + 1 of row g, then of row g + 8.
 template <class T>
-struct Pane {
+struct MmaTile {
   T v[4];
 };
 
@@ -25,11 +25,12 @@ struct alignas(2 * sizeof(T)) Pair {
   T x, y;
 };
 
-__device__ __forceinline__ int paneRow() { return laneId() / 4; }
+__device__ __forceinline__ int mmaRow() { return laneId() / 4; }
 __device__ __forceinline__ int quadLane() { return laneId() % 4; }
 
 // A left operand of eight terms, negated. Each lane brings two terms, of rows g and g + 8, in a
-// Pane's order. Which two does not matter, as long as its Pair of the right operand has the same.
+// MmaTile's order. Which two does not matter, as long as its Pair of the right operand has the
+// same.
 template <class T>
 struct Multiplier;
 
@@ -37,7 +38,7 @@ template <>
 struct Multiplier<double> {
   double a[4];
 
-  __device__ void set(const Pane<double>& p) {
+  __device__ void set(const MmaTile<double>& p) {
     a[0] = -p.v[0], a[1] = -p.v[2], a[2] = -p.v[1], a[3] = -p.v[3];
   }
 };
@@ -46,9 +47,11 @@ struct Multiplier<double> {
 struct Tf32Parts {
   uint32_t hi, lo;
 
+  // Of x or -x. The sign costs nothing here.
+  template <bool Negated = false>
   __device__ static Tf32Parts of(float x) {
-    const uint32_t hi = (__float_as_uint(x) + 0x1000) & 0xffffe000;
-    return {hi, __float_as_uint(x - __uint_as_float(hi))};
+    const uint32_t hi = (__float_as_uint(x) + (Negated ? 0x80001000 : 0x1000)) & 0xffffe000;
+    return {hi, __float_as_uint((Negated ? -x : x) - __uint_as_float(hi))};
   }
 };
 
@@ -56,16 +59,16 @@ template <>
 struct Multiplier<float> {
   Tf32Parts a[4];
 
-  __device__ void set(const Pane<float>& p) {
+  __device__ void set(const MmaTile<float>& p) {
 #pragma unroll
-    for (int i = 0; i < 4; ++i) a[i] = Tf32Parts::of(-p.v[i / 2 + i % 2 * 2]);
+    for (int i = 0; i < 4; ++i) a[i] = Tf32Parts::of<true>(p.v[i / 2 + i % 2 * 2]);
   }
 };
 
 template <int Steps>
-__device__ __forceinline__ Pane<double> minusProduct(Pane<double> from,
-                                                     const Multiplier<double> (&left)[Steps],
-                                                     const Pair<double> (&right)[Steps]) {
+__device__ __forceinline__ MmaTile<double> minusProduct(MmaTile<double> from,
+                                                        const Multiplier<double> (&left)[Steps],
+                                                        const Pair<double> (&right)[Steps]) {
 #pragma unroll
   for (int s = 0; s < Steps; ++s) addEightTerms(from.v, left[s].a, right[s].x, right[s].y);
   return from;
@@ -84,9 +87,9 @@ __device__ __forceinline__ void addTf32Terms(float* sum, const Tf32Parts (&a)[4]
 // These sums round toward zero, so they start from zero, take the small terms first, and join
 // `from` by an ordinary add.
 template <int Steps>
-__device__ __forceinline__ Pane<float> minusProduct(Pane<float> from,
-                                                    const Multiplier<float> (&left)[Steps],
-                                                    const Pair<float> (&right)[Steps]) {
+__device__ __forceinline__ MmaTile<float> minusProduct(MmaTile<float> from,
+                                                       const Multiplier<float> (&left)[Steps],
+                                                       const Pair<float> (&right)[Steps]) {
   constexpr auto kHi = &Tf32Parts::hi, kLo = &Tf32Parts::lo;
   Tf32Parts b[Steps][2];
   float sum[4] = {};
@@ -107,9 +110,9 @@ __device__ __forceinline__ Pane<float> minusProduct(Pane<float> from,
 // The same in ordinary arithmetic, where tensor cores are switched off. Lanes trade their terms.
 template <class T>
 struct PlainMultiplier {
-  Pane<T> ofLane[4];
+  MmaTile<T> ofLane[4];
 
-  __device__ void set(const Pane<T>& p) {
+  __device__ void set(const MmaTile<T>& p) {
 #pragma unroll
     for (int i = 0; i < 16; ++i)
       ofLane[i / 4].v[i % 4] = __shfl_sync(kAllLanes, p.v[i % 4], i / 4, 4);
@@ -117,9 +120,9 @@ struct PlainMultiplier {
 };
 
 template <class T, int Steps>
-__device__ __forceinline__ Pane<T> minusProduct(Pane<T> from,
-                                                const PlainMultiplier<T> (&left)[Steps],
-                                                const Pair<T> (&right)[Steps]) {
+__device__ __forceinline__ MmaTile<T> minusProduct(MmaTile<T> from,
+                                                   const PlainMultiplier<T> (&left)[Steps],
+                                                   const Pair<T> (&right)[Steps]) {
   T sum[4] = {};
 #pragma unroll
   for (int i = 0; i < 8 * Steps; ++i) {
