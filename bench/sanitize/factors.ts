@@ -167,7 +167,7 @@ function updates(dtype: FloatType): Launch[] {
 
 export function factorSections(device: Device): Sections {
   // Each size class, with several members to a block and several blocks to a member.
-  const small = [3, 4, 7, 8, 13, 16, 29, 32].flatMap((n): Size[] => [
+  const small = [3, 4, 7, 8, 13, 16, 29, 32, 45].flatMap((n): Size[] => [
     [37, n, 1],
     [2, n, 131],
   ]);

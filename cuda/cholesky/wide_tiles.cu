@@ -84,10 +84,10 @@ __device__ __forceinline__ void makeTile(const WideJob<T>& job, int64_t matrix, 
                                                  exists ? 2 * strip + 2 : 0,
                                                  0};
   auto& triangle = *reinterpret_cast<Triangle<Shape>*>(ring.stages);
-  typename Shape::Strip sums;
+  typename Shape::Sums sums;
   if (at.row == at.column) {
     update.template gather<true>(sums, source, target, 0, at.column, progress);
-    factorDiagonalTile(sums, strip, triangle, target, [&](int row) {
+    factorDiagonalTile(sums[0], strip, triangle, target, [&](int row) {
       if (laneId() == 0) atomicMax(job.verdicts.failure + matrix, n - at.row * Shape::kOrder - row);
     });
     return publish(flags + at.row, at.column + 1);

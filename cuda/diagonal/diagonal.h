@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/runtime/context.h"
+#include "native/core/diagonal.h"
 
 namespace batchlin::cuda {
 

@@ -49,8 +49,10 @@ class HalfSlabSource {
   static_assert(kWords <= kWarpSize && kLines * kWords % kWarpSize == 0);
 
  public:
-  __device__ HalfSlabSource(const __half* first, int64_t pitch, int rows, int terms)
-      : own_(first + line() * pitch + word() * kHalvesInWord),
+  __device__ HalfSlabSource(const __half* first, int64_t pitch, int rows, int terms,
+                            unsigned thread)
+      : thread_(thread),
+        own_(first + line() * pitch + word() * kHalvesInWord),
         pitch_(pitch),
         rows_(rows),
         terms_(terms),
@@ -111,9 +113,9 @@ class HalfSlabSource {
   }
 
  private:
-  __device__ static int line() { return threadIdx.x / kWords; }
-  __device__ static int word() { return threadIdx.x % kWords; }
-  __device__ static bool works() { return kLinesAtOnce <= kLines || line() < kLines; }
+  __device__ int line() const { return thread_ / kWords; }
+  __device__ int word() const { return thread_ % kWords; }
+  __device__ bool works() const { return kLinesAtOnce <= kLines || line() < kLines; }
 
   // Of the line that lies `lines` after this thread's first, in any slab.
   __device__ int shiftOf(int lines) const {
@@ -121,6 +123,7 @@ class HalfSlabSource {
            kHalvesInWord;
   }
 
+  unsigned thread_;
   const __half* own_;  // This thread's first word.
   int64_t pitch_;
   int rows_, terms_;

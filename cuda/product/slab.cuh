@@ -43,19 +43,21 @@ class SlabFragments {
 
  public:
   // `top` is a multiple of eight. `flip` is as for SlabSource.
-  __device__ SlabFragments(const T* slab, int top, int flip = 0)
-      : first_(slab + top * (AlongRows ? Layout::kPitch : 1)), row_(mmaRow() ^ (flip & 7)) {}
+  __device__ SlabFragments(const T* slab, int top, unsigned lane, int flip)
+      : first_(slab + top * (AlongRows ? Layout::kPitch : 1)),
+        row_(lane / 4 ^ (flip & 7)),
+        term_(lane % 4) {}
 
   // This lane's two terms of the eight from `firstTerm`, in its own of the eight rows from `top`.
   __device__ Pair<T> pair(int top, int firstTerm) const {
     const T* const first = first_ + top * (AlongRows ? Layout::kPitch : 1);
-    const int term = firstTerm + quadLane();
+    const int term = firstTerm + term_;
     return {first[Layout::place(row_, term)], first[Layout::place(row_, term + 4)]};
   }
 
  private:
   const T* first_;
-  int row_;
+  int row_, term_;
 };
 
 template <class Shape, bool AlongRows>
@@ -66,9 +68,11 @@ class SlabSource {
 
  public:
   // `pitch` parts the lines of memory. A `flip` of kRows - 1 reverses the rows.
-  __device__ SlabSource(const T* first, int64_t pitch, int rows, int terms, int flip = 0)
-      : pitch_(pitch),
-        own_(first + Share<kWord>::line() * pitch + Share<kWord>::along()),
+  __device__ SlabSource(const T* first, int64_t pitch, int rows, int terms, unsigned thread,
+                        int flip = 0)
+      : thread_(thread),
+        pitch_(pitch),
+        own_(first + Share<kWord>::line(thread_) * pitch + Share<kWord>::along(thread_)),
         rows_(rows),
         terms_(terms),
         flip_(flip),
@@ -84,18 +88,18 @@ class SlabSource {
   }
 
   __device__ SlabFragments<Shape, AlongRows> fragments(const T* slab, int top) const {
-    return {slab, top, flip_};
+    return {slab, top, thread_ % kWarpSize, flip_};
   }
 
   // Between them, the threads call visit(word) for each 16 bytes of a slab that has arrived.
   template <class Visit>
-  __device__ static void forWords(const T* slab, Visit visit) {
+  __device__ void forWords(const T* slab, Visit visit) const {
     using Own = Share<kWord>;
 #pragma unroll
     for (int first = 0; first < Layout::kLines; first += Own::kLinesAtOnce) {
-      if (!Own::works()) break;
-      visit(*reinterpret_cast<const uint4*>(slab + (first + Own::line()) * Layout::kPitch +
-                                            Own::along()));
+      if (!Own::works(thread_)) break;
+      visit(*reinterpret_cast<const uint4*>(slab + (first + Own::line(thread_)) * Layout::kPitch +
+                                            Own::along(thread_)));
     }
   }
 
@@ -105,10 +109,10 @@ class SlabSource {
   struct Share {
     static constexpr int kPerLine = Layout::kLength / Width;
     static constexpr int kLinesAtOnce = Shape::kThreads / kPerLine;
-    __device__ static int line() { return threadIdx.x / kPerLine; }
-    __device__ static int along() { return threadIdx.x % kPerLine * Width; }
-    __device__ static bool works() {
-      return kLinesAtOnce <= Layout::kLines || line() < Layout::kLines;
+    __device__ static int line(unsigned thread) { return thread / kPerLine; }
+    __device__ static int along(unsigned thread) { return thread % kPerLine * Width; }
+    __device__ static bool works(unsigned thread) {
+      return kLinesAtOnce <= Layout::kLines || line(thread) < Layout::kLines;
     }
   };
 
@@ -116,17 +120,18 @@ class SlabSource {
   template <int Width, bool Whole>
   __device__ void fetchBy(T* slab, int firstTerm) const {
     using Own = Share<Width>;
-    if (!Own::works()) return;
-    const int terms = terms_ - firstTerm, along = Own::along();
+    if (!Own::works(thread_)) return;
+    const int terms = terms_ - firstTerm, along = Own::along(thread_);
     const int length = (AlongRows ? terms : rows_) - along;
     const int bytes = min(max(length, 0), Width) * sizeof(T);
-    const int lines = length > 0 ? (AlongRows ? rows_ : terms) - Own::line() : 0;
+    const int lines = length > 0 ? (AlongRows ? rows_ : terms) - Own::line(thread_) : 0;
     const T* from = own_ + (AlongRows ? firstTerm : firstTerm * pitch_) +
-                    (Own::line() - Share<kWord>::line()) * pitch_ + (along - Share<kWord>::along());
+                    (Own::line(thread_) - Share<kWord>::line(thread_)) * pitch_ +
+                    (along - Share<kWord>::along(thread_));
 #pragma unroll
     for (int first = 0; first < Layout::kLines; first += Own::kLinesAtOnce) {
       // The permutation of terms repeats every eight rows.
-      const int line = Own::line() + first % 8, skipped = first / 8 * 8;
+      const int line = Own::line(thread_) + first % 8, skipped = first / 8 * 8;
       const int flip = flip_ & ~7;
       T* const to = slab + (AlongRows ? Layout::place(line, along) +
                                             (((line + skipped) ^ flip) - line) * Layout::kPitch
@@ -140,6 +145,7 @@ class SlabSource {
     }
   }
 
+  unsigned thread_;
   int64_t pitch_;
   const T* own_;  // This thread's first word.
   int rows_, terms_, flip_;

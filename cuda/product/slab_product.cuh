@@ -6,13 +6,9 @@
 
 namespace batchlin::cuda {
 
-// Where a float64 sum of the terms starts. From zero it costs an add, and the error of a long sum
-// grows far more slowly. float32 always starts from zero.
-enum class Start { FromSums, FromZero };
-
 // sums -= left * transpose(right), over `Terms` terms from `firstTerm`. `Left` is a multiplier of
 // mma_tile.cuh. MMA tiles from column `across` on may be left out.
-template <class Left, int Terms, Start From, class T, int Down, int Across, class A, class B>
+template <class Left, int Terms, class T, int Down, int Across, class A, class B>
 __device__ __forceinline__ void subtractTerms(MmaTile<T> (&sums)[Down][Across], const A& left,
                                               const B& right, int firstTerm, int across) {
   constexpr int kSteps = Terms / 8;
@@ -26,21 +22,13 @@ __device__ __forceinline__ void subtractTerms(MmaTile<T> (&sums)[Down][Across], 
   }
 #pragma unroll
   for (int c = 0; c < Across; ++c) {
-    // Products overlap only where no branch parts them, so they go in twos.
-    if (c > 0 && c % 2 == 0 && c >= across) break;
+    // Products overlap only where no branch parts them, so they go in groups.
+    if (c > 0 && c % (kSteps == 1 ? 4 : 2) == 0 && c >= across) break;
     Pair<T> b[kSteps];
 #pragma unroll
     for (int s = 0; s < kSteps; ++s) b[s] = right.pair(c * kMmaColumns, firstTerm + 8 * s);
 #pragma unroll
-    for (int r = 0; r < Down; ++r) {
-      if constexpr (From == Start::FromZero && sizeof(T) == 8) {
-        const MmaTile<T> part = minusProduct(MmaTile<T>{}, a[r], b);
-#pragma unroll
-        for (int i = 0; i < 4; ++i) sums[r][c].v[i] += part.v[i];
-      } else {
-        sums[r][c] = minusProduct(sums[r][c], a[r], b);
-      }
-    }
+    for (int r = 0; r < Down; ++r) sums[r][c] = minusProduct(sums[r][c], a[r], b);
   }
 }
 

@@ -12,6 +12,13 @@ __device__ __forceinline__ uint64_t describe(const std::byte* operand) {
          uint64_t{256 / 16} << 32;
 }
 
+// For lines of 128 bytes, swizzled in groups of eight as the copy engine does. Where the lines run
+// across k, `boxBytes` lead from one 64 rows to the next.
+__device__ __forceinline__ uint64_t describeSwizzled(const std::byte* operand, int boxBytes) {
+  return (sharedAddress(operand) & 0x3ffff) / 16 | uint64_t(boxBytes / 16) << 16 |
+         uint64_t{1024 / 16} << 32 | uint64_t{1} << 62;
+}
+
 // Gives registers to a sum that its first product will overwrite.
 template <int Blocks>
 __device__ __forceinline__ void claim(Fragment (&sum)[Blocks]) {
@@ -24,13 +31,22 @@ __device__ __forceinline__ void commit() {
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
+__device__ __forceinline__ void awaitAllButLast() {
+  asm volatile("wgmma.wait_group.sync.aligned 1;" ::: "memory");
+}
+
+// Keeps the compiler from moving other uses of a sum across this point.
+template <int Blocks>
+__device__ __forceinline__ void tie(Fragment (&sum)[Blocks]) {
+#pragma unroll
+  for (int i = 0; i < 8 * Blocks; ++i) asm volatile("" : "+f"(sum[i / 8].v[i % 8])::"memory");
+}
+
 // Waits for all that is committed.
 template <int Blocks>
 __device__ __forceinline__ void await(Fragment (&sum)[Blocks]) {
   asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
-  // Ties later reads to the wait, which the compiler cannot see that they need.
-#pragma unroll
-  for (int i = 0; i < 8 * Blocks; ++i) asm volatile("" : "+f"(sum[i / 8].v[i % 8])::"memory");
+  tie(sum);
 }
 
 #define BATCHLIN_SUM(f)                                                               \
@@ -74,6 +90,14 @@ __device__ __forceinline__ void multiply(Fragment (&d)[8], const Part& a, uint64
                "{%64, %65, %66, %67}, %68, p, 1, 1, 0; }"
                : BATCHLIN_FOUR(d), BATCHLIN_FOUR(d + 4)
                : "r"(a.x), "r"(a.z), "r"(a.y), "r"(a.w), "l"(b), "r"(accumulate));
+}
+
+// d += a * transpose(b), where an operand that is Turned has its rows adjacent, not its terms.
+template <bool TurnedA, bool TurnedB>
+__device__ __forceinline__ void addOriented(Fragment (&d)[8], uint64_t a, uint64_t b) {
+  asm volatile("{ .reg .pred p; setp.eq.b32 p, 0, 0;" BATCHLIN_N128 "%64, %65, p, 1, 1, %66, %67; }"
+               : BATCHLIN_FOUR(d), BATCHLIN_FOUR(d + 4)
+               : "l"(a), "l"(b), "n"(int{TurnedA}), "n"(int{TurnedB}));
 }
 
 #undef BATCHLIN_N128

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "cuda/runtime/context.h"
+#include "native/core/device_graph.h"
 
 namespace batchlin::cuda {
 

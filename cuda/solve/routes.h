@@ -1,6 +1,8 @@
 // The launchers behind the solves. Each refuses a shape that it cannot take.
 #pragma once
 
+#include <functional>
+
 #include "cuda/cholesky/batch.h"
 #include "cuda/solve/solve.h"
 
@@ -23,8 +25,23 @@ inline bool isShared(const SolveParams& p, const Broadcast& operand) {
   return shared;
 }
 
-// n <= 32.
-void solveSmall(const Context& context, const SolveParams& params);
+// The same systems, with what x holds as their right-hand sides.
+inline SolveParams inPlace(SolveParams p) {
+  p.b.data = p.x;
+  int64_t dense = p.n * p.k;
+  for (int axis = p.batchRank - 1; axis >= 0; dense *= p.batchSizes[axis--]) {
+    p.b.batchStrides[axis] = dense;
+  }
+  return p;
+}
+
+// n <= 48. With `inverting`, B is the identity and is not read, and X comes out exactly symmetric.
+void solveSmallFloat32(const Context& context, const SolveParams& params, bool inverting);
+void solveSmallFloat64(const Context& context, const SolveParams& params, bool inverting);
+
+// Calls solve(systems) between the two steps that faint.cuh describes.
+void solveWithFaintScaled(const Context& context, const SolveParams& params,
+                          const std::function<void(const SolveParams&)>& solve);
 
 // One pass of these two routes. With `inverting`, B is the identity or its first pass, and only the
 // lower triangle of X is made.

@@ -9,7 +9,10 @@ namespace {
 
 void runRoute(const Context& context, const SolveParams& params, bool inverting) {
   requirePlan(params.route >= SolveRoute::Small, "its route is the CPU's");
-  if (params.route == SolveRoute::Small) return solveSmall(context, params);
+  if (params.route == SolveRoute::Small) {
+    const auto solveSmall = params.dtype == Dtype::Float64 ? solveSmallFloat64 : solveSmallFloat32;
+    return solveSmall(context, params, inverting);
+  }
 
   SolveParams pass = params;
   const auto run = [&](bool backward, double begin, double end) {
@@ -20,20 +23,23 @@ void runRoute(const Context& context, const SolveParams& params, bool inverting)
   if (params.system != System::Factored) return run(goesBackward(params), 0, 1);
   run(false, 0, 0.5);
   checkpoint(context, params.watch, 0.5);
-  pass.b.data = pass.x;
-  int64_t dense = pass.n * pass.k;
-  for (int axis = pass.batchRank - 1; axis >= 0; dense *= pass.batchSizes[axis--]) {
-    pass.b.batchStrides[axis] = dense;
-  }
+  pass = inPlace(pass);
   run(true, 0.5, 1);
 }
 
 }  // namespace
 
-void solve(const Context& context, const SolveParams& params) { runRoute(context, params, false); }
+void solve(const Context& context, const SolveParams& params) {
+  const auto run = [&](const SolveParams& systems) { runRoute(context, systems, false); };
+  const bool scales = params.route == SolveRoute::Vector ||
+                      (params.route == SolveRoute::Tiled && params.followsFactoring);
+  if (!scales) return run(params);
+  solveWithFaintScaled(context, params, run);
+}
 
 void invert(const Context& context, const InverseParams& params) {
-  fillIdentity(context, params);
+  const bool whole = params.route == SolveRoute::Small;
+  if (!whole) fillIdentity(context, params);
   withFloatType(params.dtype, [&]<class T>() {
     SolveParams system =
         denseSolve(static_cast<const T*>(params.factor), static_cast<T*>(params.inverse),
@@ -42,7 +48,7 @@ void invert(const Context& context, const InverseParams& params) {
     system.watch = params.watch;
     runRoute(context, system, true);
   });
-  mirrorLower(context, params);
+  if (!whole) mirrorLower(context, params);
 }
 
 void solveSpd(const Context& context, const SpdParams& params) {

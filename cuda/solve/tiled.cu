@@ -1,4 +1,5 @@
-// Triangular solves of any size, by tiles of 64 unknowns and 64 right-hand sides, on tensor cores.
+// Triangular solves of any size, by tiles of 64 unknowns and 64 or 128 right-hand sides, on tensor
+// cores.
 //
 // It works on transpose(X), where a solve is what Cholesky does below the diagonal: a tile stays in
 // registers while the products of the earlier ones are subtracted, and is then solved by T's
@@ -8,6 +9,7 @@
 #include "cuda/common/broadcast.cuh"
 #include "cuda/common/launch.cuh"
 #include "cuda/runtime/plan_check.h"
+#include "cuda/solve/faint.cuh"
 #include "cuda/solve/routes.h"
 #include "cuda/triangular/gather.cuh"
 #include "cuda/triangular/triangle.cuh"
@@ -16,10 +18,18 @@ namespace batchlin::cuda {
 namespace {
 
 constexpr int kOrder = 64;
-template <class T>
-constexpr int kStages = sizeof(T) == 4 ? 3 : 2;
-template <class T>
-constexpr int kBlocksPerMultiprocessor = sizeof(T) == 4 ? 3 : 2;
+
+// Two strips to a warp halve the work of splitting float32, and give the same bits.
+using WideTile = TileShape<float, kOrder, true, 32, 2>;
+
+// With one strip of right-hand sides a block mostly waits, so shallow slabs make room for more.
+using ShallowTile = TileShape<double, kOrder, true, 16>;
+
+template <class Shape>
+constexpr int kStages = sizeof(typename Shape::Element) * Shape::kDepth <= 128 ? 3 : 2;
+template <class Shape>
+constexpr int kBlocksPerMultiprocessor =
+    sizeof(typename Shape::Element) * Shape::kDepth* Shape::kOwnStrips <= 128 ? 3 : 2;
 
 struct Pass {
   SolveParams p;
@@ -31,54 +41,88 @@ struct Pass {
   int* progress;  // [member][group]
 };
 
-template <class T>
+template <class Shape>
 struct Shared {
-  using Shape = TileShape<T, kOrder>;
-  T stages[kStages<T> * StageRing<Shape>::kStageElements];
+  typename Shape::Element stages[kStages<Shape> * StageRing<Shape>::kStageElements];
   Triangle<Shape> triangle;
 };
 
+// For a tile with a faint diagonal entry, which has no reciprocal and no TF32 parts: a thread to
+// each right-hand side, by plain substitution. `t` and `x` are this pass's rows of tiles.
+template <class T>
+__device__ __forceinline__ void substitutePlainly(Window<T> t, Window<T> x, Window<T> b, int top,
+                                                  int begin, int end, bool backward) {
+  const int side = threadIdx.x;
+  if (side >= b.rows) return;
+  for (int turn = 0; turn < b.columns; ++turn) {
+    const int row = backward ? b.columns - 1 - turn : turn;
+    const int first = backward ? top + row + 1 : begin, last = backward ? end : top + row;
+    T sum = 0;
+    for (int run = first; run < last; run += kOrder) {
+      T part = 0;
+#pragma unroll 1
+      for (int j = run; j < min(run + kOrder, last); ++j)
+        part = fma(*t.at(row, j), *x.at(side, j), part);
+      sum += part;
+    }
+    *x.at(side, top + row) = (*b.at(side, row) - sum) / *t.at(row, top + row);
+  }
+}
+
 // With Vectors, B and X are [k][n]. TAlongRows says that this pass's matrix lies as `t` does.
-template <class T, bool Vectors, bool TAlongRows>
-__global__ void __launch_bounds__(TileShape<T, kOrder>::kThreads, kBlocksPerMultiprocessor<T>)
+template <class Shape, bool Vectors, bool TAlongRows>
+__global__ void __launch_bounds__(Shape::kThreads, kBlocksPerMultiprocessor<Shape>)
     solveTiles(const __grid_constant__ Pass pass) {
-  using Shape = TileShape<T, kOrder>;
+  using T = typename Shape::Element;
+  using Sides = Tiling<T, kOrder, Shape::kRows>;
   extern __shared__ __align__(128) std::byte memory[];
-  auto& shared = *reinterpret_cast<Shared<T>*>(memory);
+  auto& shared = *reinterpret_cast<Shared<Shape>*>(memory);
   const SolveParams& p = pass.p;
   const int n = static_cast<int>(p.n), flip = pass.backward ? kOrder - 1 : 0;
   const int64_t chains = p.batch * pass.groups;
-  StageRing<Shape> ring(shared.stages, kStages<T>);
+  StageRing<Shape> ring(shared.stages, kStages<Shape>);
   awaitEarlierKernels();
   for (int64_t ticket; (ticket = draw(pass.tickets)) < pass.tickets.end;) {
     const int step = static_cast<int>(ticket / chains);
     const int64_t chain = ticket % chains, member = chain / pass.groups,
                   group = chain % pass.groups;
     const int tile = pass.backward ? pass.tiles - 1 - step : step;
-    if (pass.inverting && tile < group) continue;
-    const int firstStep = pass.inverting && !pass.backward ? static_cast<int>(group) : 0;
+    // An inverse needs no tile above that of the group's first column.
+    const int topmost = pass.inverting ? static_cast<int>(group) * Shape::kOwnStrips : 0;
+    if (tile < topmost) continue;
+    const int firstStep = pass.backward ? 0 : topmost;
     // With few right-hand sides only the first strip works, so it moves among the schedulers.
-    const int strip = (warpId() + ticket) % Shape::kWarps;
+    const int strip = (warpId() + ticket) % Shape::kWarps * Shape::kOwnStrips;
 
     const auto operand = [&](const Broadcast& of) {
       return static_cast<T*>(const_cast<void*>(of.data)) + offsetOf(p, of, member);
     };
     const auto transposed = [&](T* data) {
-      return Tiling<T, kOrder>{data, Vectors ? n : 1, Vectors ? 1 : p.k, p.k, n};
+      return Sides{data, Vectors ? n : 1, Vectors ? 1 : p.k, p.k, n};
     };
     const Tiling<T, kOrder> t{operand(p.t), TAlongRows ? n : 1, TAlongRows ? 1 : n, n, n};
-    const Tiling<T, kOrder> x = transposed(static_cast<T*>(p.x) + member * n * p.k);
+    const Sides x = transposed(static_cast<T*>(p.x) + member * n * p.k);
     const Window<T> target = x.tile(group, tile, flip);
     const bool exists = strip * kMmaRows < target.rows;
 
-    shared.triangle.fetch(t.tile(tile, tile, flip));
+    const Window<T> diagonal = t.tile(tile, tile, flip);
+    const Window<T> source = transposed(operand(p.b)).tile(group, tile, flip);
+    const T own = threadIdx.x < diagonal.rows ? *diagonal.at(threadIdx.x, threadIdx.x) : 0;
+    shared.triangle.fetch(diagonal);
     Progress progress(pass.progress + chain, pass.progress + chain, step);
+    if (__syncthreads_or(own != 0 && scaleForDivisor(own) != 1)) {
+      if (step > firstStep) progress.await(step);
+      substitutePlainly(t.tile(tile, 0), x.tile(group, 0), source, tile * kOrder,
+                        firstStep * kOrder, n, pass.backward);
+      awaitCopies();
+      publish(pass.progress + chain, step + 1);
+      continue;
+    }
     const TileUpdate<Shape, Vectors, TAlongRows> update{
         {x.tile(group, 0), n},         {t.tile(tile, 0, flip), n},    ring, strip,
         exists ? Shape::kMmaTiles : 0, pass.backward ? pass.tiles : 0};
-    typename Shape::Strip sums;
-    update.template gather<false>(sums, transposed(operand(p.b)).tile(group, tile, flip), target,
-                                  firstStep, step, progress);
+    typename Shape::Sums sums;
+    update.template gather<false>(sums, source, target, firstStep, step, progress);
     awaitCopies();
     __syncthreads();
     if (exists) shared.triangle.solve(sums, target, strip);
@@ -96,24 +140,30 @@ bool takesVectors(const SolveParams& p) {
   return true;
 }
 
-template <class T>
-void runPass(const Context& context, Pass pass, bool vectors) {
+template <class Shape, bool Vectors>
+void runPass(const Context& context, Pass pass) {
   const SolveParams& p = pass.p;
+  pass.groups = ceilDiv(p.k, Shape::kRows);
   const TaskBoard board(context, p.batch * pass.groups);
   pass.progress = board.flags();
   const int64_t tasks = p.batch * pass.groups * pass.tiles;
-  static_assert(sizeof(Shared<T>) < kPortableSharedBytes);
+  static_assert(sizeof(Shared<Shape>) < kPortableSharedBytes);
   const LaunchShape shape{
-      std::min<int64_t>(tasks, context.facts.multiprocessors * kBlocksPerMultiprocessor<T>),
-      TileShape<T, kOrder>::kThreads, sizeof(Shared<T>)};
-  board.run(tasks, 1.0 * tasks * p.n * kOrder * kOrder, p.watch, [&](const Tickets& tickets) {
+      std::min<int64_t>(tasks, context.facts.multiprocessors * kBlocksPerMultiprocessor<Shape>),
+      Shape::kThreads, sizeof(Shared<Shape>)};
+  board.run(tasks, 1.0 * tasks * p.n * kOrder * Shape::kRows, p.watch, [&](const Tickets& tickets) {
     pass.tickets = tickets;
-    withFlag(vectors, [&]<bool Vectors>() {
-      withFlag(p.upper == pass.backward, [&]<bool TAlongRows>() {
-        launch<solveTiles<T, Vectors, TAlongRows>>(context, shape, pass);
-      });
+    withFlag(p.upper == pass.backward, [&]<bool TAlongRows>() {
+      launch<solveTiles<Shape, Vectors, TAlongRows>>(context, shape, pass);
     });
   });
+}
+
+// Whether wide tiles would be nearly full, with a chain of them for each multiprocessor.
+bool takesWideTiles(const Context& context, const SolveParams& p) {
+  const int64_t groups = ceilDiv(p.k, WideTile::kRows);
+  return p.dtype == Dtype::Float32 && 8 * p.k >= 7 * groups * WideTile::kRows &&
+         p.batch * groups >= context.facts.multiprocessors;
 }
 
 }  // namespace
@@ -123,8 +173,14 @@ void solveTiledPass(const Context& context, const SolveParams& params, bool back
   Pass pass{params, backward, inverting, ceilDiv(orderOf(params.n), kOrder), 0, {}, nullptr};
   const bool vectors = takesVectors(params);
   if (vectors) pass.p.k = std::exchange(pass.p.batch, 1);
-  pass.groups = ceilDiv(pass.p.k, kOrder);
-  withFloatType(params.dtype, [&]<class T>() { runPass<T>(context, pass, vectors); });
+  if (!vectors && takesWideTiles(context, params)) return runPass<WideTile, false>(context, pass);
+  if (!vectors && params.dtype == Dtype::Float64 && params.k <= kMmaRows) {
+    return runPass<ShallowTile, false>(context, pass);
+  }
+  withFloatType(params.dtype, [&]<class T>() {
+    withFlag(vectors,
+             [&]<bool Vectors>() { runPass<TileShape<T, kOrder>, Vectors>(context, pass); });
+  });
 }
 
 }  // namespace batchlin::cuda

@@ -11,6 +11,7 @@
 #include "cuda/common/broadcast.cuh"
 #include "cuda/common/launch.cuh"
 #include "cuda/runtime/plan_check.h"
+#include "cuda/solve/faint.cuh"
 #include "cuda/solve/routes.h"
 #include "cuda/triangular/progress.cuh"
 
@@ -115,7 +116,9 @@ template <class T, class Tell>
 __device__ __forceinline__ void substitute(Shared<T>& shared, T sum, int rows, Tell tell) {
   const int row = threadIdx.x, own = warpId();
   const T* const l = shared.triangle + triangular(min(row, rows - 1));
-  const T reciprocal = 1 / l[min(row, rows - 1)];
+  // A row with a faint diagonal is scaled as it is solved, which adds nothing to the chain.
+  const T diagonal = l[min(row, rows - 1)], scale = scaleForDivisor(diagonal);
+  const T reciprocal = 1 / (diagonal * scale);
 #pragma unroll 1
   for (int run = 0; run * kWarpSize < rows; ++run) {
     T square[kWarpSize];
@@ -124,10 +127,11 @@ __device__ __forceinline__ void substitute(Shared<T>& shared, T sum, int rows, T
       square[j] = run * kWarpSize + j < min(row, rows) ? l[run * kWarpSize + j] : 0;
     }
     if (run == own) {
+      sum *= scale;
 #pragma unroll
       for (int j = 0; j < kWarpSize - 1; ++j) {
         const T x = __shfl_sync(kAllLanes, sum * reciprocal, j);
-        if (laneId() > j) sum = fma(-square[j], x, sum);
+        if (laneId() > j) sum = fma(-square[j] * scale, x, sum);
       }
       shared.sums[row] = sum * reciprocal;
       if (row < rows) tell(sum * reciprocal);

@@ -9,16 +9,16 @@ namespace batchlin::cuda {
 
 constexpr int kMostStages = 3;
 
-template <class Shape>
-using SlabOf = SlabShape<typename Shape::Element, Shape::kOrder, Shape::kDepth, Shape::kThreads>;
+template <class Shape, int Rows>
+using SlabOf = SlabShape<typename Shape::Element, Rows, Shape::kDepth, Shape::kThreads>;
 
 // A row of tiles, from its first, whose flip reverses the rows.
-template <class Shape, bool AlongRows>
-struct TileRow : SlabSource<SlabOf<Shape>, AlongRows> {
+template <class Shape, int Rows, bool AlongRows>
+struct TileRow : SlabSource<SlabOf<Shape, Rows>, AlongRows> {
   __device__ TileRow(const Window<typename Shape::Element>& first, int terms)
-      : SlabSource<SlabOf<Shape>, AlongRows>(first.data,
-                                             AlongRows ? first.rowStride : first.columnStride,
-                                             first.rows, terms, first.flip) {}
+      : SlabSource<SlabOf<Shape, Rows>, AlongRows>(first.data,
+                                                   AlongRows ? first.rowStride : first.columnStride,
+                                                   first.rows, terms, threadIdx.x, first.flip) {}
 };
 
 // The stages of shared memory that slabs pass through. Warps meet only at its barriers, so they
@@ -26,7 +26,8 @@ struct TileRow : SlabSource<SlabOf<Shape>, AlongRows> {
 template <class Shape>
 struct StageRing {
   using T = typename Shape::Element;
-  static constexpr int kStageElements = 2 * SlabOf<Shape>::kElements;
+  static constexpr int kLeftElements = SlabOf<Shape, Shape::kRows>::kElements;
+  static constexpr int kStageElements = kLeftElements + SlabOf<Shape, Shape::kOrder>::kElements;
 
   struct Barriers {
     PhaseBarrier full[kMostStages], free[kMostStages];
@@ -60,34 +61,33 @@ struct StageRing {
 template <class Shape, bool LeftAlongRows, bool RightAlongRows>
 struct TileUpdate {
   using T = typename Shape::Element;
-  using Strip = typename Shape::Strip;
+  using Sums = typename Shape::Sums;
 
-  TileRow<Shape, LeftAlongRows> left;
-  TileRow<Shape, RightAlongRows> right;
+  TileRow<Shape, Shape::kRows, LeftAlongRows> left;
+  TileRow<Shape, Shape::kOrder, RightAlongRows> right;
   StageRing<Shape>& ring;
-  int strip;
+  int strip;        // The warp's first.
   int mmaTiles;     // Those of the strip that matter: none, all, or with Diagonal some.
   int reverseFrom;  // 0, or the number of tiles if they are taken last to first.
 
   // Subtracts tiles [begin, end). `target` is scratch, and may be `source`. Ends with a barrier.
   template <bool Diagonal>
-  __device__ void gather(Strip& sums, Window<T> source, const Window<T>& target, int begin, int end,
+  __device__ void gather(Sums& sums, Window<T> source, const Window<T>& target, int begin, int end,
                          Progress& progress) const {
     while (true) {
       const bool last = end - begin <= kChain;
-      const StripPlace<T> start(source, strip, Diagonal);
-#pragma unroll
-      for (int c = 0; c < Shape::kMmaTiles; ++c) sums[c] = last ? start.load(c) : MmaTile<T>{};
+      forOwn(sums, source, Diagonal, [&](MmaTile<T>& sum, const StripPlace<T>& start, int c) {
+        sum = last ? start.load(c) : MmaTile<T>{};
+      });
       subtract<Diagonal>(sums, begin, last ? end : begin + kChain, progress);
       if (last) return;
+      forOwn(sums, source, Diagonal, [](MmaTile<T>& sum, const StripPlace<T>& start, int c) {
+        const MmaTile<T> total = start.load(c);
 #pragma unroll
-      for (int c = 0; c < Shape::kMmaTiles; ++c) {
-        const MmaTile<T> total = StripPlace<T>(source, strip, Diagonal).load(c);
-#pragma unroll
-        for (int i = 0; i < 4; ++i) sums[c].v[i] += total.v[i];
-      }
-#pragma unroll
-      for (int c = 0; c < Shape::kMmaTiles; ++c) StripPlace<T>(target, strip).store(c, sums[c]);
+        for (int i = 0; i < 4; ++i) sum.v[i] += total.v[i];
+      });
+      forOwn(sums, target, false,
+             [](MmaTile<T>& sum, const StripPlace<T>& to, int c) { to.store(c, sum); });
       source.data = target.data;
       begin += kChain;
     }
@@ -99,8 +99,19 @@ struct TileUpdate {
   static constexpr int kChain = sizeof(T) == 8 ? 16 : 64;
   static constexpr int kPerTile = Shape::kOrder / Shape::kDepth;
 
+  // Calls visit(sum, its strip's place in the window, its column) for each MMA tile of the warp.
+  template <class Visit>
+  __device__ void forOwn(Sums& sums, const Window<T>& window, bool lowerOnly, Visit visit) const {
+#pragma unroll
+    for (int s = 0; s < Shape::kOwnStrips; ++s) {
+      const StripPlace<T> place(window, strip + s, lowerOnly);
+#pragma unroll
+      for (int c = 0; c < Shape::kMmaTiles; ++c) visit(sums[s][c], place, c);
+    }
+  }
+
   template <bool Diagonal>
-  __device__ void subtract(Strip& sums, int beginTile, int endTile, Progress& progress) const {
+  __device__ void subtract(Sums& sums, int beginTile, int endTile, Progress& progress) const {
     const int begin = beginTile * kPerTile, end = endTile * kPerTile;
     const int ahead = ring.size - 1;
     auto& barriers = ring.barriers();
@@ -127,14 +138,14 @@ struct TileUpdate {
   __device__ void fetch(T* stage, int index) const {
     const int slab = reverseFrom ? reverseFrom * kPerTile - 1 - index : index;
     left.fetch(stage, slab * Shape::kDepth);
-    right.fetch(stage + SlabOf<Shape>::kElements, slab * Shape::kDepth);
+    right.fetch(stage + StageRing<Shape>::kLeftElements, slab * Shape::kDepth);
   }
 
   template <bool Diagonal>
-  __device__ void multiply(Strip& sums, const T* stage) const {
-    subtractTerms<typename Shape::Left, Shape::kDepth, Start::FromSums>(
-        reinterpret_cast<Strip(&)[1]>(sums), left.fragments(stage, strip * kMmaRows),
-        right.fragments(stage + SlabOf<Shape>::kElements, 0), 0,
+  __device__ void multiply(Sums& sums, const T* stage) const {
+    subtractTerms<typename Shape::Left, Shape::kDepth>(
+        sums, left.fragments(stage, strip * kMmaRows),
+        right.fragments(stage + StageRing<Shape>::kLeftElements, 0), 0,
         Diagonal ? mmaTiles : Shape::kMmaTiles);
   }
 };

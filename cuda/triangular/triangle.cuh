@@ -88,15 +88,25 @@ struct alignas(16) Triangle {
     }
   }
 
-  __device__ void solve(typename Shape::Strip& sums, const Window<T>& to, int strip) {
+  // `strip` is the warp's first.
+  __device__ void solve(typename Shape::Sums& sums, const Window<T>& to, int strip) {
+    constexpr int kOwn = Shape::kOwnStrips;
+    static_assert(kOwn <= 2);
     const int end = to.flip ? Shape::kMmaTiles : ceilDiv(to.columns, kMmaColumns);
-    const StripPlace<T> place(to, strip);
+    const StripPlace<T> places[] = {{to, strip}, {to, strip + 1}};
 #pragma unroll 1
     for (int index = 0; index < end; ++index) {
-      MmaTile<T> x = sums[0];
-      substitute(x, index);
-      eliminate(sums, x, index, end);
-      place.store(index, x);
+      MmaTile<T> x[kOwn];
+#pragma unroll
+      for (int s = 0; s < kOwn; ++s) {
+        x[s] = sums[s][0];
+        substitute(x[s], index);
+      }
+#pragma unroll
+      for (int s = 0; s < kOwn; ++s) {
+        eliminate(sums[s], x[s], index, end);
+        places[s].store(index, x[s]);
+      }
     }
   }
 };

@@ -1,21 +1,23 @@
-// A square tile of a matrix in global memory, which may reach past the matrix's edges.
+// A tile of a matrix in global memory, which may reach past the matrix's edges.
 #pragma once
 
 #include "cuda/product/mma_tile.cuh"
 
 namespace batchlin::cuda {
 
-// A thread block has a warp for each strip of 16 rows, and a strip is a row of MMA tiles.
-template <class T, int Order, bool TensorCores = true, int Depth = 32>
+// A tile has `Order` columns. A strip is 16 of its rows, as a row of MMA tiles, and each warp of a
+// thread block has `Strips` of them.
+template <class T, int Order, bool TensorCores = true, int Depth = 32, int Strips = 1>
 struct TileShape {
   using Element = T;
   using Left = MultiplierOf<T, TensorCores>;
-  static constexpr int kOrder = Order;
+  static constexpr int kOrder = Order, kRows = Order * Strips, kOwnStrips = Strips;
   static constexpr int kDepth = Depth;  // The terms of a slab: 128 or 256 bytes of them.
   static constexpr int kWarps = Order / kMmaRows;
   static constexpr int kThreads = kWarps * kWarpSize;
   static constexpr int kMmaTiles = Order / kMmaColumns;
   using Strip = MmaTile<T>[kMmaTiles];
+  using Sums = Strip[Strips];
 };
 
 template <class T>
@@ -88,8 +90,8 @@ class StripPlace {
   bool paired_;
 };
 
-// A strided matrix, as its tiles of a given order.
-template <class T, int Order>
+// A strided matrix, as its tiles of a given size.
+template <class T, int Order, int Rows = Order>
 struct Tiling {
   T* data;
   int64_t rowStride, columnStride;
@@ -97,10 +99,10 @@ struct Tiling {
   int columns;
 
   __device__ Window<T> tile(int64_t row, int column, int flip = 0) const {
-    return {data + (row * rowStride + column * columnStride) * Order,
+    return {data + row * rowStride * Rows + column * columnStride * Order,
             rowStride,
             columnStride,
-            static_cast<int>(min(rows - row * Order, int64_t{Order})),
+            static_cast<int>(min(rows - row * Rows, int64_t{Rows})),
             min(columns - column * Order, Order),
             flip};
   }

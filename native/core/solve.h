@@ -34,6 +34,8 @@ struct SolveParams {
   bool upper = false;
   System system = System::Factored;
   SolveRoute route = SolveRoute::Panel;
+  // The call has just factored its matrices, beside which one more pass over b costs little.
+  bool followsFactoring = false;
   Watch watch;
 };
 

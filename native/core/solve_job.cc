@@ -101,6 +101,7 @@ SolveJob factorFirst(Backend& backend, const SolveJob& job, void* factors) {
   SolveJob rest;
   rest.params = params;
   rest.params.t.data = factors;
+  rest.params.followsFactoring = true;
   rest.params.watch = params.watch.part(share, 1);
   return rest;
 }

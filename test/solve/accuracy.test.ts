@@ -24,7 +24,7 @@ const ROUTES: Record<string, [SolveRoute, number, number][]> = {
     ['panel', Infinity, Infinity],
   ],
   cuda: [
-    ['small', 32, Infinity],
+    ['small', 48, Infinity],
     ['tiled', Infinity, Infinity],
     ['vector', Infinity, Infinity],
   ],
@@ -140,6 +140,24 @@ describeDevices('the accuracy of the solves', (id) => {
         [[1], [150], 130, 1],
       ];
       expect(await misses(cases, dtype, { device })).toEqual([]);
+    });
+
+    test.each(ROUTES[id])('route %s with a subnormal diagonal', async (route, mostN) => {
+      const [faint, side] = dtype === 'float32' ? [1e-39, 1e-30] : [1e-310, 1e-290];
+      for (const [at, n] of [3, 40, 150].filter((size) => size <= mostN).entries()) {
+        for (const form of ['plain', 'transposed'] as const) {
+          const upper = at % 2 === 1;
+          const t = triangles([2], n, dtype, upper);
+          // The second matrix is faint throughout, and the first only in its last diagonal entry.
+          for (let e = n * n - 1; e < t.data.length; e++) t.data[e] *= faint;
+          const b = sides([2, n, 5], dtype, 1, side);
+          const x = await solveAs(form, t, b, { device, route, upper });
+          expect(x.data.every(Number.isFinite), `${form} ${n}`).toBe(true);
+          expect(backwardError(form, t, b, x, upper), `${form} ${n}`).toBeLessThanOrEqual(
+            BACKWARD_BOUND,
+          );
+        }
+      }
     });
 
     test.each(ROUTES[id])('the inverse on route %s', async (route, mostN) => {
@@ -264,6 +282,26 @@ describeGpu('the solves that only a GPU has', () => {
     const shared = dense.map(([batch, , n, k]): Case => [batch, [], n, k]);
     const cases: Case[] = [...dense, ...shared.slice(1), [[1031], [1031], 6, 3]];
     expect(await misses(cases, dtype, { device, route: 'fused' }, ['symmetric'])).toEqual([]);
+  });
+
+  test("route 'tiled' gives the same bits by wide tiles", async () => {
+    const dtype = 'float32';
+    // Only the whole batch has enough tiles of 128 right-hand sides to fill a card.
+    const [batch, n, k] = [device.facts.multiprocessors, 230, 250];
+    for (const upper of [false, true]) {
+      using one = await device.upload(triangles([], n, dtype, upper));
+      using b = await device.upload(sides([n, k], dtype));
+      using many = device.scope(() => one.add(device.zeros([batch, 1, 1], { dtype })));
+      const calls = [
+        (t: Tensor) => t.choleskySolve(b, { upper, route: 'tiled' }),
+        (t: Tensor) => t.choleskyInverse({ upper, route: 'tiled' }),
+      ];
+      for (const call of calls) {
+        using alone = call(one);
+        using last = device.scope(() => call(many).slice(-1));
+        expect(bytesOf(await last.read()).equals(bytesOf(await alone.read()))).toBe(true);
+      }
+    }
   });
 
   test.each(REDUCED.slice(0, 2))('n = 12,161 in %s, also through %s', async (dtype, precision) => {

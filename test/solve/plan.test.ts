@@ -21,8 +21,12 @@ describe.each(Object.values(cards))('solves on the $name', (card) => {
 
   test.each<[Change, string]>([
     [{ op: 'choleskySolve', n: 32, k: 500 }, 'small'],
-    [{ op: 'solveTriangular', n: 33, k: 5 }, 'tiled'],
-    [{ op: 'solveTriangular', n: 33, k: 4 }, 'vector'],
+    [{ op: 'solveTriangular', n: 48, k: 100 }, 'small'],
+    [{ op: 'solveTriangular', n: 49, k: 100 }, 'tiled'],
+    [{ op: 'solveTriangular', n: 200, k: 2, batch: 5000 }, 'tiled'],
+    [{ op: 'solveTriangular', n: 33, k: 2, batch: 3 }, 'vector'],
+    [{ op: 'solveTriangular', n: 49, k: 5 }, 'tiled'],
+    [{ op: 'solveTriangular', n: 49, k: 4, batch: 9 }, 'vector'],
     [{ op: 'choleskySolve', n: 500, matrices: 1 }, 'tiled'],
     [{ op: 'choleskyInverse', route: 'tiled' }, 'tiled'],
     [{ n: 40, k: 8 }, 'fused'],
@@ -58,7 +62,7 @@ describe.each(Object.values(cards))('solves on the $name', (card) => {
   });
 
   test.each<[Change, RegExp]>([
-    [{ route: 'small', n: 33 }, /at most 32/],
+    [{ route: 'small', n: 49 }, /at most 48/],
     [{ route: 'panel' }, /GPU's route/],
     [{ route: 'fused', n: 41 }, /above 40/],
     [{ route: 'fused', matrices: 1 }, /a is broadcast/],
