@@ -42,7 +42,10 @@ def gaussian_process(x: Tensor, y: Tensor, sizes: list[int], draw: Draw) -> Tens
 def mahalanobis(x: Tensor, sizes: list[int], draw: Draw) -> Tensor:
     centred = x - x.mean(0)
     factor = cholesky(centred.mT @ centred / (len(x) - 1))
-    return torch.linalg.vector_norm(solve_triangular(factor, centred.mT, upper=False), dim=0)
+    # A solve with millions of right-hand sides is far slower than the product with an inverse.
+    identity = torch.eye(len(factor), dtype=x.dtype, device=x.device)
+    inverse = solve_triangular(factor, identity, upper=False)
+    return torch.linalg.vector_norm(centred @ inverse.mT, dim=1)
 
 
 def draws(covariance: Tensor, mean: Tensor, sizes: list[int], draw: Draw) -> Tensor:
