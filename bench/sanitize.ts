@@ -18,6 +18,7 @@ import { factorSections } from './sanitize/factors.js';
 import { methodSections } from './sanitize/methods.js';
 import { launchProducts } from './sanitize/products.js';
 import type { Section, Sections } from './sanitize/section.js';
+import { launchTiles } from './sanitize/tiles.js';
 
 const MOST_SHOWN = 12;
 
@@ -40,6 +41,10 @@ const sections: Sections = new Map([
   ...choleskySections(device),
   ['linear', () => launchProducts(device, 'linear')],
   ['matmul', () => launchProducts(device, 'matmul')],
+  ...(['float16', 'float32', 'float64'] as const).map((dtype): [string, Section] => [
+    `tiles/${dtype}`,
+    () => launchTiles(device, dtype),
+  ]),
   ...expertSections(device),
   ...factorSections(device),
   ...methodSections(device),

@@ -101,3 +101,5 @@ function withEdit<Edit, T>(edits: Edit[], edit: Edit, fn: () => T): T {
     if (!(result instanceof Promise)) restore();
   }
 }
+
+export { BULK_TILES, TILED_TILES } from './plan/matmul-tiles.js';

@@ -16,6 +16,11 @@ void requireFit(const MatmulParams& params, const DeviceFacts& facts) {
   const MatmulPlan& plan = params.plan;
   requirePlan(plan.route >= MatmulRoute::Tiny, "its route is the CPU's");
   requirePlan(!plan.hopper || facts.hopper, "it needs wgmma, which this card or build lacks");
+  const Dtype type = params.a.dtype;
+  requirePlan(plan.route < MatmulRoute::Tiled ||
+                  (type == params.b.dtype && !params.gate.data &&
+                   (type == Dtype::Float64) == (params.dtype == Dtype::Float64)),
+              "its route takes operands of one type, without a gate");
   requirePlan(plan.groupSize >= 1, "groupSize must be positive");
   requirePlan(plan.precision != Precision::Float8, "matmul has no FP8");
   requirePlan(!plan.cublasLt || (plan.precision == Precision::Float16 && !params.gate.data),
@@ -25,8 +30,7 @@ void requireFit(const MatmulParams& params, const DeviceFacts& facts) {
 int64_t groupSize(const MatmulParams& params) {
   const MatmulPlan& plan = params.plan;
   int64_t most = kMostOutputs / (params.m * params.n);
-  if (plan.route == MatmulRoute::TensorCore)
-    most = std::min(most, plan.cublasLt ? 1 : plan.groupSize);
+  most = std::min(most, plan.cublasLt ? 1 : plan.groupSize);
   if (params.watch.active()) {
     const double flops = 2.0 * params.m * params.n * (params.k + 1);
     most = std::min(most, static_cast<int64_t>(kStepFlops / flops));
@@ -34,11 +38,20 @@ int64_t groupSize(const MatmulParams& params) {
   return std::max<int64_t>(most, 1);
 }
 
+void multiplyTiled(const Context& context, const MatmulParams& p, Members members) {
+  if (p.a.dtype == Dtype::Float16) multiplyTiledFloat16(context, p, members);
+  if (p.a.dtype == Dtype::Float32) multiplyTiledFloat32(context, p, members);
+  if (p.a.dtype == Dtype::Float64) multiplyTiledFloat64(context, p, members);
+}
+
 void runRoute(const Context& context, const MatmulParams& params, Members members) {
   const MatmulRoute route = params.plan.route;
   if (route == MatmulRoute::Tiny) multiplyTiny(context, params, members);
   if (route == MatmulRoute::Thin) multiplyThin(context, params, members);
   if (route == MatmulRoute::Plain) multiplyPlainly(context, params, members);
+  if (route == MatmulRoute::Tiled) multiplyTiled(context, params, members);
+  if (route == MatmulRoute::Shallow) multiplyShallowly(context, params, members);
+  if (route == MatmulRoute::Bulk) multiplyBulk(context, params, members);
   if (route == MatmulRoute::TensorCore) multiplyOnTensorCores(context, params, members);
 }
 

@@ -128,7 +128,8 @@ __global__ void __launch_bounds__(kThreads, 2)
 }  // namespace
 
 void narrowOperands(const Context& context, const MatmulParams& p, const NarrowJob& job) {
-  const int64_t tiles = job.a.copies * job.a.tiles() + job.b.copies * job.b.tiles();
+  const int64_t tiles =
+      job.a.copies * job.a.tiles() + (p.symmetric ? 0 : job.b.copies * job.b.tiles());
   launch<findLargest>(context, {tiles * job.depthTiles, kThreads}, p, job);
   launch<countAndSplit>(context, {tiles * job.depthTiles, kThreads}, p, job);
 }

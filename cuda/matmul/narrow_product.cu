@@ -6,15 +6,12 @@
 // for is not written, but marked for the plain kernel.
 #include <type_traits>
 
+#include "cuda/matmul/portions.h"
 #include "cuda/matmul/range.cuh"
 #include "cuda/product/packed_product.cuh"
 
 namespace batchlin::cuda {
 namespace {
-
-// Tiles go down this many rows before they move across, so that those in flight share operands in
-// L2.
-constexpr int kBandTiles = 8;
 
 struct OutputTile {
   int64_t index;  // Of the member, in its group.
@@ -30,6 +27,9 @@ struct OutputTile {
     column = (within - top * across) / height;
   }
 
+  // A symmetric product's upper triangle is the mirror of its lower.
+  __device__ bool isMirrored(const MatmulParams& p) const { return p.symmetric && column > row; }
+
   __device__ const RowRange* ranges(const NarrowOperand& operand, int64_t tile) const {
     return operand.ranges + operand.tileIndex(index, tile) * kTile;
   }
@@ -38,6 +38,23 @@ struct OutputTile {
     return operand.values + operand.tileIndex(index, tile) * job.tileRowBytes();
   }
 };
+
+// Stores what lies in the lower triangle, and its mirror. The strip's blocks take turns to be its
+// first, which keeps the code short.
+__device__ __forceinline__ void storeMirrored(const Epilogue& epilogue, Strip& c, int64_t top,
+                                              int64_t left) {
+#pragma unroll 1
+  for (int block = 0; block < kStrips; ++block) {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      const int64_t row = top + fragmentRow(i / 4), column = left + block * kBlock + i % 4;
+      if (column <= row) epilogue.store(row, column, c[0].at(i / 4, i % 4));
+      if (column < row) epilogue.store(column, row, c[0].at(i / 4, i % 4));
+    }
+#pragma unroll
+    for (int next = 1; next < kStrips; ++next) c[next - 1] = c[next];
+  }
+}
 
 // Eight warps call this, each with its strip of the scaled product.
 __device__ __forceinline__ void finishTile(const MatmulParams& p, const NarrowJob& job,
@@ -66,10 +83,13 @@ __device__ __forceinline__ void finishTile(const MatmulParams& p, const NarrowJo
 
   const bool redo = NamedBarrier<1>::any(kStrips, doubtful);
   if (threadIdx.x == 0) {
-    job.redo[(tile.index * job.a.tiles() + tile.row) * job.b.tiles() + tile.column] = redo;
+    int* const ofMember = job.redo + tile.index * job.a.tiles() * job.b.tiles();
+    ofMember[tile.row * job.b.tiles() + tile.column] = redo;
+    if (p.symmetric) ofMember[tile.column * job.b.tiles() + tile.row] = redo;
   }
   if (redo) return;
   const Epilogue epilogue(p, job.members.first + tile.index);
+  if (p.symmetric) return storeMirrored(epilogue, c, top, left);
 #pragma unroll
   for (int i = 0; i < 2 * kStrips; ++i) {
     epilogue.storeFour(top + fragmentRow(i % 2), left + i / 2 * kBlock, c[i / 2].row(i % 2));
@@ -175,6 +195,7 @@ __global__ void __launch_bounds__(Ring::kThreads, 1)
     __syncthreads();
     const OutputTile tile(job);
     awaitEarlierKernels();
+    if (tile.isMirrored(p)) return;
 
     const int warp = warpId();
     if (warp >= kStrips) {
@@ -211,6 +232,7 @@ __global__ void __launch_bounds__(kStrips* kWarpSize)
   const OutputTile tile(job);
   const int strip = warpId();
   awaitEarlierKernels();
+  if (tile.isMirrored(p)) return;
   Strip c;
 #pragma unroll
   for (int i = 0; i < 2 * kStrips; ++i) {

@@ -1,6 +1,7 @@
 // Products in ordinary float32 or float64 arithmetic, by tiles of 64 x 64.
 //
-// It serves small and float64 products, and the tiles that FP16 parts could not make accurately.
+// It takes operands of any types, with a gate, and the tiles that FP16 parts could not make
+// accurately.
 // Panels of both operands pass through shared memory, and each thread sums a patch of the tile.
 #include <cmath>
 #include <type_traits>
@@ -76,7 +77,7 @@ __global__ void __launch_bounds__(kPatches, std::is_same_v<View, BareView> ? 2 :
     b.fetch(first, p.k);
     if (first > 0) {
       patch.add(left, right);
-      if (sizeof(T) == 4 || ++unsettled == chain || first >= p.k) {
+      if (++unsettled == chain || first >= p.k) {
         patch.settle();
         unsettled = 0;
       }
@@ -95,7 +96,7 @@ void multiplyPlainly(const Context& context, const MatmulParams& p, Members memb
                      const int* wanted) {
   const LaunchShape shape{members.count * ceilDiv(p.m, kPanelRows) * ceilDiv(p.n, kPanelRows),
                           kPatches};
-  // float64 has no wider type to settle in. Two levels of sqrt(k) terms keep it within the bound.
+  // Two levels of sqrt(k) terms keep a sum within the bound.
   const int chain = static_cast<int>(std::sqrt(p.k) / kPanelDepth) + 1;
   withOperands(p, [&]<class T, class View>() {
     if constexpr (sizeof(T) == 8) {

@@ -1,7 +1,6 @@
 // A thread's sixteen sums in a tile of the plain kernel.
 //
-// add() joins the product of two panels to a partial sum, and settle() moves that to a float64
-// total.
+// add() joins the product of two panels to a partial sum, and settle() moves that to the total.
 #pragma once
 
 #include "cuda/matmul/member.cuh"
@@ -21,7 +20,7 @@ using Panel = T[kPanelDepth][kPanelRows + 4];
 template <class T>
 struct PatchSums {
   T parts[kPatchSums] = {};
-  double totals[kPatchSums] = {};
+  T totals[kPatchSums] = {};
 
   __device__ void settle() {
 #pragma unroll

@@ -1,6 +1,8 @@
 // The launchers behind the routes of matmul. Each refuses a shape that it cannot take.
 #pragma once
 
+#include <algorithm>
+
 #include "cuda/runtime/context.h"
 #include "native/core/product.h"
 
@@ -11,8 +13,19 @@ struct Members {
   int64_t first, count;
 };
 
+// Whether all members have the same matrix, or none.
+inline bool isShared(const Matrices& operand) {
+  return !operand.data ||
+         std::ranges::all_of(operand.batchStrides, [](int64_t s) { return s == 0; });
+}
+
 void multiplyTiny(const Context& context, const MatmulParams& params, Members members);
 void multiplyThin(const Context& context, const MatmulParams& params, Members members);
+void multiplyTiledFloat16(const Context& context, const MatmulParams& params, Members members);
+void multiplyTiledFloat32(const Context& context, const MatmulParams& params, Members members);
+void multiplyTiledFloat64(const Context& context, const MatmulParams& params, Members members);
+void multiplyShallowly(const Context& context, const MatmulParams& params, Members members);
+void multiplyBulk(const Context& context, const MatmulParams& params, Members members);
 void multiplyOnTensorCores(const Context& context, const MatmulParams& params, Members members);
 
 // With `wanted`, a flag for each tile of kTile x kTile of each member, only those that are set.

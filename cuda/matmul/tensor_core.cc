@@ -1,6 +1,4 @@
 // Lays out the workspace of the tensor-core route and queues its steps.
-#include <algorithm>
-
 #include "cuda/matmul/narrow_job.h"
 #include "cuda/runtime/cublas_lt.h"
 #include "cuda/runtime/memory_pool.h"
@@ -11,11 +9,6 @@ namespace {
 
 // Past this the float32 sum of the stages could lose more than the contract allows.
 constexpr int64_t kLargestDepth = 1 << 17;
-
-bool isShared(const Matrices& operand) {
-  return !operand.data ||
-         std::ranges::all_of(operand.batchStrides, [](int64_t s) { return s == 0; });
-}
 
 }  // namespace
 
@@ -29,15 +22,17 @@ void multiplyOnTensorCores(const Context& context, const MatmulParams& p, Member
                 {p.n, isShared(p.b) ? 1 : members.count, nullptr, nullptr},
                 nullptr};
   const int64_t aTiles = job.a.copies * job.a.tiles(), bTiles = job.b.copies * job.b.tiles();
-  const size_t rangeBytes = (aTiles + bTiles) * kTile * sizeof(RowRange);
+  const int64_t ownTiles = p.symmetric ? 0 : bTiles;  // Of b, which may be a.
+  const size_t rangeBytes = (aTiles + ownTiles) * kTile * sizeof(RowRange);
   const Workspace small(context.pool, rangeBytes + job.outputTiles() * sizeof(int));
   const Workspace a(context.pool, p.gate.data ? 0 : aTiles * job.tileRowBytes());
-  const Workspace b(context.pool, bTiles * job.tileRowBytes());
+  const Workspace b(context.pool, ownTiles * job.tileRowBytes());
   job.a.ranges = reinterpret_cast<RowRange*>(small.data());
   job.b.ranges = job.a.ranges + aTiles * kTile;
   job.redo = reinterpret_cast<int*>(small.data() + rangeBytes);
   job.a.values = a.data();
   job.b.values = b.data();
+  if (p.symmetric) job.b = job.a;
   check(cudaMemsetAsync(small.data(), 0, rangeBytes, context.stream), "clearing memory");
 
   narrowOperands(context, p, job);
@@ -45,8 +40,8 @@ void multiplyOnTensorCores(const Context& context, const MatmulParams& p, Member
     const int64_t rows = aTiles * kTile, columns = bTiles * kTile, depth = job.depthTiles * kTile;
     const Workspace product(context.pool, rows * columns * sizeof(float));
     auto* const sums = reinterpret_cast<float*>(product.data());
-    context.cublasLt.multiply(context, {Operand::Float16, rows, columns, depth, a.data(), depth,
-                                        b.data(), depth, sums, columns, false, 1});
+    context.cublasLt.multiply(context, {Operand::Float16, rows, columns, depth, job.a.values, depth,
+                                        job.b.values, depth, sums, columns, false, 1});
     finishNarrow(context, p, job, sums);
   } else {
     multiplyNarrow(context, p, job);

@@ -1,86 +1,99 @@
 // Products with a few rows or columns, such as a matrix times a vector: k is shared among threads.
 //
-// A thread block makes a run of outputs along the longer side. Threads lie along k or along that
+// It takes operands of any types, with a gate. Neighbouring threads lie along k or along the longer
 // side, whichever the larger operand has adjacent in memory. Bound by memory traffic.
+#include <algorithm>
+#include <bit>
 #include <type_traits>
 
 #include "cuda/matmul/member.cuh"
+#include "cuda/matmul/splits.h"
 
 namespace batchlin::cuda {
 namespace {
 
-constexpr int kThreads = 512;
-// Terms that are summed in T before they join a float64 sum, and runs before that joins the total.
+constexpr int kThreads = 256;
+// A sum has three levels: terms in a run, runs in a chain, and the chains.
 constexpr int kRun = 8;
 constexpr int kChain = 64;
 
+// A block's threads are [unit][sharer][output]. A unit is a few neighbouring outputs along the
+// longer side. Each count is a power of two.
 struct ThinJob {
   Members members;
-  bool tall;    // The longer side is m.
-  bool alongK;  // Adjacent threads take adjacent k.
-  int outputs;  // To a block: a power of two.
+  Splits splits;
+  bool tall;  // The longer side is m.
+  int outputBits, sharerBits;
+  int64_t unitsAlong;
 };
 
 template <class T, class View>
 __global__ void __launch_bounds__(kThreads,
-                                  sizeof(T) == 4 || std::is_same_v<View, BareView> ? 2 : 1)
-    multiplyByDots(const __grid_constant__ MatmulParams p, ThinJob job) {
-  __shared__ double sums[kThreads];
-  const int sharers = kThreads / job.outputs;
-  const int output = job.alongK ? threadIdx.x / sharers : threadIdx.x % job.outputs;
-  const int sharer = job.alongK ? threadIdx.x % sharers : threadIdx.x / job.outputs;
+                                  sizeof(T) == 4 || std::is_same_v<View, BareView> ? 4 : 2)
+    multiplyByDots(const __grid_constant__ MatmulParams p, const __grid_constant__ ThinJob job) {
+  __shared__ T sums[kThreads];
+  const int outputs = 1 << job.outputBits, sharers = 1 << job.sharerBits;
+  const int sharer = (threadIdx.x >> job.outputBits) & (sharers - 1);
+  const int split = blockIdx.x % job.splits.count;
+  const int64_t unit = (int64_t{blockIdx.x / job.splits.count} * kThreads + threadIdx.x) >>
+                       (job.outputBits + job.sharerBits);
   const int64_t longSide = job.tall ? p.m : p.n, shortSide = job.tall ? p.n : p.m;
-  const int64_t runs = ceilDiv(longSide, job.outputs);
-  const int64_t member = job.members.first + blockIdx.x / shortSide / runs;
-  const int64_t along = blockIdx.x / shortSide % runs * job.outputs + output;
-  const int64_t across = blockIdx.x % shortSide;
+  const int64_t line = unit / shortSide, across = unit - line * shortSide;
+  const int64_t index = line / job.unitsAlong, member = job.members.first + index;
+  const int64_t along = (line - index * job.unitsAlong) * outputs + (threadIdx.x & (outputs - 1));
   const int64_t row = job.tall ? along : across, column = job.tall ? across : along;
+  const bool inside = along < longSide && index < job.members.count;
+  const int64_t begin = int64_t{split} * job.splits.terms;
+  const int terms = inside ? min(p.k - begin, int64_t{job.splits.terms}) : 0;
   const View a(operandOf(p, Side::Left, member)), b(operandOf(p, Side::Right, member));
   awaitEarlierKernels();
 
-  double sum = 0, total = 0;
-  int runsDone = 0;
-  for (int64_t first = sharer; along < longSide && first < p.k; first += kRun * sharers) {
+  T chain = 0, total = 0;
+  int runs = 0;
+  for (int first = sharer; first < terms; first += kRun * sharers) {
     T left[kRun], right[kRun];
 #pragma unroll
     for (int i = 0; i < kRun; ++i) {
-      const int64_t k = first + i * sharers;
-      right[i] = k < p.k ? b.template at<T>(column, k) : 0;
-      left[i] = k < p.k ? a.template at<T>(row, k) : 0;
+      const int term = first + i * sharers;
+      right[i] = term < terms ? b.template at<T>(column, begin + term) : 0;
+      left[i] = term < terms ? a.template at<T>(row, begin + term) : 0;
     }
-    T part = 0;
+    T run = 0;
 #pragma unroll
-    for (int i = 0; i < kRun; ++i) part = fma(left[i], right[i], part);
-    sum += part;
-    if (++runsDone % kChain == 0) {
-      total += sum;
-      sum = 0;
+    for (int i = 0; i < kRun; ++i) run = fma(left[i], right[i], run);
+    chain += run;
+    if (++runs % kChain == 0) {
+      total += chain;
+      chain = 0;
     }
   }
 
-  double& own = sums[sharer * job.outputs + output];
-  own = total + sum;
-  for (int half = sharers / 2; half > 0; half /= 2) {
-    __syncthreads();
-    if (sharer < half) own += (&own)[half * job.outputs];
-  }
-  if (sharer == 0) Epilogue(p, member).store(row, column, static_cast<T>(own));
+  total = addSharers(sums + threadIdx.x, total + chain, sharer, sharers, outputs);
+  if (!inside || sharer != 0) return;
+  Epilogue(p, member, job.splits.matrixOf(job.members, index, split)).store(row, column, total);
 }
+
+int bitsToCover(int64_t count) { return std::bit_width<uint64_t>(std::max<int64_t>(count, 1) - 1); }
 
 }  // namespace
 
 void multiplyThin(const Context& context, const MatmulParams& p, Members members) {
-  ThinJob job{members, p.m > p.n, false, 16};
-  const Matrices& larger = job.tall ? p.a : p.b;
-  const int64_t longSide = job.tall ? p.m : p.n;
-  job.alongK = larger.columnStride == 1;
-  // No more sharers than k gives a run of terms each, and no more outputs than there are.
-  if (job.alongK) job.outputs = 2;
-  while (job.outputs < kThreads && kThreads / job.outputs * kRun > 2 * p.k) job.outputs *= 2;
-  while (job.outputs > 1 && job.outputs / 2 >= longSide) job.outputs /= 2;
-  const int64_t blocks = members.count * ceilDiv(longSide, job.outputs) * (job.tall ? p.n : p.m);
-  withOperands(p, [&]<class T, class View>() {
-    launch<multiplyByDots<T, View>>(context, {blocks, kThreads}, p, job);
+  ThinJob job{members, Splits(p, kWarpSize), p.m > p.n, 0, 0, 0};
+  const int64_t longSide = std::max(p.m, p.n);
+  if ((job.tall ? p.a : p.b).columnStride != 1) {
+    job.outputBits = bitsToCover(std::min<int64_t>(longSide, kWarpSize));
+  }
+  // No more sharers than there are runs.
+  const int64_t runs = ceilDiv(std::min<int64_t>(p.k, job.splits.terms), kRun);
+  job.sharerBits = bitsToCover(std::min<int64_t>(runs, kThreads >> job.outputBits));
+  job.unitsAlong = ceilDiv(longSide, 1 << job.outputBits);
+  const int64_t units = members.count * job.unitsAlong * std::min(p.m, p.n);
+  const int64_t blocks =
+      ceilDiv(units, kThreads >> (job.outputBits + job.sharerBits)) * job.splits.count;
+  multiplyInSplits(context, p, members, job.splits, [&](const MatmulParams& params) {
+    withOperands(p, [&]<class T, class View>() {
+      launch<multiplyByDots<T, View>>(context, {blocks, kThreads}, params, job);
+    });
   });
 }
 

@@ -15,8 +15,8 @@ constexpr int kLargestExtent = 32;
 constexpr int kStagedBytes = 20 * 1024;
 
 // Division by a small number, for dividends below 2^16.
-struct Divisor {
-  explicit Divisor(int64_t by)
+struct ShortDivisor {
+  explicit ShortDivisor(int64_t by)
       : value(static_cast<int>(by)), magic((uint64_t{1} << 31) / std::max<int64_t>(by, 1) + 1) {}
 
   __device__ int quotient(int x) const { return __umulhi(2 * x, magic); }
@@ -38,7 +38,7 @@ struct Staging {
   __device__ int kStep() const { return byRows ? 1 : pitch; }
 
   bool byRows;
-  Divisor size, line;
+  ShortDivisor size, line;
   int pitch, matrixPitch;  // Rows are an odd way apart, against bank conflicts.
 };
 
@@ -46,7 +46,7 @@ struct TinyJob {
   Members members;
   int run;  // Members to a block.
   Staging a, b;
-  Divisor outputs, n;
+  ShortDivisor outputs, n;
 };
 
 struct Offsets {
@@ -134,7 +134,8 @@ __global__ void __launch_bounds__(kThreads)
 void multiplyTiny(const Context& context, const MatmulParams& p, Members members) {
   requirePlan(std::max({p.m, p.n, p.k}) <= kLargestExtent, "the tiny route takes extents up to 32");
   withSumType(p, [&]<class T>() {
-    TinyJob job{members, 1, {p, p.a, p.m}, {p, p.b, p.n}, Divisor(p.m * p.n), Divisor(p.n)};
+    TinyJob job{members,          1, {p, p.a, p.m}, {p, p.b, p.n}, ShortDivisor(p.m * p.n),
+                ShortDivisor(p.n)};
     const size_t each = sizeof(Offsets) + (job.a.matrixPitch + job.b.matrixPitch) * sizeof(T);
     job.run = std::max<int>(kStagedBytes / std::max<size_t>(each, p.m * p.n * sizeof(T)), 1);
     const auto isT = [](const Matrices& one) {

@@ -12,7 +12,7 @@ type Outcome = [actual: HostArray, expected: Rows];
 export interface Case {
   readonly op: string;
   readonly route: string;
-  readonly dtype: FloatType;
+  readonly dtype: FloatType | 'float16';
   /** As a share of the answer's largest element. */
   readonly tolerance: number;
   run(): Promise<Outcome>;
@@ -20,7 +20,7 @@ export interface Case {
 
 /** Every route that limits the order takes the first. The second is more than two tiles of 128. */
 const [SMALL, LARGE] = [12, 272];
-const SMALL_ROUTES = ['interleaved', 'warp', 'small', 'fused', 'tiny'];
+const SMALL_ROUTES = ['interleaved', 'warp', 'small', 'fused', 'tiny', 'shallow'];
 const TOLERANCE = { float32: 1e-4, float64: 1e-12 };
 /** Products with quantised weights may narrow their activations. */
 const QUANTISED = { tolerance: 3e-2, width: 256 };
@@ -120,7 +120,7 @@ function denseCases(device: Device, dtype: FloatType, [small, large]: System[]):
     ),
     ...each(
       'matmul',
-      { cpu, cuda: ['tiny', 'thin', 'plain', ...narrowed] },
+      { cpu, cuda: ['tiny', 'thin', 'shallow', 'plain', 'tiled', ...narrowed] },
       async ({ a, x, b }, options) => [await matmul(typed(a), typed(x), options), b],
     ),
     ...each('topK', { cpu: ['select'], cuda: ['merge'] }, async ({ a }, options) => [
@@ -128,6 +128,24 @@ function denseCases(device: Device, dtype: FloatType, [small, large]: System[]):
       a.map((row) => row.toSorted((p, q) => q - p).slice(0, 3)),
     ]),
   ];
+}
+
+/** Sums of a few hundred eighths are exact, so only the result's own rounding is left. */
+function halfCases(device: Device): Case[] {
+  if (device.kind === 'cpu') return [];
+  const rows = tabulate(LARGE, LARGE - 3, pattern);
+  const routes = device.facts.hopper ? (['tiled', 'bulk'] as const) : (['tiled'] as const);
+  return routes.map((route) => ({
+    op: 'matmul',
+    route,
+    dtype: 'float16',
+    tolerance: 2 ** -10,
+    async run() {
+      using x = await device.upload(rows, { dtype: 'float16' });
+      using gram = device.scope(() => x.matmul(x, { transposeB: true, route }).astype('float32'));
+      return [await gram.read(), product(rows, rows)];
+    },
+  }));
 }
 
 function layerCases(device: Device): Case[] {
@@ -174,5 +192,5 @@ function layerCases(device: Device): Case[] {
 export function casesOf(device: Device): Case[] {
   const systems = [SMALL, LARGE].map(makeSystem);
   const dense = (dtype: FloatType): Case[] => denseCases(device, dtype, systems);
-  return [...dense('float32'), ...dense('float64'), ...layerCases(device)];
+  return [...dense('float32'), ...dense('float64'), ...halfCases(device), ...layerCases(device)];
 }

@@ -1,46 +1,119 @@
 // Chooses the GPU route of a dense product.
+import { sizeOf } from '../dtype.js';
 import { invalid } from '../errors.js';
 import { DEFAULT_SWITCHES, type Switches } from '../switches.js';
+import {
+  BULK_DEPTH_LIMIT,
+  BULK_TERMS_OF_A_SPLIT,
+  ProductTimes,
+  thinCut,
+  type Cut,
+} from './matmul-cost.js';
 import type { MatmulPlan, MatmulProblem, MatmulRoute } from './matmul-types.js';
 import { insteadOf, isOff, OWN_KERNELS, requireAllowed, type Needs } from './switched.js';
 import type { DeviceFacts } from './types.js';
 
-/** Of m, n and k: the most for which 'tiny' is chosen, and the most that it takes. */
-const TINY_BEST = 16;
+/** The most that 'tiny' takes of m, n and k, 'shallow' of k, and 'tensor' of k. */
 const TINY_LIMIT = 32;
+const SHALLOW_LIMIT = 16;
+const TENSOR_DEPTH_LIMIT = 2 ** 17;
+/** Of m and n on 'bulk', and of the elements of an operand that it may have to align. */
+const BULK_SIDE_LIMIT = 2 ** 30;
+const BULK_ELEMENTS_LIMIT = 2 ** 32;
+/** Of a result whose parts 'bulk' must hold, as it splits a long k whatever the result's size. */
+const SPLIT_ELEMENTS_LIMIT = 2 ** 28;
 
+/** The estimate of 'thin' holds only for a side, or a result, as small as these. */
+const THIN_ESTIMATED = { side: 2, outputs: 25 };
+
+// Where there is a gate, types are mixed or tensor cores are off, thresholds choose the route.
+const TINY_BEST = 16;
 /** With so few rows or columns, a tile would be nearly empty. */
 const THIN_SIDE = 4;
 /** A small result of a long sum has too few tiles to fill the card, unless members are many. */
 const THIN_OUTPUTS = 4096;
 const THIN_DEPTH_FROM = 4096;
 const THIN_MEMBERS_PER_MULTIPROCESSOR = 0.5;
-
 /** Below these, narrowing the operands costs more than the tensor cores save. */
 const TENSOR_DEPTH_FROM = 32;
 const TENSOR_SHORT_SIDE_FROM = 8;
 const TENSOR_LONG_SIDE_ABOVE = 64;
 const TENSOR_FLOPS_FROM = 2 ** 27;
-const TENSOR_DEPTH_LIMIT = 2 ** 17;
+
 /** Of one member, as cuBLASLt takes them one at a time. */
 const CUBLAS_FLOPS_FROM = 2 ** 34;
 
 const TILE = 128;
 const WORKSPACE_BYTES = 512 * 2 ** 20;
 
-const NEEDS: Needs<MatmulRoute> = { tensor: ['tensorCores'] };
+const NEEDS: Needs<MatmulRoute> = {
+  tensor: ['tensorCores'],
+  tiled: ['tensorCores'],
+  bulk: ['tensorCores'],
+};
+
+const UNCUT: Cut = { tileRows: 0, tileColumns: 0, splits: 1 };
 
 interface Choice {
   readonly route: MatmulRoute;
   readonly reason: string;
+  readonly cut?: Cut;
 }
 
-function whyNoTensorCores({ dtype, k }: MatmulProblem): string | undefined {
+/** What keeps the operands from being used as they are, if anything does. */
+function whyNotBare({
+  dtype,
+  dtypes = { a: dtype, b: dtype },
+  gated,
+}: MatmulProblem): string | undefined {
+  if (gated) return 'a gate';
+  if (dtypes.a !== dtypes.b) return `${dtypes.a} by ${dtypes.b}`;
+  return dtype === 'float64' && dtypes.a !== dtype ? `${dtypes.a} summed in float64` : undefined;
+}
+
+function whyNotNarrowed({ dtype, k }: MatmulProblem): string | undefined {
   if (dtype === 'float64') return 'float64';
   return k < 1 || k > TENSOR_DEPTH_LIMIT ? `k = ${k}` : undefined;
 }
 
-function repaysTensorCores({ batch, m, n, k }: MatmulProblem): boolean {
+function whyNotBulk(problem: MatmulProblem, facts: DeviceFacts): string | undefined {
+  const { m, n, k, dtype, dtypes } = problem;
+  if (!facts.hopper) return facts.name;
+  if ((dtypes?.a ?? dtype) !== 'float16') return dtypes?.a ?? dtype;
+  if (k < 1 || k > BULK_DEPTH_LIMIT) return `k = ${k}`;
+  if (k > BULK_TERMS_OF_A_SPLIT && m * n > SPLIT_ELEMENTS_LIMIT)
+    return `k = ${k} with so large a result`;
+  const side = Math.max(m, n);
+  const fits = side <= BULK_SIDE_LIMIT && (side + 16) * (k + 16) <= BULK_ELEMENTS_LIMIT;
+  return fits ? whyNotBare(problem) : `an operand of ${side} × ${k}`;
+}
+
+function chooseByTime(problem: MatmulProblem, facts: DeviceFacts): Choice {
+  const { m, n, k, dtype, dtypes } = problem;
+  const times = new ProductTimes(problem, facts);
+  let cut: Cut | undefined;
+  let [route, least]: [MatmulRoute, number] = ['tiled', Infinity];
+  const consider = (other: MatmulRoute, nanoseconds: number, itsCut?: Cut): void => {
+    if (nanoseconds < least) [route, least, cut] = [other, nanoseconds, itsCut];
+  };
+  for (const other of whyNotBulk(problem, facts)
+    ? (['tiled'] as const)
+    : (['tiled', 'bulk'] as const)) {
+    const best = times.bestCut(other);
+    consider(other, best.nanoseconds, best);
+  }
+  if (Math.max(m, n, k) <= TINY_LIMIT) consider('tiny', times.tiny());
+  if (k <= SHALLOW_LIMIT) consider('shallow', times.shallow());
+  if (Math.min(m, n) <= THIN_ESTIMATED.side || m * n <= THIN_ESTIMATED.outputs) {
+    consider('thin', times.thin());
+  }
+  if ((dtypes?.a ?? dtype) === 'float32' && !whyNotNarrowed(problem)) {
+    consider('tensor', times.tensor());
+  }
+  return { route, cut, reason: `it should be the quickest for ${m} × ${k} by ${k} × ${n}` };
+}
+
+function repaysNarrowing({ batch, m, n, k }: MatmulProblem): boolean {
   return (
     k >= TENSOR_DEPTH_FROM &&
     Math.min(m, n) >= TENSOR_SHORT_SIDE_FROM &&
@@ -49,7 +122,7 @@ function repaysTensorCores({ batch, m, n, k }: MatmulProblem): boolean {
   );
 }
 
-function choose(problem: MatmulProblem, facts: DeviceFacts, switches: Switches): Choice {
+function chooseByThresholds(problem: MatmulProblem, facts: DeviceFacts): Choice {
   const { batch, m, n, k } = problem;
   if (Math.max(m, n, k) <= TINY_BEST) {
     return { route: 'tiny', reason: `no side is longer than ${TINY_BEST}` };
@@ -64,39 +137,58 @@ function choose(problem: MatmulProblem, facts: DeviceFacts, switches: Switches):
       reason: `${batch} of ${m} × ${n} fill the card only if k is shared out`,
     };
   }
-  const obstacle = whyNoTensorCores(problem);
-  if (obstacle)
-    return { route: 'plain', reason: `the tensor-core route does not take ${obstacle}` };
-  if (!repaysTensorCores(problem)) {
-    return { route: 'plain', reason: 'the product is too small to repay narrowing its operands' };
-  }
-  return switches.tensorCores
+  const obstacle = whyNotNarrowed(problem);
+  if (obstacle) return { route: 'plain', reason: `route 'tensor' does not take ${obstacle}` };
+  return repaysNarrowing(problem)
     ? { route: 'tensor', reason: 'the product repays narrowing its operands for the tensor cores' }
-    : { route: 'plain', reason: insteadOf('tensor', isOff('tensorCores')) };
+    : { route: 'plain', reason: 'the product is too small to repay narrowing its operands' };
+}
+
+function choose(problem: MatmulProblem, facts: DeviceFacts, switches: Switches): Choice {
+  const best = (whyNotBare(problem) ? chooseByThresholds : chooseByTime)(problem, facts);
+  if (switches.tensorCores || !NEEDS[best.route]) return best;
+  const { route } = chooseByThresholds(problem, facts);
+  const reason = insteadOf(best.route, isOff('tensorCores'));
+  return { route: route === 'tensor' ? 'plain' : route, reason };
 }
 
 function forced(route: MatmulRoute, problem: MatmulProblem, facts: DeviceFacts): Choice {
   const { m, n, k } = problem;
   if (route === 'interleaved' || route === 'panel') {
-    const expected = `'tiny', 'thin', 'plain' or 'tensor' on ${facts.id}`;
+    const expected = `'tiny', 'thin', 'shallow', 'plain', 'tiled', 'bulk' or 'tensor' on ${facts.id}`;
     throw invalid('ERR_OPTION', 'route', expected, `'${route}'`);
   }
   if (route === 'tiny' && Math.max(m, n, k) > TINY_LIMIT) {
     const expected = `at most ${TINY_LIMIT} for route 'tiny'`;
     throw invalid('ERR_OPTION', 'm, n and k', expected, `${m}, ${n} and ${k}`);
   }
-  const obstacle = route === 'tensor' ? whyNoTensorCores(problem) : undefined;
-  if (obstacle) {
-    const expected = `float32 or float16 with k from 1 to ${TENSOR_DEPTH_LIMIT} for route 'tensor'`;
-    throw invalid('ERR_OPTION', 'the product', expected, obstacle);
+  const refuse = (takes: string, obstacle: string | undefined): void => {
+    if (obstacle)
+      throw invalid('ERR_OPTION', 'the product', `${takes} for route '${route}'`, obstacle);
+  };
+  const bare = 'of one type and without a gate';
+  if (route === 'tensor') {
+    refuse(`float32 or float16 with k from 1 to ${TENSOR_DEPTH_LIMIT}`, whyNotNarrowed(problem));
   }
-  return { route, reason: 'the route option forces it' };
+  if (route === 'tiled') refuse(bare, whyNotBare(problem));
+  if (route === 'bulk') refuse('float16 without a gate on Hopper', whyNotBulk(problem, facts));
+  if (route === 'shallow') {
+    refuse(
+      `${bare}, with k ≤ ${SHALLOW_LIMIT}`,
+      k > SHALLOW_LIMIT ? `k = ${k}` : whyNotBare(problem),
+    );
+  }
+  const tiled = route === 'tiled' || route === 'bulk';
+  const cut = tiled ? new ProductTimes(problem, facts).bestCut(route) : undefined;
+  return { route, cut, reason: 'the route option forces it' };
 }
 
-/** The most members whose narrowed operands stay within the workspace. */
-function groupSize({ batch, m, n, k }: MatmulProblem): number {
-  const padded = (size: number): number => Math.ceil(size / TILE) * TILE;
-  const perMember = (padded(m) + padded(n)) * padded(k) * 4;
+/** The most members whose copied operands stay within the workspace. */
+function groupSize(route: MatmulRoute, { batch, m, n, k }: MatmulProblem): number {
+  if (route !== 'tensor' && route !== 'bulk') return batch;
+  const [unit, bytes] = route === 'tensor' ? [TILE, sizeOf('float32')] : [16, sizeOf('float16')];
+  const padded = (size: number): number => Math.ceil(size / unit) * unit;
+  const perMember = (padded(m) + padded(n)) * padded(k) * bytes;
   return Math.min(batch, Math.max(Math.floor(WORKSPACE_BYTES / perMember), 1));
 }
 
@@ -105,16 +197,20 @@ export function planGpuMatmul(
   facts: DeviceFacts,
   switches = DEFAULT_SWITCHES,
 ): MatmulPlan {
-  const { batch, m, n, k, gated } = problem;
+  const { m, n, k, gated } = problem;
   const { tensorCores } = switches;
   requireAllowed(problem.route, NEEDS, switches);
-  const { route, reason } = problem.route
+  const { route, reason, cut } = problem.route
     ? forced(problem.route, problem, facts)
     : choose(problem, facts, switches);
+  const { tileRows, tileColumns, splits } =
+    route === 'thin' ? thinCut(problem, facts) : (cut ?? UNCUT);
   const asked = problem.precision === 'float16';
   const reduced = asked && route === 'tensor';
   const wantsCublasLt = reduced && !gated && facts.cublasLt && 2 * m * n * k >= CUBLAS_FLOPS_FROM;
-  let note = asked && !reduced ? "; 'float16' runs as 'full' on this route" : '';
+  let note = cut ? `: tiles of ${tileRows} × ${tileColumns}` : '';
+  if (splits > 1) note += `, with k in ${splits} parts`;
+  if (asked && !reduced) note += "; 'float16' runs as 'full' on this route";
   if (wantsCublasLt && !switches.cublasLt) note += OWN_KERNELS;
   if (route === 'plain' && problem.dtype === 'float64' && !tensorCores) {
     note += `; in ordinary arithmetic, as ${isOff('tensorCores')}`;
@@ -125,10 +221,10 @@ export function planGpuMatmul(
     hopper: facts.hopper,
     cublasLt: wantsCublasLt && switches.cublasLt,
     tensorCores,
-    groupSize: route === 'tensor' ? groupSize(problem) : batch,
-    tileRows: 0,
-    tileColumns: 0,
-    splits: 1,
+    groupSize: groupSize(route, problem),
+    tileRows,
+    tileColumns,
+    splits,
     reason: reason + note,
   };
 }

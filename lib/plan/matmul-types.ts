@@ -10,6 +10,7 @@ export const MATMUL_ROUTES = [
   'tensor',
   'tiled',
   'bulk',
+  'shallow',
 ] as const;
 
 export type MatmulRoute = (typeof MATMUL_ROUTES)[number];
@@ -22,7 +23,7 @@ export type MatmulPrecision = (typeof MATMUL_PRECISIONS)[number];
 type FloatType = 'float32' | 'float64' | 'float16';
 
 /** Elements from one row of an operand to the next, one term to the next, and along batch axes. */
-interface OperandStrides {
+export interface OperandStrides {
   readonly row: number;
   readonly column: number;
   readonly batch: readonly number[];
@@ -59,7 +60,7 @@ export interface MatmulPlan {
   readonly cublasLt: boolean;
   /** Plain: tensor cores make the sums of float64. */
   readonly tensorCores: boolean;
-  /** Tensor: members in flight at once, which bounds the workspace. */
+  /** Tensor and bulk: members in flight at once, which bounds the workspace. */
   readonly groupSize: number;
   /** Tiled and bulk: the part of the result that a thread block makes. Otherwise 0. */
   readonly tileRows: number;

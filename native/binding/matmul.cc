@@ -71,7 +71,7 @@ bool liesAsOut(const Matrices& input, const MatmulParams& params) {
 
 MatmulPlan readPlan(Call& call) {
   MatmulPlan plan;
-  plan.route = call.choice("route", MatmulRoute::Bulk);
+  plan.route = call.choice("route", MatmulRoute::Shallow);
   plan.precision = call.choice("precision", Precision::Float16);
   plan.hopper = call.flag("hopper");
   plan.cublasLt = call.flag("cublasLt");

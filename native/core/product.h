@@ -22,7 +22,7 @@ struct Matrices {
   int64_t batchStrides[kMostBatchAxes] = {};
 };
 
-enum class MatmulRoute { Interleaved, Panel, Tiny, Thin, Plain, TensorCore, Tiled, Bulk };
+enum class MatmulRoute { Interleaved, Panel, Tiny, Thin, Plain, TensorCore, Tiled, Bulk, Shallow };
 
 struct MatmulPlan {
   MatmulRoute route = MatmulRoute::Panel;
@@ -32,7 +32,7 @@ struct MatmulPlan {
   bool tensorCores = true;  // Plain: they make float64 sums.
   // Tiled and Bulk: the part of the result that a thread block makes.
   int64_t tileRows = 0, tileColumns = 0;
-  int64_t splits = 1;     // Thin, Plain, Tiled and Bulk: the most thread blocks that share k.
+  int64_t splits = 1;     // Thin, Tiled and Bulk: the most thread blocks that share k.
   int64_t groupSize = 1;  // TensorCore: members in flight at once, which bounds the workspace.
 };
 

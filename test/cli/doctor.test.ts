@@ -43,7 +43,9 @@ describeGpu('the self-test', () => {
 
 describe('doctor', () => {
   it('has a case for every route', () => {
-    const cases = ['cpu', 'cuda'].flatMap((kind) => casesOf({ kind } as Device));
+    const cases = ['cpu', 'cuda'].flatMap((kind) =>
+      casesOf({ kind, facts: { hopper: true } } as Device),
+    );
     const routesOf = (op: RegExp): Set<string> =>
       new Set(cases.filter((test) => op.test(test.op)).map(({ route }) => route));
     expect(routesOf(/^cholesky$/)).toEqual(new Set(CHOLESKY_ROUTES));

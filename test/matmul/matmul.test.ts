@@ -188,8 +188,8 @@ describeDevices('matmul', (id) => {
     const call = (rowStride: number) => (): unknown => {
       const input = [0, rowStride, 1, a.storage().handle, 0];
       const operands = [2, 2, 2, 0, 0, out.storage().handle, 0, ...input, false, ...input, false];
-      const plan = [id === 'cpu' ? 1 : 4, 0, false, false, true, 1];
-      return device.queue.native.matmul(false, ...operands, 1, 1, 0, ...plan);
+      const plan = [id === 'cpu' ? 1 : 4, 0, false, false, true, 1, 0, 0, 1];
+      return device.queue.native.matmul(false, ...operands, 1, 1, 0, false, ...plan);
     };
     expect(call(2)).not.toThrow();
     expect(call(3)).toThrow(/large enough for 20 bytes/);

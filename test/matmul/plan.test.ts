@@ -3,6 +3,7 @@ import { describe, expect, test } from 'vitest';
 
 import { layOut } from '../../lib/ops/matmul-layout.js';
 import { planGpuMatmul } from '../../lib/plan/matmul-gpu.js';
+import { TILED_TILES } from '../../lib/plan/matmul-tiles.js';
 import type { MatmulProblem } from '../../lib/plan/matmul-types.js';
 import { preferForMatmul } from '../../lib/plan/placement.js';
 import { cards } from '../support/cards.js';
@@ -22,18 +23,43 @@ describe.each(Object.entries(cards))('the GPU planner on %s', (_, card) => {
   test.each([
     [problem(6, 6, 6, { batch: 2 ** 20 }), 'tiny'],
     [problem(3, 3, 0), 'tiny'],
-    [problem(1, 4096, 4096), 'thin'],
-    [problem(4096, 2, 64), 'thin'],
-    [problem(32, 32, 100_000), 'thin'],
-    [problem(32, 32, 100_000, { batch: 4096 }), 'plain'],
-    [problem(100, 100, 100), 'plain'],
-    [problem(4096, 4096, 8), 'plain'],
+    [problem(1, 1, 10_000_000), 'thin'],
+    [problem(32, 32, 100_000), 'tiled'],
+    [problem(100, 100, 100), 'tiled'],
+    [problem(4096, 4096, 4), 'shallow'],
     [problem(4096, 4096, 4096), 'tensor'],
-    [problem(256, 256, 64, { batch: 512 }), 'tensor'],
-    [problem(4096, 4096, 4096, { dtype: 'float64' }), 'plain'],
-    [problem(512, 512, 2 ** 17 + 1), 'plain'],
+    [problem(4096, 4096, 4096, { dtype: 'float64' }), 'tiled'],
+    [problem(4096, 4096, 4096, { dtype: 'float16' }), card.hopper ? 'bulk' : 'tiled'],
+    [problem(512, 512, 2 ** 17 + 1), 'tiled'],
+    [problem(1, 4096, 4096, { gated: true }), 'thin'],
+    [problem(32, 32, 100_000, { dtypes: { a: 'float32', b: 'float16' } }), 'thin'],
+    [problem(100, 100, 100, { gated: true }), 'plain'],
+    [problem(256, 256, 64, { batch: 512, gated: true }), 'tensor'],
   ])('routes %j to %s', (given, route) => {
     expect(planGpuMatmul(given, card)).toMatchObject({ route, precision: 'full', cublasLt: false });
+  });
+
+  test('splits k only where the tiles would not fill the card', () => {
+    expect(plan(100, 100, 2_000_000).splits).toBeGreaterThanOrEqual(card.multiprocessors / 10);
+    expect(plan(100, 100, 2000, { batch: 100_000 }).splits).toBe(1);
+    expect(plan(100, 100, 100).splits).toBe(1);
+  });
+
+  test('takes only tiles that the card has room for, and square ones for a mirror', () => {
+    for (const dtype of ['float16', 'float32', 'float64'] as const) {
+      for (const n of [9, 70, 300, 5000]) {
+        const { tileRows, tileColumns } = plan(n, n, 999, {
+          dtype,
+          route: 'tiled',
+          symmetric: true,
+        });
+        const tile = TILED_TILES[dtype].find(
+          ({ longer, shorter }) => longer === tileRows && shorter === tileColumns,
+        );
+        expect(1024 * (tile?.kibibytes ?? NaN)).toBeLessThanOrEqual(card.sharedMemoryPerBlock);
+        expect(tileRows === tileColumns || n <= tileColumns).toBe(true);
+      }
+    }
   });
 
   test('narrows only when asked, and only on tensor cores', () => {
@@ -54,7 +80,7 @@ describe.each(Object.entries(cards))('the GPU planner on %s', (_, card) => {
   });
 
   test('bounds the workspace', () => {
-    expect(plan(129, 128, 129, { batch: 1e6 }).groupSize).toBe(
+    expect(plan(129, 128, 129, { batch: 1e6, route: 'tensor' }).groupSize).toBe(
       Math.floor(2 ** 29 / (384 * 256 * 4)),
     );
     expect(plan(32768, 32768, 32768, { batch: 2 }).groupSize).toBe(1);
@@ -67,6 +93,9 @@ describe.each(Object.entries(cards))('the GPU planner on %s', (_, card) => {
     expect(() => plan(32, 33, 32, { route: 'tiny' })).toThrow(/at most 32/);
     expect(() => plan(9, 9, 0, { route: 'tensor' })).toThrow(/k = 0/);
     expect(() => plan(9, 9, 9, { route: 'tensor', dtype: 'float64' })).toThrow(/received float64/);
+    expect(() => plan(9, 9, 9, { route: 'tiled', gated: true })).toThrow(/received a gate/);
+    expect(() => plan(9, 9, 17, { route: 'shallow' })).toThrow(/k = 17/);
+    expect(() => plan(9, 9, 9, { route: 'bulk' })).toThrow(/float16 without a gate on Hopper/);
     expect(() => plan(9, 9, 9, { route: 'panel' })).toThrow(/on cuda:0/);
   });
 });

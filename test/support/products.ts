@@ -27,6 +27,7 @@ export const productVariants: Record<DeviceId, ProductVariant[]> = {
     { name: 'planned' },
     { name: 'tiny', route: 'tiny', largest: 32 },
     { name: 'thin', route: 'thin' },
+    { name: 'thin/split', route: 'thin', plan: { splits: 3 } },
     { name: 'plain', route: 'plain' },
     { name: 'tensor', route: 'tensor' },
     { name: 'tensor/portable', route: 'tensor', plan: { hopper: false, groupSize: 2 } },
@@ -117,7 +118,8 @@ export async function multiply(
   try {
     const result = resultOf(trial);
     const blank = { ...result, data: new Float64Array(countOf(result.shape)).fill(NaN) };
-    const [[a], [b]] = await Promise.all([place(trial.a), place(trial.b)]);
+    const [a] = await place(trial.a);
+    const b = trial.b === trial.a ? a : (await place(trial.b))[0];
     const gate = trial.gate && (await place(trial.gate))[0];
     const [out, whole] = await place(trial.accumulate && trial.residual ? trial.residual : blank);
     const residual = trial.accumulate ? out : trial.residual && (await place(trial.residual))[0];

@@ -1,0 +1,170 @@
+// The way from a portion's sums to the result.
+//
+// The sums are laid out in shared memory with the alignment that they will have in the result. So
+// they leave by whole aligned words, whatever the result's width and wherever it starts.
+#pragma once
+
+#include "cuda/matmul/portion.cuh"
+
+namespace batchlin::cuda {
+
+// Under a condition, the compiler would work out where shared memory starts for each store anew.
+template <class T>
+__device__ __forceinline__ void storeSharedIf(bool wanted, uint32_t to, T x) {
+#define BATCHLIN_STORE(bits, kind, Bits)                                    \
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.shared.b" #bits \
+               " [%1], %2; }" ::"r"(int{wanted}),                           \
+               "r"(to), kind(bitCast<Bits>(x))                              \
+               : "memory")
+  if constexpr (sizeof(T) == 2) BATCHLIN_STORE(16, "h", uint16_t);
+  if constexpr (sizeof(T) == 4) BATCHLIN_STORE(32, "f", float);
+  if constexpr (sizeof(T) == 8) BATCHLIN_STORE(64, "d", double);
+#undef BATCHLIN_STORE
+}
+
+// A rectangle of the result in shared memory, in elements of type T.
+template <class T>
+class Image {
+ public:
+  // With `joins`, whole rows are one line, unless they would all start on a few banks.
+  __device__ Image(const MatmulParams& p, void* memory, int64_t matrix, int64_t top, int64_t start,
+                   int rows, int columns, bool joins)
+      : p_(p), top_(top), start_(start), first_((matrix * p.m + top) * p.n + start) {
+    const bool joined = joins && columns == p.n && columns % 8 != 0;
+    shift_ = (static_cast<unsigned>(reinterpret_cast<uintptr_t>(p.out) / sizeof(T)) +
+              static_cast<unsigned>(first_)) %
+             kWord;
+    pitch_ = joined ? columns : ((columns + 7) & ~7 | 8) + static_cast<unsigned>(p.n) % kWord;
+    lines_ = joined ? 1 : rows;
+    length_ = joined ? rows * columns : columns;
+    data_ = static_cast<T*>(memory) + shift_;
+  }
+
+  // Takes the thread's sums, or with `turned` their transpose.
+  template <class Tile>
+  __device__ void take(const Portion<Tile>& portion, const typename Tile::Sums& sums,
+                       bool turned) const {
+    const int row = portion.warpTop + mmaRow(), column = portion.warpStart + 2 * quadLane();
+    const int below = portion.diagonal ? row - column : Tile::kColumns;
+    const int down = sizeof(T) * (turned ? 1 : pitch_), across = sizeof(T) * (turned ? pitch_ : 1);
+    const uint32_t first = sharedAddress(data_) + row * down + column * across;
+#pragma unroll
+    for (int line = 0; line < 2 * Tile::kDown; ++line) {
+      if (portion.warpTop + 8 * line >= portion.rows) break;
+      const int end =
+          row + 8 * line < portion.rows ? min(portion.columns - column, below + 8 * line + 1) : 0;
+#pragma unroll
+      for (int c = 0; c < 2 * Tile::kAcross; ++c) {
+        const int at = c / 2 * kMmaColumns + c % 2;
+        storeSharedIf(at < end, first + 8 * line * down + at * across,
+                      static_cast<T>(sums[line / 2][c / 2].v[line % 2 * 2 + c % 2]));
+      }
+    }
+  }
+
+  // To a result of type T, as it is: first the whole words, then the ends of the lines.
+  template <int Threads>
+  __device__ void copy() const {
+    T* const out = static_cast<T*>(p_.out) + first_;
+    const int words = length_ / kWord;
+    const int laneBits = 32 - __clz(min(max(words, 1), Threads) - 1);
+    const int firstWord = threadIdx.x & ((1 << laneBits) - 1);
+    for (int word = firstWord; word < words; word += Threads) {
+#pragma unroll 4
+      for (int line = threadIdx.x >> laneBits; line < lines_; line += Threads >> laneBits) {
+        const int at = headOf(line) + word * kWord;
+        if (at + kWord > length_) continue;
+        *reinterpret_cast<uint4*>(out + line * p_.n + at) =
+            *reinterpret_cast<const uint4*>(data_ + line * pitch_ + at);
+      }
+    }
+    if ((shift_ | pitch_ | length_) % kWord == 0) return;
+    const int own = threadIdx.x % kWord;
+#pragma unroll 2
+    for (int line = threadIdx.x / kWord; line < lines_; line += Threads / kWord) {
+      const int head = min(headOf(line), length_);
+      const int tail = head + ((length_ - head) & -kWord) + own;
+      if (own < head) out[line * p_.n + own] = data_[line * pitch_ + own];
+      if (tail < length_) out[line * p_.n + tail] = data_[line * pitch_ + tail];
+    }
+  }
+
+  // To a result of any type, through the epilogue. Its lines must not be joined.
+  template <int Threads>
+  __device__ void finish(int64_t member) const {
+    constexpr int kInFlight = 4, kWarps = Threads / kWarpSize;
+    const Epilogue epilogue(p_, member);
+#pragma unroll 1
+    for (int first = threadIdx.x / kWarpSize; first < lines_; first += kInFlight * kWarps) {
+#pragma unroll 1
+      for (int at = laneId(); at < length_; at += kWarpSize) {
+        T x[kInFlight];
+#pragma unroll
+        for (int i = 0; i < kInFlight; ++i) {
+          const int line = first + i * kWarps < lines_ ? first + i * kWarps : first;
+          x[i] = epilogue.finish(top_ + line, start_ + at, data_[line * pitch_ + at]);
+        }
+#pragma unroll
+        for (int i = 0; i < kInFlight; ++i) {
+          const int line = first + i * kWarps;
+          if (line < lines_) storeAs(p_.out, p_.dtype, first_ + line * p_.n + at, x[i]);
+        }
+      }
+    }
+  }
+
+ private:
+  static constexpr int kWord = 16 / sizeof(T);
+
+  // The elements of a line before its first whole word.
+  __device__ int headOf(int line) const { return -(shift_ + line * pitch_) & (kWord - 1); }
+
+  const MatmulParams& p_;
+  T* data_;
+  int64_t top_, start_, first_;
+  int shift_, pitch_, lines_, length_;
+};
+
+// A symmetric product's tile is stored a second time, transposed.
+template <class T, class Tile>
+__device__ __forceinline__ void storeThrough(const MatmulParams& p, const Portions& all,
+                                             const Portion<Tile>& portion,
+                                             const typename Tile::Sums& sums, void* memory,
+                                             bool asItIs) {
+  const int64_t matrix = all.splits.matrixOf(all.members, portion.index, portion.split);
+#pragma unroll 1
+  for (int pass = 0; pass <= p.symmetric; ++pass) {
+    const bool turned = all.turned != (pass == 1);
+    const Image<T> image(p, memory, matrix, turned ? portion.start : portion.top,
+                         turned ? portion.top : portion.start,
+                         turned ? portion.columns : portion.rows,
+                         turned ? portion.rows : portion.columns, asItIs);
+    if (pass == 1) __syncthreads();
+    image.take(portion, sums, turned);
+    // The two triangles of a diagonal tile make one image.
+    if (portion.diagonal && pass == 0) continue;
+    __syncthreads();
+    if (asItIs) {
+      image.template copy<Tile::kThreads>();
+    } else if constexpr (sizeof(T) > 2) {
+      image.template finish<Tile::kThreads>(all.members.first + portion.index);
+    }
+  }
+}
+
+// All threads call this, once none has any other use for `memory`. The operands are `Element`s.
+template <class Element, class Tile>
+__device__ __forceinline__ void storePortion(const MatmulParams& p, const Portions& all,
+                                             const Portion<Tile>& portion,
+                                             const typename Tile::Sums& sums, void* memory) {
+  using Sum = typename Tile::Sum;
+  const bool bare = Epilogue::changesNothing(p);
+  if constexpr (sizeof(Element) == 2) {
+    if (bare && p.dtype == Dtype::Float16) {
+      return storeThrough<__half>(p, all, portion, sums, memory, true);
+    }
+  }
+  storeThrough<Sum>(p, all, portion, sums, memory, bare && sizeOf(p.dtype) == sizeof(Sum));
+}
+
+}  // namespace batchlin::cuda

@@ -1,0 +1,89 @@
+// A thread block's portion of a product (portions.h), and how its warps share the sums.
+#pragma once
+
+#include <algorithm>
+
+#include "cuda/matmul/member.cuh"
+#include "cuda/matmul/portions.h"
+#include "cuda/product/mma_tile.cuh"
+
+namespace batchlin::cuda {
+
+// A tile of Rows x Columns sums of type T, of which each warp holds WarpRows x WarpColumns.
+template <class T, int Rows, int Columns, int WarpRows, int WarpColumns>
+struct SumTile {
+  using Sum = T;
+  static constexpr int kRows = Rows, kColumns = Columns;
+  static constexpr int kWarpsDown = Rows / WarpRows, kWarpRows = WarpRows;
+  static constexpr int kThreads = kWarpsDown * (Columns / WarpColumns) * kWarpSize;
+  static constexpr int kDown = WarpRows / kMmaRows, kAcross = WarpColumns / kMmaColumns;
+  static constexpr int kSums = 4 * kDown * kAcross;
+  using Sums = MmaTile<T>[kDown][kAcross];
+
+  // A line of the image is padded by at most this.
+  static constexpr int kPadding = 12;
+  static constexpr int kImageBytes =
+      (Rows * Columns + std::max(Rows, Columns) * kPadding + 16) * sizeof(T);
+
+  __device__ static T& at(Sums& sums, int i) {
+    return sums[i / 4 / kAcross][i / 4 % kAcross].v[i % 4];
+  }
+  // Of sum i, from the lane's first.
+  __device__ static constexpr int rowOf(int i) {
+    return i / 4 / kAcross * kMmaRows + i / 2 % 2 * 8;
+  }
+  __device__ static constexpr int columnOf(int i) { return i / 4 % kAcross * kMmaColumns + i % 2; }
+};
+
+template <class Tile>
+struct Portion {
+  int index, split;    // The member, counted in its group, and the run of k.
+  int64_t top, start;  // The tile's first row and column,
+  int rows, columns;   // and how many exist.
+  int64_t firstTerm;
+  int terms;
+  bool diagonal;           // Of a symmetric product: only its lower triangle is needed.
+  int warpTop, warpStart;  // Within the tile.
+
+  __device__ Portion(const MatmulParams& p, const Portions& all) {
+    const auto [run, tile] = all.tiles.divide(blockIdx.x);
+    const auto [member, ofK] = all.splitCount.divide(run);
+    index = member, split = ofK;
+    const int2 place = p.symmetric ? inTriangle(tile) : inBands(all, tile);
+    top = int64_t{place.y} * Tile::kRows, start = int64_t{place.x} * Tile::kColumns;
+    rows = min(all.left.rows - top, int64_t{Tile::kRows});
+    columns = min(all.right.rows - start, int64_t{Tile::kColumns});
+    firstTerm = int64_t{split} * all.splits.terms;
+    terms = min(p.k - firstTerm, int64_t{all.splits.terms});
+    diagonal = p.symmetric && place.x == place.y;
+    // Warps w and w + 4 share a scheduler, and get a long and a short strip of a diagonal tile.
+    const int warp = warpId(), down = warp % Tile::kWarpsDown, across = warp / Tile::kWarpsDown;
+    warpTop = (across % 2 ? Tile::kWarpsDown - 1 - down : down) * Tile::kWarpRows;
+    warpStart = across * Tile::kAcross * kMmaColumns;
+  }
+
+  // How many of the warp's columns of MMA tiles matter, or more.
+  __device__ int neededAcross() const {
+    const int end = diagonal ? min(columns, warpTop + Tile::kWarpRows) : columns;
+    return warpTop < rows && warpStart < end ? ceilDiv(end - warpStart, kMmaColumns) : 0;
+  }
+
+ private:
+  __device__ static int2 inBands(const Portions& all, int tile) {
+    const auto [band, within] = all.bandTiles.divide(tile);
+    const auto [column, row] = band < all.wholeBands
+                                   ? Divisor::Parts{within / kBandTiles, within % kBandTiles}
+                                   : all.lastBandHeight.divide(within);
+    return {column, band * kBandTiles + row};
+  }
+
+  __device__ static int2 inTriangle(int tile) {
+    const float square = 8.f * tile + 1;
+    auto row = static_cast<unsigned>((square * roughInverseRoot(square) - 1) / 2);
+    row += triangular(row + 1) <= tile;
+    row -= triangular(row) > tile;
+    return {static_cast<int>(tile - triangular(row)), static_cast<int>(row)};
+  }
+};
+
+}  // namespace batchlin::cuda

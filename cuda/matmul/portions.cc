@@ -1,0 +1,40 @@
+#include "cuda/matmul/portions.h"
+
+#include <algorithm>
+
+#include "cuda/common/geometry.h"
+#include "cuda/runtime/plan_check.h"
+
+namespace batchlin::cuda {
+
+LinedOperand::LinedOperand(const Matrices& operand, int64_t rows, int64_t k)
+    : Matrices(operand),
+      rows(rows),
+      alongRows(columnStride == 1 && (rowStride != 1 || rows == 1)),
+      pitch((alongRows ? rows : k) == 1 ? 0
+            : alongRows                 ? rowStride
+                                        : columnStride) {
+  requirePlan(k == 0 || rowStride == 1 || columnStride == 1,
+              "an operand has neither adjacent rows nor adjacent terms");
+}
+
+Portions::Portions(const MatmulParams& p, Members members, int depth, bool turn)
+    : members(members),
+      turned(turn),
+      left(turn ? p.b : p.a, turn ? p.n : p.m, p.k),
+      right(turn == p.symmetric ? p.b : p.a, turn ? p.m : p.n, p.k),
+      splits(p, depth),
+      splitCount(splits.count) {
+  const auto height = static_cast<int>(turn ? p.plan.tileColumns : p.plan.tileRows);
+  const auto width = static_cast<int>(turn ? p.plan.tileRows : p.plan.tileColumns);
+  requirePlan(!p.symmetric || height == width || p.n <= std::min(height, width),
+              "a symmetric product needs square tiles, or only one");
+  const int64_t down = ceilDiv(left.rows, height), across = ceilDiv(right.rows, width);
+  requirePlan(down * across <= INT32_MAX / splits.count, "there are too many tiles");
+  tiles = Divisor(p.symmetric ? triangular(down) : down * across);
+  wholeBands = static_cast<int>(down / kBandTiles);
+  bandTiles = Divisor(std::min<int64_t>(down, kBandTiles) * across);
+  lastBandHeight = Divisor(std::max<int64_t>(down % kBandTiles, 1));
+}
+
+}  // namespace batchlin::cuda

@@ -1,0 +1,40 @@
+// How a product is cut into portions, a thread block to each: by members, by runs of k, and by
+// tiles.
+#pragma once
+
+#include "cuda/common/divisor.h"
+#include "cuda/matmul/splits.h"
+
+namespace batchlin::cuda {
+
+// Tiles go down this many rows before they move across, so that those in flight share operands in
+// L2.
+constexpr int kBandTiles = 8;
+
+// An operand of `rows` rows, by its lines of memory.
+struct LinedOperand : Matrices {
+  LinedOperand(const Matrices& operand, int64_t rows, int64_t k);
+
+  int64_t rows;
+  bool alongRows;  // The terms of a row are adjacent. Otherwise the rows are.
+  int64_t pitch;   // Elements from one line to the next, or 0 if there is only one.
+};
+
+// A kernel has each tile one way round. For the other way it is `turned`: its portions are those of
+// the transposed product.
+struct Portions {
+  // `depth` divides every run of k but the last.
+  Portions(const MatmulParams& p, Members members, int depth, bool turn);
+
+  int64_t blocks() const { return members.count * splits.count * tiles.value(); }
+
+  Members members;
+  bool turned;
+  LinedOperand left, right;
+  Splits splits;
+  Divisor tiles, splitCount;
+  Divisor bandTiles, lastBandHeight;  // Unless the product is symmetric.
+  int wholeBands;
+};
+
+}  // namespace batchlin::cuda

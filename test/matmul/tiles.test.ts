@@ -1,0 +1,165 @@
+// Symmetric products, and the GPU's routes for operands of one type, against the float64 oracle:
+// 'shallow', and each tile of 'tiled' and 'bulk' either way round.
+import { beforeAll, beforeEach, describe, expect, test } from 'vitest';
+
+import { openDevice, type Device } from '../../lib/index.js';
+import { BULK_TILES, TILED_TILES } from '../../lib/plan/matmul-tiles.js';
+import { describeDevices } from '../support/devices.js';
+import type { ProductType } from '../support/product-oracle.js';
+import { multiply, requireAccurate, values } from '../support/products.js';
+import type { ProductVariant, Trial } from '../support/products.js';
+import { NOT_FINITE, SCALED, TRANSPOSES, trialOf, WIDE, type Sizes } from './recipes.js';
+
+const TYPES = ['float16', 'float32', 'float64'] as const;
+
+const CASES = [
+  ...TYPES.flatMap((type) => TILED_TILES[type].map((tile) => ({ route: 'tiled', type, ...tile }))),
+  ...BULK_TILES.map((tile) => ({ route: 'bulk', type: 'float16', ...tile })),
+] as ((typeof BULK_TILES)[number] & { route: 'tiled' | 'bulk'; type: ProductType })[];
+
+/** Whole tiles, one element more or less, and less than one; on and off their alignment. */
+function* edges(rows: number, columns: number, type: ProductType): Generator<Trial> {
+  const all: Sizes[] = [
+    [rows, columns, 128],
+    [rows + 8, 2 * columns - 8, 200],
+    [rows + 1, columns - 1, 261],
+    [2 * rows - 2, columns + 2, 34],
+    [5, 3, 1],
+    [1, columns + 3, 17],
+    [rows + 3, 1, 70],
+  ];
+  let turn = 0;
+  for (const sizes of all) {
+    for (const transposes of TRANSPOSES) {
+      const batch = ++turn % 3 === 0 ? [2] : [];
+      const trial = trialOf(sizes, { ...transposes, batch, types: [type, type] });
+      const residual = turn % 5 === 0 ? values([...batch, sizes[0], sizes[1]], type, 9) : undefined;
+      const scales = turn % 4 === 1 ? { alpha: -0.75, beta: 2.5 } : {};
+      const shift = turn % 7 === 3 ? 1 + (turn % 5) : 0;
+      yield { ...trial, ...scales, residual, accumulate: turn % 10 === 0, shift };
+    }
+  }
+}
+
+function* grams(sides: number[], type: ProductType): Generator<Trial> {
+  for (const [turn, n] of sides.entries()) {
+    for (const transposeA of [true, false]) {
+      const batch = turn % 2 ? [2] : [];
+      const a = values([...batch, ...(transposeA ? [200 + turn, n] : [n, 200 + turn])], type, n);
+      yield { a, b: a, transposeA, transposeB: !transposeA, shift: turn % 2 };
+    }
+  }
+}
+
+async function requireSymmetric(device: Device, variant: ProductVariant, trials: Trial[]) {
+  await requireAccurate(device, variant, trials);
+  for (const trial of trials) {
+    const n = trial.a.shape.at(trial.transposeA ? -1 : -2) as number;
+    const got = await multiply(device, variant, trial);
+    const mirror = (at: number) => at - (at % (n * n)) + (at % n) * n + (Math.floor(at / n) % n);
+    expect(got.findIndex((value, at) => !Object.is(value, got[mirror(at)]))).toBe(-1);
+    // The residual is not symmetric, and is added after the mirror.
+    const residual = values([...trial.a.shape.slice(0, -2), n, n], trial.a.dtype, 5);
+    await requireAccurate(device, variant, [{ ...trial, residual, accumulate: true, alpha: 2 }]);
+  }
+}
+
+describeDevices('matmul by tiles', (id) => {
+  let device: Device;
+  beforeAll(async () => {
+    device = await openDevice(id);
+  });
+
+  test.each(TYPES)('makes the product of a %s array with itself exactly symmetric', (type) =>
+    requireSymmetric(device, { name: 'planned' }, [...grams([3, 16, 45, 130, 301], type)]),
+  );
+
+  if (id === 'cpu') return;
+
+  test.each(['thin', 'plain', 'tensor'] as const)('does so on route %s', (route) =>
+    requireSymmetric(device, { name: route, route }, [...grams([7, 130, 301], 'float32')]),
+  );
+
+  test.each(TYPES)("route 'shallow' takes any sides and each k up to 16 in %s", (type) => {
+    const sides = [
+      [1, 1],
+      [37, 49],
+      [600, 8],
+      [3, 1100],
+      [70, 516],
+      [1100, 131],
+      [33, 300],
+    ];
+    const trials = Array.from({ length: 34 }, (_, turn): Trial => {
+      const [m, n] = sides[turn % sides.length];
+      const batch = turn % 3 === 0 ? [2] : [];
+      const entries = turn % 6 === 5 ? NOT_FINITE['Inf meets zeros'] : {};
+      const recipe = { ...entries, ...TRANSPOSES[turn % 4], batch, types: [type, type] as const };
+      const ending = turn % 5 === 4 && { residual: values([n], type, 1), alpha: -0.75 };
+      return { ...trialOf([m, n, turn % 17], recipe), ...ending, shift: turn % 4 === 1 ? 1 : 0 };
+    });
+    return requireAccurate(device, { name: 'shallow', route: 'shallow' }, trials);
+  });
+
+  describe.each(CASES)('$route, $type, $longer × $shorter', (tile) => {
+    const { route, type, longer, shorter } = tile;
+    const types = [type, type] as const;
+    const variant = (splits: number, turned = false, groupSize = 8): ProductVariant => ({
+      name: `${splits} splits${turned ? ', turned' : ''}`,
+      route,
+      plan: {
+        tileRows: turned ? shorter : longer,
+        tileColumns: turned ? longer : shorter,
+        splits,
+        groupSize,
+      },
+    });
+    beforeEach(({ skip }) => {
+      const { hopper, sharedMemoryPerBlock } = device.facts;
+      if (tile.kibibytes * 1024 > sharedMemoryPerBlock || (route === 'bulk' && !hopper)) skip();
+    });
+
+    test('takes every edge, orientation and alignment', async () => {
+      await requireAccurate(device, variant(1), edges(longer, shorter, type));
+      await requireAccurate(device, variant(3, true, 1), edges(shorter, longer, type));
+    });
+
+    test('takes more rows of tiles than a band, and broadcasts', () =>
+      requireAccurate(device, variant(1), [
+        trialOf([9 * longer + 1, 2 * shorter + 1, 9], { types }),
+        { a: values([2, 1, 19, 40], type, 1), b: values([3, 40, 24], type, 2) },
+        { a: values([130, 40], type, 3), b: values([3, 40, 24], type, 4) },
+      ]));
+
+    test('mirrors a symmetric product', async () => {
+      const sides = longer === shorter ? [longer - 3, longer, 3 * longer + 1] : [shorter - 1];
+      await requireSymmetric(device, variant(1), [...grams(sides, type)]);
+      await requireSymmetric(device, variant(2), [...grams(sides.slice(-1), type)]);
+    });
+
+    test('keeps long sums of like terms within the bound', async () => {
+      // A float32 residual keeps a float16 result from hiding the error of its sums.
+      const residual = values([1], type === 'float16' ? 'float32' : type, 1, () => 0);
+      const trials = [SCALED.constant, SCALED.positive].flatMap((recipe) =>
+        [250, 1000, 4001, 30_001].map((k) => ({
+          ...trialOf([9, 10, k], { ...recipe, types }),
+          residual,
+        })),
+      );
+      for (const splits of [1, 70]) await requireAccurate(device, variant(splits), trials);
+    });
+
+    test('takes any scales, Inf and NaN', () => {
+      const recipes = { ...NOT_FINITE, ...(type !== 'float16' && { ...SCALED, ...WIDE }) };
+      const trials = Object.entries(recipes).map(([label, recipe], at) => ({
+        label,
+        ...trialOf([longer + 3, 11, at % 2 ? 45 : 700], {
+          ...recipe,
+          ...TRANSPOSES[at % 4],
+          types,
+        }),
+      }));
+      return requireAccurate(device, variant(1), trials);
+    });
+  });
+});
