@@ -1,5 +1,5 @@
 // Pairs two lists of labels that should name the same things, and says how they differ.
-import { describe } from './errors.js';
+import { BatchlinError, describe } from './errors.js';
 
 type Names = readonly string[];
 
@@ -81,4 +81,45 @@ export function describeDifference(
   }
   const at = ours.findIndex((label, place) => foldLabel(label) !== foldLabel(theirs[place]));
   return `${theirName} have ${describe(theirs[at])} where ${ourName} have ${describe(ours[at])}`;
+}
+
+/** The labels that readMatrix has put on a host array. */
+function labelsOf(value: unknown, axis: 'rows' | 'columns'): Names | undefined {
+  const names = (value as { labels?: Record<string, unknown> } | null)?.labels?.[axis];
+  return Array.isArray(names) && names.every((name) => typeof name === 'string')
+    ? names
+    : undefined;
+}
+
+/** A call works by position, so it refuses a matrix and a right-hand side whose labels disagree. */
+export function requirePaired(a: unknown, b?: unknown, options?: unknown): void {
+  const [rows, columns] = [labelsOf(a, 'rows'), labelsOf(a, 'columns')];
+  if (!rows && !columns) return;
+  function check(lists: [string, Names][], other: [string, Names], mayBeUnrelated: boolean): void {
+    const kinds = lists.map(([, labels]) => pairLabels(labels, other[1]).kind);
+    if (kinds.includes('same') || lists[0][1].length !== other[1].length) return;
+    const difference = describeDifference(lists[0], other);
+    const subject = `${lists[0][0]} and ${other[0]}`;
+    if (kinds.every((kind) => kind === 'numbered' || (mayBeUnrelated && kind === 'unrelated'))) {
+      // An axis of a that only counts leaves the naming to the other.
+      if (mayBeUnrelated && kinds[0] === 'numbered') return;
+      return process.emitWarning(
+        `${subject} are paired by position: ${difference}.`,
+        'BatchlinWarning',
+      );
+    }
+    throw new BatchlinError(
+      'ERR_SHAPE',
+      `Expected ${subject} to have the same labels in the same order, but ${difference}. ` +
+        'To pair them by position, pass { data, shape } alone.',
+    );
+  }
+  const lists = Object.entries({ 'the rows of a': rows, 'the columns of a': columns }).filter(
+    (entry): entry is [string, Names] => entry[1] !== undefined,
+  );
+  if (lists.length === 2) check([lists[0]], lists[1], true);
+  if (lists.length === 2 && isNumbered(lists[0][1])) lists.reverse();
+  const axis = (options as { vector?: unknown } | null)?.vector === true ? 'columns' : 'rows';
+  const sides = labelsOf(b, axis);
+  if (sides) check(lists, [`the ${axis} of b`, sides], false);
 }

@@ -157,9 +157,9 @@ export class Body {
       } else if (!header && row === body[0] && at === table.left) {
         advice = `If this row is the header, give ${spell('header', true)}.`;
       } else if (side && row.numbers > 0) advice = 'A right-hand side is never mirrored.';
-    } else if (body.length > 1 && body.every((each) => each.isText(at))) {
+    } else if (row.numbers > 0 && body.length > 1 && body.every((each) => each.isText(at))) {
       advice = `Choose the columns to read with ${spell('columns')}, or the one of labels with ${spell('labels')}.`;
-    } else if (row === body[0] || (header && !row.hasValue && this.#rows === 0)) {
+    } else if (row === body[0] && !(header && row.numbers > 0)) {
       advice = `If this row is the header, give ${spell('header', row.line)}.`;
     } else if (at === table.left && row.numbers > 0) {
       advice = `If this column is labels, give ${spell('labels', true)}.`;
@@ -170,7 +170,7 @@ export class Body {
   }
 
   #take(row: Row, at: number): void {
-    const value = row.values.at(at) ?? NaN;
+    const value = row.value(at);
     if (!fits(value, this.dtype)) {
       const problem = `${value} does not fit ${this.dtype}. Read the file as float64.`;
       throw this.#voice.fault(row.line, at, problem, 'ERR_DTYPE');
@@ -185,7 +185,7 @@ export class Body {
       throw this.#voice.fault(
         row.line,
         row.end - 1,
-        `the row has ${misfit} cells than the header calls for.`,
+        `the row has ${misfit} cells than the table has columns.`,
       );
     }
     for (const at of picks) {

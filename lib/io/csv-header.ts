@@ -13,6 +13,8 @@ export interface Table {
   readonly header?: Row;
   /** The header has no cell above the labels, as R's write.table leaves it. */
   readonly short?: boolean;
+  /** The labels are in the last column. */
+  readonly trailing?: boolean;
   /** The header repeats the first column. */
   readonly repeats?: boolean;
   /** The first rows below the header. */
@@ -78,7 +80,7 @@ function checkRepeatedNumbers(sheet: Sheet, { body, left }: Table, header: Row):
   const corner = header.text(left);
   const names = header.texts(left + 1);
   if (header.numbers < names.length || corner === UNNAMED) return;
-  const values = header.values.slice(left + 1, header.end);
+  const values = names.map((_, at) => header.value(left + 1 + at));
   const wholes = areKeys(names);
   const rising = values.every((value, at) => value > (at > 0 ? values[at - 1] : -Number.MIN_VALUE));
   const failed =

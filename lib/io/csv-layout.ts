@@ -29,8 +29,8 @@ function nameAt({ header, short, left }: Table, at: number): string {
 }
 
 /** The index after the last column. */
-function endOf({ header, short, end }: Table): number {
-  return header ? header.end + Number(short === true) : end;
+function endOf({ header, short, trailing, end }: Table): number {
+  return header && !trailing ? header.end + Number(short === true) : end;
 }
 
 function indicesOf(from: number, to: number): number[] {
@@ -192,11 +192,27 @@ function chooseColumns(sheet: Sheet, table: Table): Omit<Layout, 'table' | 'name
   return { label, from: left, picks: [...before, ...indicesOf(label + 1, endOf(table))] };
 }
 
+/** Whether the only text is a last column that repeats the header, or the labels of A. */
+function hasTrailingLabels({ voice }: Sheet, { header, body, left, end }: Table): boolean {
+  const { options, side } = voice.reading;
+  if (options.labels !== undefined || options.columns || end - left < 2) return false;
+  if (isTextual(body, left) || !body.every((row) => row.isName(end - 1))) return false;
+  if (header && header.end === end - 1 && header.length >= end) return true;
+  const known = new Set([...(header?.texts() ?? []), ...(side?.labels ?? [])]);
+  const labels = columnOf(body, end - 1);
+  return new Set(labels).size === labels.length && labels.every((label) => known.has(label));
+}
+
 export function layoutOf(sheet: Sheet): Layout {
   const found = findTable(sheet);
-  // With no column of labels, a short header is only short.
-  const table = sheet.voice.reading.options.labels === false ? { ...found, short: false } : found;
-  const layout = { table, ...chooseColumns(sheet, table) };
+  // With no labels in front, a short header is only short.
+  const trailing = hasTrailingLabels(sheet, found);
+  const short = found.short && !trailing && sheet.voice.reading.options.labels !== false;
+  const table = { ...found, short, trailing };
+  const { left, end } = table;
+  const layout: Layout = trailing
+    ? { table, label: end - 1, from: left, picks: indicesOf(left, end - 1) }
+    : { table, ...chooseColumns(sheet, table) };
   if (!table.header) return layout;
   const places = layout.picks ?? indicesOf(layout.from, Math.max(endOf(table), layout.from));
   return { ...layout, names: places.map((at) => nameAt(table, at)) };
@@ -204,7 +220,7 @@ export function layoutOf(sheet: Sheet): Layout {
 
 /** How a row's cells compare with what the header calls for, if they differ. */
 export function misfitOf({ table }: Layout, row: Row): 'more' | 'fewer' | undefined {
-  if (!table.header) return undefined;
+  if (!table.header && !table.trailing) return undefined;
   if (row.end > endOf(table)) return 'more';
   return row.length < endOf(table) ? 'fewer' : undefined;
 }

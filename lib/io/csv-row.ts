@@ -7,6 +7,7 @@ export const MOST_WORDS = 2 ** 20;
 export const MOST_CHARACTERS = 2 ** 24;
 /** A number may be a label, such as 007, so in this many cells its spelling is kept. */
 const SPELT_CELLS = 2 ** 16;
+const BLOCK_CELLS = SPELT_CELLS / 4;
 
 /** The lines with nothing in them that lie just above a row. */
 export interface Skipped {
@@ -25,8 +26,11 @@ export class Row {
   numbers = 0;
   characters = 0;
   skipped?: Skipped;
-  /** NaN for a cell that is no number. */
-  readonly values: number[] = [];
+  /** With blank cells at its end. */
+  length = 0;
+  readonly #values: number[] = [];
+  /** The later values, in blocks, since an array that grows leaves its old copies behind. */
+  #blocks?: Float64Array[];
   readonly #spelt: string[] = [];
   /** The later cells that are no numbers. */
   #words?: Map<number, string>;
@@ -35,7 +39,13 @@ export class Row {
 
   add(cell: string, numerals: Numerals): void {
     const value = cell === '' ? undefined : numerals.parse(cell);
-    const at = this.values.push(value ?? NaN) - 1;
+    const at = this.length++;
+    if (at < SPELT_CELLS) this.#values.push(value ?? NaN);
+    else {
+      const blocks = (this.#blocks ??= []);
+      if (at % BLOCK_CELLS === 0) blocks.push(new Float64Array(BLOCK_CELLS));
+      blocks[blocks.length - 1][at % BLOCK_CELLS] = value ?? NaN;
+    }
     if (value !== undefined) this.numbers++;
     if (cell !== '') {
       if (this.end === 0) this.start = at;
@@ -47,9 +57,11 @@ export class Row {
     this.characters += cell.length;
   }
 
-  /** With blank cells at its end. */
-  get length(): number {
-    return this.values.length;
+  /** NaN for a cell that is no number. */
+  value(at: number): number {
+    if (at >= this.length) return NaN;
+    if (!this.#blocks || at < SPELT_CELLS) return this.#values[at];
+    return this.#blocks[Math.floor((at - SPELT_CELLS) / BLOCK_CELLS)][at % BLOCK_CELLS];
   }
 
   get first(): string {
@@ -65,7 +77,7 @@ export class Row {
 
   text(at: number): string {
     if (at >= this.length) return '';
-    return at < SPELT_CELLS ? this.#spelt[at] : (this.#words?.get(at) ?? String(this.values[at]));
+    return at < SPELT_CELLS ? this.#spelt[at] : (this.#words?.get(at) ?? String(this.value(at)));
   }
 
   texts(from = this.start, to = this.end): string[] {
@@ -74,7 +86,7 @@ export class Row {
 
   isNumber(at: number): boolean {
     if (at >= this.length) return false;
-    return !Number.isNaN(this.values[at]) || /^[+\u2212-]?nan$/i.test(this.text(at));
+    return !Number.isNaN(this.value(at)) || /^[+\u2212-]?nan$/i.test(this.text(at));
   }
 
   /** Neither a number nor a gap. */

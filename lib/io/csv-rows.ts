@@ -16,6 +16,9 @@ export const LONGEST_CELL = 2 ** 22;
 const MORE = '\ufdd0';
 const CUT = `${MORE}\n`;
 
+/** What comes along with a table that is copied out of Markdown. */
+const FENCE = /^```\w*$/;
+
 const SYNTAX_PROBLEMS: Readonly<Record<string, string | undefined>> = {
   CSV_QUOTE_NOT_CLOSED: 'a quote is opened and never closed.',
   CSV_MAX_RECORD_SIZE: `a cell is longer than ${LONGEST_CELL} characters, or a quote is not closed.`,
@@ -51,7 +54,8 @@ class Assembly {
     [this.row, this.#remark] = [undefined, false];
     if (row.end === 0) return this.#skip(row);
     [row.skipped, this.#skipped] = [this.#skipped, undefined];
-    if (row.line > 1 || !this.dialect.sepLine) this.visit(row);
+    const isFence = row.length === 1 && FENCE.test(row.first);
+    if (!isFence && (row.line > 1 || !this.dialect.sepLine)) this.visit(row);
   }
 
   #addCell(row: Row, raw: string): void {

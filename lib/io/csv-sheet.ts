@@ -86,8 +86,8 @@ export class Sheet {
     return rows.every((row, i) =>
       rows.slice(0, i).every((other, j) => {
         if (!row.isNumber(left + j) || !other.isNumber(left + i)) return true;
-        const scale = Math.sqrt(Math.abs(row.values[left + i] * other.values[left + j]));
-        return Math.abs(row.values[left + j] - other.values[left + i]) <= SYMMETRIC_TO * scale;
+        const scale = Math.sqrt(Math.abs(row.value(left + i) * other.value(left + j)));
+        return Math.abs(row.value(left + j) - other.value(left + i)) <= SYMMETRIC_TO * scale;
       }),
     );
   }

@@ -1,4 +1,5 @@
 // cholesky, choleskyEx and their Sync twins, each for host data or a tensor.
+import { requirePaired } from '../labels.js';
 import { checkOptions } from '../options.js';
 import { Ring, type Lease } from '../ring/ring.js';
 import { twins, type Steps } from '../runtime/steps.js';
@@ -29,6 +30,7 @@ const FUNCTION_OPTIONS = [...SETTING_NAMES, ...WATCH_NAMES, 'out', 'device', 'n'
 
 function* factorOrFail(a: unknown, options?: unknown): Steps<unknown> {
   const raw = checkOptions(options, FUNCTION_OPTIONS, 'cholesky');
+  requirePaired(a);
   if (raw.out instanceof Ring) return yield* leaseFactor(a, raw);
   if (isTensor(a)) {
     const { factor, info, jitter } = yield* onTensor(a, raw, { factor: raw.out }, true);
@@ -43,6 +45,7 @@ function* factorOrFail(a: unknown, options?: unknown): Steps<unknown> {
 
 function* factorAndReport(a: unknown, options?: unknown): Steps<unknown> {
   const raw = checkOptions(options, FUNCTION_OPTIONS, 'choleskyEx');
+  requirePaired(a);
   if (namesRing(raw.out)) return yield* leaseFactorAndReport(a, raw);
   if (isTensor(a)) return yield* onTensor(a, raw, splitOut(raw.out), false);
   return yield* withJitter(yield* onHost(a, raw, splitOut(raw.out)));

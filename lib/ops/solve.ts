@@ -1,5 +1,6 @@
 // The four solves and their Sync twins, for any mix of host data and tensors.
 import type { HostOutput } from '../host/types.js';
+import { requirePaired } from '../labels.js';
 import type { SolveOp } from '../plan/solve-types.js';
 import type { Lease, Ring } from '../ring/ring.js';
 import { twins, type Steps } from '../runtime/steps.js';
@@ -41,8 +42,10 @@ export interface Inverter<Mode = 'async'> {
 }
 
 function solvers<Settings>(op: SolveOp): [Solver<Settings>, Solver<Settings, 'sync'>] {
-  const body = (t: unknown, b: unknown, options?: unknown): Steps<unknown> =>
-    factorSteps(solveOp(op), [t, b], options);
+  function* body(t: unknown, b: unknown, options?: unknown): Steps<unknown> {
+    requirePaired(t, b, options);
+    return yield* factorSteps(solveOp(op), [t, b], options);
+  }
   return twins(body) as [Solver<Settings>, Solver<Settings, 'sync'>];
 }
 

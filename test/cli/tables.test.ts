@@ -38,6 +38,7 @@ describe('solve pairs by label', () => {
     [`# oil gas tin|${PLAIN.replaceAll(',', ' ')}`, '"y"|"tin" 55|"oil" 8|"gas" 18'],
     [',name,oil,gas,tin|0,oil,4,2,0|1,gas,2,5,2|2,tin,0,2,17', B],
     [PLAIN, B],
+    [A, 'y,name|55,tin|8,oil|18,gas'],
   ])('%j and %j', async (a, b) => {
     expect(await run('solve', a, b)).toEqual({ status: 0, stdout: X, stderr: '' });
   });

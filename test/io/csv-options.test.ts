@@ -136,7 +136,7 @@ describe('the options of a table', () => {
     [PRICES, { columns: [5] }, 'ERR_OPTION', 'no column 5'],
     ['x,x|1,2', { columns: ['x'] }, 'ERR_OPTION', 'more than one column'],
     [PRICES, { columns: ['kind'] }, 'ERR_FORMAT', 'line 2, column 2'],
-    [`${PRICES}|wed,a,b,5,6`, { columns: ['y'] }, 'ERR_FORMAT', 'more cells than the header'],
+    [`${PRICES}|wed,a,b,5,6`, { columns: ['y'] }, 'ERR_FORMAT', 'more cells'],
     [`${PRICES}|wed,5,6`, { columns: ['x'] }, 'ERR_FORMAT', 'fewer cells'],
     ['x,y|1,2', { header: false }, 'ERR_FORMAT', 'line 1, column 1'],
     ['1,2|3,x', { missing: 'nan' }, 'ERR_FORMAT', "'x'"],

@@ -88,6 +88,8 @@ const UNTIDY: Case[] = [
     { rows: FROM_1, columns: FROM_1 },
   ],
   ['bare numbers', PLAIN],
+  ['a code fence', `\`\`\`csv|${CLEAN}\`\`\`|`, BOTH],
+  ['labels in the last column', `a,b,c,|${ROWS.replace(/([abc]),([^|]*)/g, '$2,$1')}`, BOTH],
   ['bare decimal commas', german(PLAIN)],
   ['tabs and decimal commas', tabbed(PLAIN).replaceAll('.', ',')],
   ['semicolons and decimal points', PLAIN.replaceAll(',', ';')],
