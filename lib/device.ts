@@ -6,22 +6,23 @@ import { Graph } from './graph.js';
 import { borrow, gather } from './host/gather.js';
 import { checkOrder, requireOrder, shapeOfMatrices, toSource } from './host/source.js';
 import type { DataOf, HostInput } from './host/types.js';
-import { queueEye, queueRandn, type CreatorOptions, type RandnOptions } from './ops/creators.js';
-import { uploadWeights } from './ops/weights-upload.js';
-import { checkFunction, checkOptions } from './options.js';
+import { queueEye, queueRandn, type CreatorOptions, type RandnOptions } from './ops/strided/creators.js';
+import { uploadWeights } from './ops/linear/weights-upload.js';
+import { checkFunction, checkOptions, refuseExtraArguments } from './options.js';
 import type { DeviceFacts } from './plan/types.js';
 import type { QuantizedArray } from './quantised/formats.js';
 import { Admission } from './runtime/admission.js';
 import type { MemoryUse } from './runtime/addon.js';
 import { refuseHostCall } from './runtime/capture.js';
-import { withinTimeout } from './runtime/jobs.js';
+import { withinTimeout } from './runtime/tasks.js';
 import { retryIfOutOfMemory, type Queue } from './runtime/queue.js';
 import { disown, forEachTensor, runScope } from './runtime/scope.js';
 import { runAsync, type Steps } from './runtime/steps.js';
 import { Stopwatch, type Laps } from './runtime/stopwatch.js';
 import { postZero, requireRoom, Storage } from './runtime/storage.js';
 import { checkShape, elementsOf, type Shape } from './shape.js';
-import { isTensor, Tensor } from './tensor.js';
+import { Tensor } from './tensor.js';
+import { isTensor } from './tensor-checks.js';
 import type { Weights, WeightsOptions } from './weights.js';
 
 export interface UploadOptions<D extends Dtype = Dtype> {
@@ -44,6 +45,10 @@ export type DtypeOf<Input> = DtypeOfData<DataOf<Input>>;
 
 /** Comes from openDevice, which gives the same object for the same id. */
 export class Device {
+  static {
+    refuseExtraArguments(this.prototype, 'device', { awaited: ['upload', 'uploadWeights', 'synchronize', 'time'], internal: ['empty', 'tensorOver', 'refresh'] });
+  }
+
   /** 'cpu', 'cuda:0', 'cuda:1', ... */
   readonly id: string;
   readonly kind: 'cpu' | 'cuda';
@@ -160,6 +165,10 @@ export class Device {
     return this.queue.native.memory();
   }
 
+  toJSON(): { id: string; kind: 'cpu' | 'cuda'; name: string } {
+    return { id: this.id, kind: this.kind, name: this.name };
+  }
+
   /** @internal */
   [inspect.custom](): string {
     return `Device(${this.id}: ${this.name})`;
@@ -168,6 +177,11 @@ export class Device {
   /** @internal A tensor of undefined content. */
   empty<D extends Dtype>(shape: Shape, dtype: D): Tensor<D> {
     return new Tensor(this, shape, dtype, new Storage(this, elementsOf(shape) * sizeOf(dtype)));
+  }
+
+  /** @internal Takes over one use of `storage`. */
+  tensorOver(storage: Storage, shape: Shape, dtype: Dtype): Tensor {
+    return new Tensor(this, shape, dtype, storage);
   }
 
   async #time(fn: () => unknown): Promise<number> {

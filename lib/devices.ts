@@ -218,16 +218,6 @@ export function requireSameDevice(option: unknown, device: Device, name: string)
   throw invalid('ERR_OPTION', 'device', `'${device.id}', where ${name} is`, `'${id}'`);
 }
 
-/** As `place`, for a call that cannot be sharded, and so refuses a list. */
-export function* placeOnOne(
-  option: unknown,
-  prefer: (cpu: DeviceFacts) => Preference,
-): Steps<{ device: Device; why?: string }> {
-  const { devices, why } = yield* place(option, prefer);
-  checkDeviceOption(option);
-  return { device: devices[0], why };
-}
-
 export function* openRequested(option: unknown): Steps<Device> {
   const id = checkDeviceOption(option);
   if (id !== 'auto') return yield* open(id);

@@ -29,8 +29,8 @@ const ARRAYS: Record<Dtype, TypedDataConstructor> = {
 
 export const DTYPES = Object.keys(ARRAYS) as Dtype[];
 
-/** In the order of Dtype in native/core/params.h. */
-export const FLOAT_TYPES: readonly unknown[] = ['float32', 'float64', 'float16'];
+/** As Dtype in native/core/params.h, and Element in strided.h. */
+export const DTYPE_CODES = { float32: 0, float64: 1, float16: 2, int32: 3 };
 
 export const EPSILON = { float32: 2 ** -23, float64: 2 ** -52 };
 

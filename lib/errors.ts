@@ -29,6 +29,14 @@ export class BatchlinError extends Error {
   }
 }
 
+/** Completes "Expected a to be positive definite, but …". */
+export function leadingMinor(info: Int32Array, failed: readonly number[]): string {
+  const [first] = failed;
+  const which =
+    info.length === 1 ? 'its' : `${failed.length} of ${info.length} failed; in matrix ${first} the`;
+  return `${which} leading minor of order ${info[first]} is not`;
+}
+
 /** Some matrices of a batch have no Cholesky factor. */
 export class NotPositiveDefiniteError extends BatchlinError {
   override name = 'NotPositiveDefiniteError';
@@ -37,17 +45,9 @@ export class NotPositiveDefiniteError extends BatchlinError {
   /** The flat batch indices of the matrices that failed. */
   readonly indices: number[];
 
-  constructor(info: Int32Array, indices: number[]) {
-    const first = indices[0];
-    const which =
-      info.length === 1
-        ? 'its'
-        : `${indices.length} of ${info.length} failed; in matrix ${first} the`;
-    super(
-      'ERR_NOT_POSITIVE_DEFINITE',
-      `Expected a to be positive definite, but ${which} leading minor of order ${info[first]} ` +
-        'is not. choleskyEx reports this per matrix instead of throwing.',
-    );
+  constructor(info: Int32Array, indices: number[], message?: string) {
+    message ??= `Expected a to be positive definite, but ${leadingMinor(info, indices)}.`;
+    super('ERR_NOT_POSITIVE_DEFINITE', message);
     this.info = info;
     this.indices = indices;
   }

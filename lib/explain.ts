@@ -1,23 +1,14 @@
 // The device and route that a call on host data would take, and why.
-import type { DeviceOption } from './devices.js';
-import { checkDtype, type Dtype } from './dtype.js';
+import { placeDescribed } from './call/explain.js';
+import type { Op } from './call/op.js';
+import { reasonOf } from './call/route-log.js';
 import { describe, invalid } from './errors.js';
-import { checkTask, SETTING_NAMES, type CholeskySettings } from './ops/cholesky-options.js';
-import { placeTask } from './ops/cholesky-place.js';
-import {
-  factorOpNamed,
-  placeDescribedJob,
-  type ExplainSolveOptions,
-} from './ops/factor-explain.js';
-import type { ExplainFactorOptions, FactorOpName } from './ops/factor-explain.js';
-import { isLayerName, placeDescribedLayer } from './ops/layer-explain.js';
-import type { ExplainLayerOptions, LayerPlan, LayerPlans } from './ops/layer-explain.js';
-import { placeDescribedLinear, type ExplainLinearOptions } from './ops/linear-explain.js';
-import { placeDescribedMatmul, type ExplainMatmulOptions } from './ops/matmul-explain.js';
-import { reasonOf } from './ops/route-log.js';
-import type { Placed } from './ops/sharding.js';
-import { placeDescribedTopK, type ExplainTopKOptions } from './ops/top-k.js';
-import { checkOptions } from './options.js';
+import type { ExplainFactorOptions, ExplainLayerOptions } from './explain-types.js';
+import type { ExplainLinearOptions, ExplainMatmulOptions } from './explain-types.js';
+import type { ExplainOptions, ExplainSolveOptions, FactorOpName } from './explain-types.js';
+import type { LayerPlan, LayerPlans } from './explain-types.js';
+import * as OPS from './ops/index.js';
+import type { ExplainTopKOptions } from './ops/top-k/functions.js';
 import type { FactorPlan } from './plan/factors.js';
 import type { LinearPlan } from './plan/linear.js';
 import type { MatmulPlan } from './plan/matmul-types.js';
@@ -25,14 +16,6 @@ import type { SolveOp, SolvePlan } from './plan/solve-types.js';
 import type { TopKPlan } from './plan/top-k.js';
 import type { CholeskyPlan } from './plan/types.js';
 import { runAsync, type Steps } from './runtime/steps.js';
-import { checkShape, type Shape } from './shape.js';
-
-export interface ExplainOptions extends CholeskySettings {
-  shape: Shape;
-  /** 'float32' by default. */
-  dtype?: Dtype;
-  device?: DeviceOption;
-}
 
 type AnyPlan =
   CholeskyPlan | MatmulPlan | LinearPlan | SolvePlan | FactorPlan | TopKPlan | LayerPlan;
@@ -47,29 +30,21 @@ export interface Explanation<Plan extends AnyPlan = CholeskyPlan> {
   plan: Plan;
 }
 
-function placeDescribed(op: unknown, options: unknown): Steps<Omit<Placed<AnyPlan>, 'queues'>> {
-  if (op === 'linear') return placeDescribedLinear(options);
-  if (op === 'matmul') return placeDescribedMatmul(options);
-  if (op === 'topK') return placeDescribedTopK(options);
-  if (isLayerName(op)) return placeDescribedLayer(op, options);
-  const onFactors = factorOpNamed(op);
-  if (onFactors) return placeDescribedJob(onFactors, options);
-  if (op !== 'cholesky' && op !== 'choleskyEx') {
-    const expected =
-      "'cholesky', 'choleskyEx', 'choleskyLogDet', 'choleskyUpdate', the name of a solve, " +
-      "'feedForward', 'moeRoute', 'moeFeedForward', 'topK', 'matmul' or 'linear'";
-    throw invalid('ERR_OPTION', 'op', expected, describe(op));
-  }
-  const raw = checkOptions(options, ['shape', 'dtype', 'device', ...SETTING_NAMES], 'explain');
-  const dtype = checkDtype(raw.dtype ?? 'float32', 'dtype');
-  const task = checkTask(checkShape(raw.shape, 'shape'), dtype, raw);
-  return placeTask(task, raw.device);
+const BY_NAME = new Map<unknown, Op>();
+for (const op of Object.values(OPS)) {
+  BY_NAME.set(op.name, op);
+  if (op.canReject) BY_NAME.set(`${op.name}Ex`, op);
 }
 
-function* explainSteps(op: unknown, options: unknown): Steps<Explanation<AnyPlan>> {
+function* explainSteps(name: unknown, options: unknown): Steps<Explanation<AnyPlan>> {
+  const op = BY_NAME.get(name);
+  if (!op) {
+    const names = Array.from(BY_NAME.keys(), describe).join(', ');
+    throw invalid('ERR_OPTION', 'op', `one of ${names}`, describe(name));
+  }
   const placed = yield* placeDescribed(op, options);
-  const { device, plan } = placed;
-  return { device: device.id, route: plan.route, reason: reasonOf(placed), plan };
+  const plan = placed.plan as AnyPlan;
+  return { device: placed.device.id, route: plan.route, reason: reasonOf(placed), plan };
 }
 
 /** Asynchronous because it opens the device, as the call would. It rejects where the call would. */
@@ -85,7 +60,7 @@ export function explain<Op extends keyof LayerPlans>(
   op: Op,
   options: ExplainLayerOptions[Op],
 ): Promise<Explanation<LayerPlans[Op]>>;
-export function explain(op: SolveOp, options: ExplainSolveOptions): Promise<Explanation<SolvePlan>>;
+export function explain(op: SolveOp | 'solveSpdEx', options: ExplainSolveOptions): Promise<Explanation<SolvePlan>>;
 export function explain(
   op: FactorOpName,
   options: ExplainFactorOptions,

@@ -1,13 +1,14 @@
 // Hooks for this package's tests and benchmarks, which import it as '#internal'. Not public.
 import './index.js';
+import { planEdits, type PlanEdit } from './call/plan-edits.js';
 import type { Device } from './device.js';
 import { checkDtype, type Dtype } from './dtype.js';
 import { externalBuffers } from './host/block.js';
-import { planEdits, type PlanEdit } from './ops/cholesky-options.js';
-import { linearPlanEdits, type LinearPlanEdit } from './ops/linear-options.js';
-import { matmulPlanEdits, type MatmulPlanEdit } from './ops/matmul-options.js';
-import { expertsPlanEdits, type ExpertsPlanEdit } from './ops/moe-feed-forward.js';
-import { solvePlanEdits, type SolvePlanEdit } from './ops/solve-options.js';
+import type { ExpertsPlan } from './plan/experts.js';
+import type { LinearPlan } from './plan/linear.js';
+import type { MatmulPlan } from './plan/matmul-types.js';
+import type { SolvePlan } from './plan/solve-types.js';
+import type { CholeskyPlan } from './plan/types.js';
 import { addon } from './runtime/addon.js';
 import type { Call } from './runtime/queue.js';
 import { runAsync } from './runtime/steps.js';
@@ -65,28 +66,28 @@ export function crash(device: Device): void {
 }
 
 /** Passes every Cholesky plan through `edit` while `fn` runs. */
-export function withPlan<T>(edit: PlanEdit, fn: () => T): T {
-  return withEdit(planEdits, edit, fn);
+export function withPlan<T>(edit: PlanEdit<CholeskyPlan>, fn: () => T): T {
+  return withEdit(planEdits.cholesky, edit, fn);
 }
 
 /** Passes every plan of a dense product through `edit` while `fn` runs. */
-export function withMatmulPlan<T>(edit: MatmulPlanEdit, fn: () => T): T {
-  return withEdit(matmulPlanEdits, edit, fn);
+export function withMatmulPlan<T>(edit: PlanEdit<MatmulPlan>, fn: () => T): T {
+  return withEdit(planEdits.matmul, edit, fn);
 }
 
 /** Passes every plan of a product with quantised weights through `edit` while `fn` runs. */
-export function withLinearPlan<T>(edit: LinearPlanEdit, fn: () => T): T {
-  return withEdit(linearPlanEdits, edit, fn);
+export function withLinearPlan<T>(edit: PlanEdit<LinearPlan>, fn: () => T): T {
+  return withEdit(planEdits.linear, edit, fn);
 }
 
 /** Passes every plan of moeFeedForward through `edit` while `fn` runs. */
-export function withExpertsPlan<T>(edit: ExpertsPlanEdit, fn: () => T): T {
-  return withEdit(expertsPlanEdits, edit, fn);
+export function withExpertsPlan<T>(edit: PlanEdit<ExpertsPlan>, fn: () => T): T {
+  return withEdit(planEdits.experts, edit, fn);
 }
 
 /** Passes every plan of a solve through `edit` while `fn` runs. */
-export function withSolvePlan<T>(edit: SolvePlanEdit, fn: () => T): T {
-  return withEdit(solvePlanEdits, edit, fn);
+export function withSolvePlan<T>(edit: PlanEdit<SolvePlan>, fn: () => T): T {
+  return withEdit(planEdits.solve, edit, fn);
 }
 
 /** Keeps `edit` among `edits` until `fn` returns, or until the promise it returns settles. */

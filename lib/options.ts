@@ -44,3 +44,42 @@ export function checkChoice<T>(value: unknown, choices: readonly T[], name: stri
 export function checkFunction(value: unknown, name: string): void {
   if (typeof value !== 'function') throw invalid('ERR_OPTION', name, 'a function', describe(value));
 }
+
+/** An object that is of no class, in any realm. */
+export function isPlain(value: object): boolean {
+  const prototype: unknown = Object.getPrototypeOf(value);
+  return prototype === null || Object.getPrototypeOf(prototype) === null;
+}
+
+type Method = (this: unknown, ...args: unknown[]) => unknown;
+
+/**
+ * Makes the public methods of a class refuse arguments past those that they declare, which they
+ * would otherwise ignore. The `awaited` ones reject instead of throwing.
+ */
+export function refuseExtraArguments(prototype: object, owner: string, { awaited, internal }: { awaited: string[]; internal: string[] }): void {
+  // JSON.stringify passes a key, and dispose() may serve as a listener.
+  const spared = ['constructor', 'toJSON', 'dispose', ...internal];
+  for (const [name, property] of Object.entries(Object.getOwnPropertyDescriptors(prototype))) {
+    const method = property.value as Method | undefined;
+    if (!method || spared.includes(name)) continue;
+    const most = method.length;
+    const guarded: Method = function (...args) {
+      if (args.length <= most || !hasExtra(args, most)) return method.apply(this, args);
+      const takes = most === 1 ? '1 argument' : `${most} arguments`;
+      const expected = most === 0 ? 'called without arguments' : `called with at most ${takes}`;
+      const error = invalid('ERR_OPTION', `${owner}.${name}`, expected, String(args.length));
+      if (awaited.includes(name)) return Promise.reject(error);
+      throw error;
+    };
+    Object.defineProperties(guarded, { name: { value: name }, length: { value: most } });
+    Object.defineProperty(prototype, name, { ...property, value: guarded });
+  }
+}
+
+/** The index and the array that forEach and map add do not count. */
+function hasExtra(args: readonly unknown[], most: number): boolean {
+  const [item, index, array] = args;
+  if (most === 1 && Array.isArray(array) && array[index as number] === item) return false;
+  return args.slice(most).some((extra) => extra !== undefined);
+}

@@ -13,6 +13,13 @@ export function elementsOf(shape: Shape): number {
   return elements;
 }
 
+/** All but the last two axes. A tensor's shape is frozen, which makes slice() slow. */
+export function batchAxesOf(shape: Shape): number[] {
+  const axes: number[] = [];
+  for (let axis = 0; axis < shape.length - 2; axis++) axes.push(shape[axis]);
+  return axes;
+}
+
 export function sameShape(a: Shape, b: Shape): boolean {
   return a === b || (a.length === b.length && a.every((size, axis) => size === b[axis]));
 }

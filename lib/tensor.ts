@@ -1,51 +1,54 @@
 // An array on a device. Methods queue work and return at once; it takes effect in call order.
 import { inspect } from 'node:util';
+import { methodsOf } from './call/method.js';
 import type { Device } from './device.js';
-import { allocate, sizeOf, type ArrayOfDtype, type Dtype } from './dtype.js';
-import { BatchlinError, describe, invalid } from './errors.js';
-import { hostArray, overlapOf, partialOverlap, type Overlap } from './host/out.js';
-import { toSource } from './host/source.js';
+import { sizeOf, type ArrayOfDtype, type Dtype } from './dtype.js';
+import { BatchlinError, invalid } from './errors.js';
+import { forbiddenOverlap, overlapOf, type Overlap } from './host/out.js';
 import type { HostArray, HostInput } from './host/types.js';
-import { queueLogDet, type LogDetMethodOptions } from './ops/cholesky-log-det.js';
-import { queueUpdate } from './ops/cholesky-update.js';
-import type { UpdateExResult, UpdateMethodOptions } from './ops/cholesky-update.js';
-import { queueCholesky } from './ops/cholesky-tensor.js';
-import type { CholeskyExResult, CholeskyMethodOptions } from './ops/cholesky-options.js';
-import { queueAstype, queueBinary, queueUnary, queueWhere } from './ops/elementwise.js';
-import { queueFeedForward } from './ops/feed-forward.js';
-import type { FeedForwardMethodOptions, MoeFeedForwardMethodOptions } from './ops/layer-types.js';
-import type { MoeRouteMethodOptions, Routing } from './ops/layer-types.js';
-import type { LinearMethodOptions } from './ops/linear-options.js';
-import { queueLinear } from './ops/linear-tensor.js';
-import type { MatmulMethodOptions } from './ops/matmul-options.js';
-import { queueMatmul } from './ops/matmul-tensor.js';
-import type { OutOption } from './ops/method-rules.js';
-import { queueMoeFeedForward } from './ops/moe-feed-forward.js';
-import { queueMoeRoute } from './ops/moe-route.js';
-import { requestUpload } from './ops/places.js';
-import { queueAddDiagonal, queueDiagonal, queueTranspose } from './ops/rearrange.js';
-import { queueReduce, queueRmsNorm, queueSquaredDistances } from './ops/reductions.js';
-import type { ReduceOptions, RmsNormOptions } from './ops/reductions.js';
-import type { InverseSettings, SolveMethodOptions, SpdExOut } from './ops/solve-options.js';
-import type { SpdExResult, SpdSettings, TriangularSettings } from './ops/solve-options.js';
-import { queueSolve, queueSolveSpd } from './ops/solve-tensor.js';
-import { queueTopK, type TopKMethodOptions, type TopKResult } from './ops/top-k.js';
-import { refuseHostCall } from './runtime/capture.js';
-import { withinTimeout } from './runtime/jobs.js';
+import type { CholeskyExResult, CholeskyMethodOptions } from './ops/cholesky/types.js';
+import type { LogDetMethodOptions, UpdateExResult } from './ops/factors/functions.js';
+import type { UpdateMethodOptions } from './ops/factors/functions.js';
+import * as OPS from './ops/index.js';
+import type { FeedForwardMethodOptions, MoeFeedForwardMethodOptions } from './ops/layers/types.js';
+import type { MoeRouteMethodOptions, Routing } from './ops/layers/types.js';
+import type { LinearMethodOptions } from './ops/linear/functions.js';
+import type { MatmulMethodOptions } from './ops/matmul/types.js';
+import type { InverseSettings, SolveMethodOptions, SpdExOut } from './ops/solve/types.js';
+import type { SpdExResult, SpdSettings, TriangularSettings } from './ops/solve/types.js';
+import { queueAstype, queueBinary, queueUnary, queueWhere } from './ops/strided/elementwise.js';
+import type { OutOption } from './ops/strided/method-rules.js';
+import { queueAddDiagonal, queueDiagonal, queueTranspose } from './ops/strided/rearrange.js';
+import { checkSlice, queueSlice, type SliceOptions } from './ops/strided/rearrange.js';
+import { queueReduce, queueRmsNorm, queueSquaredDistances } from './ops/strided/reductions.js';
+import type { ReduceOptions, RmsNormOptions } from './ops/strided/reductions.js';
+import type { TopKMethodOptions, TopKResult } from './ops/top-k/functions.js';
+import { refuseExtraArguments } from './options.js';
 import { adopt, disown, type Scope } from './runtime/scope.js';
-import { runAsync, runSync, type Steps } from './runtime/steps.js';
+import { runAsync, runSync } from './runtime/steps.js';
 import type { Storage } from './runtime/storage.js';
-import { elementsOf, formatShape, inferShape, requireShape, type Shape } from './shape.js';
+import { elementsOf, formatShape, inferShape, type Shape } from './shape.js';
+import { checkTensorLike, IS_TENSOR } from './tensor-checks.js';
+import { readItem, readTensor, writeTensor } from './tensor-transfers.js';
 import type { Weights } from './weights.js';
 
-function checkBound(value: unknown, name: string, length: number): number {
-  if (typeof value === 'number' && Number.isInteger(value) && Math.abs(value) <= length) {
-    return value < 0 ? value + length : value + 0;
-  }
-  throw invalid('ERR_SHAPE', name, `an integer from ${-length} to ${length}`, describe(value));
-}
+const queue = methodsOf(OPS);
+
+/** The options of a product, whose gate and residual may widen its result. */
+type Fused<Options, G extends Dtype, R extends Dtype> = Omit<Options, 'gate' | 'residual'> & {
+  gate?: Tensor<G>;
+  residual?: Tensor<R>;
+};
 
 export class Tensor<D extends Dtype = Dtype> {
+  static {
+    Object.defineProperty(this.prototype, IS_TENSOR, { value: true });
+    refuseExtraArguments(this.prototype, 'tensor', {
+      awaited: ['read', 'item', 'write'],
+      internal: ['storage', 'overlap'],
+    });
+  }
+
   readonly device: Device;
   readonly shape: Shape;
   readonly dtype: D;
@@ -74,24 +77,29 @@ export class Tensor<D extends Dtype = Dtype> {
 
   /** A fresh host copy. Rejects with the error of any queued work that the content depends on. */
   read(): Promise<HostArray<ArrayOfDtype[D]>> {
-    return runAsync(this.#read());
+    return runAsync(readTensor(this));
   }
 
   /** Blocks until the work queued so far has run. */
   readSync(): HostArray<ArrayOfDtype[D]> {
-    return runSync(this.#read());
+    return runSync(readTensor(this));
+  }
+
+  /** The value of a tensor that has one element. */
+  item(): Promise<number> {
+    return runAsync(readItem(this));
   }
 
   /** Replaces the content. `host` is borrowed until the promise settles. */
   write(host: HostInput): Promise<void> {
-    return runAsync(this.#write(host));
+    return runAsync(writeTensor(this, host));
   }
 
   /** Queues a copy from a tensor of the same device, shape and type. */
   copyFrom(source: Tensor): this {
     const from = checkTensorLike(source, 'source', this.device, this.shape, this.dtype);
     const overlap = this.overlap(from);
-    if (overlap === 'partial') throw partialOverlap('source', 'the tensor');
+    if (overlap === 'partial') throw forbiddenOverlap('source', 'the tensor', true);
     if (overlap === 'exact') return this;
     const target = this.storage().handle;
     const origin = from.storage().handle;
@@ -106,75 +114,74 @@ export class Tensor<D extends Dtype = Dtype> {
     return this.#view(inferShape(shape, this.shape), 0);
   }
 
-  /** A view of [start, end) on the first axis. A negative index counts from the end. */
-  slice(start = 0, end?: number): Tensor<D> {
-    if (this.shape.length === 0)
-      throw invalid('ERR_SHAPE', 'the tensor', 'of rank 1 or more', '[]');
-    const [length, ...rest] = this.shape;
-    const from = checkBound(start, 'start', length);
-    const to = checkBound(end ?? length, 'end', length);
-    if (to < from) throw invalid('ERR_SHAPE', 'end', `at or after start (${from})`, String(to));
+  /** [start, end) on an axis: a view on the first, and otherwise a copy. Negatives count from the end. */
+  slice(start?: number, end?: number, options?: SliceOptions): Tensor<D> {
+    const [axis, from, to] = checkSlice(this, start, end, options);
+    if (axis > 0) return queueSlice(this, axis, from, to);
+    const [, ...rest] = this.shape;
     return this.#view([to - from, ...rest], from * elementsOf(rest) * sizeOf(this.dtype));
   }
 
   /** Queues the Cholesky factorisation of each matrix on the last two axes. */
   choleskyEx(options?: CholeskyMethodOptions): CholeskyExResult<Tensor<D>> {
-    return queueCholesky(this, options) as CholeskyExResult<Tensor<D>>;
+    return queue.CHOLESKY(this, options);
   }
 
   /** Queues X of A X = B, where this is the Cholesky factor of A. */
-  choleskySolve(b: Tensor, options?: SolveMethodOptions): Tensor {
-    return queueSolve('choleskySolve', [this, b], options);
+  choleskySolve<E extends Dtype = Dtype>(b: Tensor<E>, options?: SolveMethodOptions): Tensor<D | E> {
+    return queue.CHOLESKY_SOLVE(this, b, options);
   }
 
   /** Queues X of T X = B, where T is one triangle of this. */
-  solveTriangular(b: Tensor, options?: SolveMethodOptions<TriangularSettings>): Tensor {
-    return queueSolve('solveTriangular', [this, b], options);
+  solveTriangular<E extends Dtype = Dtype>(b: Tensor<E>, options?: SolveMethodOptions<TriangularSettings>): Tensor<D | E> {
+    return queue.SOLVE_TRIANGULAR(this, b, options);
   }
 
   /** Queues A⁻¹, where this is the Cholesky factor of A. */
   choleskyInverse(options?: SolveMethodOptions<InverseSettings>): Tensor<D> {
-    return queueSolve('choleskyInverse', [this], options) as Tensor<D>;
+    return queue.CHOLESKY_INVERSE(this, options);
   }
 
   /** Queues X of A X = B, where this is A. A matrix that has no factor is reported in `info`. */
-  solveSpdEx(b: Tensor, options?: SolveMethodOptions<SpdSettings, SpdExOut>): SpdExResult {
-    return queueSolveSpd(this, b, options);
+  solveSpdEx<E extends Dtype = Dtype>(b: Tensor<E>, options?: SolveMethodOptions<SpdSettings, SpdExOut>): SpdExResult<Tensor<D | E>> {
+    return queue.SOLVE_SPD(this, b, options);
   }
 
   /** Queues ln det A, where this is the Cholesky factor of A. */
   choleskyLogDet(options?: LogDetMethodOptions): Tensor<'float64'> {
-    return queueLogDet(this, options);
+    return queue.LOG_DET(this, options);
   }
 
   /** Queues the factor of A ± X Xᵀ, where this is that of A. A failure is reported in `info`. */
-  choleskyUpdateEx(x: Tensor, options?: UpdateMethodOptions): UpdateExResult {
-    return queueUpdate(this, x, options);
+  choleskyUpdateEx<E extends Dtype = Dtype>(x: Tensor<E>, options?: UpdateMethodOptions): UpdateExResult<Tensor<D | E>> {
+    return queue.UPDATE(this, x, options);
   }
 
   /** Queues alpha · op(act(gate) ⊙ this) op(b) + beta · residual. */
-  matmul(b: Tensor, options?: MatmulMethodOptions): Tensor {
-    return queueMatmul(this, b, options);
+  matmul<E extends Dtype = Dtype, G extends Dtype = never, R extends Dtype = never>(b: Tensor<E>, options?: Fused<MatmulMethodOptions, G, R>): Tensor<D | E | G | R> {
+    return queue.MATMUL(this, b, options);
   }
 
   /** Queues the product of the last axis with the transposed weights. */
+  linear<E extends Dtype = Dtype, G extends Dtype = never, R extends Dtype = never>(weights: Tensor<E>, options?: Fused<LinearMethodOptions, G, R>): Tensor<D | E | G | R>;
+  linear(weights: Weights | Tensor, options?: LinearMethodOptions): Tensor;
   linear(weights: Weights | Tensor, options?: LinearMethodOptions): Tensor {
-    return queueLinear(this, weights, options);
+    return queue.LINEAR(this, weights, options);
   }
 
   /** Queues down(act(gate this) ⊙ up this) + residual. */
   feedForward(options: FeedForwardMethodOptions): Tensor {
-    return queueFeedForward(this, options);
+    return queue.FEED_FORWARD(this, options);
   }
 
   /** Queues the choice of each token's experts. */
   moeRoute(router: Weights | Tensor, options: MoeRouteMethodOptions): Routing {
-    return queueMoeRoute(this, router, options);
+    return queue.MOE_ROUTE(this, router, options);
   }
 
   /** Queues the weighted sum of each token's chosen experts. */
   moeFeedForward(routing: Routing<Tensor, Tensor>, options: MoeFeedForwardMethodOptions): Tensor {
-    return queueMoeFeedForward(this, routing, options);
+    return queue.MOE_FEED_FORWARD(this, routing, options);
   }
 
   add<E extends Dtype = D>(other: Tensor<E> | number, options?: OutOption): Tensor<D | E> {
@@ -249,7 +256,7 @@ export class Tensor<D extends Dtype = Dtype> {
 
   /** The k greatest along the last axis, falling. Ties go to the lower index; NaN is greatest. */
   topK(k: number, options?: TopKMethodOptions): TopKResult<Tensor<D>, Tensor<'int32'>> {
-    return queueTopK(this, k, options) as TopKResult<Tensor<D>, Tensor<'int32'>>;
+    return queue.TOP_K(this, k, options);
   }
 
   /** A copy with the last two axes swapped. */
@@ -288,6 +295,18 @@ export class Tensor<D extends Dtype = Dtype> {
     this.dispose();
   }
 
+  toJSON(): { shape: Shape; dtype: D; device: string } {
+    return { shape: this.shape, dtype: this.dtype, device: this.device.id };
+  }
+
+  /** @internal Arithmetic and comparisons would otherwise give NaN, text or false in silence. */
+  [Symbol.toPrimitive](hint: string): string {
+    const text = this[inspect.custom]();
+    if (hint === 'string') return text;
+    const received = `${text}, whose content is on its device; \`await tensor.item()\` gives it`;
+    throw invalid('ERR_DTYPE', 'an operand of a JavaScript operator', 'a number', received);
+  }
+
   /** @internal */
   [inspect.custom](): string {
     const place = this.disposed ? 'disposed' : `on ${this.device.id}`;
@@ -320,56 +339,4 @@ export class Tensor<D extends Dtype = Dtype> {
       this.offset + skipped,
     );
   }
-
-  *#read(): Steps<HostArray<ArrayOfDtype[D]>> {
-    refuseHostCall('read() or readSync()', this.device.queue);
-    const { handle } = this.storage();
-    const data = allocate(this.dtype, elementsOf(this.shape), 'overwritten');
-    const request = this.device.queue.request((native, reported) =>
-      native.download(reported, data, handle, this.offset),
-    );
-    yield* withinTimeout(request);
-    return hostArray(data, this.shape, this.dtype) as HostArray<ArrayOfDtype[D]>;
-  }
-
-  *#write(host: unknown): Steps<void> {
-    refuseHostCall('write()', this.device.queue);
-    const { shape, dtype } = this;
-    const { handle } = this.storage();
-    if (isTensor(host)) throw invalid('ERR_DTYPE', 'host', 'host data', 'a tensor; use copyFrom');
-    const source = toSource(host, 'host', { shape: () => shape, dtype });
-    requireShape('host', source.shape, shape);
-    if (!source.untyped && (source.dtype === 'int32') !== (dtype === 'int32')) {
-      throw invalid('ERR_DTYPE', 'host', dtype, source.dtype);
-    }
-    yield* requestUpload(this.device, [handle, this.offset], source, dtype).value();
-  }
-}
-
-export function isTensor(value: unknown): value is Tensor {
-  return value instanceof Tensor;
-}
-
-/** @internal `value` as a live tensor of the device. */
-export function checkTensor(value: unknown, name: string, device: Device): Tensor {
-  if (!isTensor(value) || value.device !== device) {
-    const received = isTensor(value) ? `one on ${value.device.id}` : describe(value);
-    throw invalid('ERR_OPTION', name, `a tensor on ${device.id}`, received);
-  }
-  value.storage(name);
-  return value;
-}
-
-/** @internal As checkTensor, and with the given shape and type. */
-export function checkTensorLike(
-  value: unknown,
-  name: string,
-  device: Device,
-  shape: Shape,
-  dtype: Dtype,
-): Tensor {
-  const tensor = checkTensor(value, name, device);
-  requireShape(name, tensor.shape, shape);
-  if (tensor.dtype !== dtype) throw invalid('ERR_DTYPE', name, dtype, tensor.dtype);
-  return tensor;
 }

@@ -1,8 +1,7 @@
 // Page-locked host memory, and the external ArrayBuffers through which JavaScript sees it.
 import { constants } from 'node:buffer';
 import type { Device } from '../device.js';
-import { openDevice } from '../devices.js';
-import { hostMemory } from '../dtype.js';
+import { allocate, arrayOver, hostMemory, sizeOf, type Dtype, type TypedData } from '../dtype.js';
 import { BatchlinError } from '../errors.js';
 import { addon, type BlockHandle } from '../runtime/addon.js';
 import { collectDropped } from '../runtime/pressure.js';
@@ -36,10 +35,10 @@ export class Block {
     this.#handle = handle;
   }
 
-  /** Zeroed blocks; or undefined, where external buffers are forbidden. */
-  static async allocate(count: number, bytes: number): Promise<Block[] | undefined> {
+  /** Zeroed blocks, pinned by `device`; or undefined, where external buffers are forbidden. */
+  static async allocate(device: Device, count: number, bytes: number): Promise<Block[] | undefined> {
     if (externalBuffers.forbidden) return undefined;
-    return runAsync(Block.#allocateOn(await openDevice('auto'), count, bytes));
+    return runAsync(Block.#allocateOn(device, count, bytes));
   }
 
   static *#allocateOn({ queue }: Device, count: number, bytes: number): Steps<Block[] | undefined> {
@@ -77,4 +76,14 @@ export class Block {
     const probe = addon().viewBlock(this.#handle, 0);
     return probe !== undefined && addon().detach(probe);
   }
+}
+
+/** A zeroed array that `device` has pinned; an ordinary one where external buffers are forbidden. */
+export async function pinnedArray(device: Device, dtype: Dtype, length: number): Promise<TypedData> {
+  const bytes = length * sizeOf(dtype);
+  requireRoom(1, bytes);
+  const [block] = (await Block.allocate(device, 1, bytes)) ?? [];
+  const data = block ? arrayOver(dtype, block.view(bytes)) : allocate(dtype, length);
+  block?.drop();
+  return data;
 }

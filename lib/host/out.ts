@@ -2,7 +2,7 @@
 import type { Dtype, TypedData } from '../dtype.js';
 import { describe, invalid, type BatchlinError } from '../errors.js';
 import { requireShape, type Shape } from '../shape.js';
-import { Tensor } from '../tensor.js';
+import { isTensor } from '../tensor-checks.js';
 import { toSource } from './source.js';
 import type { HostArray } from './types.js';
 
@@ -19,21 +19,16 @@ export function hostOverlap(a: ArrayBufferView, b: ArrayBufferView): Overlap {
   return overlapOf(a.byteOffset, a.byteLength, b.byteOffset, b.byteLength);
 }
 
-export function partialOverlap(name: string, other: string): BatchlinError {
-  const expected = `either ${other} itself or disjoint from it`;
-  return invalid('ERR_OPTION', name, expected, 'memory that overlaps it in part');
-}
-
-/** `orItself` names an operand whose very memory would have been allowed. */
-export function forbiddenOverlap(name: string, other: string, orItself?: string): BatchlinError {
-  const expected = `${orItself ? `${orItself} itself or ` : ''}disjoint from ${other}`;
-  return invalid('ERR_OPTION', name, expected, 'memory that overlaps it');
+/** `mayCoincide` says that the other's very memory would have been allowed. */
+export function forbiddenOverlap(name: string, other: string, mayCoincide = false): BatchlinError {
+  const expected = mayCoincide ? `either ${other} itself or disjoint from it` : `disjoint from ${other}`;
+  return invalid('ERR_OPTION', name, expected, `memory that overlaps it${mayCoincide ? ' in part' : ''}`);
 }
 
 /** The memory of `value`, once it is known to fit a result exactly. */
 export function checkHostOut(value: unknown, name: string, shape: Shape, dtype: Dtype): TypedData {
   const expected = 'a typed array or a contiguous { data, shape }, as the input is on the host';
-  if (value instanceof Tensor) throw invalid('ERR_OPTION', name, expected, 'a tensor');
+  if (isTensor(value)) throw invalid('ERR_OPTION', name, expected, 'a tensor');
   const shaped = typeof value === 'object' && value !== null && 'data' in value;
   const bare = { shape: () => shape, dtype };
   const source = shaped || ArrayBuffer.isView(value) ? toSource(value, name, bare) : undefined;

@@ -1,8 +1,8 @@
 // Host arrays that a GPU reads and writes directly, with no copy through a staging buffer.
-import { allocate, arrayOver, checkDtype, sizeOf } from '../dtype.js';
-import type { ArrayOfDtype, Dtype } from '../dtype.js';
+import { openDevice } from '../devices.js';
+import { checkDtype, type ArrayOfDtype, type Dtype } from '../dtype.js';
 import { checkShape, elementsOf, type Shape } from '../shape.js';
-import { Block, requireRoom } from './block.js';
+import { pinnedArray } from './block.js';
 import { hostArray } from './out.js';
 import type { HostArray } from './types.js';
 
@@ -13,11 +13,6 @@ export async function pinned<D extends Dtype = 'float32'>(
 ): Promise<HostArray<ArrayOfDtype[D]>> {
   const sizes = checkShape(shape, 'shape');
   const type = dtype === undefined ? 'float32' : checkDtype(dtype, 'dtype');
-  const length = elementsOf(sizes);
-  const bytes = length * sizeOf(type);
-  requireRoom(1, bytes);
-  const [block] = (await Block.allocate(1, bytes)) ?? [];
-  const data = block ? arrayOver(type, block.view(bytes)) : allocate(type, length);
-  block?.drop();
+  const data = await pinnedArray(await openDevice('auto'), type, elementsOf(sizes));
   return hostArray(data, sizes, type) as HostArray<ArrayOfDtype[D]>;
 }

@@ -97,12 +97,6 @@ function gpuMicroseconds(size: Size): number {
   return GPU_FIXED + bytesOf(size) / GPU_BYTES + slowdown * work;
 }
 
-function preferForRoute(route: string, deviceBytes: number): Preference {
-  const kind = ['interleaved', 'panel', 'rows'].includes(route) ? 'cpu' : 'cuda';
-  const why = `Route '${route}' runs on ${kind === 'cpu' ? 'the CPU' : 'a GPU'} only.`;
-  return { kind, forced: true, why, deviceBytes };
-}
-
 function preferFaster(onCpu: number, onGpu: number, deviceBytes: number): Preference {
   const why =
     `The call should take ${Math.round(onCpu)} µs on the CPU, ` +
@@ -110,10 +104,9 @@ function preferFaster(onCpu: number, onGpu: number, deviceBytes: number): Prefer
   return { kind: onCpu <= onGpu ? 'cpu' : 'cuda', forced: false, why, deviceBytes };
 }
 
-export function preferForCholesky(problem: CholeskyProblem, cpu: DeviceFacts): Preference {
-  const { n, route, dtype } = problem;
+export function preferForCholesky(problem: Size, cpu: DeviceFacts): Preference {
+  const { n, dtype } = problem;
   const deviceBytes = GPU_FOOTPRINT * bytesOf({ batch: 1, n, dtype });
-  if (route !== undefined) return preferForRoute(route, deviceBytes);
   const onCpu = cpuMicroseconds(problem, cpu) + faultMicroseconds(bytesOf(problem));
   return preferFaster(onCpu, gpuMicroseconds(problem), deviceBytes);
 }
@@ -135,22 +128,20 @@ export function heldBytes({ sharedBytes, streamedBytes, resultBytes, items }: Tr
 }
 
 /** Arithmetic that runs at the rate of a product. */
-interface Work {
+export interface Work {
   readonly batch: number;
   readonly flops: number;
   readonly dtype: MatmulProblem['dtype'];
   /** On a GPU, however little there is. */
   readonly latency: number;
-  readonly route: string | undefined;
 }
 
-function preferForWork(
-  { batch, flops, dtype, latency, route }: Work,
+export function preferForWork(
+  { batch, flops, dtype, latency }: Work,
   traffic: Traffic,
   cpu: DeviceFacts,
 ): Preference {
   const deviceBytes = GPU_PRODUCT_FOOTPRINT * heldBytes(traffic);
-  if (route !== undefined) return preferForRoute(route, deviceBytes);
   const wide = dtype === 'float64';
   // The rates are of bytes that come in and also go out.
   const bytes = (traffic.sharedBytes + traffic.streamedBytes + traffic.resultBytes) / 2;
@@ -161,16 +152,16 @@ function preferForWork(
 }
 
 export function preferForMatmul(
-  { batch, m, n, k, dtype, route }: MatmulProblem,
+  { batch, m, n, k, dtype }: MatmulProblem,
   traffic: Traffic,
   cpu: DeviceFacts,
 ): Preference {
   const flops = 2 * batch * m * n * k;
-  return preferForWork({ batch, flops, dtype, latency: LAUNCH_MICROSECONDS, route }, traffic, cpu);
+  return preferForWork({ batch, flops, dtype, latency: LAUNCH_MICROSECONDS }, traffic, cpu);
 }
 
 export function preferForSolve(
-  { op, batch, matrices, n, k, dtype, route }: SolveProblem,
+  { op, batch, matrices, n, k, dtype }: SolveProblem,
   traffic: Traffic,
   cpu: DeviceFacts,
 ): Preference {
@@ -179,7 +170,7 @@ export function preferForSolve(
   const factoring = op === 'solveSpd' ? flopsOf({ batch: matrices, n, dtype }) : 0;
   const flops = passes * batch * n * n * k + factoring;
   const latency = (factoring > 0 ? 2 : 1) * choleskyLatency(n);
-  const preference = preferForWork({ batch, flops, dtype, latency, route }, traffic, cpu);
+  const preference = preferForWork({ batch, flops, dtype, latency }, traffic, cpu);
   // A factor lies beside its matrix, with workspace of its own.
   const factorBytes = factoring > 0 ? bytesOf({ batch: 1, n, dtype }) : 0;
   return { ...preference, deviceBytes: preference.deviceBytes + factorBytes };
@@ -193,39 +184,39 @@ export function preferForUpdate(
   traffic: Traffic,
   cpu: DeviceFacts,
 ): Preference {
-  const { batch, n, k, dtype, route } = problem;
+  const { batch, n, k, dtype } = problem;
   const flops = (ROTATION_FLOPS * batch * n * n * k) / 2;
   const latency = LAUNCH_MICROSECONDS + updateLatency(problem);
-  return preferForWork({ batch, flops, dtype, latency, route }, traffic, cpu);
+  return preferForWork({ batch, flops, dtype, latency }, traffic, cpu);
 }
 
-export const LOG_DET_PREFERENCE: Preference = {
+/** For an operation that does little more than read its input. */
+export const ONE_READING: Preference = {
   kind: 'cpu',
   forced: false,
-  why: 'Gathering the diagonals is most of the work, and falls to the CPU in any case.',
+  why: 'Reading the data once is most of the work, and falls to the CPU in any case.',
   deviceBytes: 0,
 };
 
 /** For a quantised array, which a GPU takes a run at a time. `elementBytes` are the result's. */
 export function preferForLinear(
-  { m, n, k, rowBytes, route }: LinearProblem,
+  { m, n, k, rowBytes }: LinearProblem,
   elementBytes: number,
   cpu: DeviceFacts,
 ): Preference {
   const [streamedBytes, resultBytes] = [m * k * elementBytes, m * n * elementBytes];
   const deviceBytes = GPU_PRODUCT_FOOTPRINT * (streamedBytes + resultBytes);
-  if (route !== undefined) return preferForRoute(route, deviceBytes);
   const traffic = { sharedBytes: n * rowBytes, streamedBytes, resultBytes, items: 1 };
   const dense = { batch: 1, m, n, k, dtype: 'float32', gated: false, precision: 'full' } as const;
   return { ...preferForMatmul(dense, traffic, cpu), deviceBytes };
 }
 
-/** For moeRoute, moeFeedForward and feedForward, whose operands a GPU takes whole. */
+/** For moeRoute, moeFeedForward and feedForward. */
 export function preferForLayer(
-  { flops, route }: Pick<Work, 'flops' | 'route'>,
+  flops: number,
   traffic: Traffic,
   cpu: DeviceFacts,
 ): Preference {
-  const work = { batch: 1, flops, dtype: 'float32', latency: LAUNCH_MICROSECONDS, route } as const;
+  const work = { batch: 1, flops, dtype: 'float32', latency: LAUNCH_MICROSECONDS } as const;
   return preferForWork(work, traffic, cpu);
 }

@@ -1,4 +1,5 @@
 // The slots of a host ring. Each lease gets an ArrayBuffer of its own, which its end detaches.
+import { openDevice } from '../devices.js';
 import { allocate, arrayOver, sizeOf, type Dtype } from '../dtype.js';
 import { Block, requireRoom } from '../host/block.js';
 import { hostArray } from '../host/out.js';
@@ -110,7 +111,7 @@ class OrdinarySlot implements Slot<HostArray> {
 
 export async function hostSlots(count: number, bytes: number): Promise<Slot<HostArray>[]> {
   requireRoom(count, bytes);
-  const blocks = await Block.allocate(count, bytes);
+  const blocks = await Block.allocate(await openDevice('auto'), count, bytes);
   if (!blocks) return Array.from({ length: count }, () => new OrdinarySlot());
   const slots: Slot<HostArray>[] = [];
   for (const block of blocks) {

@@ -10,7 +10,8 @@ import { adopt } from '../runtime/scope.js';
 import type { Signal } from '../runtime/signal.js';
 import { runAsync, type Steps } from '../runtime/steps.js';
 import { checkShape, elementsOf, formatShape, isCount, type Shape } from '../shape.js';
-import { isTensor, type Tensor } from '../tensor.js';
+import type { Tensor } from '../tensor.js';
+import { isTensor } from '../tensor-checks.js';
 import { deviceSlots } from './device-slots.js';
 import { hostSlots } from './host-slots.js';
 import { SlotPool } from './pool.js';
@@ -80,17 +81,17 @@ export class Ring<Result extends HostArray | Tensor = HostArray | Tensor> {
   }
 
   /**
-   * @internal Takes a slot, has `write` fill it, and gives the lease beside what `write` returned.
+   * @internal Takes a slot, has `write` fill it, and gives the lease.
    * `write` must not throw while work on host memory is under way: the slot is then given back.
    * It should call `submitted` between queuing its work and waiting for it: a large host lease
    * costs a garbage collection, which then runs beside the device.
    */
-  *fill<Rest>(
+  *fill(
     shape: Shape,
     dtype: Dtype,
     signal: Signal | undefined,
-    write: (place: Result, submitted: () => void) => Steps<Rest>,
-  ): Steps<[Lease<Result>, Rest]> {
+    write: (place: Result, submitted: () => void) => Steps<void>,
+  ): Steps<Lease<Result>> {
     this.#requireFit(shape, dtype);
     const slot = yield* this.#pool.take(signal);
     const vacate = vacater(this.#pool, slot);
@@ -99,7 +100,7 @@ export class Ring<Result extends HostArray | Tensor = HostArray | Tensor> {
       signal?.throwIfAborted();
       const { place, lend, end } = slot.occupy(shape, dtype, vacate);
       release = end;
-      const rest = yield* write(place, () => {
+      yield* write(place, () => {
         try {
           lend();
         } catch {
@@ -110,7 +111,7 @@ export class Ring<Result extends HostArray | Tensor = HostArray | Tensor> {
       if (isTensor(lease)) adopt(lease);
       // Not enumerable, so that a host lease compares, spreads and clones as a plain HostArray.
       Object.defineProperties(lease, { release: { value: end }, [Symbol.dispose]: { value: end } });
-      return [lease as Lease<Result>, rest];
+      return lease as Lease<Result>;
     } catch (error) {
       release();
       throw error;

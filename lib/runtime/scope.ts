@@ -1,8 +1,9 @@
 // Scopes: the tensors that a synchronous function made, to be disposed when it ends.
 import { types } from 'node:util';
 import { invalid } from '../errors.js';
-import { checkFunction } from '../options.js';
-import { isTensor, type Tensor } from '../tensor.js';
+import { checkFunction, isPlain } from '../options.js';
+import type { Tensor } from '../tensor.js';
+import { isTensor } from '../tensor-checks.js';
 
 export type Scope = Set<Tensor>;
 
@@ -16,11 +17,6 @@ export function adopt(tensor: Tensor): void {
 export function disown(tensor: Tensor): void {
   tensor.owner?.delete(tensor);
   tensor.owner = undefined;
-}
-
-function isPlain(value: object): boolean {
-  const prototype: unknown = Object.getPrototypeOf(value);
-  return prototype === null || Object.getPrototypeOf(prototype) === null;
 }
 
 /** Visits `value` if it is a tensor, and the tensors inside its arrays and plain objects. */

@@ -51,11 +51,10 @@ class Deadline {
 export type Signal = AbortSignal | Deadline;
 
 /**
- * What stops a call that starts now with this `signal` option. A call made for another takes the
- * other's, and so its time. Throws the reason if it has been aborted already.
+ * What stops a call that starts now with this `signal` option. Throws the reason if it has been
+ * aborted already.
  */
 export function checkSignal(value?: unknown): Signal | undefined {
-  if (value instanceof Deadline) return value;
   if (value !== undefined && !(value instanceof AbortSignal)) {
     throw invalid('ERR_OPTION', 'signal', 'an AbortSignal', describe(value));
   }

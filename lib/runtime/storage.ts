@@ -78,6 +78,6 @@ export class Storage {
   }
 }
 
-export function postZero(queue: Queue, handle: number, bytes: number): void {
-  queue.post((native, reported) => native.zero(reported, bytes, handle, 0));
+export function postZero(queue: Queue, handle: number, bytes: number, offset = 0): void {
+  queue.post((native, reported) => native.zero(reported, bytes, handle, offset));
 }

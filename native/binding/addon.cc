@@ -4,20 +4,22 @@
 #include <algorithm>
 #include <climits>
 
+#include "native/binding/bind.h"
 #include "native/binding/blocks.h"
 #include "native/binding/call.h"
-#include "native/binding/cholesky.h"
 #include "native/binding/connection.h"
-#include "native/binding/experts.h"
-#include "native/binding/factors.h"
 #include "native/binding/graphs.h"
-#include "native/binding/linear.h"
-#include "native/binding/matmul.h"
 #include "native/binding/operations.h"
-#include "native/binding/solve.h"
-#include "native/binding/strided.h"
-#include "native/binding/top_k.h"
 #include "native/core/crossings.h"
+#include "native/ops/cholesky.h"
+#include "native/ops/experts.h"
+#include "native/ops/factors.h"
+#include "native/ops/feed_forward.h"
+#include "native/ops/linear.h"
+#include "native/ops/matmul.h"
+#include "native/ops/solve.h"
+#include "native/ops/strided.h"
+#include "native/ops/top_k.h"
 
 namespace batchlin::binding {
 namespace {
@@ -125,8 +127,7 @@ Napi::Value countCrossings(const Napi::CallbackInfo& info) {
 void adjustExternalMemory(const Napi::CallbackInfo& info) {
   // Recent versions of V8 treat a single step of tens of gigabytes as a fatal mistake.
   constexpr int64_t kLargestStep = int64_t{1} << 34;
-  int64_t left =
-      std::clamp(info[0].As<Napi::Number>().Int64Value(), -Call::kMostExact, Call::kMostExact);
+  int64_t left = std::clamp(info[0].As<Napi::Number>().Int64Value(), -kMostExact, kMostExact);
   while (left != 0) {
     const int64_t step = std::clamp(left, -kLargestStep, kLargestStep);
     Napi::MemoryManagement::AdjustExternalMemory(info.Env(), step);
@@ -173,25 +174,20 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
       method<address>("address"),
       method<packedBytes>("packedBytes"),
       method<packWeights>("packWeights"),
-      method<linear>("linear"),
-      method<route>("route"),
-      method<experts>("experts"),
-      method<matmul>("matmul"),
-      method<matmulPair>("matmulPair"),
-      method<matmulHost>("matmulHost"),
-      method<solve>("solve"),
-      method<solveHost>("solveHost"),
-      method<map>("map"),
-      method<reduce>("reduce"),
-      method<topK>("topK"),
       method<convertBlocks>("convertBlocks"),
-      method<checkSymmetric>("checkSymmetric"),
-      method<cholesky>("cholesky"),
-      method<choleskyHost>("choleskyHost"),
-      method<logDet>("logDet"),
-      method<logDetHost>("logDetHost"),
-      method<choleskyUpdate>("choleskyUpdate"),
-      method<choleskyUpdateHost>("choleskyUpdateHost"),
+      method<bind<ops::CheckSymmetric>>("checkSymmetric"),
+      method<bind<ops::Cholesky>>("cholesky"),
+      method<bind<ops::Experts>>("experts"),
+      method<bind<ops::FeedForward>>("feedForward"),
+      method<bind<ops::Linear>>("linear"),
+      method<bind<ops::LogDet>>("logDet"),
+      method<bind<ops::Map>>("map"),
+      method<bind<ops::Matmul>>("matmul"),
+      method<bind<ops::Reduce>>("reduce"),
+      method<bind<ops::Router>>("router"),
+      method<bind<ops::Solve>>("solve"),
+      method<bind<ops::TopK>>("topK"),
+      method<bind<ops::Update>>("update"),
   };
   exports["Connection"] = Connection::DefineClass(env, "Connection", methods);
   exports["adjustExternalMemory"] = Napi::Function::New<adjustExternalMemory>(env);

@@ -1,15 +1,10 @@
 // Checks of the arguments that come from JavaScript: types, ranges, handles and byte extents.
 #include "native/binding/call.h"
 
-#include <cmath>
 #include <string>
 
 namespace batchlin::binding {
 namespace {
-
-[[noreturn]] void refuse(ErrorCode code, const char* name, const std::string& expected) {
-  throw Error(code, std::string("Expected ") + name + " to be " + expected + ".");
-}
 
 void requireAligned(const Operand& operand, const char* name, size_t alignment) {
   if ((reinterpret_cast<uintptr_t>(operand.host) + operand.offset) % alignment != 0) {
@@ -18,16 +13,6 @@ void requireAligned(const Operand& operand, const char* name, size_t alignment) 
 }
 
 }  // namespace
-
-size_t extent(std::initializer_list<uint64_t> factors) {
-  uint64_t product = 1;
-  for (const uint64_t factor : factors) {
-    if (__builtin_mul_overflow(product, factor, &product) || product > Call::kMostExact) {
-      refuse(ErrorCode::Shape, "an operand", "smaller than 2^53 bytes");
-    }
-  }
-  return product;
-}
 
 void requireDisjoint(const Operand& a, const Operand& b, const char* names) {
   if (a.overlaps(b)) refuse(ErrorCode::Option, names, "disjoint, but they overlap");
@@ -47,17 +32,6 @@ double Call::number(const char* name) {
     refuse(ErrorCode::Option, name, "a number");
   }
   return value;
-}
-
-int64_t Call::integer(const char* name, int64_t least, int64_t most) {
-  const double value = number(name);
-  const bool inRange = value >= static_cast<double>(least) && value <= static_cast<double>(most);
-  if (!inRange || value != std::trunc(value)) {
-    refuse(ErrorCode::Option, name,
-           "an integer from " + std::to_string(least) + " to " + std::to_string(most) +
-               ", but received " + std::to_string(value));
-  }
-  return static_cast<int64_t>(value);
 }
 
 Operand Call::hostArray(const char* name) {
@@ -95,20 +69,15 @@ Watch Call::watch() {
 }
 
 Operand Call::operand(const char* name, size_t bytes, size_t alignment) {
-  Operand operand;
-  if (info_[next_].IsNumber()) {
-    operand.buffer = connection_.buffer(integer(name));
-    operand.bytes = operand.buffer->bytes();
-  } else if (connection_.backend().sharesHostMemory()) {
-    operand = hostArray(name);
-  } else {
-    refuse(ErrorCode::Option, name, "a buffer handle");
-  }
+  const Handle handle = integer(name);
+  return inBuffer(name, handle, integer("an offset"), bytes, alignment);
+}
 
-  const size_t capacity = operand.bytes;
-  operand.offset = integer("an offset");
-  operand.bytes = bytes;
-  if (operand.offset > capacity || bytes > capacity - operand.offset) {
+Operand Call::inBuffer(const char* name, Handle handle, size_t offset, size_t bytes,
+                       size_t alignment) {
+  Operand operand{.buffer = connection_.buffer(handle), .offset = offset, .bytes = bytes};
+  const size_t capacity = operand.buffer->bytes();
+  if (offset > capacity || bytes > capacity - offset) {
     refuse(ErrorCode::Shape, name,
            "large enough for " + std::to_string(bytes) + " bytes at offset " +
                std::to_string(operand.offset) + ", but it has " + std::to_string(capacity));

@@ -5,7 +5,6 @@
 
 #include <array>
 #include <cstdint>
-#include <initializer_list>
 #include <optional>
 #include <type_traits>
 #include <utility>
@@ -13,15 +12,13 @@
 #include "native/binding/connection.h"
 #include "native/core/buffer.h"
 #include "native/core/host_block.h"
+#include "native/ops/arguments.h"
 
 namespace batchlin::binding {
 
-// The product of the factors; throws ErrorCode::Shape if it passes 2^53.
-size_t extent(std::initializer_list<uint64_t> factors);
-
 void requireDisjoint(const Operand& a, const Operand& b, const char* names);
 
-class Call {
+class Call final : public Arguments {
  public:
   Call(Connection& connection, const Napi::CallbackInfo& info)
       : connection_(connection), info_(info) {}
@@ -30,29 +27,17 @@ class Call {
   Napi::Env env() const { return info_.Env(); }
 
   Napi::Value value() { return info_[next_++]; }  // Unchecked.
-  bool flag(const char* name);
-  double number(const char* name);
-  int64_t integer(const char* name, int64_t least = 0, int64_t most = kMostExact);
+  const Backend& backend() const override { return connection_.backend(); }
+  bool flag(const char* name) override;
+  double number(const char* name) override;
 
-  template <class Enum>
-  Enum choice(const char* name, Enum last) {
-    return static_cast<Enum>(integer(name, 0, static_cast<int64_t>(last)));
-  }
-
-  // Memory that the back end can address. It is two arguments: a buffer handle, or a typed array
-  // where the back end shares host memory; and a byte offset.
+  // A range of a buffer. It is two arguments: the buffer's handle, and a byte offset.
   Operand operand(const char* name, size_t bytes, size_t alignment = 1);
+  Operand inBuffer(const char* name, Handle handle, size_t offset, size_t bytes, size_t alignment);
   // The whole of a typed array.
   Operand hostArray(const char* name);
   // A typed array of exactly this size, on any back end.
   Operand hostArray(const char* name, size_t bytes, size_t alignment);
-  // The same as functions, for code that reads either kind of memory.
-  auto operands() {
-    return [this](auto... what) { return operand(what...); };
-  }
-  auto hostArrays() {
-    return [this](auto... what) { return hostArray(what...); };
-  }
   // A WatchCell as an Int32Array, or undefined. If the cell is aborted before the task starts, the
   // task touches nothing.
   Watch watch();
@@ -96,8 +81,6 @@ class Call {
     task.reported = reported;
     return submit(std::move(task));
   }
-
-  static constexpr int64_t kMostExact = (int64_t{1} << 53) - 1;
 
  private:
   static void begin(WatchCell& cell);

@@ -3,6 +3,8 @@
 
 #include <climits>
 
+#include "native/ops/linear.h"
+
 namespace batchlin::binding {
 
 Napi::Value synchronize(Call& call) {
@@ -14,7 +16,6 @@ Napi::Value upload(Call& call) {
   const bool reported = call.flag("reported");
   const Operand host = call.hostArray("host");
   const Operand to = call.operand("to", host.bytes);
-  requireDisjoint(host, to, "host and to");
   return call.enqueue(reported, these(), these(to), [=](Backend& backend) {
     if (to.bytes > 0) backend.upload(to.address(), host.address(), to.bytes);
   });
@@ -24,7 +25,6 @@ Napi::Value download(Call& call) {
   const bool reported = call.flag("reported");
   const Operand host = call.hostArray("host");
   const Operand from = call.operand("from", host.bytes);
-  requireDisjoint(host, from, "host and from");
   return call.enqueue(reported, these(from), these(), [=](Backend& backend) {
     if (from.bytes > 0) backend.download(host.address(), from.address(), from.bytes);
   });
@@ -44,7 +44,6 @@ Napi::Value copy(Call& call) {
 Napi::Value zero(Call& call) {
   const bool reported = call.flag("reported");
   const Operand to = call.operand("to", call.integer("bytes"));
-  call.watch();
   return call.enqueue(reported, these(), these(to), [=](Backend& backend) {
     if (to.bytes > 0) backend.zero(to.address(), to.bytes);
   });
@@ -84,14 +83,35 @@ Napi::Value convertBlocks(Call& call) {
     if (k % Format::kWeights != 0) throw Error(ErrorCode::Shape, "Expected k to be whole blocks.");
     return k / Format::kWeights * Format::kBytes;
   });
-  const Operand values = call.hostArray("values", extent({rows, k, sizeof(float)}), sizeof(float));
-  const Operand bytes = call.hostArray("bytes", extent({rows, rowBytes}), 1);
+  const Operand values = call.hostArray("values", extent(rows, k, sizeof(float)), sizeof(float));
+  const Operand bytes = call.hostArray("bytes", extent(rows, rowBytes), 1);
   requireDisjoint(values, bytes, "values and bytes");
   params.values = static_cast<float*>(values.address());
   params.bytes = static_cast<uint8_t*>(bytes.address());
   params.watch = call.watch();
   return call.enqueue(reported, these(), these(),
                       [=](Backend& backend) { backend.convertBlocks(params); });
+}
+
+Napi::Value packedBytes(Call& call) {
+  const size_t bytes = call.backend().packedBytes(ops::readWeightsShape(call));
+  return Napi::Number::New(call.env(), static_cast<double>(bytes));
+}
+
+Napi::Value packWeights(Call& call) {
+  const bool reported = call.flag("reported");
+  const WeightsShape shape = ops::readWeightsShape(call);
+  const Operand packed =
+      call.operand("weights", call.backend().packedBytes(shape), ops::kPackedAlignment);
+  const int64_t first = call.integer("firstRow", 0, shape.n - 1);
+  const int64_t rows = call.integer("rows", 1, shape.n - first);
+  if (first % kRunAlignment != 0 || (rows % kRunAlignment != 0 && first + rows != shape.n)) {
+    refuse(ErrorCode::Option, "a run of rows", "bounded by multiples of 16");
+  }
+  const Operand blocks = call.hostArray("blocks", rows * shape.rowBytes(), 1);
+  return call.enqueue(reported, these(), these(packed), [=](Backend& backend) {
+    packFromHost(backend, shape, packed.address(), blocks.address(), first, rows);
+  });
 }
 
 }  // namespace batchlin::binding

@@ -17,6 +17,8 @@ Napi::Value address(Call& call);
 Napi::Value limitMemory(Call& call);
 Napi::Value setThreads(Call& call);
 Napi::Value convertBlocks(Call& call);
+Napi::Value packedBytes(Call& call);
+Napi::Value packWeights(Call& call);
 
 // A method of the back end that takes no argument.
 template <auto Method>

@@ -14,6 +14,22 @@ void packFromHost(Backend& backend, const WeightsShape& shape, void* packed, con
   backend.packWeights(shape, packed, staged.memory(), firstRow, rows);
 }
 
+void packStackFromHost(Backend& backend, const WeightsShape& shape, int64_t experts, size_t stride,
+                       void* packed, const void* blocks, int64_t runRows) {
+  // Experts that need no padding lie as one tall matrix does, so a run can take many of them.
+  const WeightsShape tall{shape.format, experts * shape.n, shape.k};
+  const bool joined = shape.n % kRunAlignment == 0 && backend.packedBytes(tall) == experts * stride;
+  const WeightsShape piece = joined ? tall : shape;
+  for (int64_t at = 0; at < (joined ? 1 : experts); ++at) {
+    for (int64_t first = 0; first < piece.n; first += runRows) {
+      packFromHost(
+          backend, piece, static_cast<std::byte*>(packed) + at * stride,
+          static_cast<const std::byte*>(blocks) + (at * piece.n + first) * piece.rowBytes(), first,
+          std::min(runRows, piece.n - first));
+    }
+  }
+}
+
 void linearFromHost(Backend& backend, const LinearParams& params, int64_t runRows,
                     const Watch& watch) {
   const int64_t n = params.shape.n;
@@ -21,13 +37,14 @@ void linearFromHost(Backend& backend, const LinearParams& params, int64_t runRow
   LinearParams run = params;
   run.shape.n = std::min(runRows, n);
   Buffer packed(backend, backend.packedBytes(run.shape));
-  run.weights = packed.memory();
   for (int64_t first = 0; first < n; first += runRows) {
     watch.reach(static_cast<double>(first) / static_cast<double>(n));
     run.shape.n = std::min(runRows, n - first);
-    packFromHost(backend, run.shape, packed.memory(),
-                 static_cast<const std::byte*>(params.weights) + first * run.shape.rowBytes(), 0,
-                 run.shape.n);
+    run.weights = static_cast<const std::byte*>(params.weights) + first * run.shape.rowBytes();
+    if (!backend.sharesHostMemory()) {
+      packFromHost(backend, run.shape, packed.memory(), run.weights, 0, run.shape.n);
+      run.weights = packed.memory();
+    }
     run.out = static_cast<std::byte*>(params.out) + first * sizeOf(params.dtype);
     if (residual.data) {
       run.residual.data = static_cast<const std::byte*>(residual.data) +

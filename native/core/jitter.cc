@@ -11,9 +11,9 @@
 namespace batchlin {
 namespace {
 
-// The most matrices whose verdicts are on the host at once.
-constexpr int64_t kMostVerdicts = 1 << 20;
-// The most bytes of matrices that are kept or gathered at once, unless one matrix is more.
+// The most matrices whose info is on the host at once.
+constexpr int64_t kMostInfo = 1 << 20;
+// The most bytes of matrices that are kept or picked at once, unless one matrix is more.
 constexpr size_t kMostCopiedBytes = size_t{256} << 20;
 
 size_t matrixBytes(const CholeskyParams& params) {
@@ -38,12 +38,12 @@ std::vector<double> meanDiagonals(Backend& backend, const CholeskyParams& slice)
   return fetch(backend, means, slice.batch);
 }
 
-// Factors the shifted matrices into their places in the slice, and gives their verdicts.
+// Factors the shifted matrices into their places in the slice, and gives their info.
 std::vector<int32_t> retry(Backend& backend, const CholeskyParams& slice,
                            std::span<const Pick> picks) {
   const int64_t count = picks.size();
   Buffer list(backend, picks.size_bytes()), info(backend, count * sizeof(int32_t));
-  Buffer gathered(backend, count * matrixBytes(slice));
+  Buffer picked(backend, count * matrixBytes(slice));
   backend.upload(list.memory(), picks.data(), picks.size_bytes());
   const auto* const listed = reinterpret_cast<const Pick*>(list.memory());
 
@@ -51,7 +51,7 @@ std::vector<int32_t> retry(Backend& backend, const CholeskyParams& slice,
   CholeskyParams group = slice;
   group.a = group.factor =
       count == 1 ? static_cast<std::byte*>(slice.factor) + picks[0].matrix * matrixBytes(slice)
-                 : gathered.memory();
+                 : picked.memory();
   group.info = reinterpret_cast<int32_t*>(info.memory());
   group.batch = count;
   group.watch = slice.watch.part(1, 1);
@@ -69,7 +69,7 @@ std::vector<int32_t> retry(Backend& backend, const CholeskyParams& slice,
 void retryFailures(Backend& backend, const CholeskyParams& slice, const Jitter& jitter,
                    double* amounts) {
   std::vector<int32_t> info = fetch(backend, slice.info, slice.batch);
-  if (std::ranges::all_of(info, [](int32_t verdict) { return verdict == 0; })) return;
+  if (std::ranges::all_of(info, [](int32_t order) { return order == 0; })) return;
 
   const std::vector<double> means = meanDiagonals(backend, slice);
   std::vector<Pick> failed;
@@ -89,8 +89,8 @@ void retryFailures(Backend& backend, const CholeskyParams& slice, const Jitter& 
     }
     for (size_t first = 0; first < failed.size(); first += most) {
       const std::span group(failed.data() + first, std::min(most, failed.size() - first));
-      const std::vector<int32_t> verdicts = retry(backend, slice, group);
-      for (size_t at = 0; at < group.size(); ++at) info[group[at].matrix] = verdicts[at];
+      const std::vector<int32_t> found = retry(backend, slice, group);
+      for (size_t at = 0; at < group.size(); ++at) info[group[at].matrix] = found[at];
     }
     std::erase_if(failed, [&](const Pick& pick) { return info[pick.matrix] == 0; });
   }
@@ -107,7 +107,7 @@ void factorWithJitter(Backend& backend, const CholeskyParams& params, const Jitt
 
   const bool inPlace = params.a == params.factor;
   const int64_t most =
-      std::min({params.batch, kMostVerdicts, inPlace ? mostCopied(params) : params.batch});
+      std::min({params.batch, kMostInfo, inPlace ? mostCopied(params) : params.batch});
   const size_t bytes = matrixBytes(params);
   Buffer kept(backend, most * bytes);
   const auto share = [&](int64_t done) { return static_cast<double>(done) / params.batch; };

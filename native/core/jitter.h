@@ -12,8 +12,8 @@ struct Jitter {
   int64_t tries = 0;  // 0 turns it off.
 };
 
-// As Backend::cholesky, which is all that it does if `jitter` is off. Otherwise it waits for the
-// verdicts, and fills amounts[batch], in the back end's memory, unless that is null. Each matrix's
+// As Backend::cholesky, which is all that it does if `jitter` is off. Otherwise it waits for
+// `info`, and fills amounts[batch], in the back end's memory, unless that is null. Each matrix's
 // factor and info are then those of A + amount * I on `params.plan`, also if that failed too.
 void factorWithJitter(Backend& backend, const CholeskyParams& params, const Jitter& jitter,
                       double* amounts);

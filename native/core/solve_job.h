@@ -31,8 +31,4 @@ void runSolve(Backend& backend, const SolveJob& job);
 // Factors every matrix of `t` into `factors`, which may be `t`, and gives the solve that remains.
 SolveJob factorFirst(Backend& backend, const SolveJob& job, void* factors);
 
-// For a job whose pointers address host memory. A chunk counts steps of the first batch axis, and
-// `fresh` says that `x` is a new result.
-void solveOnHost(Backend& backend, SolveJob job, int64_t chunkItems, bool fresh);
-
 }  // namespace batchlin

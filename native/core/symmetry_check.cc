@@ -32,8 +32,8 @@ std::string describeElement(Backend& backend, const SymmetryParams& params, int6
 }  // namespace
 
 void requireSymmetric(Backend& backend, SymmetryParams params) {
-  Buffer verdict(backend, sizeof(int64_t));
-  params.first = reinterpret_cast<int64_t*>(verdict.memory());
+  Buffer found(backend, sizeof(int64_t));
+  params.first = reinterpret_cast<int64_t*>(found.memory());
   backend.findAsymmetry(params);
   const int64_t first = fetch<int64_t>(backend, params.first, 0);
   if (first < 0) return;

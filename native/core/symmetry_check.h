@@ -5,7 +5,7 @@
 
 namespace batchlin {
 
-// Waits for the verdict, and throws ErrorCode::NotSymmetric naming the first pair that differs.
+// Waits for the device, and throws ErrorCode::NotSymmetric naming the first pair that differs.
 // `params.first` is ignored.
 void requireSymmetric(Backend& backend, SymmetryParams params);
 

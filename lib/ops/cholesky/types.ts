@@ -1,0 +1,49 @@
+// What a Cholesky call takes and gives.
+import type { FunctionOptions, Result } from '../../call/types.js';
+import type { HostArray, HostOutput, HostResult } from '../../host/types.js';
+import type { CholeskyRoute, Precision } from '../../plan/types.js';
+import type { Ring } from '../../ring/ring.js';
+import type { Tensor } from '../../tensor.js';
+import type { JitterOptions } from './jitter.js';
+
+export interface CholeskySettings {
+  /** Read the upper triangle and give U with A = UᵀU. By default: the lower, and L with A = LLᵀ. */
+  upper?: boolean;
+  /** The narrowest arithmetic allowed. */
+  precision?: Precision;
+  /** Try each matrix that has no factor again, with ever more added to its diagonal. */
+  jitter?: boolean | JitterOptions;
+  /** Fail with ERR_NOT_SYMMETRIC, before anything is written, if the two triangles differ. */
+  checkSymmetric?: boolean;
+  /** Forces a route; an error if the device lacks it or it cannot take the shape. */
+  route?: CholeskyRoute;
+}
+
+/** The factor's place; or that and `info`'s, so that a loop allocates nothing. */
+export type ExOut<Place> = Place | { factor?: Place; info?: Place };
+
+/** The ring; or that and a plain place for `info`, of the same kind as the ring's results. */
+export type RingExOut<R extends Result> =
+  | Ring<R>
+  | { factor: Ring<R>; info?: R extends Tensor ? Tensor : HostArray | Int32Array };
+
+export interface CholeskyMethodOptions extends CholeskySettings {
+  out?: ExOut<Tensor>;
+}
+
+export interface CholeskyOptions<Out = Tensor | HostOutput> extends CholeskySettings, FunctionOptions {
+  /** The order of the matrices in a bare typed array. */
+  n?: number;
+  /** Receives the factor: the input itself, or memory disjoint from it. */
+  out?: Out;
+}
+
+export type CholeskyResult<Input> = Input extends Tensor<infer D> ? Tensor<D> : HostResult<Input>;
+
+export interface CholeskyExResult<Factor = Tensor | HostArray> {
+  factor: Factor;
+  /** Per matrix: 0, or the order of the first leading minor that is not positive definite. */
+  info: Factor extends Tensor ? Tensor<'int32'> : HostArray<Int32Array>;
+  /** Per matrix: what was added to its diagonal. Without the option, 0. */
+  jitter: Factor extends Tensor ? Tensor<'float64'> : HostArray<Float64Array>;
+}

@@ -1,0 +1,90 @@
+// choleskyLogDet, choleskyUpdate and choleskyUpdateEx with their Sync twins, and their options.
+import { functionsOf } from '../../call/awaited.js';
+import type { Beside, Input, OutFor, Result, Returned, Widest } from '../../call/types.js';
+import type { HostArray, HostOutput } from '../../host/types.js';
+import type { UpdateRoute } from '../../plan/factors.js';
+import type { Lease, Ring } from '../../ring/ring.js';
+import type { Tensor } from '../../tensor.js';
+import type { ExOut, RingExOut } from '../cholesky/types.js';
+import type { Solver } from '../solve/functions.js';
+import type { SolveCallOptions } from '../solve/types.js';
+import { LOG_DET } from './log-det.js';
+import { UPDATE } from './update.js';
+
+export interface LogDetMethodOptions<Out = Tensor> {
+  /** Changes nothing, as both triangles share the diagonal. */
+  upper?: boolean;
+  /** Receives the result. It is float64, and disjoint from the factor. */
+  out?: Out;
+}
+
+export type LogDetOptions<Out> = LogDetMethodOptions<Out> & SolveCallOptions;
+
+type LogDetResult<A> = A extends Tensor ? Tensor<'float64'> : HostArray<Float64Array>;
+
+/** With a ring as `out`, the result is a lease on one of its slots. */
+export interface LogDet<Mode = 'async'> {
+  <R extends Result>(
+    factor: Input,
+    options: LogDetOptions<Ring<R>> & { out: Ring<R> },
+  ): Returned<Lease<R>, Mode>;
+  <A extends Input>(factor: A, options?: LogDetOptions<OutFor<A>>): Returned<LogDetResult<A>, Mode>;
+}
+
+export interface UpdateSettings {
+  /** Subtract X Xᵀ. By default it is added. */
+  downdate?: boolean;
+  /** The factor is U, with A = UᵀU, and so is the result. By default both are L. */
+  upper?: boolean;
+  /** x is [..., n], a batch of vectors. */
+  vector?: boolean;
+  /** Forces a route; an error if the device lacks it or it cannot take the shape. */
+  route?: UpdateRoute;
+}
+
+export interface UpdateMethodOptions extends UpdateSettings {
+  /** The new factor may go to the old one itself, or to memory disjoint from both operands. */
+  out?: ExOut<Tensor>;
+}
+
+export interface UpdateOptions<Out = HostOutput | Tensor> extends UpdateSettings, SolveCallOptions {
+  /** Receives the new factor: the old one itself, or memory disjoint from both operands. */
+  out?: Out;
+}
+
+export interface UpdateExResult<Factor = Tensor> {
+  /** NaN where the changed matrix has no factor. */
+  factor: Factor;
+  /** Per matrix: 0, or the order of the first leading minor that is not positive definite. */
+  info: Beside<Factor, 'int32'>;
+}
+
+/** With a ring as `out`, `factor` is a lease on one of its slots. */
+export interface UpdaterEx<Mode = 'async'> {
+  <R extends Result>(
+    factor: Input,
+    x: Input,
+    options: UpdateOptions<RingExOut<R>> & { out: RingExOut<R> },
+  ): Returned<UpdateExResult<Lease<R>>, Mode>;
+  <A extends Input, X extends Input>(
+    factor: A,
+    x: X,
+    options?: UpdateOptions<ExOut<HostOutput | Tensor>>,
+  ): Returned<UpdateExResult<Widest<A | X>>, Mode>;
+}
+
+const logDet = functionsOf(LOG_DET) as [LogDet, LogDet<'sync'>];
+const update = functionsOf(UPDATE) as [Solver<UpdateSettings>, Solver<UpdateSettings, 'sync'>];
+const updateEx = functionsOf(UPDATE, true) as [UpdaterEx, UpdaterEx<'sync'>];
+
+/** ln det A in float64, from the Cholesky factor of A. NaN for a factor that failed. */
+export const choleskyLogDet = logDet[0];
+export const choleskyLogDetSync = logDet[1];
+
+/** The factor of A ± X Xᵀ, from that of A. Rejects with NotPositiveDefiniteError if it has none. */
+export const choleskyUpdate = update[0];
+export const choleskyUpdateSync = update[1];
+
+/** Reports a matrix that has no factor in `info` instead of rejecting, and fills it with NaN. */
+export const choleskyUpdateEx = updateEx[0];
+export const choleskyUpdateExSync = updateEx[1];

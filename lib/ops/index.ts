@@ -1,0 +1,11 @@
+// Every operation that the driver runs, for `explain` and the methods of a tensor.
+export { CHOLESKY } from './cholesky/op.js';
+export { LOG_DET } from './factors/log-det.js';
+export { UPDATE } from './factors/update.js';
+export { FEED_FORWARD } from './layers/feed-forward.js';
+export { MOE_FEED_FORWARD } from './layers/moe-feed-forward.js';
+export { MOE_ROUTE } from './layers/moe-route.js';
+export { LINEAR } from './linear/op.js';
+export { MATMUL } from './matmul/op.js';
+export { CHOLESKY_INVERSE, CHOLESKY_SOLVE, SOLVE_SPD, SOLVE_TRIANGULAR } from './solve/op.js';
+export { TOP_K } from './top-k/op.js';

@@ -1,0 +1,102 @@
+// moeFeedForward: the weighted sum of each token's chosen experts. An item is a token.
+import type { Op } from '../../call/op.js';
+import { Operand } from '../../call/operand.js';
+import type { Operands } from '../../call/operands.js';
+import { edited, planEdits } from '../../call/plan-edits.js';
+import type { Device } from '../../device.js';
+import { DTYPE_CODES } from '../../dtype.js';
+import { describe, invalid } from '../../errors.js';
+import { checkChoice } from '../../options.js';
+import { MOST_CHOSEN, planExperts, type ExpertsPlan } from '../../plan/experts.js';
+import { LINEAR_ROUTES } from '../../plan/linear.js';
+import { preferForLayer } from '../../plan/placement.js';
+import type { StackArguments } from '../../runtime/operations.js';
+import { elementsOf, formatShape, requireShape, sameShape, type Shape } from '../../shape.js';
+import { switches } from '../../switches.js';
+import { NARROW_TYPES, widestType } from '../linear/product.js';
+import { Packing, weightsArguments } from '../linear/weights-packing.js';
+import { checkActivation } from '../matmul/op.js';
+import { ACTIVATIONS } from '../matmul/types.js';
+import { checkGatedSizes, describedGated, GATED_NAMES, takeGated } from './gated-weights.js';
+import { checkExpertCount, checkTopK } from './moe-route.js';
+import type { Routing } from './types.js';
+
+function takeRouting(take: Operands, routing: unknown): Routing<Operand, Operand> {
+  if (typeof routing !== 'object' || !routing || !('ids' in routing && 'weights' in routing)) {
+    throw invalid('ERR_OPTION', 'routing', '{ ids, weights }', describe(routing));
+  }
+  const ids = take.input(routing.ids, 'ids').restrictTo(['int32']);
+  const weights = take.input(routing.weights, 'weights').restrictTo(['float32']);
+  requireShape('weights', weights.shape, ids.shape);
+  return { ids, weights };
+}
+
+/** Gives topK. The tokens lie as in x, or on one axis. */
+function checkChoices(ids: Shape, leading: Shape): number {
+  const [tokens, topK = 0] = [ids.slice(0, -1), ids.at(-1)];
+  const fits = sameShape(tokens, leading) || sameShape(tokens, [elementsOf(leading)]);
+  if (fits && topK >= 1 && topK <= MOST_CHOSEN) return topK;
+  const shape = `[${[...leading, 'topK'].join(', ')}]`;
+  const expected = `of shape ${shape}, with topK from 1 to ${MOST_CHOSEN}`;
+  throw invalid('ERR_SHAPE', 'ids', expected, formatShape(ids));
+}
+
+function stackArguments({ format, dtype, shape, resident }: Operand, device: Device): StackArguments {
+  if (!format) return [false, DTYPE_CODES[dtype]];
+  const { stride, runRows } = new Packing(device, format, shape, false);
+  return [true, weightsArguments(format, shape[1], shape[2], false), stride, resident ? 0 : runRows];
+}
+
+export const MOE_FEED_FORWARD: Op<ExpertsPlan> = {
+  name: 'moeFeedForward',
+  arity: 2,
+  settings: ['activation', 'route'],
+  operandOptions: [...GATED_NAMES, 'expertScale'],
+  cpuRoutes: ['rows'],
+  described: [...GATED_NAMES, 'topK', 'resident'],
+  standIns(x, options) {
+    const shape = [...x.shape.slice(0, -1), checkTopK(options.topK, MOST_CHOSEN)];
+    const ids = new Operand('ids', shape, 'int32');
+    return [[x, { ids, weights: new Operand('weights', shape, 'float32') }], describedGated(options)];
+  },
+  check(take, args, options) {
+    const x = take.input(args[0], 'x').restrictTo(NARROW_TYPES);
+    const { ids, weights } = takeRouting(take, args[1]);
+    const { gate, up, down } = takeGated(take, options);
+    const stacks = up ? [gate, up, down] : [gate, down];
+    for (const stack of stacks) stack.restrictTo(NARROW_TYPES);
+    const { leading, inputs, width, outputs, flops } = checkGatedSizes(x, { gate, up, down }, true);
+    const topK = checkChoices(ids.shape, leading);
+    const [tokens, experts] = [elementsOf(leading), checkExpertCount(down)];
+    const scale = take.optional(options.expertScale, 'expertScale')?.restrictTo(['float32']);
+    if (scale) {
+      requireShape('expertScale', scale.shape, [experts]);
+      scale.shared = true;
+    }
+    const route = checkChoice(options.route, LINEAR_ROUTES, 'route');
+    const activation = checkActivation(options);
+    const problem = { tokens: tokens || 1, experts, topK, route };
+    const dtype = widestType([x, ...stacks]);
+    return {
+      inputs: [x, ids, weights, scale, gate, up, down],
+      outputs: [{ key: 'result', shape: [...leading, outputs], dtype }],
+      items: tokens,
+      prefer: (traffic, cpu) => preferForLayer(tokens * topK * flops, traffic, cpu),
+      plan: ({ facts }) => edited(planExperts(problem, facts, switches()), planEdits.experts),
+      launch: (plan, device) => [
+        'experts',
+        [
+          [tokens, experts, topK],
+          [inputs, width, outputs],
+          DTYPE_CODES[x.dtype],
+          up !== undefined,
+          stacks.map((stack) => stackArguments(stack, device)),
+          DTYPE_CODES[dtype],
+          ACTIVATIONS.indexOf(activation),
+          [LINEAR_ROUTES.indexOf(plan.route), plan.hopper, plan.fused, plan.tokens, plan.groupSize],
+        ],
+      ],
+      grain: (plan) => plan.groupSize,
+    };
+  },
+};

@@ -1,0 +1,79 @@
+// moeRoute: chooses the experts of each token, and their weights. An item is a token.
+import type { Op } from '../../call/op.js';
+import type { Operand } from '../../call/operand.js';
+import { DTYPE_CODES } from '../../dtype.js';
+import { describe, invalid } from '../../errors.js';
+import { checkChoice } from '../../options.js';
+import { MOST_CHOSEN, MOST_EXPERTS, planRouter, ROUTER_ROUTES } from '../../plan/experts.js';
+import type { RouterPlan } from '../../plan/experts.js';
+import { preferForLayer } from '../../plan/placement.js';
+import { elementsOf, formatShape, isCount, requireShape } from '../../shape.js';
+import { NARROW_TYPES } from '../linear/product.js';
+import { checkEps } from '../strided/reductions.js';
+import { describedUpload, requireAxes, tokenAxes } from './gated-weights.js';
+
+/** The CPU scores this many tokens together, and sums a short last group in another order. */
+const GROUP_TOKENS = 1024;
+
+export function checkTopK(value: unknown, most: number): number {
+  if (isCount(value) && value >= 1 && value <= most) return value;
+  throw invalid('ERR_OPTION', 'topK', `an integer from 1 to ${most}`, describe(value));
+}
+
+/** The size of the first axis. */
+export function checkExpertCount({ name, shape }: Operand): number {
+  if (shape[0] <= MOST_EXPERTS) return shape[0];
+  throw invalid('ERR_SHAPE', name, `of at most ${MOST_EXPERTS} experts`, formatShape(shape));
+}
+
+export const MOE_ROUTE: Op<RouterPlan> = {
+  name: 'moeRoute',
+  arity: 2,
+  settings: ['topK', 'eps', 'route'],
+  operandOptions: ['scale'],
+  cpuRoutes: ['rows'],
+  described: ['router', 'resident'],
+  standIns: (x, options) => [[x, describedUpload('router', options)]],
+  check(take, args, options) {
+    const x = take.input(args[0], 'x').restrictTo(NARROW_TYPES);
+    const router = take.weights(args[1], 'router').restrictTo(NARROW_TYPES);
+    const scale = take.optional(options.scale, 'scale')?.restrictTo(NARROW_TYPES);
+    if (router.format) {
+      throw invalid('ERR_DTYPE', 'router', 'float32 or float16', `${router.format}; dequantize it`);
+    }
+    requireAxes(router, ['experts', 'd']);
+    const leading = tokenAxes(x, router);
+    const [tokens, d, experts] = [elementsOf(leading), router.shape[1], checkExpertCount(router)];
+    if (scale) requireShape('scale', scale.shape, [d]);
+    const topK = checkTopK(options.topK, Math.min(experts, MOST_CHOSEN));
+    const route = checkChoice(options.route, ROUTER_ROUTES, 'route');
+    const eps = checkEps(options.eps);
+    const shape = [...leading, topK];
+    router.shared = true;
+    if (scale) scale.shared = true;
+    return {
+      inputs: [x, router, scale],
+      outputs: [
+        { key: 'ids', shape, dtype: 'int32' },
+        { key: 'weights', shape, dtype: 'float32' },
+      ],
+      items: tokens,
+      prefer: (traffic, cpu) => preferForLayer(2 * tokens * experts * d, traffic, cpu),
+      plan: (device) => planRouter(route, device.facts),
+      launch: () => [
+        'router',
+        [
+          tokens,
+          d,
+          experts,
+          topK,
+          DTYPE_CODES[x.dtype],
+          DTYPE_CODES[router.dtype],
+          scale ? [true, DTYPE_CODES[scale.dtype]] : [false],
+          eps,
+        ],
+      ],
+      grain: () => GROUP_TOKENS,
+    };
+  },
+};

@@ -1,0 +1,150 @@
+// The product with quantised weights: of linear, and as a part of feedForward.
+import type { Operand } from '../../call/operand.js';
+import { edited, planEdits } from '../../call/plan-edits.js';
+import type { Described } from '../../call/types.js';
+import type { Device } from '../../device.js';
+import { DTYPE_CODES, type Dtype } from '../../dtype.js';
+import { invalid } from '../../errors.js';
+import type { Source } from '../../host/source.js';
+import { checkChoice, type RawOptions } from '../../options.js';
+import { isPromoted, LINEAR_ROUTES, planLinear } from '../../plan/linear.js';
+import type { LinearPlan, LinearProblem } from '../../plan/linear.js';
+import type { QuantizedType } from '../../quantised/formats.js';
+import type { Operations } from '../../runtime/operations.js';
+import { elementsOf, formatShape, requireBroadcast, requireShape } from '../../shape.js';
+import type { Shape } from '../../shape.js';
+import { switches } from '../../switches.js';
+import type { Tensor } from '../../tensor.js';
+import { isTensor } from '../../tensor-checks.js';
+import { checkActivation } from '../matmul/op.js';
+import { ACTIVATIONS, type Activation } from '../matmul/types.js';
+import { postMap, spread } from '../strided/launch.js';
+import { requireSomeBlocks, weightsArguments } from './weights-packing.js';
+
+/** The types that go with quantised weights. Other host data is converted to the first. */
+export const NARROW_TYPES: readonly Dtype[] = ['float32', 'float16'];
+
+/** No back end's way with a row depends on how many there are, from this many on. */
+const INDEPENDENT_ROWS = 128;
+
+/** What a product reads beside its weights. */
+export interface Activations {
+  readonly x: Described;
+  readonly gate?: Described;
+  readonly residual?: Operand;
+}
+
+/** Unlike a planner's, its `m` may be 0. `shape` and `dtype` are the result's. */
+export interface QuantisedProduct extends LinearProblem, Described {
+  readonly format: QuantizedType;
+  readonly inputs: Activations;
+  readonly activation: Activation;
+}
+
+export function widestType(operands: readonly (Described | undefined)[]): Dtype {
+  if (operands.some((operand) => operand?.dtype === 'float64')) return 'float64';
+  return operands.some((operand) => operand?.dtype === 'float32') ? 'float32' : 'float16';
+}
+
+/** The shape of the product of x and the transposed weights. */
+export function linearShape(x: Shape, weights: Shape): number[] {
+  if (weights.length !== 2) {
+    const stack = weights.length === 3 ? ', a stack of experts' : '';
+    throw invalid('ERR_SHAPE', 'weights', 'of shape [N, K]', formatShape(weights) + stack);
+  }
+  const [n, k] = weights;
+  if (x.at(-1) === k) return [...x.slice(0, -1), n];
+  const expected = `of shape [..., ${k}], for weights of shape ${formatShape(weights)}`;
+  throw invalid('ERR_SHAPE', 'x', expected, formatShape(x));
+}
+
+function rowsOf({ shape }: Described): number {
+  return elementsOf(shape.slice(0, -1));
+}
+
+/** Writes out a broadcast over the leading axes. */
+function repeatRows(memory: Source | Tensor, shape: number[]): Source | Tensor {
+  if (isTensor(memory)) {
+    const repeated = memory.device.empty(shape, memory.dtype);
+    postMap('copy', [spread(memory, shape.length)], repeated);
+    return repeated;
+  }
+  const axes = memory.shape.slice(0, -1);
+  const own = (index: Shape): Shape =>
+    index.slice(-axes.length).map((at, axis) => (axes[axis] === 1 ? 0 : at));
+  return { ...memory, shape, contiguous: undefined, row: (index) => memory.row(own(index)) };
+}
+
+/** The activations are of NARROW_TYPES. */
+export function checkQuantisedProduct(
+  inputs: Activations,
+  weights: Operand,
+  options: RawOptions,
+): QuantisedProduct {
+  const { x, gate, residual } = inputs;
+  const shape = linearShape(x.shape, weights.shape);
+  requireSomeBlocks(weights.shape);
+  const [n, k] = weights.shape;
+  const m = elementsOf(shape) / n;
+  if (gate) requireShape('gate', gate.shape, x.shape);
+  if (residual) {
+    requireBroadcast('residual', residual.shape, shape);
+    residual.shared = rowsOf(residual) === 1 && m > 1;
+    // A back end takes a residual of one row, or of all.
+    if (!residual.shared && rowsOf(residual) !== m && m > 0) {
+      const full = [...shape.slice(0, -1), ...residual.shape.slice(-1)];
+      residual.reshapeBy(full, (memory) => repeatRows(memory, full));
+    }
+  }
+  return {
+    m,
+    n,
+    k,
+    rowBytes: weights.bytes / n,
+    resident: weights.resident,
+    promote: weights.promote,
+    route: checkChoice(options.route, LINEAR_ROUTES, 'route'),
+    format: weights.format as QuantizedType,
+    shape,
+    dtype: widestType([x, gate, residual]),
+    inputs,
+    activation: checkActivation(options),
+  };
+}
+
+export function planQuantisedProduct(product: QuantisedProduct, { facts }: Device): LinearPlan {
+  const problem = product.m > 0 ? product : { ...product, m: 1 };
+  return edited(planLinear(problem, facts, switches()), planEdits.linear);
+}
+
+/** The rows that must stay together to keep their bits. */
+export function grainOf({ route, cublasLt }: LinearPlan, m: number): number {
+  return route === 'gemv' || cublasLt ? m : INDEPENDENT_ROWS;
+}
+
+/** With `paired`, a second matrix of the same size adds its columns, from a multiple of 16 on. */
+export function quantisedArguments(
+  product: QuantisedProduct,
+  plan: LinearPlan,
+  { facts }: Device,
+  paired = false,
+): Operations['linear'] {
+  const { x, gate, residual } = product.inputs;
+  const oneColumn = (residual?.shape.at(-1) ?? 1) === 1;
+  return [
+    weightsArguments(product.format, product.n, product.k, isPromoted(product, facts)),
+    product.resident ? 0 : plan.runRows,
+    paired,
+    product.m,
+    DTYPE_CODES[x.dtype],
+    gate ? [true, DTYPE_CODES[gate.dtype]] : [false],
+    residual ? [true, DTYPE_CODES[residual.dtype], residual.shared, oneColumn] : [false],
+    DTYPE_CODES[product.dtype],
+    ACTIVATIONS.indexOf(product.activation),
+    LINEAR_ROUTES.indexOf(plan.route),
+    plan.hopper,
+    plan.cublasLt,
+    plan.tokens,
+    plan.splits,
+  ];
+}

@@ -1,0 +1,169 @@
+// The dense product: by itself, and as a part of linear and feedForward.
+import type { Device } from '../../device.js';
+import type { Job, Op } from '../../call/op.js';
+import { Operand } from '../../call/operand.js';
+import { describedOther } from '../../call/operands.js';
+import { edited, planEdits } from '../../call/plan-edits.js';
+import type { Described } from '../../call/types.js';
+import { DTYPE_CODES, sizeOf } from '../../dtype.js';
+import { invalid } from '../../errors.js';
+import { checkChoice, checkFlag, checkNumber, type RawOptions } from '../../options.js';
+import { planMatmul } from '../../plan/matmul.js';
+import { MATMUL_PRECISIONS, MATMUL_ROUTES } from '../../plan/matmul-types.js';
+import type { MatmulPlan, MatmulProblem } from '../../plan/matmul-types.js';
+import { preferForMatmul } from '../../plan/placement.js';
+import type { LayoutArguments, Operations } from '../../runtime/operations.js';
+import { checkShape, elementsOf } from '../../shape.js';
+import { switches } from '../../switches.js';
+import { layOut, type Layout, type Strides } from './layout.js';
+import { ACTIVATIONS, type Activation } from './types.js';
+
+export const MATMUL_CPU_ROUTES = ['interleaved', 'panel'];
+
+export function checkActivation({ activation }: RawOptions): Activation {
+  return checkChoice(activation, ACTIVATIONS, 'activation') ?? 'silu';
+}
+
+/** What a product reads. */
+export interface Factors<T> {
+  readonly a: T;
+  readonly b: T;
+  readonly gate?: T;
+  readonly residual?: T;
+}
+
+/** Unlike a planner's, its `batch`, `m` or `n` may be 0. */
+export interface DenseProduct extends MatmulProblem {
+  readonly layout: Layout;
+  readonly factors: Factors<Described>;
+  readonly alpha: number;
+  readonly beta: number;
+  readonly activation: Activation;
+}
+
+function widestOf(factors: Factors<Described>): MatmulProblem['dtype'] {
+  let widest: MatmulProblem['dtype'] = 'float16';
+  for (const name in factors) {
+    const dtype = factors[name as keyof typeof factors]?.dtype;
+    if (dtype === 'int32') throw invalid('ERR_DTYPE', name, 'float32, float64 or float16', dtype);
+    if (dtype && sizeOf(dtype) > sizeOf(widest)) widest = dtype;
+  }
+  return widest;
+}
+
+export function checkDenseProduct(factors: Factors<Described>, options: RawOptions): DenseProduct {
+  const { a, b, gate, residual } = factors;
+  const dtype = widestOf(factors);
+  const route = checkChoice(options.route, MATMUL_ROUTES, 'route');
+  const shapes = { a: a.shape, b: b.shape, gate: gate?.shape, residual: residual?.shape };
+  const layout = layOut(shapes, {
+    transposeA: checkFlag(options.transposeA, 'transposeA'),
+    transposeB: checkFlag(options.transposeB, 'transposeB'),
+    keepMembers: route === 'tiny',
+  });
+  return {
+    batch: elementsOf(layout.batchSizes),
+    m: layout.m,
+    n: layout.n,
+    k: layout.k,
+    dtype,
+    gated: gate !== undefined,
+    precision: checkChoice(options.precision, MATMUL_PRECISIONS, 'precision') ?? 'full',
+    route,
+    layout,
+    factors,
+    alpha: checkNumber(options.alpha, 'alpha') ?? 1,
+    beta: checkNumber(options.beta, 'beta') ?? 1,
+    activation: checkActivation(options),
+  };
+}
+
+export function planDenseProduct(product: DenseProduct, { facts }: Device): MatmulPlan {
+  const { batch, m, n } = product;
+  const problem = batch * m * n > 0 ? product : { ...product, batch: batch || 1, m: m || 1, n: n || 1 };
+  return edited(planMatmul(problem, facts, switches()), planEdits.matmul);
+}
+
+function layoutArguments({ dtype }: Described, { row, column, batch }: Strides): LayoutArguments {
+  return [DTYPE_CODES[dtype], row, column, batch];
+}
+
+/** `paired` says that b is a batch of two that lie apart, and has no stride between them. */
+export function denseArguments(
+  product: DenseProduct,
+  plan: MatmulPlan,
+  paired = false,
+): Operations['matmul'] {
+  const { layout } = product;
+  const { a, b, gate, residual } = product.factors;
+  return [
+    product.m,
+    product.n,
+    product.k,
+    layout.batchSizes.length,
+    layout.batchSizes,
+    DTYPE_CODES[product.dtype],
+    layoutArguments(a, layout.a),
+    gate ? [true, layoutArguments(gate, layout.a)] : [false],
+    layoutArguments(b, layout.b),
+    residual ? [true, layoutArguments(residual, layout.residual)] : [false],
+    paired,
+    product.alpha,
+    product.beta,
+    ACTIVATIONS.indexOf(product.activation),
+    MATMUL_ROUTES.indexOf(plan.route),
+    MATMUL_PRECISIONS.indexOf(plan.precision),
+    plan.hopper,
+    plan.cublasLt,
+    plan.tensorCores,
+    plan.groupSize,
+  ];
+}
+
+/** An item is a step of the first batch axis. */
+export function matmulJob(factors: Factors<Operand>, options: RawOptions): Job<MatmulPlan> {
+  const { a, b, gate, residual } = factors;
+  const product = checkDenseProduct(factors, options);
+  const { layout, dtype } = product;
+  a.shared = layout.a.batch[0] === 0;
+  b.shared = layout.b.batch[0] === 0;
+  if (gate) gate.shared = a.shared;
+  if (residual) residual.shared = layout.residual.batch[0] === 0;
+  return {
+    inputs: [a, gate, b, undefined, residual],
+    outputs: [{ key: 'product', shape: layout.shape, dtype, mayBe: residual }],
+    items: elementsOf(layout.shape) > 0 ? (layout.batchSizes[0] ?? 1) : 0,
+    prefer: (traffic, cpu) => preferForMatmul(product, traffic, cpu),
+    plan: (device) => planDenseProduct(product, device),
+    launch: (plan) => ['matmul', denseArguments(product, plan)],
+  };
+}
+
+/** For `explain`: a gate like `a`, if the option asks for one. */
+export function describedGate(a: Operand, options: RawOptions): Operand | undefined {
+  return checkFlag(options.gate, 'gate') ? new Operand('gate', a.shape, a.dtype) : undefined;
+}
+
+export const MATMUL: Op<MatmulPlan> = {
+  name: 'matmul',
+  arity: 2,
+  settings: ['transposeA', 'transposeB', 'alpha', 'beta', 'activation', 'precision', 'route'],
+  operandOptions: ['gate', 'residual'],
+  cpuRoutes: MATMUL_CPU_ROUTES,
+  described: ['otherShape', 'otherDtype', 'gate', 'residualShape'],
+  standIns(a, options) {
+    const { residualShape: given } = options;
+    const shape = given === undefined ? undefined : checkShape(given, 'residualShape');
+    const residual = shape && new Operand('residual', shape, a.dtype);
+    return [[a, describedOther(a, options)], { gate: describedGate(a, options), residual }];
+  },
+  check(take, args, options) {
+    const factors = {
+      a: take.input(args[0], 'a'),
+      b: take.input(args[1], 'b'),
+      gate: take.optional(options.gate, 'gate'),
+      residual: take.optional(options.residual, 'residual'),
+    };
+    return matmulJob(factors, options);
+  },
+};

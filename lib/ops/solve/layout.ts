@@ -1,0 +1,86 @@
+// From the shapes of a solve's operands to the sizes that a back end takes.
+import type { Operand } from '../../call/operand.js';
+import type { Operands } from '../../call/operands.js';
+import { invalid } from '../../errors.js';
+import type { RawOptions } from '../../options.js';
+import { broadcastShapes, broadcastStrides, checkShape, elementsOf } from '../../shape.js';
+import { checkSquare, coalesce, formatShape, type Shape } from '../../shape.js';
+import { MOST_BATCH_AXES } from '../matmul/layout.js';
+
+export interface SolveLayout {
+  /** The result's. */
+  readonly shape: Shape;
+  /** The matrix operand's batch axes. */
+  readonly batchShape: Shape;
+  readonly n: number;
+  /** 0 for any empty result, whose batch is then that of the matrices. */
+  readonly k: number;
+  /** Coalesced. */
+  readonly batchSizes: readonly number[];
+  /** Whether the matrices, and then the right-hand sides if there are any, vary along each axis. */
+  readonly varies: readonly (readonly boolean[])[];
+}
+
+/** What goes with `matrices`. A bare typed array is one vector, or with `vector` all that it holds. */
+export function takeSides(
+  take: Operands,
+  value: unknown,
+  name: string,
+  matrices: Operand,
+  { vector }: RawOptions,
+): Operand {
+  const n = matrices.shape.at(-1);
+  const shape = (length: number): Shape =>
+    vector && n && length !== n && length % n === 0 ? [length / n, n] : [length];
+  const sides = take.input(value, name, { shape });
+  if (sides.dtype !== 'int32') return sides;
+  throw invalid('ERR_DTYPE', name, 'float32, float64 or float16', sides.dtype);
+}
+
+/** Gives the operands one type, and marks those that all steps of the first batch axis share. */
+export function unify(operands: readonly Operand[], { varies }: SolveLayout): 'float32' | 'float64' {
+  const dtype = operands.some((operand) => operand.dtype === 'float64') ? 'float64' : 'float32';
+  operands.forEach((operand, at) => {
+    operand.dtype = dtype;
+    operand.shared = varies[at][0] === false;
+  });
+  return dtype;
+}
+
+/** `name` is that of the matrices. Without `b`, the layout is their inverse's. */
+export function layOutSolve(
+  name: string,
+  t: Shape,
+  b: Shape | undefined,
+  vector: boolean,
+  sideName = 'b',
+): SolveLayout {
+  const n = checkSquare(t, name);
+  const side = b ?? t;
+  const mismatch = (what: string): Error => {
+    const expected = `of ${what}, to go with ${name} of shape ${formatShape(t)}`;
+    return invalid('ERR_SHAPE', sideName, expected, formatShape(side));
+  };
+  const axes = vector || side.length === 1 ? 1 : 2;
+  if (side.at(-axes) !== n) {
+    const matrices = `[..., ${n}, k] or [${n}] (or with vector: true, [..., ${n}])`;
+    throw mismatch(`shape ${vector ? `[..., ${n}]` : matrices}`);
+  }
+  const batchShape = t.slice(0, -2);
+  const batches = b ? [batchShape, b.slice(0, -axes)] : [batchShape];
+  const batchSizes = broadcastShapes(batchShape, side.slice(0, -axes));
+  if (!batchSizes) throw mismatch('batch axes that broadcast');
+  const shape = checkShape([...batchSizes, ...side.slice(-axes)], 'the result');
+  if (elementsOf(shape) === 0) {
+    const varies = batches.map(() => [true]);
+    return { shape, batchShape, n, k: 0, batchSizes: [elementsOf(batchShape)], varies };
+  }
+
+  const operands = batches.map((of) => broadcastStrides(of, batchSizes.length));
+  coalesce(batchSizes, operands);
+  if (batchSizes.length > MOST_BATCH_AXES) {
+    throw mismatch(`batch axes that broadcast in at most ${MOST_BATCH_AXES} runs`);
+  }
+  const varies = operands.map((strides) => strides.map((stride) => stride !== 0));
+  return { shape, batchShape, n, k: axes === 1 ? 1 : side[side.length - 1], batchSizes, varies };
+}

@@ -1,0 +1,90 @@
+// The native calls of the generic map and reduction, as native/ops/strided.h reads them.
+import { DTYPE_CODES } from '../../dtype.js';
+import { invalid } from '../../errors.js';
+import { nativeCall, placeOf, type Launch, type StridedArguments } from '../../runtime/operations.js';
+import { broadcastStrides, coalesce, elementsOf, formatShape, type Shape } from '../../shape.js';
+import type { Tensor } from '../../tensor.js';
+
+// These three follow native/core/strided.h.
+const MOST_AXES = 8;
+const MAP_OPS = [
+  ...(['copy', 'exp', 'log', 'sqrt', 'sin', 'cos'] as const),
+  ...(['add', 'sub', 'mul', 'div', 'maximum', 'minimum', 'normal'] as const),
+  ...(['where', 'rescale'] as const),
+];
+const REDUCE_OPS = [
+  ...(['sum', 'max', 'argmax', 'logSumExp'] as const),
+  ...(['squaredDistance', 'rootMeanSquare'] as const),
+];
+
+export type MapOp = (typeof MAP_OPS)[number];
+export type ReduceOp = (typeof REDUCE_OPS)[number];
+
+/** An operand, seen along the axes of a call. A number grows by its strides. */
+export interface Strided<Value = Tensor | number> {
+  readonly value: Value;
+  readonly strides: readonly number[];
+  /** In a reduction, the stride from one term to the next. */
+  readonly step?: number;
+}
+
+/** `value`, broadcast to `rank` axes. */
+export function spread<Value extends Tensor | number>(value: Value, rank: number): Strided<Value> {
+  return { value, strides: broadcastStrides(typeof value === 'number' ? [] : value.shape, rank) };
+}
+
+function layOut(shape: Shape, operands: readonly Strided[]): [sizes: number[], StridedArguments[]] {
+  const sizes = [...shape];
+  const strides = operands.map((operand) => [...operand.strides]);
+  coalesce(sizes, strides);
+  if (sizes.length > MOST_AXES) {
+    const expected = `of shapes that broadcast in at most ${MOST_AXES} runs of axes`;
+    throw invalid(
+      'ERR_SHAPE',
+      'the operands',
+      expected,
+      `${sizes.length} in ${formatShape(shape)}`,
+    );
+  }
+  if (sizes.length === 0) for (const axes of [sizes, ...strides]) axes.push(1);
+
+  const list = operands.map(({ value }, at): StridedArguments =>
+    typeof value === 'number'
+      ? [strides[at], false, value]
+      : [strides[at], true, DTYPE_CODES[value.dtype], elementsOf(value.shape)],
+  );
+  return [sizes, list];
+}
+
+function post(launch: Launch, inputs: readonly Strided[], out: Tensor): void {
+  const places = inputs.map(({ value }) => (typeof value === 'number' ? undefined : placeOf(value)));
+  out.device.queue.post(nativeCall(launch, [placeOf(out)], places));
+}
+
+/** Queues `op` on each element of `shape`. By default `out` is dense. */
+export function postMap(
+  op: MapOp,
+  inputs: readonly Strided[],
+  out: Tensor,
+  shape = out.shape,
+  strides = spread(out, shape.length).strides,
+): void {
+  if (out.bytes === 0) return;
+  const [sizes, operands] = layOut(shape, [{ value: out, strides }, ...inputs]);
+  post(['map', [MAP_OPS.indexOf(op), sizes.length, sizes, operands]], inputs, out);
+}
+
+/** Queues a fold of `length` terms into each element of `out`. */
+export function postReduce(
+  op: ReduceOp,
+  inputs: readonly Required<Strided>[],
+  length: number,
+  out: Tensor,
+  { shape = out.shape, eps = 0 } = {},
+): void {
+  if (out.bytes === 0) return;
+  const dense = { value: out, strides: broadcastStrides(shape, shape.length) };
+  const [sizes, operands] = layOut(shape, [dense, ...inputs]);
+  const [code, steps] = [REDUCE_OPS.indexOf(op), inputs.map(({ step }) => step)];
+  post(['reduce', [code, length, eps, steps, sizes.length, sizes, operands]], inputs, out);
+}

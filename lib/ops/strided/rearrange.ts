@@ -1,0 +1,119 @@
+// The methods that pick or move elements: the generic map, with other strides.
+import type { Dtype } from '../../dtype.js';
+import { describe, invalid } from '../../errors.js';
+import { checkOptions } from '../../options.js';
+import { broadcastStrides, elementsOf, requireBroadcast, type Shape } from '../../shape.js';
+import type { Tensor } from '../../tensor.js';
+import { isTensor } from '../../tensor-checks.js';
+import { broadcastWith, checkOperand, commonType, OUT_ONLY, produce } from './method-rules.js';
+import { requireRank, SELF } from './method-rules.js';
+import { checkAxis } from './reductions.js';
+import { postMap, spread } from './launch.js';
+
+interface View {
+  readonly shape: Shape;
+  readonly strides: readonly number[];
+}
+
+/** Sees each matrix of `x` as having these sizes and strides. */
+function viewOf(x: Tensor, matrix: (rows: number, columns: number) => View): View {
+  x.storage();
+  requireRank(x, SELF, 2);
+  const [rows, columns] = x.shape.slice(-2);
+  const { shape, strides } = matrix(rows, columns);
+  return {
+    shape: [...x.shape.slice(0, -2), ...shape],
+    strides: [...broadcastStrides(x.shape, x.shape.length).slice(0, -2), ...strides],
+  };
+}
+
+function diagonalOf(x: Tensor): View {
+  return viewOf(x, (rows, columns) => ({
+    shape: [Math.min(rows, columns)],
+    strides: [columns + 1],
+  }));
+}
+
+function copyView<D extends Dtype>(
+  x: Tensor<D>,
+  { shape, strides }: View,
+  out: unknown,
+): Tensor<D> {
+  return produce(x.device, { shape, dtype: x.dtype, out, apart: { [SELF]: x } }, (to) =>
+    postMap('copy', [{ value: x, strides }], to),
+  );
+}
+
+export interface SliceOptions {
+  /** 0 by default. A negative one counts from the last. */
+  axis?: number;
+}
+
+function checkBound(value: unknown, name: string, length: number): number {
+  if (typeof value === 'number' && Number.isInteger(value) && Math.abs(value) <= length) {
+    return value < 0 ? value + length : value + 0;
+  }
+  throw invalid('ERR_SHAPE', name, `an integer from ${-length} to ${length}`, describe(value));
+}
+
+export function checkSlice(
+  x: Tensor,
+  start: unknown = 0,
+  end: unknown,
+  options: unknown,
+): [axis: number, from: number, to: number] {
+  const { axis: given = 0 } = checkOptions(options, ['axis'], 'tensor.slice');
+  requireRank(x, SELF, 1);
+  const [axis] = checkAxis(given, x.shape);
+  const length = x.shape[axis];
+  const [from, to] = [checkBound(start, 'start', length), checkBound(end ?? length, 'end', length)];
+  if (to < from) throw invalid('ERR_SHAPE', 'end', `at or after start (${from})`, String(to));
+  return [axis, from, to];
+}
+
+/** A copy of [from, to) on an axis of `x`. */
+export function queueSlice<D extends Dtype>(
+  x: Tensor<D>,
+  axis: number,
+  from: number,
+  to: number,
+): Tensor<D> {
+  x.storage();
+  const shape = x.shape.map((size, at) => (at === axis ? to - from : size));
+  const strides = broadcastStrides(x.shape, shape.length);
+  return x.device.scope(() => {
+    const rest = x.reshape([elementsOf(x.shape)]).slice(x.bytes > 0 ? from * strides[axis] : 0);
+    return copyView(rest, { shape, strides }, undefined);
+  });
+}
+
+export function queueTranspose<D extends Dtype>(x: Tensor<D>, options: unknown): Tensor<D> {
+  const { out } = checkOptions(options, OUT_ONLY, 'tensor.transpose');
+  const view = viewOf(x, (rows, columns) => ({ shape: [columns, rows], strides: [1, columns] }));
+  return copyView(x, view, out);
+}
+
+export function queueDiagonal<D extends Dtype>(x: Tensor<D>, options: unknown): Tensor<D> {
+  const { out } = checkOptions(options, OUT_ONLY, 'tensor.diagonal');
+  return copyView(x, diagonalOf(x), out);
+}
+
+export function queueAddDiagonal<D extends Dtype>(
+  x: Tensor,
+  operand: unknown,
+  options: unknown,
+): Tensor<D> {
+  const { out } = checkOptions(options, OUT_ONLY, 'tensor.addDiagonal');
+  const amount = checkOperand(operand, 'amount', x.device);
+  const own = diagonalOf(x).shape;
+  const batch = broadcastWith(own, amount, 'amount').slice(0, -1);
+  if (isTensor(amount)) requireBroadcast('amount', amount.shape, [...batch, ...own.slice(-1)]);
+  const shape = [...batch, ...x.shape.slice(-2)];
+  const dtype = commonType({ [SELF]: x, amount });
+  const result = { shape, dtype, out, inPlace: { [SELF]: x }, apart: { amount } };
+  return produce(x.device, result, (to) => {
+    if (to.overlap(x) === 'none') postMap('copy', [spread(x, shape.length)], to);
+    const { shape: along, strides } = diagonalOf(to);
+    postMap('add', [{ value: to, strides }, spread(amount, along.length)], to, along, strides);
+  });
+}

@@ -1,0 +1,218 @@
+// The arguments of each operation of native/ops, and the one form in which they cross to
+// native/binding/bind.h. An enumeration crosses as its index.
+import type { TypedData } from '../dtype.js';
+import type { Tensor } from '../tensor.js';
+import type { Ticket, WatchCell } from './addon.js';
+import type { Call } from './queue.js';
+
+/** Something for each batch axis. */
+type Axes<T> = readonly T[];
+type Batch = [rank: number, sizes: Axes<number>];
+type Optional<T extends unknown[]> = [given: false] | [given: true, ...T];
+type Matrices = [batch: number, n: number, dtype: number];
+
+export type FactoringArguments = [
+  route: number,
+  precision: number,
+  resident: boolean,
+  hopper: boolean,
+  cublasLt: boolean,
+  tensorCores: boolean,
+  panelTiles: number,
+  groupSize: number,
+  /** No tries turn it off. */
+  jitter: [tries: number, start: number, factor: number],
+  /** Negative for no check. */
+  symmetryTolerance: number,
+];
+
+export type WeightsArguments = [format: number, n: number, k: number, promoted: boolean];
+
+export type LayoutArguments = [dtype: number, row: number, column: number, batch: Axes<number>];
+
+export type ProductArguments =
+  | [quantised: true, Operations['linear']]
+  | [quantised: false, Operations['matmul']];
+
+/** `runRows` is 0 for packed weights. Otherwise they are GGUF blocks on the host. */
+export type StackArguments =
+  | [quantised: true, WeightsArguments, stride: number, runRows: number]
+  | [quantised: false, dtype: number];
+
+export type StridedArguments =
+  | [strides: Axes<number>, isTensor: true, dtype: number, elements: number]
+  | [strides: Axes<number>, isTensor: false, value: number];
+
+export interface Operations {
+  checkSymmetric: [...Matrices, tolerance: number];
+  cholesky: [...Matrices, upper: boolean, FactoringArguments];
+  logDet: [...Matrices, onlyDiagonals: boolean];
+  update: [
+    n: number,
+    k: number,
+    ...Batch,
+    varies: readonly Axes<boolean>[],
+    dtype: number,
+    upper: boolean,
+    downdate: boolean,
+    route: number,
+  ];
+  solve: [
+    kind: number,
+    n: number,
+    k: number,
+    ...Batch,
+    varies: readonly Axes<boolean>[],
+    dtype: number,
+    upper: boolean,
+    system: number,
+    route: number,
+    groupSize: number,
+    FactoringArguments | [],
+  ];
+  matmul: [
+    m: number,
+    n: number,
+    k: number,
+    ...Batch,
+    dtype: number,
+    a: LayoutArguments,
+    gate: Optional<[LayoutArguments]>,
+    b: LayoutArguments,
+    residual: Optional<[LayoutArguments]>,
+    paired: boolean,
+    alpha: number,
+    beta: number,
+    activation: number,
+    route: number,
+    precision: number,
+    hopper: boolean,
+    cublasLt: boolean,
+    tensorCores: boolean,
+    groupSize: number,
+  ];
+  linear: [
+    WeightsArguments,
+    runRows: number,
+    paired: boolean,
+    m: number,
+    xDtype: number,
+    gate: Optional<[dtype: number]>,
+    residual: Optional<[dtype: number, oneRow: boolean, oneColumn: boolean]>,
+    dtype: number,
+    activation: number,
+    route: number,
+    hopper: boolean,
+    cublasLt: boolean,
+    tokens: number,
+    splits: number,
+  ];
+  feedForward: [fused: boolean, upFrom: number, gap: number, products: ProductArguments[]];
+  router: [
+    tokens: number,
+    d: number,
+    experts: number,
+    topK: number,
+    xDtype: number,
+    routerDtype: number,
+    scale: Optional<[dtype: number]>,
+    eps: number,
+  ];
+  experts: [
+    sizes: [tokens: number, experts: number, topK: number],
+    sides: [inputs: number, width: number, outputs: number],
+    xDtype: number,
+    hasUp: boolean,
+    stacks: StackArguments[],
+    dtype: number,
+    activation: number,
+    plan: [route: number, hopper: boolean, fused: boolean, tokens: number, groupSize: number],
+  ];
+  topK: [rows: number, width: number, k: number, dtype: number];
+  /** The result comes first among the operands. */
+  map: [op: number, ...Batch, operands: StridedArguments[]];
+  reduce: [
+    op: number,
+    length: number,
+    eps: number,
+    steps: number[],
+    ...Batch,
+    operands: StridedArguments[],
+  ];
+}
+
+export type Launch = { [Name in keyof Operations]: [Name, Operations[Name]] }[keyof Operations];
+
+export type HostMemory = TypedData | Uint8Array;
+
+export type InBuffer = readonly [handle: number, offset: number];
+
+/** Where an operand is, if it is given. A host array has exactly its size. */
+export type Place = InBuffer | HostMemory | undefined;
+
+/** Share of native/ops/perform.h. */
+export type Share = [first: number, count: number, chunkItems: number, grain: number, fresh: number];
+
+export type NativeOperations = Record<
+  keyof Operations,
+  (
+    reported: boolean,
+    words: Float64Array,
+    count: number,
+    watch: WatchCell | undefined,
+    ...arrays: HostMemory[]
+  ) => Ticket
+>;
+
+export function placeOf(tensor: Tensor): InBuffer {
+  return [tensor.storage().handle, tensor.offset];
+}
+
+type Word = number | boolean | readonly Word[];
+
+// As in native/binding/bind.cc.
+const ABSENT = 0;
+const NEXT_ARRAY = -1;
+
+/** The addon reads these several times faster than arguments, and is done when it returns. */
+const words = new Float64Array(512);
+
+function put(list: readonly Word[], at: number): number {
+  for (let index = 0; index < list.length; index++) {
+    const word = list[index];
+    if (typeof word === 'object') at = put(word, at);
+    else words[at++] = Number(word);
+  }
+  return at;
+}
+
+function putPlaces(places: readonly Place[], arrays: HostMemory[], at: number): number {
+  words[at++] = places.length;
+  for (const place of places) {
+    if (!place) words[at++] = ABSENT;
+    else if (!ArrayBuffer.isView(place)) at = put(place, at);
+    else {
+      words[at++] = NEXT_ARRAY;
+      arrays.push(place);
+    }
+  }
+  return at;
+}
+
+/** Without a `share`, it is of all the items, and any host data crosses whole. */
+export function nativeCall(
+  [name, list]: Launch,
+  outputs: readonly Place[],
+  inputs: readonly Place[],
+  share?: Share,
+  cell?: WatchCell,
+): Call {
+  return (native, reported) => {
+    const arrays: HostMemory[] = [];
+    let count = put(list, 0);
+    words[count++] = share ? 1 : 0;
+    if (share) count = put(share, count);
+    count = putPlaces(inputs, arrays, putPlaces(outputs, arrays, count));
+    return native[name](reported, words, count, cell, ...arrays);
+  };
+}

@@ -1,0 +1,56 @@
+// Moves a tensor's content to and from the host, in call order.
+import { allocate, type ArrayOfDtype, type Dtype } from './dtype.js';
+import { invalid } from './errors.js';
+import { fromFloat16 } from './host/float16.js';
+import { borrow, gatherInto, requireLength } from './host/gather.js';
+import { hostArray } from './host/out.js';
+import { toSource } from './host/source.js';
+import type { HostArray } from './host/types.js';
+import { refuseHostCall } from './runtime/capture.js';
+import { placeOf } from './runtime/operations.js';
+import type { Steps } from './runtime/steps.js';
+import { withinTimeout } from './runtime/tasks.js';
+import { elementsOf, formatShape, requireShape } from './shape.js';
+import type { Tensor } from './tensor.js';
+import { isTensor } from './tensor-checks.js';
+
+export function* readTensor<D extends Dtype>(tensor: Tensor<D>): Steps<HostArray<ArrayOfDtype[D]>> {
+  const { device, shape, dtype } = tensor;
+  refuseHostCall('read() or readSync()', device.queue);
+  const from = placeOf(tensor);
+  const data = allocate(dtype, elementsOf(shape), 'overwritten');
+  yield* withinTimeout(
+    device.queue.request((native, reported) => native.download(reported, data, ...from)),
+  );
+  return hostArray(data, shape, dtype) as HostArray<ArrayOfDtype[D]>;
+}
+
+export function* readItem(tensor: Tensor): Steps<number> {
+  refuseHostCall('item()', tensor.device.queue);
+  if (elementsOf(tensor.shape) !== 1) {
+    const received = `one of shape ${formatShape(tensor.shape)}; read() gives them all`;
+    throw invalid('ERR_SHAPE', 'the tensor of item()', 'of one element', received);
+  }
+  const [element] = (yield* readTensor(tensor)).data;
+  return tensor.dtype === 'float16' ? fromFloat16(element) : element;
+}
+
+/** Takes its place in the queue at once, also if the data has yet to be converted. */
+export function* writeTensor(tensor: Tensor, host: unknown): Steps<void> {
+  const { device, shape, dtype } = tensor;
+  refuseHostCall('write()', device.queue);
+  const to = placeOf(tensor);
+  if (isTensor(host)) throw invalid('ERR_DTYPE', 'host', 'host data', 'a tensor; use copyFrom');
+  const source = toSource(host, 'host', { shape: () => shape, dtype });
+  requireShape('host', source.shape, shape);
+  if (!source.untyped && (source.dtype === 'int32') !== (dtype === 'int32')) {
+    throw invalid('ERR_DTYPE', 'host', dtype, source.dtype);
+  }
+  const borrowed = borrow(source, dtype);
+  const data = borrowed ?? allocate(dtype, elementsOf(shape), 'overwritten');
+  requireLength(data, elementsOf(shape), 'host');
+  const prepare = borrowed ? undefined : gatherInto(data, dtype, source);
+  yield* device.queue
+    .request((native, reported) => native.upload(reported, data, ...to), prepare)
+    .value();
+}
