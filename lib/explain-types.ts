@@ -52,6 +52,8 @@ export interface ExplainMatmulOptions extends MatmulSettings {
   /** Whether there is a gate. */
   gate?: boolean;
   residualShape?: Shape;
+  /** Whether b is the very array that a is. It counts only if their shapes and types agree. */
+  sameArray?: boolean;
   device?: DeviceOption;
 }
 

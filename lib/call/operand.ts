@@ -9,7 +9,7 @@ import { placeOf, type HostMemory, type Place } from '../runtime/operations.js';
 import { disown } from '../runtime/scope.js';
 import type { Steps } from '../runtime/steps.js';
 import { Storage } from '../runtime/storage.js';
-import { elementsOf, type Shape } from '../shape.js';
+import { elementsOf, sameShape, type Shape } from '../shape.js';
 import type { Tensor } from '../tensor.js';
 import { isTensor } from '../tensor-checks.js';
 
@@ -22,6 +22,8 @@ type Adapter = (memory: Source | Tensor) => Source | Tensor;
 export class Operand {
   name: string;
   memory: Memory;
+  /** The caller's own value, for host data. */
+  given: unknown;
   /** These two are as the device will have it. An operation may set another type. */
   shape: Shape;
   dtype: Dtype;
@@ -72,10 +74,18 @@ export class Operand {
     this.#adapt = adapt;
   }
 
+  /** Whether the two are one object, or views of the same memory with one shape and type. */
+  isSameArrayAs(other: Operand): boolean {
+    if (this.dtype !== other.dtype || !sameShape(this.shape, other.shape)) return false;
+    if (this.given !== undefined && this.given === other.given) return true;
+    const memory = isTensor(other.memory) ? other.memory : (other.memory as Source)?.contiguous;
+    return memory !== undefined && this.overlap(memory) === 'exact';
+  }
+
   overlap(out: Tensor | TypedData): Overlap {
     const { memory } = this;
     if (isTensor(out)) return isTensor(memory) ? out.overlap(memory) : 'none';
-    const data = ArrayBuffer.isView(memory) ? memory : (memory as Source).contiguous;
+    const data = ArrayBuffer.isView(memory) ? memory : (memory as Source)?.contiguous;
     return data ? hostOverlap(out, data) : 'none';
   }
 

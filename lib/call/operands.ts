@@ -34,7 +34,9 @@ export class Operands {
     else if (value instanceof Operand) return Object.assign(value, { name });
     else if (!this.forMethod) {
       const source = toSource(value, name, bare);
-      return new Operand(name, source.shape, source.dtype, source);
+      const operand = new Operand(name, source.shape, source.dtype, source);
+      operand.given = value;
+      return operand;
     }
     const tensor = checkTensor(value, name, this.home as Device);
     const operand = new Operand(name, tensor.shape, tensor.dtype, tensor);

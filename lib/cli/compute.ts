@@ -2,13 +2,10 @@
 //
 // The device and the routes are chosen once, for the whole batch, and then forced. So a result has
 // the same bits however the batch is cut into shards and chunks.
-import { EPSILON } from '../dtype.js';
 import { choleskyEx, choleskyLogDet, choleskySolve, explain, solveSpd } from '../index.js';
 import { BatchlinError, NotPositiveDefiniteError, type WatchOptions } from '../index.js';
-import { requireSymmetricOnHost } from '../ops/cholesky-host.js';
-import { checkTask } from '../ops/cholesky-options.js';
+import { requireSymmetricData } from '../ops/cholesky/symmetry.js';
 import type { SolveRoute } from '../plan/solve-types.js';
-import { runAsync } from '../runtime/steps.js';
 import type { Job } from './arguments.js';
 import type { Floats } from './input.js';
 import type { Operand, Problem } from './problem.js';
@@ -34,17 +31,10 @@ export function nameMatrix({ input }: Operand, matrix: number): string {
 
 /** `first` is the index of the chunk's first matrix. */
 async function requireSymmetric(a: Operand, { data, shape }: Chunk, first: number): Promise<void> {
-  const dtype = data instanceof Float32Array ? 'float32' : 'float64';
-  const task = checkTask(shape, dtype, { checkSymmetric: true });
   // Widening a file does not take away the rounding of its own type.
-  const coarser = a.input.dtype === 'float32' ? EPSILON.float32 / EPSILON[dtype] : 1;
+  const roundedTo = a.input.dtype === 'float32' ? 'float32' : 'float64';
   try {
-    await runAsync(
-      requireSymmetricOnHost(
-        { ...task, symmetryTolerance: task.symmetryTolerance * coarser },
-        data,
-      ),
-    );
+    await requireSymmetricData(data, shape[shape.length - 1], roundedTo);
   } catch (error) {
     const found = error instanceof BatchlinError && /matrix (\d+) has (.*)\.$/.exec(error.message);
     if (!found) throw error;

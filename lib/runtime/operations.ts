@@ -84,12 +84,16 @@ export interface Operations {
     alpha: number,
     beta: number,
     activation: number,
+    symmetric: boolean,
     route: number,
     precision: number,
     hopper: boolean,
     cublasLt: boolean,
     tensorCores: boolean,
     groupSize: number,
+    tileRows: number,
+    tileColumns: number,
+    splits: number,
   ];
   linear: [
     WeightsArguments,

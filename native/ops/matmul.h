@@ -27,12 +27,17 @@ struct Matmul final : Operation {
     p.alpha = arguments.number("alpha");
     p.beta = arguments.number("beta");
     p.activation = arguments.choice("activation", Activation::Gelu);
-    p.plan.route = arguments.choice("route", MatmulRoute::TensorCore);
+    p.symmetric = arguments.flag("symmetric");
+    if (p.symmetric && p.m != p.n) refuse(ErrorCode::Shape, "a symmetric product", "square");
+    p.plan.route = arguments.choice("route", MatmulRoute::Bulk);
     p.plan.precision = arguments.choice("precision", Precision::Float16);
     p.plan.hopper = arguments.flag("hopper");
     p.plan.cublasLt = arguments.flag("cublasLt");
     p.plan.tensorCores = arguments.flag("tensorCores");
     p.plan.groupSize = arguments.integer("groupSize", 1);
+    p.plan.tileRows = arguments.integer("tileRows");
+    p.plan.tileColumns = arguments.integer("tileColumns");
+    p.plan.splits = arguments.integer("splits", 1);
   }
 
   auto inputs() {

@@ -64,7 +64,6 @@ function denseStep(problem: StepProblem, { route, activation }: RawOptions): Ste
   // Each of these strides is a whole number of rows.
   const spaced = (stride: number): number => (stride / k) * (k + gap);
   [layout.a.row, layout.a.batch] = [spaced(layout.a.row), layout.a.batch.map(spaced)];
-  if (paired) layout.b.batch = [0];
   return {
     pitch: product.n,
     second: paired ? elementsOf(layout.shape.slice(1)) : 0,

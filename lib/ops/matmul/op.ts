@@ -36,6 +36,7 @@ export interface Factors<T> {
 export interface DenseProduct extends MatmulProblem {
   readonly layout: Layout;
   readonly factors: Factors<Described>;
+  readonly symmetric: boolean;
   readonly alpha: number;
   readonly beta: number;
   readonly activation: Activation;
@@ -51,23 +52,24 @@ function widestOf(factors: Factors<Described>): MatmulProblem['dtype'] {
   return widest;
 }
 
-export function checkDenseProduct(factors: Factors<Described>, options: RawOptions): DenseProduct {
+/** With `same`, a and b are one array. */
+export function checkDenseProduct(factors: Factors<Described>, options: RawOptions, same = false): DenseProduct {
   const { a, b, gate, residual } = factors;
   const dtype = widestOf(factors);
   const route = checkChoice(options.route, MATMUL_ROUTES, 'route');
   const shapes = { a: a.shape, b: b.shape, gate: gate?.shape, residual: residual?.shape };
-  const layout = layOut(shapes, {
-    transposeA: checkFlag(options.transposeA, 'transposeA'),
-    transposeB: checkFlag(options.transposeB, 'transposeB'),
-    keepMembers: route === 'tiny',
-  });
+  const transposeA = checkFlag(options.transposeA, 'transposeA');
+  const transposeB = checkFlag(options.transposeB, 'transposeB');
+  const layout = layOut(shapes, { transposeA, transposeB, keepMembers: route === 'tiny' });
   return {
     batch: elementsOf(layout.batchSizes),
     m: layout.m,
     n: layout.n,
     k: layout.k,
     dtype,
+    dtypes: { a: a.dtype, b: b.dtype } as MatmulProblem['dtypes'],
     gated: gate !== undefined,
+    symmetric: same && transposeA !== transposeB && !gate,
     precision: checkChoice(options.precision, MATMUL_PRECISIONS, 'precision') ?? 'full',
     route,
     layout,
@@ -88,7 +90,7 @@ function layoutArguments({ dtype }: Described, { row, column, batch }: Strides):
   return [DTYPE_CODES[dtype], row, column, batch];
 }
 
-/** `paired` says that b is a batch of two that lie apart, and has no stride between them. */
+/** `paired` says that b is a batch of two that lie apart. */
 export function denseArguments(
   product: DenseProduct,
   plan: MatmulPlan,
@@ -105,25 +107,29 @@ export function denseArguments(
     DTYPE_CODES[product.dtype],
     layoutArguments(a, layout.a),
     gate ? [true, layoutArguments(gate, layout.a)] : [false],
-    layoutArguments(b, layout.b),
+    layoutArguments(b, paired ? { ...layout.b, batch: [0] } : layout.b),
     residual ? [true, layoutArguments(residual, layout.residual)] : [false],
     paired,
     product.alpha,
     product.beta,
     ACTIVATIONS.indexOf(product.activation),
+    product.symmetric,
     MATMUL_ROUTES.indexOf(plan.route),
     MATMUL_PRECISIONS.indexOf(plan.precision),
     plan.hopper,
     plan.cublasLt,
     plan.tensorCores,
     plan.groupSize,
+    plan.tileRows,
+    plan.tileColumns,
+    plan.splits,
   ];
 }
 
 /** An item is a step of the first batch axis. */
 export function matmulJob(factors: Factors<Operand>, options: RawOptions): Job<MatmulPlan> {
   const { a, b, gate, residual } = factors;
-  const product = checkDenseProduct(factors, options);
+  const product = checkDenseProduct(factors, options, a.isSameArrayAs(b));
   const { layout, dtype } = product;
   a.shared = layout.a.batch[0] === 0;
   b.shared = layout.b.batch[0] === 0;
@@ -150,12 +156,14 @@ export const MATMUL: Op<MatmulPlan> = {
   settings: ['transposeA', 'transposeB', 'alpha', 'beta', 'activation', 'precision', 'route'],
   operandOptions: ['gate', 'residual'],
   cpuRoutes: MATMUL_CPU_ROUTES,
-  described: ['otherShape', 'otherDtype', 'gate', 'residualShape'],
+  described: ['otherShape', 'otherDtype', 'gate', 'residualShape', 'sameArray'],
   standIns(a, options) {
     const { residualShape: given } = options;
     const shape = given === undefined ? undefined : checkShape(given, 'residualShape');
     const residual = shape && new Operand('residual', shape, a.dtype);
-    return [[a, describedOther(a, options)], { gate: describedGate(a, options), residual }];
+    const b = describedOther(a, options);
+    if (checkFlag(options.sameArray, 'sameArray')) a.given = b.given = a;
+    return [[a, b], { gate: describedGate(a, options), residual }];
   },
   check(take, args, options) {
     const factors = {
