@@ -6,7 +6,12 @@ import { Graph } from './graph.js';
 import { borrow, gather } from './host/gather.js';
 import { checkOrder, requireOrder, shapeOfMatrices, toSource } from './host/source.js';
 import type { DataOf, HostInput } from './host/types.js';
-import { queueEye, queueRandn, type CreatorOptions, type RandnOptions } from './ops/strided/creators.js';
+import {
+  queueEye,
+  queueRandn,
+  type CreatorOptions,
+  type RandnOptions,
+} from './ops/strided/creators.js';
 import { uploadWeights } from './ops/linear/weights-upload.js';
 import { checkFunction, checkOptions, refuseExtraArguments } from './options.js';
 import type { DeviceFacts } from './plan/types.js';
@@ -46,7 +51,10 @@ export type DtypeOf<Input> = DtypeOfData<DataOf<Input>>;
 /** Comes from openDevice, which gives the same object for the same id. */
 export class Device {
   static {
-    refuseExtraArguments(this.prototype, 'device', { awaited: ['upload', 'uploadWeights', 'synchronize', 'time'], internal: ['empty', 'tensorOver', 'refresh'] });
+    refuseExtraArguments(this.prototype, 'device', {
+      awaited: ['upload', 'uploadWeights', 'synchronize', 'time'],
+      internal: ['empty', 'tensorOver', 'refresh'],
+    });
   }
 
   /** 'cpu', 'cuda:0', 'cuda:1', ... */

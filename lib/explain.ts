@@ -60,7 +60,10 @@ export function explain<Op extends keyof LayerPlans>(
   op: Op,
   options: ExplainLayerOptions[Op],
 ): Promise<Explanation<LayerPlans[Op]>>;
-export function explain(op: SolveOp | 'solveSpdEx', options: ExplainSolveOptions): Promise<Explanation<SolvePlan>>;
+export function explain(
+  op: SolveOp | 'solveSpdEx',
+  options: ExplainSolveOptions,
+): Promise<Explanation<SolvePlan>>;
 export function explain(
   op: FactorOpName,
   options: ExplainFactorOptions,

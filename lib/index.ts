@@ -54,7 +54,12 @@ export {
   choleskySolve,
   choleskySolveSync,
 } from './ops/solve/functions.js';
-export { solveSpd, solveSpdSync, solveTriangular, solveTriangularSync } from './ops/solve/functions.js';
+export {
+  solveSpd,
+  solveSpdSync,
+  solveTriangular,
+  solveTriangularSync,
+} from './ops/solve/functions.js';
 export { solveSpdEx, solveSpdExSync } from './ops/solve/functions.js';
 export type { SolveOptions } from './ops/solve/functions.js';
 export type { InverseSettings, SolveMethodOptions, SolveSettings } from './ops/solve/types.js';

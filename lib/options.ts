@@ -57,7 +57,11 @@ type Method = (this: unknown, ...args: unknown[]) => unknown;
  * Makes the public methods of a class refuse arguments past those that they declare, which they
  * would otherwise ignore. The `awaited` ones reject instead of throwing.
  */
-export function refuseExtraArguments(prototype: object, owner: string, { awaited, internal }: { awaited: string[]; internal: string[] }): void {
+export function refuseExtraArguments(
+  prototype: object,
+  owner: string,
+  { awaited, internal }: { awaited: string[]; internal: string[] },
+): void {
   // JSON.stringify passes a key, and dispose() may serve as a listener.
   const spared = ['constructor', 'toJSON', 'dispose', ...internal];
   for (const [name, property] of Object.entries(Object.getOwnPropertyDescriptors(prototype))) {

@@ -128,12 +128,18 @@ export class Tensor<D extends Dtype = Dtype> {
   }
 
   /** Queues X of A X = B, where this is the Cholesky factor of A. */
-  choleskySolve<E extends Dtype = Dtype>(b: Tensor<E>, options?: SolveMethodOptions): Tensor<D | E> {
+  choleskySolve<E extends Dtype = Dtype>(
+    b: Tensor<E>,
+    options?: SolveMethodOptions,
+  ): Tensor<D | E> {
     return queue.CHOLESKY_SOLVE(this, b, options);
   }
 
   /** Queues X of T X = B, where T is one triangle of this. */
-  solveTriangular<E extends Dtype = Dtype>(b: Tensor<E>, options?: SolveMethodOptions<TriangularSettings>): Tensor<D | E> {
+  solveTriangular<E extends Dtype = Dtype>(
+    b: Tensor<E>,
+    options?: SolveMethodOptions<TriangularSettings>,
+  ): Tensor<D | E> {
     return queue.SOLVE_TRIANGULAR(this, b, options);
   }
 
@@ -143,7 +149,10 @@ export class Tensor<D extends Dtype = Dtype> {
   }
 
   /** Queues X of A X = B, where this is A. A matrix that has no factor is reported in `info`. */
-  solveSpdEx<E extends Dtype = Dtype>(b: Tensor<E>, options?: SolveMethodOptions<SpdSettings, SpdExOut>): SpdExResult<Tensor<D | E>> {
+  solveSpdEx<E extends Dtype = Dtype>(
+    b: Tensor<E>,
+    options?: SolveMethodOptions<SpdSettings, SpdExOut>,
+  ): SpdExResult<Tensor<D | E>> {
     return queue.SOLVE_SPD(this, b, options);
   }
 
@@ -153,17 +162,26 @@ export class Tensor<D extends Dtype = Dtype> {
   }
 
   /** Queues the factor of A ± X Xᵀ, where this is that of A. A failure is reported in `info`. */
-  choleskyUpdateEx<E extends Dtype = Dtype>(x: Tensor<E>, options?: UpdateMethodOptions): UpdateExResult<Tensor<D | E>> {
+  choleskyUpdateEx<E extends Dtype = Dtype>(
+    x: Tensor<E>,
+    options?: UpdateMethodOptions,
+  ): UpdateExResult<Tensor<D | E>> {
     return queue.UPDATE(this, x, options);
   }
 
   /** Queues alpha · op(act(gate) ⊙ this) op(b) + beta · residual. */
-  matmul<E extends Dtype = Dtype, G extends Dtype = never, R extends Dtype = never>(b: Tensor<E>, options?: Fused<MatmulMethodOptions, G, R>): Tensor<D | E | G | R> {
+  matmul<E extends Dtype = Dtype, G extends Dtype = never, R extends Dtype = never>(
+    b: Tensor<E>,
+    options?: Fused<MatmulMethodOptions, G, R>,
+  ): Tensor<D | E | G | R> {
     return queue.MATMUL(this, b, options);
   }
 
   /** Queues the product of the last axis with the transposed weights. */
-  linear<E extends Dtype = Dtype, G extends Dtype = never, R extends Dtype = never>(weights: Tensor<E>, options?: Fused<LinearMethodOptions, G, R>): Tensor<D | E | G | R>;
+  linear<E extends Dtype = Dtype, G extends Dtype = never, R extends Dtype = never>(
+    weights: Tensor<E>,
+    options?: Fused<LinearMethodOptions, G, R>,
+  ): Tensor<D | E | G | R>;
   linear(weights: Weights | Tensor, options?: LinearMethodOptions): Tensor;
   linear(weights: Weights | Tensor, options?: LinearMethodOptions): Tensor {
     return queue.LINEAR(this, weights, options);

@@ -89,7 +89,11 @@ function* runIntoRing(call: FunctionCall, at: number): Steps<unknown> {
 }
 
 /** The operands' device, the ring's and the option must agree. */
-function homeOf({ home, homeName }: Operands, ring: Ring | undefined, option: unknown): Device | undefined {
+function homeOf(
+  { home, homeName }: Operands,
+  ring: Ring | undefined,
+  option: unknown,
+): Device | undefined {
   if (home && ring?.device && ring.device !== home) {
     const expected = `a ring on the host or on ${home.id}, where ${homeName} is`;
     throw invalid('ERR_OPTION', 'out', expected, `one on ${ring.device.id}`);

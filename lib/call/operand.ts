@@ -52,7 +52,9 @@ export class Operand {
 
   get bytes(): number {
     const { format, shape } = this;
-    return format ? quantizedBytes(format, shape, this.name) : elementsOf(shape) * sizeOf(this.dtype);
+    return format
+      ? quantizedBytes(format, shape, this.name)
+      : elementsOf(shape) * sizeOf(this.dtype);
   }
 
   /** Refuses any other type, except that host data is converted to the first. */

@@ -114,13 +114,13 @@ export function asUploaded(operand: Operand, resident: boolean, promote = false)
 }
 
 /** For `explain`: the second operand, from `otherShape` and `otherDtype`. */
-export function describedOther(
-  first: Operand,
-  options: RawOptions,
-  shape?: Shape,
-): Operand {
+export function describedOther(first: Operand, options: RawOptions, shape?: Shape): Operand {
   const dtype = checkDtype(options.otherDtype ?? first.dtype, 'otherDtype');
-  return new Operand('the other operand', checkShape(options.otherShape ?? shape, 'otherShape'), dtype);
+  return new Operand(
+    'the other operand',
+    checkShape(options.otherShape ?? shape, 'otherShape'),
+    dtype,
+  );
 }
 
 /** For `explain`: weights as they are, or host data for their `{ type, shape }`. */

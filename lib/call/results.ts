@@ -186,7 +186,11 @@ export class Results {
       return written ? place : undefined;
     }
     const bytes = bytesOf(this.#job.outputs[at]);
-    const storage = (this.#memory[at] = new Storage(device, bytes, written ? 'undefined' : 'zeros'));
+    const storage = (this.#memory[at] = new Storage(
+      device,
+      bytes,
+      written ? 'undefined' : 'zeros',
+    ));
     return written ? [storage.handle, 0] : undefined;
   }
 

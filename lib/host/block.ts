@@ -36,7 +36,11 @@ export class Block {
   }
 
   /** Zeroed blocks, pinned by `device`; or undefined, where external buffers are forbidden. */
-  static async allocate(device: Device, count: number, bytes: number): Promise<Block[] | undefined> {
+  static async allocate(
+    device: Device,
+    count: number,
+    bytes: number,
+  ): Promise<Block[] | undefined> {
     if (externalBuffers.forbidden) return undefined;
     return runAsync(Block.#allocateOn(device, count, bytes));
   }
@@ -79,7 +83,11 @@ export class Block {
 }
 
 /** A zeroed array that `device` has pinned; an ordinary one where external buffers are forbidden. */
-export async function pinnedArray(device: Device, dtype: Dtype, length: number): Promise<TypedData> {
+export async function pinnedArray(
+  device: Device,
+  dtype: Dtype,
+  length: number,
+): Promise<TypedData> {
   const bytes = length * sizeOf(dtype);
   requireRoom(1, bytes);
   const [block] = (await Block.allocate(device, 1, bytes)) ?? [];

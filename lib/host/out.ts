@@ -21,8 +21,15 @@ export function hostOverlap(a: ArrayBufferView, b: ArrayBufferView): Overlap {
 
 /** `mayCoincide` says that the other's very memory would have been allowed. */
 export function forbiddenOverlap(name: string, other: string, mayCoincide = false): BatchlinError {
-  const expected = mayCoincide ? `either ${other} itself or disjoint from it` : `disjoint from ${other}`;
-  return invalid('ERR_OPTION', name, expected, `memory that overlaps it${mayCoincide ? ' in part' : ''}`);
+  const expected = mayCoincide
+    ? `either ${other} itself or disjoint from it`
+    : `disjoint from ${other}`;
+  return invalid(
+    'ERR_OPTION',
+    name,
+    expected,
+    `memory that overlaps it${mayCoincide ? ' in part' : ''}`,
+  );
 }
 
 /** The memory of `value`, once it is known to fit a result exactly. */

@@ -212,11 +212,7 @@ export function preferForLinear(
 }
 
 /** For moeRoute, moeFeedForward and feedForward. */
-export function preferForLayer(
-  flops: number,
-  traffic: Traffic,
-  cpu: DeviceFacts,
-): Preference {
+export function preferForLayer(flops: number, traffic: Traffic, cpu: DeviceFacts): Preference {
   const work = { batch: 1, flops, dtype: 'float32', latency: LAUNCH_MICROSECONDS } as const;
   return preferForWork(work, traffic, cpu);
 }

@@ -6,7 +6,11 @@ import type { DeviceFacts } from './types.js';
  * Consecutive ranges of whole grains, which differ by at most one; the last also takes what is left
  * over. There are fewer if some would be empty.
  */
-export function splitBatch(items: number, shards: number, grain = 1): [begin: number, end: number][] {
+export function splitBatch(
+  items: number,
+  shards: number,
+  grain = 1,
+): [begin: number, end: number][] {
   const grains = Math.max(Math.floor(items / grain), 1);
   const count = Math.min(grains, shards);
   const start = (at: number): number =>
@@ -17,7 +21,11 @@ export function splitBatch(items: number, shards: number, grain = 1): [begin: nu
 }
 
 /** Refuses a device on which the plan that was made for `first` might give other bits. */
-export function requireSameBits(plan: { readonly resident?: boolean; readonly cublasLt?: boolean }, first: DeviceFacts, other: DeviceFacts): void {
+export function requireSameBits(
+  plan: { readonly resident?: boolean; readonly cublasLt?: boolean },
+  first: DeviceFacts,
+  other: DeviceFacts,
+): void {
   // Tensor cores round differently from one generation to the next, and cuBLASLt picks its kernels
   // by the model of card.
   const decisive: (keyof DeviceFacts)[] = ['kind', 'computeCapability', 'hopper'];

@@ -31,8 +31,7 @@ export type WeightsArguments = [format: number, n: number, k: number, promoted: 
 export type LayoutArguments = [dtype: number, row: number, column: number, batch: Axes<number>];
 
 export type ProductArguments =
-  | [quantised: true, Operations['linear']]
-  | [quantised: false, Operations['matmul']];
+  [quantised: true, Operations['linear']] | [quantised: false, Operations['matmul']];
 
 /** `runRows` is 0 for packed weights. Otherwise they are GGUF blocks on the host. */
 export type StackArguments =
@@ -155,7 +154,13 @@ export type InBuffer = readonly [handle: number, offset: number];
 export type Place = InBuffer | HostMemory | undefined;
 
 /** Share of native/ops/perform.h. */
-export type Share = [first: number, count: number, chunkItems: number, grain: number, fresh: number];
+export type Share = [
+  first: number,
+  count: number,
+  chunkItems: number,
+  grain: number,
+  fresh: number,
+];
 
 export type NativeOperations = Record<
   keyof Operations,

@@ -3,7 +3,7 @@ import { describe, expect, it } from 'vitest';
 
 import { planCholesky } from '../../lib/plan/cholesky.js';
 import { cpuMicroseconds, preferForCholesky } from '../../lib/plan/placement.js';
-import { requireMatrixFits, requireSameBits, splitBatch } from '../../lib/plan/shards.js';
+import { requireFits, requireSameBits, splitBatch } from '../../lib/plan/shards.js';
 import { choleskyLatency, planChunkItems } from '../../lib/plan/transfer.js';
 import type { CholeskyProblem, DeviceFacts } from '../../lib/plan/types.js';
 import { cards } from '../support/cards.js';
@@ -42,6 +42,11 @@ describe('shards', () => {
     expect(splitBatch(2, 3).flat()).toEqual([0, 1, 1, 2]);
   });
 
+  it('are cut at multiples of a grain, and leave no shorter rest', () => {
+    expect(splitBatch(1000, 3, 128).flat()).toEqual([0, 384, 384, 640, 640, 1000]);
+    expect(splitBatch(255, 3, 128).flat()).toEqual([0, 255]);
+  });
+
   it('need cards that give the same bits', () => {
     const { a100, h100 } = cards;
     const smaller = { ...a100, id: 'cuda:1', name: 'A30', multiprocessors: 56 };
@@ -54,8 +59,8 @@ describe('shards', () => {
   });
 
   it('need room for one matrix', () => {
-    expect(thrownBy(() => requireMatrixFits(100_000, 4e10, cards.h100))).toBeUndefined();
-    expect(thrownBy(() => requireMatrixFits(100_000, 4e10, cards.rtx4090))).toEqual(
+    expect(thrownBy(() => requireFits(4e10, cards.h100))).toBeUndefined();
+    expect(thrownBy(() => requireFits(4e10, cards.rtx4090))).toEqual(
       failure('ERR_OUT_OF_MEMORY', /40000000000 bytes.+25769803776/),
     );
   });
@@ -125,12 +130,5 @@ describe("the cost model of 'auto'", () => {
       kind: 'cuda',
       deviceBytes: 2 * preferForCholesky(problem(1, 16384), server).deviceBytes,
     });
-  });
-
-  it('gives way to a forced route', () => {
-    const kinds = [problem(1, 16384, { route: 'panel' }), problem(1, 2, { route: 'mcta' })].map(
-      (each) => preferForCholesky(each, server).kind,
-    );
-    expect(kinds).toEqual(['cpu', 'cuda']);
   });
 });

@@ -60,6 +60,7 @@ describeOperations('a ring as out of', ['function', 'ring'], (row, id) => {
         ['ERR_SHAPE', from === 'host' ? larger : await trial.upload(larger)],
         ['ERR_DTYPE', { out: await ringOf({ dtype: 'float16' }) }],
         ['ERR_OPTION', { colour: 1 }],
+        ['ERR_OPTION', { route: 'fast' }],
         ['ERR_OPTION', { onProgress: 1 }],
       ];
       for (const [code, changes] of refusals) {

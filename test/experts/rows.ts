@@ -65,7 +65,6 @@ export const expertsRows: Row[] = [
   row({
     ...common,
     name: 'feedForward',
-    lacks: ['deviceList', 'streaming', 'promptAbort'],
     inPlace: 'residual',
     sample(recipe) {
       const { x, ...rest } = gated(recipe);
@@ -81,8 +80,6 @@ export const expertsRows: Row[] = [
   row({
     ...common,
     name: 'moeFeedForward',
-    lacks: ['deviceList', 'streaming', 'promptAbort'],
-    cutsChangeBits: true,
     sample(recipe) {
       const { x, ...rest } = gated(recipe, EXPERTS);
       const topK = 1 + ((recipe.variant + 1) % 3);
@@ -100,7 +97,6 @@ export const expertsRows: Row[] = [
   row({
     ...common,
     name: 'moeRoute',
-    lacks: ['ring', 'deviceList', 'streaming', 'promptAbort'],
     // n counts the experts.
     sample({ batch, n, variant, seed }) {
       const topK = Math.min(n, 2 + (variant % 7));

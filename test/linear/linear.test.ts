@@ -145,7 +145,7 @@ describeDevices('linear', (id) => {
     expect(data.findIndex((value, at) => value !== data[at % N])).toBe(-1);
   });
 
-  test('progress ends at 1, and an abort leaves out untouched', async () => {
+  test('progress ends at 1, and an early abort leaves out untouched', async () => {
     const device = await openDevice(id);
     const fractions: number[] = [];
     await withLinearPlan(
@@ -155,8 +155,11 @@ describeDevices('linear', (id) => {
     expect(fractions.at(-1)).toBe(1);
     const controller = new AbortController();
     const out = new Float32Array(6 * N).fill(7);
-    const call = linear(x, blocks, { device, out, signal: controller.signal });
-    controller.abort(new Error('enough'));
+    const call = device.queue.holding(() => {
+      const queued = linear(x, blocks, { device, out, signal: controller.signal });
+      controller.abort(new Error('enough'));
+      return queued;
+    });
     await expect(call).rejects.toThrow('enough');
     expect(new Set(out)).toEqual(new Set([7]));
   });
@@ -194,7 +197,7 @@ describeDevices('linear', (id) => {
     const device = await openDevice(id);
     const weights = await device.uploadWeights(blocks);
     const faults: [HostArray, object, unknown][] = [
-      [{ data: new Float64Array(K), shape: [K] }, {}, failure('ERR_DTYPE', /x .*float64/)],
+      [{ data: new Int32Array(K), shape: [K] }, {}, failure('ERR_DTYPE', /x .*int32/)],
       [randomArray([2, K / 2], 1), {}, failure('ERR_SHAPE', /x .*\[\.\.\., 512\]/)],
       [x, { gate: randomArray([K], 1) }, failure('ERR_SHAPE', /gate/)],
       [x, { residual: randomArray([2, N], 1) }, failure('ERR_SHAPE', /residual/)],
@@ -208,8 +211,10 @@ describeDevices('linear', (id) => {
     for (const [input, options, error] of faults) {
       await expect(linear(input, weights, options)).rejects.toEqual(error);
     }
-    await expect(linear(x, blocks, { device: [id, id] })).rejects.toEqual(failure('ERR_OPTION'));
+    await expect(linear(x, weights, { device: [id, id] })).rejects.toEqual(failure('ERR_OPTION'));
     const tensor = await device.upload(x);
+    const wide = linear(tensor.astype('float64'), weights);
+    await expect(wide).rejects.toEqual(failure('ERR_DTYPE', /x .*float64/));
     const out = tensor
       .reshape([-1])
       .slice(0, 6 * N)

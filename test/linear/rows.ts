@@ -71,7 +71,6 @@ export const linearRows: Row[] = [
   row({
     ...linear,
     title: 'linear with quantised weights',
-    lacks: ['deviceList', 'streaming', 'promptAbort'],
     dtypes: ['float32'],
     sample(recipe) {
       const type = quantizedTypes[recipe.variant % quantizedTypes.length];
@@ -87,7 +86,7 @@ export const linearRows: Row[] = [
     ...linear,
     title: 'linear with dense weights',
     // Rows of x make one product, which a GPU takes whole.
-    lacks: ['streaming', 'promptAbort'],
+    lacks: ['streaming'],
     dtypes: floatTypes,
     sample: (recipe) => layer(recipe, sides([recipe.n, K], recipe.dtype, 77)),
     judge({ operands: { x, ...rest }, weights, settings }, { product }) {

@@ -3,6 +3,7 @@ import { beforeAll, expect, test } from 'vitest';
 
 import { explain, matmul, matmulSync, openDevice } from '../../lib/index.js';
 import type { Device, HostArray } from '../../lib/index.js';
+import { nativeCall, placeOf } from '../../lib/runtime/operations.js';
 import { describeDevices } from '../support/devices.js';
 import { bytesOf } from '../support/elements.js';
 import { faultOf, resultOf, type Product } from '../support/product-oracle.js';
@@ -186,10 +187,12 @@ describeDevices('matmul', (id) => {
     using a = device.zeros([2, 2]);
     using out = device.zeros([2, 2]);
     const call = (rowStride: number) => (): unknown => {
-      const input = [0, rowStride, 1, a.storage().handle, 0];
-      const operands = [2, 2, 2, 0, 0, out.storage().handle, 0, ...input, false, ...input, false];
-      const plan = [id === 'cpu' ? 1 : 4, 0, false, false, true, 1];
-      return device.queue.native.matmul(false, ...operands, 1, 1, 0, ...plan);
+      const input = [0, rowStride, 1, []];
+      const plan = [id === 'cpu' ? 1 : 4, 0, false, false, true, 1, 0, 0, 1];
+      const operands = [input, [false], input, [false], false];
+      const list = [2, 2, 2, 0, [], 0, ...operands, 1, 1, 0, false, ...plan];
+      const inputs = [placeOf(a), undefined, placeOf(a)];
+      return device.queue.post(nativeCall(['matmul', list as never], [placeOf(out)], inputs));
     };
     expect(call(2)).not.toThrow();
     expect(call(3)).toThrow(/large enough for 20 bytes/);

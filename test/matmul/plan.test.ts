@@ -1,7 +1,7 @@
 // How a dense product is laid out, routed and placed. None of this needs a device.
 import { describe, expect, test } from 'vitest';
 
-import { layOut } from '../../lib/ops/matmul-layout.js';
+import { layOut } from '../../lib/ops/matmul/layout.js';
 import { planGpuMatmul } from '../../lib/plan/matmul-gpu.js';
 import type { MatmulProblem } from '../../lib/plan/matmul-types.js';
 import { preferForMatmul } from '../../lib/plan/placement.js';
@@ -113,5 +113,4 @@ test("'auto' sends to a GPU only the products that repay the copies", () => {
   expect(prefer(6, { batch: 2 ** 20 }).kind).toBe('cpu');
   expect(prefer(4096)).toMatchObject({ kind: 'cuda', forced: false });
   expect(prefer(4096, { dtype: 'float64' }).kind).toBe('cuda');
-  expect(prefer(4, { route: 'tiny' })).toMatchObject({ kind: 'cuda', forced: true });
 });

@@ -68,7 +68,6 @@ export const solveRows: Row[] = [
   row({
     ...spd,
     name: 'solveSpdEx',
-    lacks: ['function', 'explain'],
     sample(recipe) {
       const sample = system(recipe);
       sample.results.info = { shape: recipe.batch, dtype: 'int32' };

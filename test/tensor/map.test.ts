@@ -2,6 +2,7 @@
 import { beforeAll, expect, test } from 'vitest';
 
 import { openDevice, type Device, type Tensor } from '../../lib/index.js';
+import { nativeCall, placeOf, type StridedArguments } from '../../lib/runtime/operations.js';
 import { element, expectClose, expectRefusal, put, sample } from '../support/arrays.js';
 import { tabulate, valuesOf, vector } from '../support/arrays.js';
 import { describeDevices, describeGpu } from '../support/devices.js';
@@ -240,9 +241,15 @@ describeDevices('element-wise methods', (id) => {
   });
 
   test('the binding refuses strides that leave an operand', () => {
-    const [from, to] = [device.zeros([4]), device.zeros([4])].map((x) => x.storage().handle);
-    const copy = (stride: number, length: number) => (): unknown =>
-      device.queue.native.map(false, 0, 1, 4, 1, 0, 4, to, 0, stride, true, 0, length, from, 0);
+    const [from, to] = [device.zeros([4]), device.zeros([4])];
+    const copy = (stride: number, length: number) => (): unknown => {
+      const operands: StridedArguments[] = [
+        [[1], true, 0, 4],
+        [[stride], true, 0, length],
+      ];
+      const call = nativeCall(['map', [0, 1, [4], operands]], [placeOf(to)], [placeOf(from)]);
+      return device.queue.post(call);
+    };
     expect(copy(1, 4)).not.toThrow();
     expectRefusal(copy(2, 4), 'ERR_OPTION', /length to be an integer from 7/);
     expectRefusal(copy(2, 7), 'ERR_SHAPE', /large enough for 28 bytes/);

@@ -8,7 +8,6 @@ import { sides } from '../support/solve-oracle.js';
 export const topKRows: Row[] = [
   row({
     name: 'topK',
-    lacks: ['ring', 'deviceList', 'streaming', 'promptAbort'],
     dtypes: floatTypes,
     hostOverlap: true,
     sizes: [

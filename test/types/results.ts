@@ -43,7 +43,27 @@ export async function products(): Promise<void> {
   expectTypeOf(await batchlin.linear(singles.data, weights)).toEqualTypeOf<Singles>();
   const blocks = await batchlin.quantize(singles, 'Q8_0');
   expectTypeOf(blocks).toEqualTypeOf<QuantizedArray>();
+  expectTypeOf(await batchlin.linear([1], blocks)).toEqualTypeOf<Singles>();
   expectTypeOf(await batchlin.dequantize(blocks)).toEqualTypeOf<Singles>();
+}
+
+export async function chains(): Promise<void> {
+  let x = tensor;
+  x = x.matmul(tensor, { residual: tensor });
+  x = tensor.choleskySolve(x);
+  x = tensor.solveTriangular(x);
+  x = tensor.solveSpdEx(x).solution;
+  x = x.choleskyUpdateEx(tensor).factor;
+  x = x.linear(tensor);
+  x = await batchlin.matmul(x, singles);
+  x = (await batchlin.solveSpdEx(tensor, x)).solution;
+  x = await batchlin.choleskyInverse(x);
+  expectTypeOf(await x.item()).toBeNumber();
+  const wide = x.astype('float64');
+  expectTypeOf(x.matmul(x, { gate: wide })).toEqualTypeOf<Tensor<'float32' | 'float64'>>();
+  const { factor, info } = batchlin.choleskyUpdateExSync(singles, doubles);
+  expectTypeOf(factor).toEqualTypeOf<Doubles>();
+  expectTypeOf(info).toEqualTypeOf<Integers>();
 }
 
 export async function selections(): Promise<void> {
@@ -60,6 +80,9 @@ export async function memory(): Promise<void> {
   const onDevice = await batchlin.createRing({ shape: [4], slots: 1, device });
   const lease = await batchlin.cholesky(singles, { out: onDevice });
   expectTypeOf(lease).toEqualTypeOf<Lease<Tensor<'float32'>>>();
+  const top = await batchlin.topK(singles, 1, { out: onDevice });
+  expectTypeOf(top.values).toEqualTypeOf<Lease<Tensor<'float32'>>>();
+  expectTypeOf(top.indices).toEqualTypeOf<Tensor<'int32'>>();
   const out = await batchlin.createRing({ shape: [4], dtype: 'float64', slots: 1 });
   expectTypeOf(await batchlin.cholesky([[1]], { out })).toEqualTypeOf<Lease<Doubles>>();
   const { factor, info } = await batchlin.choleskyEx(doubles.data, { n: 1, out });

@@ -65,7 +65,6 @@ export const updateRows: Row[] = [
   row({
     ...common,
     name: 'choleskyUpdateEx',
-    lacks: ['function', 'explain'],
     sample(recipe) {
       const sample = change(recipe);
       sample.results.info = { shape: recipe.batch, dtype: 'int32' };

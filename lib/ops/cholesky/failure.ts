@@ -34,7 +34,10 @@ function indicesOf({ operand, part }: Suspect, member: Shape, row: number): Shap
   const batch = axes.map((size, axis) => (size === 1 ? 0 : (member.at(axis - axes.length) ?? 0)));
   if (part === 'vector') return [[...batch, row]];
   const length = part === 'matrix' ? shape[shape.length - 1] : row + 1;
-  return Array.from({ length }, (_, at) => [...batch, ...(part === 'upper' ? [at, row] : [row, at])]);
+  return Array.from({ length }, (_, at) => [
+    ...batch,
+    ...(part === 'upper' ? [at, row] : [row, at]),
+  ]);
 }
 
 /** The indices are evenly spaced. */
@@ -67,7 +70,8 @@ function* findNonFinite(suspect: Suspect, member: Shape, row: number): Steps<str
   const { name, overwritten } = suspect.operand;
   const memory = suspect.operand.memory as Tensor | Source;
   const indices = indicesOf(suspect, member, row);
-  if (overwritten || indices.length === 0 || (isTensor(memory) && memory.disposed)) return undefined;
+  if (overwritten || indices.length === 0 || (isTensor(memory) && memory.disposed))
+    return undefined;
   const elements = isTensor(memory)
     ? Array.from(yield* fetchElements(memory, indices))
     : indices.map((index) => elementOf(memory, index));
@@ -92,12 +96,16 @@ export function* notPositiveDefinite(
     const message = `Expected finite numbers, but ${found}${count}. ${remedy}`;
     return new NotPositiveDefiniteError(info, failed, message);
   }
-  const sentences = [`Expected ${subject} to be positive definite, but ${leadingMinor(info, failed)}.`];
+  const sentences = [
+    `Expected ${subject} to be positive definite, but ${leadingMinor(info, failed)}.`,
+  ];
   if (suspects.some(({ operand }) => operand.overwritten)) {
     sentences.push('A NaN or infinity in the input, which is now overwritten, would do the same.');
   }
   if (advisesJitter) {
-    sentences.push('If only rounding is to blame, the option jitter adds a little to the diagonal.');
+    sentences.push(
+      'If only rounding is to blame, the option jitter adds a little to the diagonal.',
+    );
   }
   return new NotPositiveDefiniteError(info, failed, [...sentences, remedy].join(' '));
 }

@@ -24,14 +24,14 @@ export type ExOut<Place> = Place | { factor?: Place; info?: Place };
 
 /** The ring; or that and a plain place for `info`, of the same kind as the ring's results. */
 export type RingExOut<R extends Result> =
-  | Ring<R>
-  | { factor: Ring<R>; info?: R extends Tensor ? Tensor : HostArray | Int32Array };
+  Ring<R> | { factor: Ring<R>; info?: R extends Tensor ? Tensor : HostArray | Int32Array };
 
 export interface CholeskyMethodOptions extends CholeskySettings {
   out?: ExOut<Tensor>;
 }
 
-export interface CholeskyOptions<Out = Tensor | HostOutput> extends CholeskySettings, FunctionOptions {
+export interface CholeskyOptions<Out = Tensor | HostOutput>
+  extends CholeskySettings, FunctionOptions {
   /** The order of the matrices in a bare typed array. */
   n?: number;
   /** Receives the factor: the input itself, or memory disjoint from it. */

@@ -20,7 +20,9 @@ export const UPDATE: Op<FactorPlan> = {
   canReject: true,
   cpuRoutes: ['panel'],
   described: ['otherShape', 'otherDtype'],
-  standIns: (factor, options) => [[factor, describedOther(factor, options, factor.shape.slice(-1))]],
+  standIns: (factor, options) => [
+    [factor, describedOther(factor, options, factor.shape.slice(-1))],
+  ],
   check(take, args, options) {
     const factor = take.matrices(args[0], 'factor', options);
     const x = takeSides(take, args[1], 'x', factor, options);
@@ -42,15 +44,26 @@ export const UPDATE: Op<FactorPlan> = {
     return {
       inputs: [factor, x],
       outputs: [
-        { key: 'factor', shape: checkShape([...members, n, n], 'the result'), dtype, mayBe: factor },
+        {
+          key: 'factor',
+          shape: checkShape([...members, n, n], 'the result'),
+          dtype,
+          mayBe: factor,
+        },
         { key: 'info', shape: members, dtype: 'int32', report: true },
       ],
       items: problem.batch * n > 0 ? (batchSizes[0] ?? 1) : 0,
       prefer: (traffic, cpu) => preferForUpdate(problem, traffic, cpu),
       plan: (device) => planUpdate(problem, device.facts),
       launch(plan) {
-        const [type, way] = [DTYPE_CODES[dtype], CHOLESKY_ROUTES.indexOf(plan.route as UpdateRoute)];
-        return ['update', [n, k, batchSizes.length, batchSizes, varies, type, upper, downdate, way]];
+        const [type, way] = [
+          DTYPE_CODES[dtype],
+          CHOLESKY_ROUTES.indexOf(plan.route as UpdateRoute),
+        ];
+        return [
+          'update',
+          [n, k, batchSizes.length, batchSizes, varies, type, upper, downdate, way],
+        ];
       },
       latency: () => LAUNCH_MICROSECONDS + updateLatency(problem),
       reject: (info, failed) =>

@@ -50,7 +50,10 @@ function quantisedStep({ inputs, weights, paired, dtype }: StepProblem, options:
     pitch,
     second,
     plan: (device) => planQuantisedProduct({ ...product, n: pitch }, device),
-    arguments: (plan, device) => [true, quantisedArguments(product, plan as LinearPlan, device, paired)],
+    arguments: (plan, device) => [
+      true,
+      quantisedArguments(product, plan as LinearPlan, device, paired),
+    ],
   };
 }
 
@@ -87,7 +90,11 @@ export const FEED_FORWARD: Op<FeedForwardPlan> = {
     const operands = [x, gate, up, down, residual];
     const types = operands.some((each) => each?.format) ? NARROW_TYPES : FLOAT_TYPES;
     for (const each of operands) each?.restrictTo(types);
-    const { leading, inputs, width, outputs, flops } = checkGatedSizes(x, { gate, up, down }, false);
+    const { leading, inputs, width, outputs, flops } = checkGatedSizes(
+      x,
+      { gate, up, down },
+      false,
+    );
     const [tokens, dtype] = [elementsOf(leading), widestType(operands)];
     const hidden: Described = {
       shape: [...leading, width],

@@ -13,7 +13,7 @@ import { preferForLayer } from '../../plan/placement.js';
 import type { StackArguments } from '../../runtime/operations.js';
 import { elementsOf, formatShape, requireShape, sameShape, type Shape } from '../../shape.js';
 import { switches } from '../../switches.js';
-import { NARROW_TYPES, widestType } from '../linear/product.js';
+import { INDEPENDENT_ROWS, NARROW_TYPES, widestType } from '../linear/product.js';
 import { Packing, weightsArguments } from '../linear/weights-packing.js';
 import { checkActivation } from '../matmul/op.js';
 import { ACTIVATIONS } from '../matmul/types.js';
@@ -41,10 +41,18 @@ function checkChoices(ids: Shape, leading: Shape): number {
   throw invalid('ERR_SHAPE', 'ids', expected, formatShape(ids));
 }
 
-function stackArguments({ format, dtype, shape, resident }: Operand, device: Device): StackArguments {
+function stackArguments(
+  { format, dtype, shape, resident }: Operand,
+  device: Device,
+): StackArguments {
   if (!format) return [false, DTYPE_CODES[dtype]];
   const { stride, runRows } = new Packing(device, format, shape, false);
-  return [true, weightsArguments(format, shape[1], shape[2], false), stride, resident ? 0 : runRows];
+  return [
+    true,
+    weightsArguments(format, shape[1], shape[2], false),
+    stride,
+    resident ? 0 : runRows,
+  ];
 }
 
 export const MOE_FEED_FORWARD: Op<ExpertsPlan> = {
@@ -57,7 +65,10 @@ export const MOE_FEED_FORWARD: Op<ExpertsPlan> = {
   standIns(x, options) {
     const shape = [...x.shape.slice(0, -1), checkTopK(options.topK, MOST_CHOSEN)];
     const ids = new Operand('ids', shape, 'int32');
-    return [[x, { ids, weights: new Operand('weights', shape, 'float32') }], describedGated(options)];
+    return [
+      [x, { ids, weights: new Operand('weights', shape, 'float32') }],
+      describedGated(options),
+    ];
   },
   check(take, args, options) {
     const x = take.input(args[0], 'x').restrictTo(NARROW_TYPES);
@@ -96,7 +107,8 @@ export const MOE_FEED_FORWARD: Op<ExpertsPlan> = {
           [LINEAR_ROUTES.indexOf(plan.route), plan.hopper, plan.fused, plan.tokens, plan.groupSize],
         ],
       ],
-      grain: (plan) => plan.groupSize,
+      // The CPU's way with an expert depends on how many rows it has in a group.
+      grain: (plan) => (plan.route === 'rows' ? plan.groupSize : INDEPENDENT_ROWS),
     };
   },
 };

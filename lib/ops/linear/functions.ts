@@ -25,7 +25,8 @@ export interface LinearOptions<Input = HostInput | Tensor, Out = HostOutput | Te
 /** `Weights` do not tell their type, which may be the widest. */
 export type WithWeights<Inputs> = Widest<Inputs> extends Tensor ? Tensor : Widest<Inputs>;
 /** Quantised weights take float64 host data as float32. */
-export type Narrow<Result> = Result extends HostArray<Float64Array> ? HostArray<Float32Array> : Result;
+export type Narrow<Result> =
+  Result extends HostArray<Float64Array> ? HostArray<Float32Array> : Result;
 
 type ToRing<R extends Result> = LinearOptions<Input, Ring<R>> & { out: Ring<R> };
 type Options<G, R> = Omit<LinearOptions, 'gate' | 'residual'> & { gate?: G; residual?: R };

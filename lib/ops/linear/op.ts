@@ -46,7 +46,8 @@ export const LINEAR: Op<LinearPlan | MatmulPlan> = {
     const weights = describedWeights(options.weights, 'weights');
     if (resident !== undefined || promote !== undefined) {
       const expected = '{ type, shape }, as resident or promote is given';
-      if (!(weights instanceof Operand)) throw invalid('ERR_OPTION', 'weights', expected, 'Weights');
+      if (!(weights instanceof Operand))
+        throw invalid('ERR_OPTION', 'weights', expected, 'Weights');
       asUploaded(weights, checkResident(resident), checkPromote(promote));
     }
     return [[x, weights], { gate: describedGate(x, options) }];

@@ -25,7 +25,7 @@ import { requireSomeBlocks, weightsArguments } from './weights-packing.js';
 export const NARROW_TYPES: readonly Dtype[] = ['float32', 'float16'];
 
 /** No back end's way with a row depends on how many there are, from this many on. */
-const INDEPENDENT_ROWS = 128;
+export const INDEPENDENT_ROWS = 128;
 
 /** What a product reads beside its weights. */
 export interface Activations {
@@ -117,9 +117,9 @@ export function planQuantisedProduct(product: QuantisedProduct, { facts }: Devic
   return edited(planLinear(problem, facts, switches()), planEdits.linear);
 }
 
-/** The rows that must stay together to keep their bits. */
-export function grainOf({ route, cublasLt }: LinearPlan, m: number): number {
-  return route === 'gemv' || cublasLt ? m : INDEPENDENT_ROWS;
+/** The rows that must stay together to keep their bits. cuBLASLt picks its kernel by their number. */
+export function grainOf({ cublasLt }: LinearPlan, m: number): number {
+  return cublasLt ? m : INDEPENDENT_ROWS;
 }
 
 /** With `paired`, a second matrix of the same size adds its columns, from a multiple of 16 on. */

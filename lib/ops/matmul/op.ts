@@ -53,7 +53,11 @@ function widestOf(factors: Factors<Described>): MatmulProblem['dtype'] {
 }
 
 /** With `same`, a and b are one array. */
-export function checkDenseProduct(factors: Factors<Described>, options: RawOptions, same = false): DenseProduct {
+export function checkDenseProduct(
+  factors: Factors<Described>,
+  options: RawOptions,
+  same = false,
+): DenseProduct {
   const { a, b, gate, residual } = factors;
   const dtype = widestOf(factors);
   const route = checkChoice(options.route, MATMUL_ROUTES, 'route');
@@ -82,7 +86,8 @@ export function checkDenseProduct(factors: Factors<Described>, options: RawOptio
 
 export function planDenseProduct(product: DenseProduct, { facts }: Device): MatmulPlan {
   const { batch, m, n } = product;
-  const problem = batch * m * n > 0 ? product : { ...product, batch: batch || 1, m: m || 1, n: n || 1 };
+  const problem =
+    batch * m * n > 0 ? product : { ...product, batch: batch || 1, m: m || 1, n: n || 1 };
   return edited(planMatmul(problem, facts, switches()), planEdits.matmul);
 }
 

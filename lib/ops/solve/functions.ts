@@ -32,10 +32,7 @@ export interface Solver<Settings, Mode = 'async'> {
 /** With a ring as `out`, the result is a lease on one of its slots. */
 export interface Inverter<Mode = 'async'> {
   <R extends Result>(factor: Input, options: ToRing<InverseSettings, R>): Returned<Lease<R>, Mode>;
-  <A extends Input>(
-    factor: A,
-    options?: SolveOptions<InverseSettings>,
-  ): Returned<Widest<A>, Mode>;
+  <A extends Input>(factor: A, options?: SolveOptions<InverseSettings>): Returned<Widest<A>, Mode>;
 }
 
 type SpdRingOut<R extends Result> = Ring<R> | { solution: Ring<R>; info?: OutFor<R> };

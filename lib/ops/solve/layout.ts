@@ -38,7 +38,10 @@ export function takeSides(
 }
 
 /** Gives the operands one type, and marks those that all steps of the first batch axis share. */
-export function unify(operands: readonly Operand[], { varies }: SolveLayout): 'float32' | 'float64' {
+export function unify(
+  operands: readonly Operand[],
+  { varies }: SolveLayout,
+): 'float32' | 'float64' {
   const dtype = operands.some((operand) => operand.dtype === 'float64') ? 'float64' : 'float32';
   operands.forEach((operand, at) => {
     operand.dtype = dtype;

@@ -1,7 +1,12 @@
 // The native calls of the generic map and reduction, as native/ops/strided.h reads them.
 import { DTYPE_CODES } from '../../dtype.js';
 import { invalid } from '../../errors.js';
-import { nativeCall, placeOf, type Launch, type StridedArguments } from '../../runtime/operations.js';
+import {
+  nativeCall,
+  placeOf,
+  type Launch,
+  type StridedArguments,
+} from '../../runtime/operations.js';
 import { broadcastStrides, coalesce, elementsOf, formatShape, type Shape } from '../../shape.js';
 import type { Tensor } from '../../tensor.js';
 
@@ -57,7 +62,9 @@ function layOut(shape: Shape, operands: readonly Strided[]): [sizes: number[], S
 }
 
 function post(launch: Launch, inputs: readonly Strided[], out: Tensor): void {
-  const places = inputs.map(({ value }) => (typeof value === 'number' ? undefined : placeOf(value)));
+  const places = inputs.map(({ value }) =>
+    typeof value === 'number' ? undefined : placeOf(value),
+  );
   out.device.queue.post(nativeCall(launch, [placeOf(out)], places));
 }
 

@@ -73,10 +73,14 @@ export interface Destination {
   readonly apart?: Named;
 }
 
-function checkOut(device: Device, { shape, dtype, out, inPlace = {}, apart = {} }: Destination): Tensor {
+function checkOut(
+  device: Device,
+  { shape, dtype, out, inPlace = {}, apart = {} }: Destination,
+): Tensor {
   const tensor = checkTensorLike(out, 'out', device, shape, dtype);
   for (const [name, value] of Object.entries(inPlace)) {
-    if (isTensor(value) && tensor.overlap(value) === 'partial') throw forbiddenOverlap('out', name, true);
+    if (isTensor(value) && tensor.overlap(value) === 'partial')
+      throw forbiddenOverlap('out', name, true);
   }
   for (const [name, value] of Object.entries(apart)) {
     if (isTensor(value) && tensor.overlap(value) !== 'none') throw forbiddenOverlap('out', name);

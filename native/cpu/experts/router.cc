@@ -50,41 +50,55 @@ void weigh(const RouterParams& params, const float* scores, const int32_t* ids, 
   for (int i = 0; i < params.topK; ++i) weights[i] = static_cast<float>(terms[i] / sum);
 }
 
+void routeGroup(Context& context, const RouterParams& params, int64_t first, int64_t tokens) {
+  const int64_t d = params.d;
+  const Workspace<float> normalised(context.memory, tokens * d);
+  const Workspace<float> scores(context.memory, tokens * params.experts);
+  const auto forTokens = [&](int64_t elements, auto body) {
+    const int width = context.pool.widthFor(tokens, kCyclesPerElement * tokens * elements);
+    context.pool.forEach(tokens, width, [&](int64_t token, int) {
+      const FloatMode mode(Subnormals::Keep);
+      body(token);
+    });
+  };
+  forTokens(d, [&](int64_t at) { normalise(params, first + at, normalised.data() + at * d); });
+  const Product product{.m = tokens,
+                        .n = params.experts,
+                        .k = d,
+                        .left = {{normalised.data(), Dtype::Float32, d, 1}},
+                        .right = {viewOf(params.router)},
+                        .residual = {},
+                        .out = scores.data(),
+                        .dtype = Dtype::Float32,
+                        .outRowStride = params.experts,
+                        .outColumnStride = 1};
+  multiplyBlocked(
+      context, 1, [&](int64_t) { return product; }, Watch());
+  forTokens(params.experts, [&](int64_t at) {
+    const float* const own = scores.data() + at * params.experts;
+    int32_t ids[kMostChosen];
+    choose(params, own, ids);
+    weigh(params, own, ids, params.weights + (first + at) * params.topK);
+    std::copy_n(ids, params.topK, params.ids + (first + at) * params.topK);
+  });
+}
+
+// Halves a group for which memory is short. Above kFewRows tokens that changes no bit.
+void routeFitting(Context& context, const RouterParams& params, int64_t first, int64_t tokens) {
+  try {
+    return routeGroup(context, params, first, tokens);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::OutOfMemory || tokens / 2 <= kFewRows) throw;
+  }
+  routeFitting(context, params, first, tokens / 2);
+  routeFitting(context, params, first + tokens / 2, tokens - tokens / 2);
+}
+
 }  // namespace
 
 void route(Context& context, const RouterParams& params) {
-  const int64_t most = std::min(params.tokens, kGroupTokens), d = params.d;
-  const Workspace<float> normalised(context.memory, most * d);
-  const Workspace<float> scores(context.memory, most * params.experts);
-  for (int64_t first = 0; first < params.tokens; first += most) {
-    const int64_t tokens = std::min(most, params.tokens - first);
-    const auto forTokens = [&](int64_t elements, auto body) {
-      const int width = context.pool.widthFor(tokens, kCyclesPerElement * tokens * elements);
-      context.pool.forEach(tokens, width, [&](int64_t token, int) {
-        const FloatMode mode(Subnormals::Keep);
-        body(token);
-      });
-    };
-    forTokens(d, [&](int64_t at) { normalise(params, first + at, normalised.data() + at * d); });
-    const Product product{.m = tokens,
-                          .n = params.experts,
-                          .k = d,
-                          .left = {{normalised.data(), Dtype::Float32, d, 1}},
-                          .right = {viewOf(params.router)},
-                          .residual = {},
-                          .out = scores.data(),
-                          .dtype = Dtype::Float32,
-                          .outRowStride = params.experts,
-                          .outColumnStride = 1};
-    multiplyBlocked(
-        context, 1, [&](int64_t) { return product; }, Watch());
-    forTokens(params.experts, [&](int64_t at) {
-      const float* const own = scores.data() + at * params.experts;
-      int32_t ids[kMostChosen];
-      choose(params, own, ids);
-      weigh(params, own, ids, params.weights + (first + at) * params.topK);
-      std::copy_n(ids, params.topK, params.ids + (first + at) * params.topK);
-    });
+  for (int64_t first = 0; first < params.tokens; first += kGroupTokens) {
+    routeFitting(context, params, first, std::min(kGroupTokens, params.tokens - first));
   }
 }
 
