@@ -38,6 +38,14 @@ export function sizeOf(dtype: Dtype): number {
   return ARRAYS[dtype].BYTES_PER_ELEMENT;
 }
 
+/** Of floats. */
+export function widestType(
+  arrays: readonly ({ readonly dtype: Dtype } | undefined)[],
+): 'float32' | 'float64' | 'float16' {
+  if (arrays.some((array) => array?.dtype === 'float64')) return 'float64';
+  return arrays.some((array) => array?.dtype === 'float32') ? 'float32' : 'float16';
+}
+
 export function checkDtype(value: unknown, name: string): Dtype {
   if (DTYPES.includes(value as Dtype)) return value as Dtype;
   throw invalid('ERR_DTYPE', name, `one of ${DTYPES.map(describe).join(', ')}`, describe(value));

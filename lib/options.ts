@@ -30,6 +30,12 @@ export function checkNumber(value: unknown, name: string): number | undefined {
   throw invalid('ERR_OPTION', name, 'a number', describe(value));
 }
 
+export function checkCount(value: unknown, most: number, name: string): number {
+  if (typeof value === 'number' && Number.isInteger(value) && value >= 1 && value <= most)
+    return value;
+  throw invalid('ERR_OPTION', name, `an integer from 1 to ${most}`, describe(value));
+}
+
 export function checkChoice<T>(value: unknown, choices: readonly T[], name: string): T | undefined {
   if (value === undefined || choices.includes(value as T)) return value as T | undefined;
   const listed = choices.map(describe).join(', ');

@@ -45,6 +45,27 @@ export function requireShape(name: string, actual: Shape, expected: Shape): void
   throw invalid('ERR_SHAPE', name, `of shape ${formatShape(expected)}`, formatShape(actual));
 }
 
+/** The range of axes that `axis` names: one, or all if it is undefined. */
+export function checkAxis(axis: unknown, shape: Shape): [start: number, end: number] {
+  const rank = shape.length;
+  if (axis === undefined) return [0, rank];
+  if (typeof axis === 'number' && Number.isInteger(axis) && axis >= -rank && axis < rank) {
+    const start = (axis + rank) % rank;
+    return [start, start + 1];
+  }
+  const range = rank > 0 ? `an integer from ${-rank} to ${rank - 1}, or ` : '';
+  const expected = `${range}undefined for all axes of ${formatShape(shape)}`;
+  throw invalid('ERR_SHAPE', 'axis', expected, describe(axis));
+}
+
+/** An index from 0 to `length`. A negative one counts from the end. */
+export function checkBound(value: unknown, name: string, length: number): number {
+  if (typeof value === 'number' && Number.isInteger(value) && Math.abs(value) <= length) {
+    return value < 0 ? value + length : value + 0;
+  }
+  throw invalid('ERR_SHAPE', name, `an integer from ${-length} to ${length}`, describe(value));
+}
+
 /** Gives n of a shape [..., n, n]. */
 export function checkSquare(shape: Shape, name: string): number {
   const rank = shape.length;

@@ -1,25 +1,27 @@
 // An array on a device. Methods queue work and return at once; it takes effect in call order.
 import { inspect } from 'node:util';
 import { methodsOf } from './call/method.js';
+import type { Fused } from './call/types.js';
 import type { Device } from './device.js';
 import { sizeOf, type ArrayOfDtype, type Dtype } from './dtype.js';
 import { BatchlinError, invalid } from './errors.js';
 import { forbiddenOverlap, overlapOf, type Overlap } from './host/out.js';
 import type { HostArray, HostInput } from './host/types.js';
-import type { CholeskyExResult, CholeskyMethodOptions } from './ops/cholesky/types.js';
+import type { CholeskyExResult, CholeskyMethodOptions } from './ops/cholesky/functions.js';
 import type { LogDetMethodOptions, UpdateExResult } from './ops/factors/functions.js';
 import type { UpdateMethodOptions } from './ops/factors/functions.js';
 import * as OPS from './ops/index.js';
-import type { FeedForwardMethodOptions, MoeFeedForwardMethodOptions } from './ops/layers/types.js';
-import type { MoeRouteMethodOptions, Routing } from './ops/layers/types.js';
+import type { FeedForwardMethodOptions } from './ops/layers/functions.js';
+import type { MoeFeedForwardMethodOptions, MoeRouteMethodOptions } from './ops/layers/functions.js';
+import type { Routing } from './ops/layers/functions.js';
 import type { LinearMethodOptions } from './ops/linear/functions.js';
-import type { MatmulMethodOptions } from './ops/matmul/types.js';
-import type { InverseSettings, SolveMethodOptions, SpdExOut } from './ops/solve/types.js';
-import type { SpdExResult, SpdSettings, TriangularSettings } from './ops/solve/types.js';
+import type { MatmulMethodOptions } from './ops/matmul/functions.js';
+import type { InverseSettings, SolveMethodOptions, SpdExOut } from './ops/solve/functions.js';
+import type { SpdExResult, SpdSettings, TriangularSettings } from './ops/solve/functions.js';
 import { queueAstype, queueBinary, queueUnary, queueWhere } from './ops/strided/elementwise.js';
 import type { OutOption } from './ops/strided/method-rules.js';
-import { queueAddDiagonal, queueDiagonal, queueTranspose } from './ops/strided/rearrange.js';
-import { checkSlice, queueSlice, type SliceOptions } from './ops/strided/rearrange.js';
+import { checkSlice, queueAddDiagonal, queueDiagonal } from './ops/strided/rearrange.js';
+import { queueSlice, queueTranspose, type SliceOptions } from './ops/strided/rearrange.js';
 import { queueReduce, queueRmsNorm, queueSquaredDistances } from './ops/strided/reductions.js';
 import type { ReduceOptions, RmsNormOptions } from './ops/strided/reductions.js';
 import type { TopKMethodOptions, TopKResult } from './ops/top-k/functions.js';
@@ -33,12 +35,6 @@ import { readItem, readTensor, writeTensor } from './tensor-transfers.js';
 import type { Weights } from './weights.js';
 
 const queue = methodsOf(OPS);
-
-/** The options of a product, whose gate and residual may widen its result. */
-type Fused<Options, G extends Dtype, R extends Dtype> = Omit<Options, 'gate' | 'residual'> & {
-  gate?: Tensor<G>;
-  residual?: Tensor<R>;
-};
 
 export class Tensor<D extends Dtype = Dtype> {
   static {
@@ -172,7 +168,7 @@ export class Tensor<D extends Dtype = Dtype> {
   /** Queues alpha · op(act(gate) ⊙ this) op(b) + beta · residual. */
   matmul<E extends Dtype = Dtype, G extends Dtype = never, R extends Dtype = never>(
     b: Tensor<E>,
-    options?: Fused<MatmulMethodOptions, G, R>,
+    options?: Fused<MatmulMethodOptions, Tensor<G>, Tensor<R>>,
   ): Tensor<D | E | G | R> {
     return queue.MATMUL(this, b, options);
   }
@@ -180,7 +176,7 @@ export class Tensor<D extends Dtype = Dtype> {
   /** Queues the product of the last axis with the transposed weights. */
   linear<E extends Dtype = Dtype, G extends Dtype = never, R extends Dtype = never>(
     weights: Tensor<E>,
-    options?: Fused<LinearMethodOptions, G, R>,
+    options?: Fused<LinearMethodOptions, Tensor<G>, Tensor<R>>,
   ): Tensor<D | E | G | R>;
   linear(weights: Weights | Tensor, options?: LinearMethodOptions): Tensor;
   linear(weights: Weights | Tensor, options?: LinearMethodOptions): Tensor {

@@ -104,10 +104,7 @@ function homeOf(
 }
 
 /** Gives the function and its Sync twin. With `reporting` they are the Ex forms. */
-export function functionsOf(
-  op: Op,
-  reporting = false,
-): [(...args: unknown[]) => Promise<unknown>, (...args: unknown[]) => unknown] {
+export function functionsOf<Async, Sync>(op: Op, reporting = false): [Async, Sync] {
   const name = op.name + (reporting ? 'Ex' : '');
   const names = [...op.settings, ...(op.operandOptions ?? []), ...WATCH_NAMES, 'out', 'device'];
   if (op.takesOrder) names.push('n');
@@ -139,5 +136,5 @@ export function functionsOf(
     } finally {
       for (const input of held) input?.release();
     }
-  });
+  }) as [Async, Sync];
 }

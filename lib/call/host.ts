@@ -14,7 +14,7 @@ import type { Steps } from '../runtime/steps.js';
 import { runTasks, type Submit } from '../runtime/tasks.js';
 import type { FunctionCall } from './awaited.js';
 import type { Job, Op } from './op.js';
-import { bytesOf } from './results.js';
+import { bytesOf } from './operand.js';
 import { logRoute, type Routed } from './route-log.js';
 
 /** `device` is the first, for which the whole batch is planned. */
@@ -54,7 +54,9 @@ export function* placeOnHost(
   const route = options.route as string | undefined;
   const { devices, why } = home
     ? { devices: [home], why: undefined }
-    : yield* place(options.device, (cpu) => preferenceOf(op, job, route, cpu));
+    : yield* place(job.cpuOnly ? 'cpu' : options.device, (cpu) =>
+        preferenceOf(op, job, route, cpu),
+      );
   const [device] = devices;
   const plan = job.plan(device);
   for (const { facts } of devices) {
@@ -112,7 +114,7 @@ export function* runOnHost(
   for (const input of operands) newBytes += input?.copiedBytes ?? 0;
   requireHostRoom(newBytes);
   placed ??= yield* placeOnHost(op, job, call.options, call.home);
-  logRoute(op.name, placed);
+  if (!job.cpuOnly) logRoute(op.name, placed);
   const leave = yield* placed.device.admission.enter(newBytes, watch?.signal);
   try {
     const inputs = operands.map((input) => input?.locate());

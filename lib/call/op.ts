@@ -3,6 +3,7 @@ import type { Device } from '../device.js';
 import type { RawOptions } from '../options.js';
 import type { Preference, Traffic } from '../plan/placement.js';
 import type { DeviceFacts } from '../plan/types.js';
+import type { QuantizedType } from '../quantised/formats.js';
 import type { Launch } from '../runtime/operations.js';
 import type { Steps } from '../runtime/steps.js';
 import type { Operand } from './operand.js';
@@ -43,6 +44,8 @@ export interface Op<Plan extends AnyPlan = AnyPlan> {
 export interface Output extends Described {
   /** Its name in `out`, and among several results. */
   readonly key: string;
+  /** It is blocks of this format, on the host. */
+  readonly format?: QuantizedType;
   /** Only the Ex forms give it. The first such is `info`, which is 0 for each member that is sound. */
   readonly report?: boolean;
   /** This call leaves it all zeros. */
@@ -70,6 +73,8 @@ export interface Job<Plan extends AnyPlan = AnyPlan> {
   /** For all the items. */
   launch(plan: Plan, device: Device): Launch;
 
+  /** It runs on the CPU, whatever the switches say. */
+  readonly cpuOnly?: boolean;
   /** The microseconds of a launch on a GPU however few its items, if that is more than usual. */
   latency?(plan: Plan): number;
   /**

@@ -12,12 +12,28 @@ import { Storage } from '../runtime/storage.js';
 import { elementsOf, sameShape, type Shape } from '../shape.js';
 import type { Tensor } from '../tensor.js';
 import { isTensor } from '../tensor-checks.js';
+import type { Output } from './op.js';
 
 /** Storage is that of resident weights, and bytes are GGUF's blocks. `explain` has none. */
 type Memory = Tensor | Source | Storage | Uint8Array | undefined;
 
 /** Gives other host data for host data, and a new tensor for a tensor. */
 type Adapter = (memory: Source | Tensor) => Source | Tensor;
+
+type Sized = Pick<Output, 'shape' | 'dtype' | 'format'>;
+
+export function bytesOf({ shape, dtype, format }: Sized): number {
+  return format ? quantizedBytes(format, shape, 'weights') : elementsOf(shape) * sizeOf(dtype);
+}
+
+/** A new host array that will be overwritten in full; or `own`, if it still has its length. */
+export function hostMemoryFor(sized: Sized, name: string, own?: HostMemory): HostMemory {
+  const length = sized.format ? bytesOf(sized) : elementsOf(sized.shape);
+  if (!own)
+    return sized.format ? allocateBytes(length) : allocate(sized.dtype, length, 'overwritten');
+  requireLength(own as TypedData, length, name);
+  return own;
+}
 
 export class Operand {
   name: string;
@@ -51,10 +67,12 @@ export class Operand {
   }
 
   get bytes(): number {
-    const { format, shape } = this;
-    return format
-      ? quantizedBytes(format, shape, this.name)
-      : elementsOf(shape) * sizeOf(this.dtype);
+    return bytesOf(this);
+  }
+
+  requireFloats(): this {
+    if (this.dtype !== 'int32') return this;
+    throw invalid('ERR_DTYPE', this.name, 'float32, float64 or float16', this.dtype);
   }
 
   /** Refuses any other type, except that host data is converted to the first. */
@@ -84,7 +102,7 @@ export class Operand {
     return memory !== undefined && this.overlap(memory) === 'exact';
   }
 
-  overlap(out: Tensor | TypedData): Overlap {
+  overlap(out: Tensor | HostMemory): Overlap {
     const { memory } = this;
     if (isTensor(out)) return isTensor(memory) ? out.overlap(memory) : 'none';
     const data = ArrayBuffer.isView(memory) ? memory : (memory as Source)?.contiguous;
@@ -106,10 +124,7 @@ export class Operand {
       return placeOf((this.#temporary = changed as Tensor));
     }
     const own = this.#lendable();
-    if (this.format) return own ?? (this.copy = allocateBytes(this.bytes));
-    if (!own) return (this.copy = allocate(dtype, elementsOf(this.shape), 'overwritten'));
-    requireLength(own as TypedData, elementsOf(this.shape), this.name);
-    return own;
+    return own ? hostMemoryFor(this, this.name, own) : (this.copy = hostMemoryFor(this, this.name));
   }
 
   *fill(): Steps<void> {

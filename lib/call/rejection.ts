@@ -8,7 +8,7 @@ export function* requireSuccess(job: Job, info: Int32Array): Steps<void> {
   let count = 0;
   for (let start = 0; start < info.length; start += SLICE) {
     if (start > 0) yield PAUSE;
-    count += countNonZero(info, start, Math.min(start + SLICE, info.length));
+    count = listFailed(info, start, count);
   }
   if (count === 0 || !job.reject) return;
 
@@ -17,25 +17,17 @@ export function* requireSuccess(job: Job, info: Int32Array): Steps<void> {
   const failed = new Array<number>(count);
   for (let start = 0, listed = 0; start < info.length; start += SLICE) {
     if (info.length > SLICE) yield PAUSE;
-    listed = listNonZero(info, start, Math.min(start + SLICE, info.length), failed, listed);
+    listed = listFailed(info, start, listed, failed);
   }
   throw yield* job.reject(info, failed);
 }
 
-function countNonZero(info: Int32Array, start: number, end: number): number {
-  let count = 0;
-  for (let index = start; index < end; index++) if (info[index] !== 0) count++;
+/** Counts on from `count` through one slice, and lists the indices in `failed` if that is given. */
+function listFailed(info: Int32Array, start: number, count: number, failed?: number[]): number {
+  for (let index = start, end = Math.min(start + SLICE, info.length); index < end; index++) {
+    if (info[index] === 0) continue;
+    if (failed) failed[count] = index;
+    count++;
+  }
   return count;
-}
-
-/** Writes from `indices[at]` on, and gives the place after the last that it wrote. */
-function listNonZero(
-  info: Int32Array,
-  start: number,
-  end: number,
-  indices: number[],
-  at: number,
-): number {
-  for (let index = start; index < end; index++) if (info[index] !== 0) indices[at++] = index;
-  return at;
 }

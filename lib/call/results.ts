@@ -1,23 +1,20 @@
 // The outputs of one call: the rules of `out`, their memory, and what the caller gets.
 import type { Device } from '../device.js';
-import { allocate, sizeOf, type TypedData } from '../dtype.js';
+import type { TypedData } from '../dtype.js';
 import { describe, invalid } from '../errors.js';
-import { copyInSlices, lendable, requireLength, zeroInSlices, zeros } from '../host/gather.js';
+import { copyInSlices, lendable, zeroInSlices, zeros } from '../host/gather.js';
 import { checkHostOut, forbiddenOverlap, hostArray, hostOverlap } from '../host/out.js';
 import { checkOptions, isPlain } from '../options.js';
-import { placeOf, type Place } from '../runtime/operations.js';
+import { checkBlocksOut } from '../quantised/formats.js';
+import { placeOf, type HostMemory, type Place } from '../runtime/operations.js';
 import type { Steps } from '../runtime/steps.js';
 import { postZero, Storage } from '../runtime/storage.js';
 import { elementsOf } from '../shape.js';
 import type { Tensor } from '../tensor.js';
 import { checkTensorLike, isTensor } from '../tensor-checks.js';
-import type { Operand } from './operand.js';
+import { bytesOf, hostMemoryFor, type Operand } from './operand.js';
 import type { Job } from './op.js';
 import type { Described } from './types.js';
-
-export function bytesOf({ shape, dtype }: Described): number {
-  return elementsOf(shape) * sizeOf(dtype);
-}
 
 export class Results {
   /** What `out` has for each output, not yet checked. */
@@ -32,9 +29,9 @@ export class Results {
   /** More than one of those is a result, and not a report. */
   readonly #several: boolean;
   #device: Device | undefined;
-  readonly #given: (Tensor | TypedData | undefined)[] = [];
+  readonly #given: (Tensor | HostMemory | undefined)[] = [];
   /** Where the job writes. New device memory is bare, so that no scope takes it meanwhile. */
-  readonly #memory: (Storage | TypedData | undefined)[] = [];
+  readonly #memory: (Storage | HostMemory | undefined)[] = [];
 
   /** `reporting` is for the Ex forms. `isRing` says that `out` itself is one. */
   constructor(job: Job, reporting: boolean, out: unknown, isRing = false) {
@@ -55,11 +52,13 @@ export class Results {
     for (let at = 0; at < this.named.length; at++) {
       const value = this.named[at];
       if (value === undefined || at === ringAt) continue;
-      const { shape, dtype } = this.#job.outputs[at];
+      const { shape, dtype, format } = this.#job.outputs[at];
       const name = this.#nameOf(at);
       const given = device
         ? checkTensorLike(value, name, device, shape, dtype)
-        : checkHostOut(value, name, shape, dtype);
+        : format
+          ? checkBlocksOut(value, format, shape)
+          : checkHostOut(value, name, shape, dtype);
       this.#requireApart(at, given);
       this.#given[at] = given;
     }
@@ -102,9 +101,10 @@ export class Results {
   /** Completes results on the host, once the job has run. */
   *finish(): Steps<void> {
     for (let at = 0; at < this.#returned; at++) {
-      const { shape, dtype } = this.#job.outputs[at];
+      const { shape, dtype, format } = this.#job.outputs[at];
       const [given, memory] = [this.#given[at], this.#memory[at]] as (TypedData | undefined)[];
-      if (!given) this.#memory[at] ??= yield* zeros(dtype, elementsOf(shape));
+      if (!given)
+        this.#memory[at] ??= format ? new Uint8Array() : yield* zeros(dtype, elementsOf(shape));
       else if (!memory) yield* zeroInSlices(given);
       else if (memory !== given) yield* copyInSlices(given, memory, this.#nameOf(at));
     }
@@ -144,7 +144,7 @@ export class Results {
     return at === 0 && !this.#several ? 'out' : `out.${this.#job.outputs[at].key}`;
   }
 
-  #requireApart(at: number, given: Tensor | TypedData): void {
+  #requireApart(at: number, given: Tensor | HostMemory): void {
     const { dtype, mayBe, mayOverlapOnHost } = this.#job.outputs[at];
     for (const input of mayOverlapOnHost && !this.#device ? [] : this.#job.inputs) {
       const overlap = input?.overlap(given);
@@ -197,22 +197,17 @@ export class Results {
   #reserveOnHost(at: number): Place {
     if (!this.#isWritten(at)) return undefined;
     const output = this.#job.outputs[at];
-    const length = elementsOf(output.shape);
-    let memory = this.#lendable(at);
-    if (memory) requireLength(memory, length, this.#nameOf(at));
-    else if (output.replacesCopy && output.mayBe?.copy) {
-      memory = output.mayBe.copy as TypedData;
-      this.inPlace = true;
-    } else {
-      memory = allocate(output.dtype, length, 'overwritten');
-      if (!output.report) this.fresh |= 1 << at;
-    }
-    return (this.#memory[at] = memory);
+    const lent = this.#lendable(at);
+    const copy = !lent && output.replacesCopy ? output.mayBe?.copy : undefined;
+    if (copy) this.inPlace = true;
+    else if (!lent && !output.report) this.fresh |= 1 << at;
+    return (this.#memory[at] = hostMemoryFor(output, this.#nameOf(at), lent ?? copy));
   }
 
   #valueOf(at: number): unknown {
-    const { shape, dtype } = this.#job.outputs[at];
+    const { shape, dtype, format } = this.#job.outputs[at];
     const memory = this.#given[at] ?? this.#memory[at];
+    if (format) return { type: format, shape, bytes: memory };
     if (!this.#device) return hostArray(memory as TypedData, shape, dtype);
     return memory instanceof Storage ? this.#device.tensorOver(memory, shape, dtype) : memory;
   }

@@ -1,4 +1,4 @@
-// The types that the operations share.
+// The types in which the operations' public signatures are written.
 import type { DtypeOf } from '../device.js';
 import type { DeviceOption } from '../devices.js';
 import type { ArrayOfDtype, Dtype } from '../dtype.js';
@@ -8,6 +8,9 @@ import type { WatchOptions } from '../runtime/watch.js';
 import type { Shape } from '../shape.js';
 import type { Tensor } from '../tensor.js';
 import type { Weights } from '../weights.js';
+
+export type { Dtype, HostArray, HostInput, HostOutput, QuantizedArray, Shape, Tensor, Weights };
+export type { Lease, Ring } from '../ring/ring.js';
 
 /** An operand or a result, as far as checking and planning need it. */
 export interface Described {
@@ -23,6 +26,21 @@ export type AnyWeights = Weights | QuantizedArray | Input;
 export interface FunctionOptions extends WatchOptions {
   device?: DeviceOption;
 }
+
+/** What `explain` takes for every operation. */
+export interface DescribedCall {
+  /** Of the first operand. */
+  shape: Shape;
+  /** Of the first operand. 'float32' by default. */
+  dtype?: Dtype;
+  device?: DeviceOption;
+}
+
+/** Options whose `out` is required, and is or holds a ring. */
+export type Into<Options, Out> = Omit<Options, 'out'> & { out: Out };
+
+/** Options whose gate and residual count in the type of the result. */
+export type Fused<Options, G, R> = Omit<Options, 'gate' | 'residual'> & { gate?: G; residual?: R };
 
 /** The place that `out` may name for an input. */
 export type OutFor<Input> = Input extends Tensor ? Tensor : HostOutput;

@@ -4,11 +4,11 @@
 // the same bits however the batch is cut into shards and chunks.
 import { choleskyEx, choleskyLogDet, choleskySolve, explain, solveSpd } from '../index.js';
 import { BatchlinError, NotPositiveDefiniteError, type WatchOptions } from '../index.js';
-import { requireSymmetricData } from '../ops/cholesky/symmetry.js';
 import type { SolveRoute } from '../plan/solve-types.js';
 import type { Job } from './arguments.js';
 import type { Floats } from './input.js';
 import type { Operand, Problem } from './problem.js';
+import { requireSymmetricData } from './symmetry.js';
 
 interface Chunk {
   readonly data: Floats;

@@ -1,7 +1,7 @@
 // GGUF's block formats, and the check of an array that claims to be in one.
 import { types } from 'node:util';
 import { describe, invalid } from '../errors.js';
-import { checkShape, elementsOf, formatShape, type Shape } from '../shape.js';
+import { checkShape, elementsOf, formatShape, requireShape, type Shape } from '../shape.js';
 
 /** The weights and bytes of a block, in the order of BlockFormat in native/core/block_formats.h. */
 export const FORMATS = {
@@ -71,4 +71,13 @@ export function checkQuantized(value: unknown, name: string): QuantizedArray {
   const shape = checkShape(fields.shape, `${name}.shape`);
   quantizedBytes(type, shape, name);
   return { type, shape, bytes: checkBlocks(fields.bytes, type, shape, `${name}.bytes`) };
+}
+
+/** The bytes of an `out` for blocks: a Uint8Array, or a quantised array of this type and shape. */
+export function checkBlocksOut(value: unknown, type: QuantizedType, shape: Shape): Uint8Array {
+  if (!isQuantized(value)) return checkBlocks(value, type, shape, 'out');
+  const out = checkQuantized(value, 'out');
+  if (out.type !== type) throw invalid('ERR_DTYPE', 'out.type', describe(type), describe(out.type));
+  requireShape('out', out.shape, shape);
+  return out.bytes;
 }

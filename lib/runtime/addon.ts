@@ -88,28 +88,6 @@ export interface Connection extends NativeOperations {
   zero(reported: boolean, bytes: number, to: Handle, offset: number): Ticket;
   address(reported: boolean, bytes: number, of: Handle, offset: number): Ticket;
   packedBytes(...shape: WeightsArguments): number;
-  packWeights(
-    reported: boolean,
-    ...rest: [
-      ...WeightsArguments,
-      packed: Handle,
-      offset: number,
-      firstRow: number,
-      rows: number,
-      blocks: Uint8Array,
-    ]
-  ): Ticket;
-  /** On the CPU. Fills `bytes` if `quantise` is set, and otherwise `values`. */
-  convertBlocks(
-    reported: boolean,
-    quantise: boolean,
-    format: number,
-    rows: number,
-    k: number,
-    values: TypedData,
-    bytes: Uint8Array,
-    watch?: WatchCell,
-  ): Ticket;
 }
 
 export interface Addon {

@@ -110,6 +110,9 @@ export interface Operations {
     tokens: number,
     splits: number,
   ];
+  /** From GGUF blocks on the host into the device's layout. */
+  packWeights: [WeightsArguments, experts: number, stride: number, runRows: number];
+  convertBlocks: [quantise: boolean, WeightsArguments];
   feedForward: [fused: boolean, upFrom: number, gap: number, products: ProductArguments[]];
   router: [
     tokens: number,

@@ -20,6 +20,7 @@
 #include "native/ops/solve.h"
 #include "native/ops/strided.h"
 #include "native/ops/top_k.h"
+#include "native/ops/weights.h"
 
 namespace batchlin::binding {
 namespace {
@@ -173,16 +174,16 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
       method<zero>("zero"),
       method<address>("address"),
       method<packedBytes>("packedBytes"),
-      method<packWeights>("packWeights"),
-      method<convertBlocks>("convertBlocks"),
       method<bind<ops::CheckSymmetric>>("checkSymmetric"),
       method<bind<ops::Cholesky>>("cholesky"),
+      method<bind<ops::ConvertBlocks>>("convertBlocks"),
       method<bind<ops::Experts>>("experts"),
       method<bind<ops::FeedForward>>("feedForward"),
       method<bind<ops::Linear>>("linear"),
       method<bind<ops::LogDet>>("logDet"),
       method<bind<ops::Map>>("map"),
       method<bind<ops::Matmul>>("matmul"),
+      method<bind<ops::PackWeights>>("packWeights"),
       method<bind<ops::Reduce>>("reduce"),
       method<bind<ops::Router>>("router"),
       method<bind<ops::Solve>>("solve"),

@@ -14,10 +14,6 @@ void requireAligned(const Operand& operand, const char* name, size_t alignment) 
 
 }  // namespace
 
-void requireDisjoint(const Operand& a, const Operand& b, const char* names) {
-  if (a.overlaps(b)) refuse(ErrorCode::Option, names, "disjoint, but they overlap");
-}
-
 bool Call::flag(const char* name) {
   bool value = false;
   if (napi_get_value_bool(env(), info_[next_++], &value) != napi_ok) {

@@ -10,13 +10,11 @@
 #include <utility>
 
 #include "native/binding/connection.h"
+#include "native/core/arguments.h"
 #include "native/core/buffer.h"
 #include "native/core/host_block.h"
-#include "native/ops/arguments.h"
 
 namespace batchlin::binding {
-
-void requireDisjoint(const Operand& a, const Operand& b, const char* names);
 
 class Call final : public Arguments {
  public:

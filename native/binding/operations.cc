@@ -3,7 +3,7 @@
 
 #include <climits>
 
-#include "native/ops/linear.h"
+#include "native/ops/weights.h"
 
 namespace batchlin::binding {
 
@@ -35,7 +35,7 @@ Napi::Value copy(Call& call) {
   const size_t bytes = call.integer("bytes");
   const Operand to = call.operand("to", bytes);
   const Operand from = call.operand("from", bytes);
-  requireDisjoint(to, from, "to and from");
+  if (to.overlaps(from)) refuse(ErrorCode::Option, "a copy", "disjoint from its source");
   return call.enqueue(reported, these(from), these(to), [=](Backend& backend) {
     if (bytes > 0) backend.copy(to.address(), from.address(), bytes);
   });
@@ -72,46 +72,9 @@ Napi::Value setThreads(Call& call) {
                       [=](Backend& backend) { backend.setThreads(threads); });
 }
 
-Napi::Value convertBlocks(Call& call) {
-  const bool reported = call.flag("reported");
-  QuantisationParams params;
-  params.quantise = call.flag("quantise");
-  params.format = call.choice("format", BlockFormat::TQ2_0);
-  const uint64_t rows = params.rows = call.integer("rows", 1);
-  const uint64_t k = params.k = call.integer("k", 1);
-  const size_t rowBytes = withFormat(params.format, [&]<class Format>() {
-    if (k % Format::kWeights != 0) throw Error(ErrorCode::Shape, "Expected k to be whole blocks.");
-    return k / Format::kWeights * Format::kBytes;
-  });
-  const Operand values = call.hostArray("values", extent(rows, k, sizeof(float)), sizeof(float));
-  const Operand bytes = call.hostArray("bytes", extent(rows, rowBytes), 1);
-  requireDisjoint(values, bytes, "values and bytes");
-  params.values = static_cast<float*>(values.address());
-  params.bytes = static_cast<uint8_t*>(bytes.address());
-  params.watch = call.watch();
-  return call.enqueue(reported, these(), these(),
-                      [=](Backend& backend) { backend.convertBlocks(params); });
-}
-
 Napi::Value packedBytes(Call& call) {
   const size_t bytes = call.backend().packedBytes(ops::readWeightsShape(call));
   return Napi::Number::New(call.env(), static_cast<double>(bytes));
-}
-
-Napi::Value packWeights(Call& call) {
-  const bool reported = call.flag("reported");
-  const WeightsShape shape = ops::readWeightsShape(call);
-  const Operand packed =
-      call.operand("weights", call.backend().packedBytes(shape), ops::kPackedAlignment);
-  const int64_t first = call.integer("firstRow", 0, shape.n - 1);
-  const int64_t rows = call.integer("rows", 1, shape.n - first);
-  if (first % kRunAlignment != 0 || (rows % kRunAlignment != 0 && first + rows != shape.n)) {
-    refuse(ErrorCode::Option, "a run of rows", "bounded by multiples of 16");
-  }
-  const Operand blocks = call.hostArray("blocks", rows * shape.rowBytes(), 1);
-  return call.enqueue(reported, these(), these(packed), [=](Backend& backend) {
-    packFromHost(backend, shape, packed.address(), blocks.address(), first, rows);
-  });
 }
 
 }  // namespace batchlin::binding

@@ -1,4 +1,4 @@
-// The calls that move or convert memory, or control the device. lib/runtime/addon.ts lists their
+// The calls that move memory, or control the device. lib/runtime/addon.ts lists their
 // arguments.
 //
 // Each takes `reported` first, which asks for an outcome, and returns its task's ticket.
@@ -16,9 +16,7 @@ Napi::Value zero(Call& call);
 Napi::Value address(Call& call);
 Napi::Value limitMemory(Call& call);
 Napi::Value setThreads(Call& call);
-Napi::Value convertBlocks(Call& call);
 Napi::Value packedBytes(Call& call);
-Napi::Value packWeights(Call& call);
 
 // A method of the back end that takes no argument.
 template <auto Method>

@@ -5,27 +5,30 @@
 #include "native/core/buffer.h"
 
 namespace batchlin {
+namespace {
 
-void packFromHost(Backend& backend, const WeightsShape& shape, void* packed, const void* blocks,
-                  int64_t firstRow, int64_t rows) {
+void packRun(Backend& backend, const WeightsShape& shape, void* packed, const void* blocks,
+             int64_t firstRow, int64_t rows) {
   if (backend.sharesHostMemory()) return backend.packWeights(shape, packed, blocks, firstRow, rows);
   Buffer staged(backend, rows * shape.rowBytes());
   backend.upload(staged.memory(), blocks, staged.bytes());
   backend.packWeights(shape, packed, staged.memory(), firstRow, rows);
 }
 
-void packStackFromHost(Backend& backend, const WeightsShape& shape, int64_t experts, size_t stride,
-                       void* packed, const void* blocks, int64_t runRows) {
+}  // namespace
+
+void packFromHost(Backend& backend, const PackedStack& stack, void* packed, const void* blocks) {
   // Experts that need no padding lie as one tall matrix does, so a run can take many of them.
-  const WeightsShape tall{shape.format, experts * shape.n, shape.k};
-  const bool joined = shape.n % kRunAlignment == 0 && backend.packedBytes(tall) == experts * stride;
-  const WeightsShape piece = joined ? tall : shape;
-  for (int64_t at = 0; at < (joined ? 1 : experts); ++at) {
-    for (int64_t first = 0; first < piece.n; first += runRows) {
-      packFromHost(
-          backend, piece, static_cast<std::byte*>(packed) + at * stride,
-          static_cast<const std::byte*>(blocks) + (at * piece.n + first) * piece.rowBytes(), first,
-          std::min(runRows, piece.n - first));
+  WeightsShape tall = stack.shape;
+  tall.n *= stack.experts;
+  const bool joined =
+      stack.shape.n % kRunAlignment == 0 && backend.packedBytes(tall) == stack.packedBytes;
+  const WeightsShape piece = joined ? tall : stack.shape;
+  for (int64_t at = 0; at < (joined ? 1 : stack.experts); ++at) {
+    for (int64_t first = 0; first < piece.n; first += stack.runRows) {
+      packRun(backend, piece, static_cast<std::byte*>(packed) + at * stack.stride,
+              static_cast<const std::byte*>(blocks) + (at * piece.n + first) * piece.rowBytes(),
+              first, std::min(stack.runRows, piece.n - first));
     }
   }
 }
@@ -42,7 +45,7 @@ void linearFromHost(Backend& backend, const LinearParams& params, int64_t runRow
     run.shape.n = std::min(runRows, n - first);
     run.weights = static_cast<const std::byte*>(params.weights) + first * run.shape.rowBytes();
     if (!backend.sharesHostMemory()) {
-      packFromHost(backend, run.shape, packed.memory(), run.weights, 0, run.shape.n);
+      packRun(backend, run.shape, packed.memory(), run.weights, 0, run.shape.n);
       run.weights = packed.memory();
     }
     run.out = static_cast<std::byte*>(params.out) + first * sizeOf(params.dtype);

@@ -8,13 +8,17 @@ namespace batchlin {
 
 constexpr int64_t kRunAlignment = 16;  // Rows: see Backend::packWeights.
 
-// Backend::packWeights for `blocks` in host memory, which is no longer needed once this returns.
-void packFromHost(Backend& backend, const WeightsShape& shape, void* packed, const void* blocks,
-                  int64_t firstRow, int64_t rows);
+// A matrix, or several that each lie as one alone would.
+struct PackedStack {
+  WeightsShape shape;
+  int64_t experts = 1;
+  size_t stride = 0;                       // Bytes from one packed expert to the next.
+  int64_t runRows = 0;                     // The rows that cross to the device at once.
+  size_t packedBytes = 0, blockBytes = 0;  // Of all: in the back end's layout, and in GGUF's.
+};
 
-// The same for a whole stack of `experts` matrices, which come to lie `stride` bytes apart.
-void packStackFromHost(Backend& backend, const WeightsShape& shape, int64_t experts, size_t stride,
-                       void* packed, const void* blocks, int64_t runRows);
+// Backend::packWeights for `blocks` in host memory, which is no longer needed once this returns.
+void packFromHost(Backend& backend, const PackedStack& stack, void* packed, const void* blocks);
 
 // Backend::linear for `params.weights` that are GGUF blocks in host memory. Each run of `runRows`
 // rows is multiplied into its columns of the result, on the plan of the whole shape. A GPU packs it

@@ -60,8 +60,7 @@ struct CheckSymmetric final : Operation {
   void run(Backend& backend, const Watch&) override { requireSymmetric(backend, p); }
 };
 
-struct Cholesky final : Operation {
-  CholeskyParams p;
+struct Cholesky final : OneCall<CholeskyParams, &Backend::cholesky, &CholeskyParams::batch> {
   Factoring factoring;
   double* amounts = nullptr;  // Of jitter.
 
@@ -82,8 +81,6 @@ struct Cholesky final : Operation {
         Port("jitter", amounts, p.batch, sizeof(double)).optional()};
   }
 
-  int64_t items() const override { return p.batch; }
-  void setItems(int64_t count) override { p.batch = count; }
   void prepare(Stage& stage) override {
     factoring.checkSymmetry(stage, p.a, p.batch, p.n, p.dtype);
   }

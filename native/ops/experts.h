@@ -12,9 +12,7 @@ inline Port portOfRows(const char* name, Matrices& matrix, int64_t rows) {
   return Port(name, matrix.data, extent(rows, matrix.rowStride), sizeOf(matrix.dtype));
 }
 
-struct Router final : Operation {
-  RouterParams p;
-
+struct Router final : OneCall<RouterParams, &Backend::route, &RouterParams::tokens> {
   explicit Router(Arguments& arguments) {
     p.tokens = arguments.integer("tokens", 1);
     p.d = arguments.integer("d", 1);
@@ -35,13 +33,9 @@ struct Router final : Operation {
     return std::array{Port("ids", p.ids, extent(p.tokens, p.topK), sizeof(int32_t)),
                       Port("weights", p.weights, extent(p.tokens, p.topK), sizeof(float))};
   }
-
-  int64_t items() const override { return p.tokens; }
-  void setItems(int64_t count) override { p.tokens = count; }
-  void run(Backend& backend, const Watch&) override { backend.route(p); }
 };
 
-class Experts final : public Operation {
+class Experts final : public OneCall<ExpertsParams, &Backend::experts, &ExpertsParams::tokens> {
  public:
   explicit Experts(Arguments& arguments) {
     p.tokens = arguments.integer("tokens", 1);
@@ -68,7 +62,7 @@ class Experts final : public Operation {
 
   auto inputs() {
     const auto port = [](const char* name, ExpertStack& stack, const Layout& layout) {
-      const Reach reach = layout.runRows > 0 ? Reach::Host : Reach::Any;
+      const Reach reach = layout.packing.runRows > 0 ? Reach::Host : Reach::Any;
       return Port(name, stack.data, layout.bytes, 1).shared().within(reach, layout.alignment);
     };
     return std::array{
@@ -84,16 +78,12 @@ class Experts final : public Operation {
     return std::array{Port("out", p.out, extent(p.tokens, p.outputs), sizeOf(p.dtype))};
   }
 
-  int64_t items() const override { return p.tokens; }
-  void setItems(int64_t count) override { p.tokens = count; }
-
   void prepare(Stage& stage) override {
     p.fault = stage.flag;
     pack(stage, p.gate, gate_);
     pack(stage, p.up, up_);
     pack(stage, p.down, down_);
   }
-  void run(Backend& backend, const Watch&) override { backend.experts(p); }
 
   std::optional<Failure> fault() const override {
     return Failure{ErrorCode::Shape, "Expected ids to be from 0 to " +
@@ -105,47 +95,39 @@ class Experts final : public Operation {
   // Of a stack as the caller has it.
   struct Layout {
     size_t bytes = 0, alignment = 1;
-    WeightsShape shape = {};  // Of a quantised expert.
-    int64_t runRows = 0;      // Not 0 for GGUF blocks on the host.
+    PackedStack packing = {};  // If it is quantised.
   };
 
   Layout readStack(Arguments& arguments, int64_t n, int64_t k, ExpertStack& stack) const {
-    constexpr size_t kStackAlignment = 16;  // Bytes, of each packed expert on a GPU.
     stack.quantised = arguments.flag("quantised");
     if (!stack.quantised) {
       stack.dtype = readNarrowType(arguments);
       stack.stride = extent(n, k, sizeOf(stack.dtype));
       return {extent(p.experts, stack.stride), sizeOf(stack.dtype)};
     }
-    const WeightsShape shape = readWeightsShape(arguments);
-    const size_t each = arguments.backend().packedBytes(shape);
-    const size_t alignment = arguments.backend().sharesHostMemory() ? 1 : kStackAlignment;
-    stack.format = shape.format;
-    stack.stride = arguments.integer("stride", each);
-    const int64_t runRows = arguments.integer("runRows");
-    if (shape.n != n || shape.k != k || shape.promoted || stack.stride % alignment != 0 ||
-        runRows % kRunAlignment != 0) {
-      refuse(ErrorCode::Shape, "the experts", "aligned, of the layer's sizes, and not promoted");
+    PackedStack packing{readWeightsShape(arguments), p.experts};
+    readPacking(arguments, packing);
+    if (packing.shape.n != n || packing.shape.k != k || packing.shape.promoted) {
+      refuse(ErrorCode::Shape, "the experts", "of the layer's sizes, and not promoted");
     }
-    const size_t packed = extent(p.experts - 1, stack.stride) + each;
-    if (runRows == 0) return {packed, alignment, shape};
-    return {extent(p.experts, n, shape.rowBytes()), 1, shape, runRows};
+    stack.format = packing.shape.format;
+    stack.stride = packing.stride;
+    if (packing.runRows > 0) return {packing.blockBytes, 1, packing};
+    const bool onCpu = arguments.backend().sharesHostMemory();
+    return {packing.packedBytes, onCpu ? 1 : kStackAlignment, packing};
   }
 
   void pack(Stage& stage, ExpertStack& stack, const Layout& layout) const {
-    if (layout.runRows == 0) return;
+    if (layout.packing.runRows == 0) return;
     if (stage.backend.sharesHostMemory()) {
-      // The CPU's layout is GGUF's, which it reads wherever that lies.
       stack.stride = layout.bytes / p.experts;
       return;
     }
-    void* const packed = stage.hold(p.experts * stack.stride);
-    packStackFromHost(stage.backend, layout.shape, p.experts, stack.stride, packed, stack.data,
-                      layout.runRows);
+    void* const packed = stage.hold(layout.packing.packedBytes);
+    packFromHost(stage.backend, layout.packing, packed, stack.data);
     stack.data = packed;
   }
 
-  ExpertsParams p;
   Layout gate_, up_, down_;
 };
 

@@ -6,10 +6,9 @@
 
 namespace batchlin::ops {
 
-struct LogDet final : Operation {
-  DiagonalParams p{.measure = DiagonalMeasure::LogDet};
-
+struct LogDet final : OneCall<DiagonalParams, &Backend::measureDiagonals, &DiagonalParams::batch> {
   explicit LogDet(Arguments& arguments) {
+    p.measure = DiagonalMeasure::LogDet;
     readMatrices(arguments, p);
     p.packed = arguments.flag("packed");
   }
@@ -19,14 +18,9 @@ struct LogDet final : Operation {
     return std::array{Port("factor", p.a, elements, sizeOf(p.dtype))};
   }
   auto outputs() { return std::array{Port("out", p.results, p.batch, sizeof(double))}; }
-
-  int64_t items() const override { return p.batch; }
-  void setItems(int64_t count) override { p.batch = count; }
-  void run(Backend& backend, const Watch&) override { backend.measureDiagonals(p); }
 };
 
-struct Update final : Operation {
-  UpdateParams p;
+struct Update final : OneCall<UpdateParams, &Backend::choleskyUpdate> {
   size_t factorElements, xElements;
 
   explicit Update(Arguments& arguments) {
@@ -53,10 +47,6 @@ struct Update final : Operation {
 
   int64_t items() const override { return firstAxisOf(p); }
   void setItems(int64_t count) override { setFirstAxis(p, count); }
-  void run(Backend& backend, const Watch& watch) override {
-    p.watch = watch;
-    backend.choleskyUpdate(p);
-  }
 };
 
 }  // namespace batchlin::ops

@@ -1,27 +1,9 @@
 // The product with quantised weights: an item is a row of x.
 #pragma once
 
-#include "native/core/host_weights.h"
-#include "native/ops/operation.h"
+#include "native/ops/weights.h"
 
 namespace batchlin::ops {
-
-constexpr size_t kPackedAlignment = 256;  // Bytes, which no back end's allocate() passes.
-
-inline WeightsShape readWeightsShape(Arguments& arguments) {
-  // No back end pads a side by more, or spends more bytes on a weight.
-  constexpr int64_t kMostPadding = 256, kMostBytesPerWeight = 8;
-  WeightsShape shape;
-  shape.format = arguments.choice("format", BlockFormat::TQ2_0);
-  shape.n = arguments.integer("n", 1);
-  shape.k = arguments.integer("k", 1);
-  shape.promoted = arguments.flag("promoted");
-  const int block = withFormat(shape.format, []<class Format>() { return Format::kWeights; });
-  if (shape.k % block != 0) refuse(ErrorCode::Shape, "k", "a multiple of the format's block");
-  // So that no size that is derived from the shape can overflow.
-  extent(shape.n + kMostPadding, shape.k + kMostPadding, kMostBytesPerWeight);
-  return shape;
-}
 
 inline Dtype readNarrowType(Arguments& arguments) {
   const Dtype dtype = arguments.choice("dtype", Dtype::Float16);
@@ -34,8 +16,7 @@ inline Matrices readRows(Arguments& arguments, int64_t pitch) {
   return {.dtype = readNarrowType(arguments), .rowStride = pitch, .columnStride = 1};
 }
 
-struct Linear final : Operation {
-  LinearParams p;
+struct Linear final : OneCall<LinearParams, &Backend::linear, &LinearParams::m> {
   int64_t runRows;  // 0 for packed weights. Otherwise they are GGUF blocks on the host.
 
   // `gap` elements lie between the rows of x, and of the gate.
@@ -92,8 +73,6 @@ struct Linear final : Operation {
   }
   auto outputs() { return std::array{Port("out", p.out, extent(p.m, p.shape.n), sizeOf(p.dtype))}; }
 
-  int64_t items() const override { return p.m; }
-  void setItems(int64_t count) override { p.m = count; }
   void run(Backend& backend, const Watch& watch) override {
     if (runRows > 0) return linearFromHost(backend, p, runRows, watch);
     backend.linear(p);

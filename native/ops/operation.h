@@ -10,9 +10,9 @@
 #include <list>
 #include <optional>
 
+#include "native/core/arguments.h"
 #include "native/core/buffer.h"
 #include "native/core/failure.h"
-#include "native/ops/arguments.h"
 
 namespace batchlin {
 
@@ -89,6 +89,21 @@ struct Operation {
 
  protected:
   ~Operation() = default;
+};
+
+// An operation that is one call of the back end. `Items` is the parameter that counts its items.
+template <class Params, void (Backend::*Run)(const Params&), int64_t Params::*Items = nullptr>
+struct OneCall : Operation {
+  Params p;
+
+  int64_t items() const override { return Items == nullptr ? 1 : p.*Items; }
+  void setItems(int64_t count) override {
+    if (Items != nullptr) p.*Items = count;
+  }
+  void run(Backend& backend, [[maybe_unused]] const Watch& watch) override {
+    if constexpr (requires { p.watch; }) p.watch = watch;
+    (backend.*Run)(p);
+  }
 };
 
 }  // namespace batchlin

@@ -45,8 +45,7 @@ inline Port portOf(const char* name, Strided& operand, size_t elements) {
   return Port(name, operand.data, elements, sizeOf(operand.type));
 }
 
-struct Map final : Operation {
-  MapParams p;
+struct Map final : OneCall<MapParams, &Backend::map> {
   size_t outElements, elements[kMostMapInputs] = {};
 
   explicit Map(Arguments& arguments) {
@@ -73,15 +72,9 @@ struct Map final : Operation {
     return std::array{port(0), port(1), port(2)};
   }
   auto outputs() { return std::array{portOf("out", p.out, outElements)}; }
-
-  void run(Backend& backend, const Watch& watch) override {
-    p.watch = watch;
-    backend.map(p);
-  }
 };
 
-struct Reduce final : Operation {
-  ReduceParams p;
+struct Reduce final : OneCall<ReduceParams, &Backend::reduce> {
   size_t outElements, elements[2] = {};
 
   explicit Reduce(Arguments& arguments) {
@@ -102,11 +95,6 @@ struct Reduce final : Operation {
                       portOf("an input", p.inputs[1], elements[1])};
   }
   auto outputs() { return std::array{portOf("out", p.out, outElements)}; }
-
-  void run(Backend& backend, const Watch& watch) override {
-    p.watch = watch;
-    backend.reduce(p);
-  }
 };
 
 }  // namespace batchlin::ops

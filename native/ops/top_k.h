@@ -5,9 +5,7 @@
 
 namespace batchlin::ops {
 
-struct TopK final : Operation {
-  TopKParams p;
-
+struct TopK final : OneCall<TopKParams, &Backend::topK, &TopKParams::rows> {
   explicit TopK(Arguments& arguments) {
     p.rows = arguments.integer("rows", 1);
     p.width = arguments.integer("width", 1, int64_t{1} << 31);
@@ -19,13 +17,6 @@ struct TopK final : Operation {
   auto outputs() {
     return std::array{Port("values", p.values, extent(p.rows, p.k), sizeOf(p.type)),
                       Port("indices", p.indices, extent(p.rows, p.k), sizeof(int32_t))};
-  }
-
-  int64_t items() const override { return p.rows; }
-  void setItems(int64_t count) override { p.rows = count; }
-  void run(Backend& backend, const Watch& watch) override {
-    p.watch = watch;
-    backend.topK(p);
   }
 };
 

@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { createRing, explain, linear, linearSync, openDevice, Tensor } from '../../lib/index.js';
 import type { HostArray, QuantizedArray } from '../../lib/index.js';
 import { resetPeak, withLinearPlan } from '../../lib/internal.js';
+import { nativeCall } from '../../lib/runtime/operations.js';
 import { decodeBlocks, randomBlocks } from '../support/blocks.js';
 import { describeDevices } from '../support/devices.js';
 import { breachOfBound, expectedProduct, randomArray } from '../support/linear-oracle.js';
@@ -231,7 +232,12 @@ describeDevices('linear', (id) => {
     const refusals = [
       () => native.packedBytes(0, 2 ** 40, 2 ** 40, false),
       () => native.packedBytes(0, 16, 32, false),
-      () => native.packWeights(true, 0, N, K, false, handle, 0, 0, N, blocks.bytes),
+      () =>
+        nativeCall(
+          ['packWeights', [[0, N, K, false], 1, 2 ** 20, 16]],
+          [[handle, 0]],
+          [blocks.bytes],
+        )(native, true),
     ];
     for (const call of refusals) expect(thrownBy(call)).toEqual(failure('ERR_SHAPE'));
   });

@@ -2,6 +2,7 @@
 import { describe, expect, it } from 'vitest';
 
 import { dequantize, dequantizeSync, openDevice, quantize, quantizeSync } from '../../lib/index.js';
+import { nativeCall } from '../../lib/runtime/operations.js';
 import { decodeBlocks, layouts, quantizedTypes } from '../support/blocks.js';
 import { resizable } from '../support/samples.js';
 import {
@@ -137,10 +138,10 @@ describe('the calls', () => {
   it('have their extents checked again by the binding', async () => {
     const { native } = (await openDevice('cpu')).queue;
     const convert = (rows: number, k: number, bytes: Uint8Array) => () =>
-      native.convertBlocks(true, false, 0, rows, k, data, bytes);
+      nativeCall(['convertBlocks', [false, [0, rows, k, false]]], [data], [bytes])(native, true);
     expect(convert(1, 256, new Uint8Array(143))).toThrow('144 bytes');
     expect(convert(2, 256, new Uint8Array(288))).toThrow('2048 bytes');
-    expect(convert(2, 128, new Uint8Array(0))).toThrow('whole blocks');
+    expect(convert(2, 128, new Uint8Array(0))).toThrow("format's block");
     expect(convert(2 ** 40, 2 ** 40, new Uint8Array(0))).toThrow('2^53');
     expect(convert(1, 256, q.bytes.subarray(0, 144))).toThrow('disjoint');
   });

@@ -1,5 +1,5 @@
 // Words the error for matrices that have no Cholesky factor, and looks for a NaN behind it.
-import type { Operand } from '../../call/operand.js';
+import type { Operand } from '../../call/index.js';
 import { leadingMinor, NotPositiveDefiniteError } from '../../errors.js';
 import { fromFloat16 } from '../../host/float16.js';
 import type { Source } from '../../host/source.js';

@@ -1,7 +1,7 @@
 // The `jitter` option: its check, for native/core/jitter.h.
 import { EPSILON } from '../../dtype.js';
 import { describe, invalid } from '../../errors.js';
-import { checkOptions } from '../../options.js';
+import { checkCount, checkOptions } from '../../options.js';
 
 export interface JitterOptions {
   /** The first amount, as a share of the matrix's mean diagonal. 10 ε of its type by default. */
@@ -21,14 +21,6 @@ function checkAbove(value: unknown, least: number, name: string): number {
   throw invalid('ERR_OPTION', name, `a finite number above ${least}`, describe(value));
 }
 
-function checkTries(value: unknown): number {
-  if (typeof value === 'number' && Number.isInteger(value) && value >= 1 && value <= MOST_TRIES) {
-    return value;
-  }
-  const expected = `an integer from 1 to ${MOST_TRIES}`;
-  throw invalid('ERR_OPTION', 'jitter.tries', expected, describe(value));
-}
-
 /** Undefined if it is off. */
 export function checkJitter(value: unknown, dtype: 'float32' | 'float64'): Jitter | undefined {
   if (value === undefined || value === false) return undefined;
@@ -41,6 +33,6 @@ export function checkJitter(value: unknown, dtype: 'float32' | 'float64'): Jitte
   return {
     start: checkAbove(start, 0, 'jitter.start'),
     factor: checkAbove(factor, 1, 'jitter.factor'),
-    tries: checkTries(tries),
+    tries: checkCount(tries, MOST_TRIES, 'jitter.tries'),
   };
 }

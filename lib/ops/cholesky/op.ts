@@ -1,7 +1,5 @@
 // Cholesky, and the part of it that solveSpd shares.
-import type { Op } from '../../call/op.js';
-import type { Operands } from '../../call/operands.js';
-import { edited, planEdits } from '../../call/plan-edits.js';
+import { edited, planEdits, type Op, type Operands } from '../../call/index.js';
 import { checkMatrixType, DTYPE_CODES, EPSILON } from '../../dtype.js';
 import { checkChoice, checkFlag, type RawOptions } from '../../options.js';
 import { planCholesky } from '../../plan/cholesky.js';

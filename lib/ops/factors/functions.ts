@@ -1,13 +1,10 @@
 // choleskyLogDet, choleskyUpdate and choleskyUpdateEx with their Sync twins, and their options.
 import { functionsOf } from '../../call/awaited.js';
-import type { Beside, Input, OutFor, Result, Returned, Widest } from '../../call/types.js';
-import type { HostArray, HostOutput } from '../../host/types.js';
+import type { Beside, HostArray, HostOutput, Input, Into, Lease } from '../../call/types.js';
+import type { OutFor, Result, Returned, Ring, Tensor, Widest } from '../../call/types.js';
 import type { UpdateRoute } from '../../plan/factors.js';
-import type { Lease, Ring } from '../../ring/ring.js';
-import type { Tensor } from '../../tensor.js';
-import type { ExOut, RingExOut } from '../cholesky/types.js';
-import type { Solver } from '../solve/functions.js';
-import type { SolveCallOptions } from '../solve/types.js';
+import type { ExOut, RingExOut } from '../cholesky/functions.js';
+import type { SolveCallOptions, Solver } from '../solve/functions.js';
 import { LOG_DET } from './log-det.js';
 import { UPDATE } from './update.js';
 
@@ -64,7 +61,7 @@ export interface UpdaterEx<Mode = 'async'> {
   <R extends Result>(
     factor: Input,
     x: Input,
-    options: UpdateOptions<RingExOut<R>> & { out: RingExOut<R> },
+    options: Into<UpdateOptions, RingExOut<R>>,
   ): Returned<UpdateExResult<Lease<R>>, Mode>;
   <A extends Input, X extends Input>(
     factor: A,
@@ -73,18 +70,16 @@ export interface UpdaterEx<Mode = 'async'> {
   ): Returned<UpdateExResult<Widest<A | X>>, Mode>;
 }
 
-const logDet = functionsOf(LOG_DET) as [LogDet, LogDet<'sync'>];
-const update = functionsOf(UPDATE) as [Solver<UpdateSettings>, Solver<UpdateSettings, 'sync'>];
-const updateEx = functionsOf(UPDATE, true) as [UpdaterEx, UpdaterEx<'sync'>];
+type Updater<Mode = 'async'> = Solver<UpdateSettings, Mode>;
 
 /** ln det A in float64, from the Cholesky factor of A. NaN for a factor that failed. */
-export const choleskyLogDet = logDet[0];
-export const choleskyLogDetSync = logDet[1];
+export const [choleskyLogDet, choleskyLogDetSync] = functionsOf<LogDet, LogDet<'sync'>>(LOG_DET);
 
 /** The factor of A ± X Xᵀ, from that of A. Rejects with NotPositiveDefiniteError if it has none. */
-export const choleskyUpdate = update[0];
-export const choleskyUpdateSync = update[1];
+export const [choleskyUpdate, choleskyUpdateSync] = functionsOf<Updater, Updater<'sync'>>(UPDATE);
 
 /** Reports a matrix that has no factor in `info` instead of rejecting, and fills it with NaN. */
-export const choleskyUpdateEx = updateEx[0];
-export const choleskyUpdateExSync = updateEx[1];
+export const [choleskyUpdateEx, choleskyUpdateExSync] = functionsOf<UpdaterEx, UpdaterEx<'sync'>>(
+  UPDATE,
+  true,
+);

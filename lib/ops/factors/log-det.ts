@@ -1,5 +1,5 @@
 // choleskyLogDet: twice the sum of the logarithms of each diagonal.
-import type { Op } from '../../call/op.js';
+import type { Op } from '../../call/index.js';
 import { checkMatrixType, DTYPE_CODES } from '../../dtype.js';
 import type { Row, Source } from '../../host/source.js';
 import { checkFlag } from '../../options.js';

@@ -1,6 +1,5 @@
 // choleskyUpdate: the factor of A ± X Xᵀ, from that of A.
-import type { Op } from '../../call/op.js';
-import { describedOther } from '../../call/operands.js';
+import { describedOther, type Op } from '../../call/index.js';
 import { checkMatrixType, DTYPE_CODES } from '../../dtype.js';
 import { checkChoice, checkFlag } from '../../options.js';
 import { planUpdate, UPDATE_ROUTES, updateLatency } from '../../plan/factors.js';

@@ -1,9 +1,7 @@
 // feedForward: gate and up into a workspace, then down, which applies the gate as it loads.
-import type { Op } from '../../call/op.js';
-import type { Operand } from '../../call/operand.js';
-import type { Described } from '../../call/types.js';
+import type { Described, Op, Operand } from '../../call/index.js';
 import type { Device } from '../../device.js';
-import { sizeOf, type Dtype } from '../../dtype.js';
+import { sizeOf, widestType, type Dtype } from '../../dtype.js';
 import type { RawOptions } from '../../options.js';
 import { planFeedForward, whyApart } from '../../plan/feed-forward.js';
 import type { FeedForwardPlan, ProductPlan } from '../../plan/feed-forward.js';
@@ -14,8 +12,9 @@ import type { ProductArguments } from '../../runtime/operations.js';
 import { elementsOf } from '../../shape.js';
 import { switches } from '../../switches.js';
 import { LINEAR_CPU_ROUTES } from '../linear/op.js';
-import { checkQuantisedProduct, grainOf, NARROW_TYPES, widestType } from '../linear/product.js';
-import { planQuantisedProduct, quantisedArguments, type Activations } from '../linear/product.js';
+import { checkQuantisedProduct, grainOf, NARROW_TYPES } from '../linear/product.js';
+import { planQuantisedProduct, quantisedArguments } from '../linear/product.js';
+import type { Activations } from '../linear/product.js';
 import { checkDenseProduct, denseArguments, planDenseProduct } from '../matmul/op.js';
 import { checkGatedSizes, describedGated, GATED_NAMES, takeGated } from './gated-weights.js';
 

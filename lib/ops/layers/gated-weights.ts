@@ -1,6 +1,5 @@
 // The three matrices of a gated layer, or their stacks: which are given, and how they must fit.
-import { Operand } from '../../call/operand.js';
-import { asUploaded, describedWeights, type Operands } from '../../call/operands.js';
+import { asUploaded, describedWeights, Operand, type Operands } from '../../call/index.js';
 import { invalid } from '../../errors.js';
 import { checkFlag, type RawOptions } from '../../options.js';
 import { elementsOf, formatShape, requireShape, type Shape } from '../../shape.js';

@@ -1,25 +1,21 @@
 // moeFeedForward: the weighted sum of each token's chosen experts. An item is a token.
-import type { Op } from '../../call/op.js';
-import { Operand } from '../../call/operand.js';
-import type { Operands } from '../../call/operands.js';
-import { edited, planEdits } from '../../call/plan-edits.js';
+import { edited, Operand, planEdits, type Op, type Operands } from '../../call/index.js';
 import type { Device } from '../../device.js';
-import { DTYPE_CODES } from '../../dtype.js';
+import { DTYPE_CODES, widestType } from '../../dtype.js';
 import { describe, invalid } from '../../errors.js';
-import { checkChoice } from '../../options.js';
+import { checkChoice, checkCount } from '../../options.js';
 import { MOST_CHOSEN, planExperts, type ExpertsPlan } from '../../plan/experts.js';
 import { LINEAR_ROUTES } from '../../plan/linear.js';
 import { preferForLayer } from '../../plan/placement.js';
 import type { StackArguments } from '../../runtime/operations.js';
 import { elementsOf, formatShape, requireShape, sameShape, type Shape } from '../../shape.js';
 import { switches } from '../../switches.js';
-import { INDEPENDENT_ROWS, NARROW_TYPES, widestType } from '../linear/product.js';
-import { Packing, weightsArguments } from '../linear/weights-packing.js';
-import { checkActivation } from '../matmul/op.js';
-import { ACTIVATIONS } from '../matmul/types.js';
+import { INDEPENDENT_ROWS, NARROW_TYPES } from '../linear/product.js';
+import { packingOf, weightsArguments } from '../linear/weights-packing.js';
+import { ACTIVATIONS, checkActivation } from '../matmul/op.js';
+import type { Routing } from './functions.js';
 import { checkGatedSizes, describedGated, GATED_NAMES, takeGated } from './gated-weights.js';
-import { checkExpertCount, checkTopK } from './moe-route.js';
-import type { Routing } from './types.js';
+import { checkExpertCount } from './moe-route.js';
 
 function takeRouting(take: Operands, routing: unknown): Routing<Operand, Operand> {
   if (typeof routing !== 'object' || !routing || !('ids' in routing && 'weights' in routing)) {
@@ -46,7 +42,7 @@ function stackArguments(
   device: Device,
 ): StackArguments {
   if (!format) return [false, DTYPE_CODES[dtype]];
-  const { stride, runRows } = new Packing(device, format, shape, false);
+  const { stride, runRows } = packingOf(device, format, shape);
   return [
     true,
     weightsArguments(format, shape[1], shape[2], false),
@@ -63,7 +59,7 @@ export const MOE_FEED_FORWARD: Op<ExpertsPlan> = {
   cpuRoutes: ['rows'],
   described: [...GATED_NAMES, 'topK', 'resident'],
   standIns(x, options) {
-    const shape = [...x.shape.slice(0, -1), checkTopK(options.topK, MOST_CHOSEN)];
+    const shape = [...x.shape.slice(0, -1), checkCount(options.topK, MOST_CHOSEN, 'topK')];
     const ids = new Operand('ids', shape, 'int32');
     return [
       [x, { ids, weights: new Operand('weights', shape, 'float32') }],

@@ -1,24 +1,18 @@
 // moeRoute: chooses the experts of each token, and their weights. An item is a token.
-import type { Op } from '../../call/op.js';
-import type { Operand } from '../../call/operand.js';
+import type { Op, Operand } from '../../call/index.js';
 import { DTYPE_CODES } from '../../dtype.js';
-import { describe, invalid } from '../../errors.js';
-import { checkChoice } from '../../options.js';
+import { invalid } from '../../errors.js';
+import { checkChoice, checkCount } from '../../options.js';
 import { MOST_CHOSEN, MOST_EXPERTS, planRouter, ROUTER_ROUTES } from '../../plan/experts.js';
 import type { RouterPlan } from '../../plan/experts.js';
 import { preferForLayer } from '../../plan/placement.js';
-import { elementsOf, formatShape, isCount, requireShape } from '../../shape.js';
-import { NARROW_TYPES } from '../linear/product.js';
+import { elementsOf, formatShape, requireShape } from '../../shape.js';
+import { NARROW_TYPES, optionalType } from '../linear/product.js';
 import { checkEps } from '../strided/reductions.js';
 import { describedUpload, requireAxes, tokenAxes } from './gated-weights.js';
 
 /** The CPU scores this many tokens together, and sums a short last group in another order. */
 const GROUP_TOKENS = 1024;
-
-export function checkTopK(value: unknown, most: number): number {
-  if (isCount(value) && value >= 1 && value <= most) return value;
-  throw invalid('ERR_OPTION', 'topK', `an integer from 1 to ${most}`, describe(value));
-}
 
 /** The size of the first axis. */
 export function checkExpertCount({ name, shape }: Operand): number {
@@ -45,7 +39,7 @@ export const MOE_ROUTE: Op<RouterPlan> = {
     const leading = tokenAxes(x, router);
     const [tokens, d, experts] = [elementsOf(leading), router.shape[1], checkExpertCount(router)];
     if (scale) requireShape('scale', scale.shape, [d]);
-    const topK = checkTopK(options.topK, Math.min(experts, MOST_CHOSEN));
+    const topK = checkCount(options.topK, Math.min(experts, MOST_CHOSEN), 'topK');
     const route = checkChoice(options.route, ROUTER_ROUTES, 'route');
     const eps = checkEps(options.eps);
     const shape = [...leading, topK];
@@ -60,19 +54,10 @@ export const MOE_ROUTE: Op<RouterPlan> = {
       items: tokens,
       prefer: (traffic, cpu) => preferForLayer(2 * tokens * experts * d, traffic, cpu),
       plan: (device) => planRouter(route, device.facts),
-      launch: () => [
-        'router',
-        [
-          tokens,
-          d,
-          experts,
-          topK,
-          DTYPE_CODES[x.dtype],
-          DTYPE_CODES[router.dtype],
-          scale ? [true, DTYPE_CODES[scale.dtype]] : [false],
-          eps,
-        ],
-      ],
+      launch() {
+        const types = [DTYPE_CODES[x.dtype], DTYPE_CODES[router.dtype]] as const;
+        return ['router', [tokens, d, experts, topK, ...types, optionalType(scale), eps]];
+      },
       grain: () => GROUP_TOKENS,
     };
   },

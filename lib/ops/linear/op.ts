@@ -1,7 +1,5 @@
 // linear: a product with quantised weights, or with dense ones a matmul.
-import type { Job, Op } from '../../call/op.js';
-import { Operand } from '../../call/operand.js';
-import { asUploaded, describedWeights } from '../../call/operands.js';
+import { asUploaded, describedWeights, Operand, type Job, type Op } from '../../call/index.js';
 import { sizeOf } from '../../dtype.js';
 import { invalid } from '../../errors.js';
 import type { RawOptions } from '../../options.js';

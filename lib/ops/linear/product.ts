@@ -1,9 +1,7 @@
 // The product with quantised weights: of linear, and as a part of feedForward.
-import type { Operand } from '../../call/operand.js';
-import { edited, planEdits } from '../../call/plan-edits.js';
-import type { Described } from '../../call/types.js';
+import { edited, planEdits, type Described, type Operand } from '../../call/index.js';
 import type { Device } from '../../device.js';
-import { DTYPE_CODES, type Dtype } from '../../dtype.js';
+import { DTYPE_CODES, widestType, type Dtype } from '../../dtype.js';
 import { invalid } from '../../errors.js';
 import type { Source } from '../../host/source.js';
 import { checkChoice, type RawOptions } from '../../options.js';
@@ -16,8 +14,7 @@ import type { Shape } from '../../shape.js';
 import { switches } from '../../switches.js';
 import type { Tensor } from '../../tensor.js';
 import { isTensor } from '../../tensor-checks.js';
-import { checkActivation } from '../matmul/op.js';
-import { ACTIVATIONS, type Activation } from '../matmul/types.js';
+import { ACTIVATIONS, checkActivation, type Activation } from '../matmul/op.js';
 import { postMap, spread } from '../strided/launch.js';
 import { requireSomeBlocks, weightsArguments } from './weights-packing.js';
 
@@ -41,11 +38,6 @@ export interface QuantisedProduct extends LinearProblem, Described {
   readonly activation: Activation;
 }
 
-export function widestType(operands: readonly (Described | undefined)[]): Dtype {
-  if (operands.some((operand) => operand?.dtype === 'float64')) return 'float64';
-  return operands.some((operand) => operand?.dtype === 'float32') ? 'float32' : 'float16';
-}
-
 /** The shape of the product of x and the transposed weights. */
 export function linearShape(x: Shape, weights: Shape): number[] {
   if (weights.length !== 2) {
@@ -56,6 +48,10 @@ export function linearShape(x: Shape, weights: Shape): number[] {
   if (x.at(-1) === k) return [...x.slice(0, -1), n];
   const expected = `of shape [..., ${k}], for weights of shape ${formatShape(weights)}`;
   throw invalid('ERR_SHAPE', 'x', expected, formatShape(x));
+}
+
+export function optionalType(operand?: Described): [false] | [true, number] {
+  return operand ? [true, DTYPE_CODES[operand.dtype]] : [false];
 }
 
 function rowsOf({ shape }: Described): number {
@@ -137,7 +133,7 @@ export function quantisedArguments(
     paired,
     product.m,
     DTYPE_CODES[x.dtype],
-    gate ? [true, DTYPE_CODES[gate.dtype]] : [false],
+    optionalType(gate),
     residual ? [true, DTYPE_CODES[residual.dtype], residual.shared, oneColumn] : [false],
     DTYPE_CODES[product.dtype],
     ACTIVATIONS.indexOf(product.activation),

@@ -9,6 +9,7 @@ import type { HostInput } from '../../host/types.js';
 import { checkChoice, checkFlag, checkOptions } from '../../options.js';
 import { isPromoted } from '../../plan/linear.js';
 import { checkQuantized, isQuantized, type QuantizedArray } from '../../quantised/formats.js';
+import { nativeCall, type Launch } from '../../runtime/operations.js';
 import { retryIfOutOfMemory } from '../../runtime/queue.js';
 import { runAsync, type Steps } from '../../runtime/steps.js';
 import { Storage } from '../../runtime/storage.js';
@@ -16,7 +17,7 @@ import { elementsOf, formatShape, type Shape } from '../../shape.js';
 import { switches } from '../../switches.js';
 import { isTensor } from '../../tensor-checks.js';
 import { Weights } from '../../weights.js';
-import { Packing, requireSomeBlocks } from './weights-packing.js';
+import { packingOf, requireSomeBlocks, weightsArguments } from './weights-packing.js';
 
 export function checkPromote(value: unknown): boolean {
   return checkChoice(value, ['float16'], 'promote') !== undefined;
@@ -31,22 +32,19 @@ function requireMatrixOrStack(shape: Shape): void {
   throw invalid('ERR_SHAPE', 'weights', 'of shape [N, K] or [experts, N, K]', formatShape(shape));
 }
 
-/** The bytes themselves, if the addon can borrow them, and otherwise a copy. */
-function* lendBlocks(bytes: Uint8Array): Steps<Uint8Array> {
-  if (!isResizable(bytes)) return bytes;
-  const copy = allocateBytes(bytes.length);
-  yield* copyInSlices(copy, bytes, 'weights.bytes');
-  return copy;
-}
-
 function* pack(device: Device, weights: QuantizedArray, promoted: boolean): Steps<Storage> {
-  const packing = new Packing(device, weights.type, weights.shape, promoted);
-  const storage = new Storage(device, packing.bytes);
+  const { type, shape, bytes: own } = weights;
+  const [experts, n, k] = shape.length === 3 ? shape : [1, ...shape];
+  const { stride, bytes, runRows } = packingOf(device, type, [experts, n, k], promoted);
+  const blocks = isResizable(own) ? allocateBytes(own.length) : own;
+  if (blocks !== own) yield* copyInSlices(blocks, own, 'weights.bytes');
+  const launch: Launch = [
+    'packWeights',
+    [weightsArguments(type, n, k, promoted), experts, stride, runRows],
+  ];
+  const storage = new Storage(device, bytes);
   try {
-    const to = [storage.handle, 0] as const;
-    for (const run of packing.runs(weights.bytes)) {
-      yield* device.queue.request(run.call(yield* lendBlocks(run.blocks), to)).value();
-    }
+    yield* device.queue.request(nativeCall(launch, [[storage.handle, 0]], [blocks])).value();
     return storage;
   } catch (error) {
     storage.release();

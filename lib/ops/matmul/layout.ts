@@ -1,13 +1,8 @@
 // From the shapes of a product's operands to the sizes and strides that a back end takes.
 import { invalid } from '../../errors.js';
-import {
-  broadcastShapes,
-  broadcastStrides,
-  checkShape,
-  coalesce,
-  elementsOf,
-} from '../../shape.js';
-import { formatShape, requireBroadcast, requireShape, type Shape } from '../../shape.js';
+import { broadcastShapes, broadcastStrides, checkShape, coalesce } from '../../shape.js';
+import { elementsOf, formatShape, requireBroadcast, requireShape } from '../../shape.js';
+import type { Shape } from '../../shape.js';
 
 /** kMostBatchAxes of native/core/product.h. */
 export const MOST_BATCH_AXES = 8;

@@ -1,12 +1,8 @@
 // The dense product: by itself, and as a part of linear and feedForward.
+import { describedOther, edited, Operand, planEdits } from '../../call/index.js';
+import type { Described, Job, Op } from '../../call/index.js';
 import type { Device } from '../../device.js';
-import type { Job, Op } from '../../call/op.js';
-import { Operand } from '../../call/operand.js';
-import { describedOther } from '../../call/operands.js';
-import { edited, planEdits } from '../../call/plan-edits.js';
-import type { Described } from '../../call/types.js';
-import { DTYPE_CODES, sizeOf } from '../../dtype.js';
-import { invalid } from '../../errors.js';
+import { DTYPE_CODES, widestType } from '../../dtype.js';
 import { checkChoice, checkFlag, checkNumber, type RawOptions } from '../../options.js';
 import { planMatmul } from '../../plan/matmul.js';
 import { MATMUL_PRECISIONS, MATMUL_ROUTES } from '../../plan/matmul-types.js';
@@ -16,9 +12,12 @@ import type { LayoutArguments, Operations } from '../../runtime/operations.js';
 import { checkShape, elementsOf } from '../../shape.js';
 import { switches } from '../../switches.js';
 import { layOut, type Layout, type Strides } from './layout.js';
-import { ACTIVATIONS, type Activation } from './types.js';
 
 export const MATMUL_CPU_ROUTES = ['interleaved', 'panel'];
+
+/** In the order of Activation in native/core/product.h. */
+export const ACTIVATIONS = ['silu', 'gelu'] as const;
+export type Activation = (typeof ACTIVATIONS)[number];
 
 export function checkActivation({ activation }: RawOptions): Activation {
   return checkChoice(activation, ACTIVATIONS, 'activation') ?? 'silu';
@@ -42,16 +41,6 @@ export interface DenseProduct extends MatmulProblem {
   readonly activation: Activation;
 }
 
-function widestOf(factors: Factors<Described>): MatmulProblem['dtype'] {
-  let widest: MatmulProblem['dtype'] = 'float16';
-  for (const name in factors) {
-    const dtype = factors[name as keyof typeof factors]?.dtype;
-    if (dtype === 'int32') throw invalid('ERR_DTYPE', name, 'float32, float64 or float16', dtype);
-    if (dtype && sizeOf(dtype) > sizeOf(widest)) widest = dtype;
-  }
-  return widest;
-}
-
 /** With `same`, a and b are one array. */
 export function checkDenseProduct(
   factors: Factors<Described>,
@@ -59,7 +48,7 @@ export function checkDenseProduct(
   same = false,
 ): DenseProduct {
   const { a, b, gate, residual } = factors;
-  const dtype = widestOf(factors);
+  const dtype = widestType([a, b, gate, residual]);
   const route = checkChoice(options.route, MATMUL_ROUTES, 'route');
   const shapes = { a: a.shape, b: b.shape, gate: gate?.shape, residual: residual?.shape };
   const transposeA = checkFlag(options.transposeA, 'transposeA');
@@ -134,6 +123,7 @@ export function denseArguments(
 /** An item is a step of the first batch axis. */
 export function matmulJob(factors: Factors<Operand>, options: RawOptions): Job<MatmulPlan> {
   const { a, b, gate, residual } = factors;
+  for (const factor of [a, b, gate, residual]) factor?.requireFloats();
   const product = checkDenseProduct(factors, options, a.isSameArrayAs(b));
   const { layout, dtype } = product;
   a.shared = layout.a.batch[0] === 0;

@@ -1,14 +1,55 @@
-// The four solves, solveSpdEx, and their Sync twins.
+// The four solves, solveSpdEx and their Sync twins, and what they and the methods take and give.
 import { functionsOf } from '../../call/awaited.js';
 import type { Op } from '../../call/op.js';
-import type { Input, OutFor, Result, Returned, Widest } from '../../call/types.js';
-import type { HostOutput } from '../../host/types.js';
-import type { Lease, Ring } from '../../ring/ring.js';
-import type { Tensor } from '../../tensor.js';
+import type { Beside, FunctionOptions, HostOutput, Input, Into, Lease } from '../../call/types.js';
+import type { OutFor, Result, Returned, Ring, Tensor, Widest } from '../../call/types.js';
+import type { SolveRoute, SpdRoute } from '../../plan/solve-types.js';
+import type { CholeskySettings } from '../cholesky/functions.js';
 import { CHOLESKY_INVERSE, CHOLESKY_SOLVE, SOLVE_SPD, SOLVE_TRIANGULAR } from './op.js';
-import type { InverseSettings, SolveCallOptions, SolveMethodOptions } from './types.js';
-import type { SolveSettings, SpdExOut, SpdExResult } from './types.js';
-import type { SpdSettings, TriangularSettings } from './types.js';
+
+export interface InverseSettings {
+  /** Read the upper triangle. By default: the lower. */
+  upper?: boolean;
+  /** Forces a route; an error if the device lacks it or it cannot take the shape. */
+  route?: SolveRoute;
+}
+
+export interface SolveSettings extends InverseSettings {
+  /** b is [..., n], a batch of vectors. */
+  vector?: boolean;
+}
+
+export interface TriangularSettings extends SolveSettings {
+  /** Solve Tᵀ X = B. `upper` still names the triangle of t as it is stored. */
+  transpose?: boolean;
+}
+
+export interface SpdSettings
+  extends Omit<CholeskySettings, 'route'>, Pick<SolveSettings, 'vector'> {
+  /** Forces a route; an error if the device lacks it or it cannot take the call. */
+  route?: SpdRoute;
+}
+
+export type SolveMethodOptions<Settings = SolveSettings, Out = Tensor> = Settings & {
+  /** Receives the result: b itself, an inverse's factor itself, or disjoint memory. */
+  out?: Out;
+};
+
+/** What the functions take beside the options of the methods. */
+export interface SolveCallOptions extends FunctionOptions {
+  /** The order of the matrices in a bare typed array. */
+  n?: number;
+}
+
+/** The solution's place; or that and `info`'s, so that a loop allocates nothing. */
+export type SpdExOut<Place = Tensor> = Place | { solution?: Place; info?: Place };
+
+export interface SpdExResult<Solution = Tensor> {
+  /** NaN where the matrix has no factor. */
+  solution: Solution;
+  /** Per matrix of a: 0, or the order of the first leading minor that is not positive definite. */
+  info: Beside<Solution, 'int32'>;
+}
 
 export type SolveOptions<Settings = SolveSettings, Out = HostOutput | Tensor> = SolveCallOptions &
   SolveMethodOptions<Settings, Out>;
@@ -38,11 +79,11 @@ export interface Inverter<Mode = 'async'> {
 type SpdRingOut<R extends Result> = Ring<R> | { solution: Ring<R>; info?: OutFor<R> };
 
 /** With a ring as `out`, `solution` is a lease on one of its slots. */
-export interface SpdSolverEx<Mode = 'async'> {
+export interface SolverEx<Mode = 'async'> {
   <R extends Result>(
     a: Input,
     b: Input,
-    options: SolveOptions<SpdSettings, SpdRingOut<R>> & { out: SpdRingOut<R> },
+    options: Into<SolveOptions<SpdSettings>, SpdRingOut<R>>,
   ): Returned<SpdExResult<Lease<R>>, Mode>;
   <A extends Input, B extends Input>(
     a: A,
@@ -51,32 +92,26 @@ export interface SpdSolverEx<Mode = 'async'> {
   ): Returned<SpdExResult<Widest<A | B>>, Mode>;
 }
 
-function solvers<Settings>(op: Op): [Solver<Settings>, Solver<Settings, 'sync'>] {
-  return functionsOf(op) as [Solver<Settings>, Solver<Settings, 'sync'>];
-}
+type Solvers<Settings> = [Solver<Settings>, Solver<Settings, 'sync'>];
 
-const factored = solvers<SolveSettings>(CHOLESKY_SOLVE);
-const triangular = solvers<TriangularSettings>(SOLVE_TRIANGULAR);
-const definite = solvers<SpdSettings>(SOLVE_SPD);
-const reporting = functionsOf(SOLVE_SPD, true) as [SpdSolverEx, SpdSolverEx<'sync'>];
-const inverse = functionsOf(CHOLESKY_INVERSE) as [Inverter, Inverter<'sync'>];
+const solvers = <Settings>(op: Op): Solvers<Settings> => functionsOf(op);
 
 /** X of A X = B, from the Cholesky factor of A. */
-export const choleskySolve = factored[0];
-export const choleskySolveSync = factored[1];
+export const [choleskySolve, choleskySolveSync] = solvers<SolveSettings>(CHOLESKY_SOLVE);
 
 /** X of T X = B, where T is one triangle of the first operand. */
-export const solveTriangular = triangular[0];
-export const solveTriangularSync = triangular[1];
+export const [solveTriangular, solveTriangularSync] = solvers<TriangularSettings>(SOLVE_TRIANGULAR);
 
 /** X of A X = B. Rejects with NotPositiveDefiniteError if any A has no Cholesky factor. */
-export const solveSpd = definite[0];
-export const solveSpdSync = definite[1];
+export const [solveSpd, solveSpdSync] = solvers<SpdSettings>(SOLVE_SPD);
 
 /** Reports a matrix that has no factor in `info` instead of rejecting. Its solutions are NaN. */
-export const solveSpdEx = reporting[0];
-export const solveSpdExSync = reporting[1];
+export const [solveSpdEx, solveSpdExSync] = functionsOf<SolverEx, SolverEx<'sync'>>(
+  SOLVE_SPD,
+  true,
+);
 
 /** A⁻¹, exactly symmetric, from the Cholesky factor of A. */
-export const choleskyInverse = inverse[0];
-export const choleskyInverseSync = inverse[1];
+export const [choleskyInverse, choleskyInverseSync] = functionsOf<Inverter, Inverter<'sync'>>(
+  CHOLESKY_INVERSE,
+);

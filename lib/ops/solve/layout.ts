@@ -1,10 +1,10 @@
 // From the shapes of a solve's operands to the sizes that a back end takes.
-import type { Operand } from '../../call/operand.js';
-import type { Operands } from '../../call/operands.js';
+import type { Operand, Operands } from '../../call/index.js';
+import { widestType } from '../../dtype.js';
 import { invalid } from '../../errors.js';
 import type { RawOptions } from '../../options.js';
-import { broadcastShapes, broadcastStrides, checkShape, elementsOf } from '../../shape.js';
-import { checkSquare, coalesce, formatShape, type Shape } from '../../shape.js';
+import { broadcastShapes, broadcastStrides, checkShape, checkSquare } from '../../shape.js';
+import { coalesce, elementsOf, formatShape, type Shape } from '../../shape.js';
 import { MOST_BATCH_AXES } from '../matmul/layout.js';
 
 export interface SolveLayout {
@@ -32,9 +32,7 @@ export function takeSides(
   const n = matrices.shape.at(-1);
   const shape = (length: number): Shape =>
     vector && n && length !== n && length % n === 0 ? [length / n, n] : [length];
-  const sides = take.input(value, name, { shape });
-  if (sides.dtype !== 'int32') return sides;
-  throw invalid('ERR_DTYPE', name, 'float32, float64 or float16', sides.dtype);
+  return take.input(value, name, { shape }).requireFloats();
 }
 
 /** Gives the operands one type, and marks those that all steps of the first batch axis share. */
@@ -42,7 +40,7 @@ export function unify(
   operands: readonly Operand[],
   { varies }: SolveLayout,
 ): 'float32' | 'float64' {
-  const dtype = operands.some((operand) => operand.dtype === 'float64') ? 'float64' : 'float32';
+  const dtype = widestType(operands) === 'float64' ? 'float64' : 'float32';
   operands.forEach((operand, at) => {
     operand.dtype = dtype;
     operand.shared = varies[at][0] === false;

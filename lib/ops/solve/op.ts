@@ -1,8 +1,6 @@
 // The four solves, which differ in their operands and options, and in the kind of their native job.
-import type { Job, Op, Output } from '../../call/op.js';
-import type { Operand } from '../../call/operand.js';
-import { describedOther, type Operands } from '../../call/operands.js';
-import { edited, planEdits } from '../../call/plan-edits.js';
+import { describedOther, edited, planEdits } from '../../call/index.js';
+import type { Job, Op, Operand, Operands, Output } from '../../call/index.js';
 import { checkMatrixType, DTYPE_CODES } from '../../dtype.js';
 import { checkChoice, checkFlag, type RawOptions } from '../../options.js';
 import { preferForSolve } from '../../plan/placement.js';

@@ -6,8 +6,8 @@ import { checkOptions, type RawOptions } from '../../options.js';
 import { checkShape, elementsOf, isCount } from '../../shape.js';
 import type { Tensor } from '../../tensor.js';
 import { isTensor } from '../../tensor-checks.js';
-import { produce } from './method-rules.js';
 import { postMap, spread } from './launch.js';
+import { produce } from './method-rules.js';
 
 export interface CreatorOptions<D extends Dtype = Dtype> {
   /** By default that of `out`, or else float32. */

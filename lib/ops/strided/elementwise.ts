@@ -3,9 +3,9 @@ import { checkDtype, type Dtype } from '../../dtype.js';
 import { checkOptions } from '../../options.js';
 import type { Shape } from '../../shape.js';
 import type { Tensor } from '../../tensor.js';
+import { postMap, spread, type MapOp } from './launch.js';
 import { broadcastWith, checkOperand, commonType, OUT_ONLY, produce } from './method-rules.js';
 import { requireFloat, SELF, type Named } from './method-rules.js';
-import { postMap, spread, type MapOp } from './launch.js';
 
 function queueMap<D extends Dtype>(
   method: string,

@@ -1,12 +1,8 @@
 // The native calls of the generic map and reduction, as native/ops/strided.h reads them.
 import { DTYPE_CODES } from '../../dtype.js';
 import { invalid } from '../../errors.js';
-import {
-  nativeCall,
-  placeOf,
-  type Launch,
-  type StridedArguments,
-} from '../../runtime/operations.js';
+import { nativeCall, placeOf } from '../../runtime/operations.js';
+import type { Launch, StridedArguments } from '../../runtime/operations.js';
 import { broadcastStrides, coalesce, elementsOf, formatShape, type Shape } from '../../shape.js';
 import type { Tensor } from '../../tensor.js';
 

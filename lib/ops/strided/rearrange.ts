@@ -1,14 +1,14 @@
 // The methods that pick or move elements: the generic map, with other strides.
 import type { Dtype } from '../../dtype.js';
-import { describe, invalid } from '../../errors.js';
+import { invalid } from '../../errors.js';
 import { checkOptions } from '../../options.js';
-import { broadcastStrides, elementsOf, requireBroadcast, type Shape } from '../../shape.js';
+import { broadcastStrides, checkAxis, checkBound, elementsOf } from '../../shape.js';
+import { requireBroadcast, type Shape } from '../../shape.js';
 import type { Tensor } from '../../tensor.js';
 import { isTensor } from '../../tensor-checks.js';
+import { postMap, spread } from './launch.js';
 import { broadcastWith, checkOperand, commonType, OUT_ONLY, produce } from './method-rules.js';
 import { requireRank, SELF } from './method-rules.js';
-import { checkAxis } from './reductions.js';
-import { postMap, spread } from './launch.js';
 
 interface View {
   readonly shape: Shape;
@@ -47,13 +47,6 @@ function copyView<D extends Dtype>(
 export interface SliceOptions {
   /** 0 by default. A negative one counts from the last. */
   axis?: number;
-}
-
-function checkBound(value: unknown, name: string, length: number): number {
-  if (typeof value === 'number' && Number.isInteger(value) && Math.abs(value) <= length) {
-    return value < 0 ? value + length : value + 0;
-  }
-  throw invalid('ERR_SHAPE', name, `an integer from ${-length} to ${length}`, describe(value));
 }
 
 export function checkSlice(

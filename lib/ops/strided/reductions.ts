@@ -3,12 +3,12 @@ import type { Dtype } from '../../dtype.js';
 import { describe, invalid } from '../../errors.js';
 import { checkFlag, checkNumber, checkOptions } from '../../options.js';
 import { broadcastShapes, broadcastStrides, elementsOf, formatShape } from '../../shape.js';
-import { requireBroadcast, type Shape } from '../../shape.js';
+import { checkAxis, requireBroadcast, type Shape } from '../../shape.js';
 import type { Tensor } from '../../tensor.js';
 import { checkTensor, isTensor } from '../../tensor-checks.js';
+import { postMap, postReduce, spread, type ReduceOp, type Strided } from './launch.js';
 import { checkOperand, commonType, OUT_ONLY, produce, requireFloat } from './method-rules.js';
 import { requireRank, SELF, type OutOption } from './method-rules.js';
-import { postMap, postReduce, spread, type ReduceOp, type Strided } from './launch.js';
 
 export interface ReduceOptions extends OutOption {
   /** Leaves the axis in the result, with size 1. */
@@ -20,19 +20,6 @@ export interface RmsNormOptions extends OutOption {
   eps?: number;
   /** Multiplies the result, to whose shape it broadcasts. */
   scale?: Tensor | number;
-}
-
-/** The range of axes that `axis` names: one, or all if it is undefined. */
-export function checkAxis(axis: unknown, shape: Shape): [start: number, end: number] {
-  const rank = shape.length;
-  if (axis === undefined) return [0, rank];
-  if (typeof axis === 'number' && Number.isInteger(axis) && axis >= -rank && axis < rank) {
-    const start = (axis + rank) % rank;
-    return [start, start + 1];
-  }
-  const range = rank > 0 ? `an integer from ${-rank} to ${rank - 1}, or ` : '';
-  const expected = `${range}undefined for all axes of ${formatShape(shape)}`;
-  throw invalid('ERR_SHAPE', 'axis', expected, describe(axis));
 }
 
 function requireTerms(op: ReduceOp, length: number): void {

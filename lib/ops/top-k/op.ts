@@ -1,5 +1,5 @@
 // topK: the k greatest of each row.
-import type { Op } from '../../call/op.js';
+import type { Op } from '../../call/index.js';
 import { DTYPE_CODES } from '../../dtype.js';
 import { describe, invalid } from '../../errors.js';
 import { checkChoice } from '../../options.js';

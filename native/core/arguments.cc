@@ -1,4 +1,4 @@
-#include "native/ops/arguments.h"
+#include "native/core/arguments.h"
 
 #include <cmath>
 

@@ -1,9 +1,9 @@
-// The symmetry check by itself, for the command line.
-import { openCpu } from '../../devices.js';
-import { EPSILON } from '../../dtype.js';
-import { nativeCall, type Launch } from '../../runtime/operations.js';
-import { runAsync } from '../../runtime/steps.js';
-import { SYMMETRY_TOLERANCE, symmetryScreen } from './op.js';
+// The symmetry check by itself, on the CPU.
+import { openCpu } from '../devices.js';
+import { EPSILON } from '../dtype.js';
+import { nativeCall, type Launch } from '../runtime/operations.js';
+import { runAsync } from '../runtime/steps.js';
+import { SYMMETRY_TOLERANCE, symmetryScreen } from '../ops/cholesky/op.js';
 
 /** `data` is one or more n × n matrices, whose values were once rounded to `roundedTo`. */
 export async function requireSymmetricData(
