@@ -52,7 +52,9 @@ export function checkDtype(value: unknown, name: string): Dtype {
 }
 
 /** The types in which matrices are factored and solved. */
-export function checkMatrixType(dtype: Dtype, name: string): 'float32' | 'float64' {
+export type MatrixType = 'float32' | 'float64';
+
+export function checkMatrixType(dtype: Dtype, name: string): MatrixType {
   if (dtype === 'float32' || dtype === 'float64') return dtype;
   throw invalid('ERR_DTYPE', name, 'float32 or float64', dtype);
 }

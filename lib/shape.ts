@@ -1,4 +1,5 @@
-// Shapes: checking, counting and comparing.
+// Shapes: checking, counting and comparing. A tensor's shape is frozen, which makes the methods of
+// arrays slow on it, so what every call runs is written as loops.
 import { describe, invalid } from './errors.js';
 
 export type Shape = readonly number[];
@@ -13,7 +14,7 @@ export function elementsOf(shape: Shape): number {
   return elements;
 }
 
-/** All but the last two axes. A tensor's shape is frozen, which makes slice() slow. */
+/** All but the last two axes. */
 export function batchAxesOf(shape: Shape): number[] {
   const axes: number[] = [];
   for (let axis = 0; axis < shape.length - 2; axis++) axes.push(shape[axis]);
@@ -21,7 +22,9 @@ export function batchAxesOf(shape: Shape): number[] {
 }
 
 export function sameShape(a: Shape, b: Shape): boolean {
-  return a === b || (a.length === b.length && a.every((size, axis) => size === b[axis]));
+  if (a.length !== b.length) return false;
+  for (let axis = 0; axis < a.length; axis++) if (a[axis] !== b[axis]) return false;
+  return true;
 }
 
 export function formatShape(shape: Shape): string {
@@ -77,7 +80,8 @@ export function checkSquare(shape: Shape, name: string): number {
 export function broadcastShapes(a: Shape, b: Shape): number[] | undefined {
   const shape: number[] = [];
   for (let back = Math.max(a.length, b.length); back > 0; back--) {
-    const [one, other] = [a.at(-back) ?? 1, b.at(-back) ?? 1];
+    const one = back > a.length ? 1 : a[a.length - back];
+    const other = back > b.length ? 1 : b[b.length - back];
     if (one !== other && one !== 1 && other !== 1) return undefined;
     shape.push(one === 1 ? other : one);
   }
@@ -92,7 +96,8 @@ export function requireBroadcast(name: string, actual: Shape, to: Shape): void {
 
 /** The strides, in elements, of a row-major array that is broadcast to `rank` axes. */
 export function broadcastStrides(shape: Shape, rank: number): number[] {
-  const strides = new Array<number>(rank).fill(0);
+  const strides: number[] = [];
+  while (strides.length < rank) strides.push(0);
   for (let back = 1, stride = 1; back <= shape.length; back++) {
     const size = shape[shape.length - back];
     if (size !== 1) strides[rank - back] = stride;

@@ -106,7 +106,13 @@ function homeOf(
 /** Gives the function and its Sync twin. With `reporting` they are the Ex forms. */
 export function functionsOf<Async, Sync>(op: Op, reporting = false): [Async, Sync] {
   const name = op.name + (reporting ? 'Ex' : '');
-  const names = [...op.settings, ...(op.operandOptions ?? []), ...WATCH_NAMES, 'out', 'device'];
+  const names = [
+    ...(op.settings ?? []),
+    ...(op.operandOptions ?? []),
+    ...WATCH_NAMES,
+    'out',
+    'device',
+  ];
   if (op.takesOrder) names.push('n');
 
   return twins(function* (...args: unknown[]): Steps<unknown> {

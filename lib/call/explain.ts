@@ -11,7 +11,7 @@ import { Operands } from './operands.js';
 import type { Routed } from './route-log.js';
 
 export function* placeDescribed(op: Op, given: unknown): Steps<Routed> {
-  const names = ['shape', 'dtype', ...(op.described ?? []), ...op.settings, 'device'];
+  const names = ['shape', 'dtype', ...(op.described ?? []), ...(op.settings ?? []), 'device'];
   const options = checkOptions(given, names, 'explain');
   const dtype = checkDtype(options.dtype ?? 'float32', 'dtype');
   const first = new Operand('the first operand', checkShape(options.shape, 'shape'), dtype);

@@ -40,7 +40,7 @@ function trafficOf({ inputs, outputs, items }: Job, resting = false): Traffic {
 function preferenceOf(op: Op, job: Job, route: string | undefined, cpu: DeviceFacts): Preference {
   const preference = job.prefer(trafficOf(job), cpu);
   if (route === undefined) return preference;
-  const kind = op.cpuRoutes.includes(route) ? 'cpu' : 'cuda';
+  const kind = op.cpuRoutes?.includes(route) ? 'cpu' : 'cuda';
   const why = `Route '${route}' runs on ${kind === 'cpu' ? 'the CPU' : 'a GPU'} only.`;
   return { ...preference, kind, forced: true, why };
 }

@@ -25,7 +25,7 @@ export function methodsOf<Key extends string>(ops: Record<Key, Op>): Record<Key,
 
 function methodOf(op: Op): (...args: Parameters<Method>) => unknown {
   const name = `tensor.${op.name}${op.canReject ? 'Ex' : ''}`;
-  const names = [...op.settings, ...(op.operandOptions ?? []), 'out'];
+  const names = [...(op.settings ?? []), ...(op.operandOptions ?? []), 'out'];
   return (...args) => {
     const { device } = args[0];
     const options = checkOptions(args[op.arity], names, name);

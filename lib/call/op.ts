@@ -23,7 +23,7 @@ export interface Op<Plan extends AnyPlan = AnyPlan> {
   /** The number of its arguments before the options. */
   readonly arity: number;
   /** Its options that `explain` takes too. */
-  readonly settings: readonly string[];
+  readonly settings?: readonly string[];
   /** Its options that are operands. */
   readonly operandOptions?: readonly string[];
   /** Its functions take the option `n`, for a bare typed array of matrices. */
@@ -31,7 +31,7 @@ export interface Op<Plan extends AnyPlan = AnyPlan> {
   /** It reports in `info`. So it has an Ex function, and its method is the Ex form. */
   readonly canReject?: boolean;
   /** Every other route is a GPU's. */
-  readonly cpuRoutes: readonly string[];
+  readonly cpuRoutes?: readonly string[];
   /** Checks a call, and queues nothing. */
   check(take: Operands, args: readonly unknown[], options: RawOptions): Job<Plan>;
 

@@ -193,7 +193,7 @@ function put(list: readonly Word[], at: number): number {
   for (let index = 0; index < list.length; index++) {
     const word = list[index];
     if (typeof word === 'object') at = put(word, at);
-    else words[at++] = Number(word);
+    else words[at++] = typeof word === 'number' ? word : word ? 1 : 0;
   }
   return at;
 }
@@ -202,8 +202,10 @@ function putPlaces(places: readonly Place[], arrays: HostMemory[], at: number): 
   words[at++] = places.length;
   for (const place of places) {
     if (!place) words[at++] = ABSENT;
-    else if (!ArrayBuffer.isView(place)) at = put(place, at);
-    else {
+    else if (!ArrayBuffer.isView(place)) {
+      words[at++] = place[0];
+      words[at++] = place[1];
+    } else {
       words[at++] = NEXT_ARRAY;
       arrays.push(place);
     }
@@ -225,6 +227,7 @@ export function nativeCall(
     words[count++] = share ? 1 : 0;
     if (share) count = put(share, count);
     count = putPlaces(inputs, arrays, putPlaces(outputs, arrays, count));
+    if (arrays.length === 0) return native[name](reported, words, count, cell);
     return native[name](reported, words, count, cell, ...arrays);
   };
 }

@@ -1,7 +1,5 @@
 #include "native/core/arguments.h"
 
-#include <cmath>
-
 namespace batchlin {
 
 void refuse(ErrorCode code, const char* name, const std::string& expected) {
@@ -11,7 +9,7 @@ void refuse(ErrorCode code, const char* name, const std::string& expected) {
 int64_t Arguments::integer(const char* name, int64_t least, int64_t most) {
   const double value = number(name);
   const bool inRange = value >= static_cast<double>(least) && value <= static_cast<double>(most);
-  if (!inRange || value != std::trunc(value)) {
+  if (!inRange || value != static_cast<double>(static_cast<int64_t>(value))) {
     refuse(ErrorCode::Option, name,
            "an integer from " + std::to_string(least) + " to " + std::to_string(most) +
                ", but received " + std::to_string(value));

@@ -1,6 +1,6 @@
 // Cholesky, and the part of it that solveSpd shares.
 import { edited, planEdits, type Op, type Operands } from '../../call/index.js';
-import { checkMatrixType, DTYPE_CODES, EPSILON } from '../../dtype.js';
+import { checkMatrixType, DTYPE_CODES, EPSILON, type MatrixType } from '../../dtype.js';
 import { checkChoice, checkFlag, type RawOptions } from '../../options.js';
 import { planCholesky } from '../../plan/cholesky.js';
 import { preferForCholesky } from '../../plan/placement.js';
@@ -28,11 +28,7 @@ export interface Factoring {
 }
 
 /** `dtype` is the one that the matrices came in, as its rounding sets the tolerances. */
-export function checkFactoring(
-  take: Operands,
-  dtype: 'float32' | 'float64',
-  options: RawOptions,
-): Factoring {
+export function checkFactoring(take: Operands, dtype: MatrixType, options: RawOptions): Factoring {
   const checkSymmetric = checkFlag(options.checkSymmetric, 'checkSymmetric');
   const precision = checkChoice(options.precision, PRECISIONS, 'precision') ?? 'full';
   const jitter = checkJitter(options.jitter, dtype);
@@ -67,7 +63,7 @@ export function symmetryScreen(
   tolerance: number,
   batch: number,
   n: number,
-  dtype: 'float32' | 'float64',
+  dtype: MatrixType,
 ): Launch | undefined {
   return tolerance < 0 ? undefined : ['checkSymmetric', [batch, n, DTYPE_CODES[dtype], tolerance]];
 }

@@ -31,7 +31,6 @@ export const LOG_DET: Op<FactorPlan> = {
   arity: 1,
   settings: ['upper'],
   takesOrder: true,
-  cpuRoutes: [],
   check(take, [input], options) {
     const factor = take.matrices(input, 'factor', options);
     checkFlag(options.upper, 'upper');

@@ -91,17 +91,13 @@ type IfTensor<Inputs, Then, Else> = [Extract<Inputs, Tensor>] extends [never] ? 
 type OrLease<Options, Result> = Options extends { out: Ring<infer R> } ? Lease<R> : Result;
 type Gated = 'gate' | 'up' | 'gateUp' | 'down';
 
-type RoutingIn<Inputs> = IfTensor<
-  Inputs,
-  Routing,
-  Routing<HostArray<Int32Array>, HostArray<Float32Array>>
->;
+type HostRouting = Routing<HostArray<Int32Array>, HostArray<Float32Array>>;
 
 export type MoeRouteResult<Inputs, O> = O extends { out: Ring<infer R> | { ids: Ring<infer R> } }
   ? Routing<Lease<R>, Beside<R, 'float32'>>
   : O extends { out: { weights: Ring<infer R> } }
     ? Routing<Beside<R, 'int32'>, Lease<R>>
-    : RoutingIn<Inputs | Given<O, 'scale'>>;
+    : IfTensor<Inputs | Given<O, 'scale'>, Routing, HostRouting>;
 
 export type MoeFeedForwardResult<X, R, O> = OrLease<
   O,

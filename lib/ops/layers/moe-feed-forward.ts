@@ -43,12 +43,7 @@ function stackArguments(
 ): StackArguments {
   if (!format) return [false, DTYPE_CODES[dtype]];
   const { stride, runRows } = packingOf(device, format, shape);
-  return [
-    true,
-    weightsArguments(format, shape[1], shape[2], false),
-    stride,
-    resident ? 0 : runRows,
-  ];
+  return [true, weightsArguments(format, shape.slice(1)), stride, resident ? 0 : runRows];
 }
 
 export const MOE_FEED_FORWARD: Op<ExpertsPlan> = {

@@ -128,7 +128,7 @@ export function quantisedArguments(
   const { x, gate, residual } = product.inputs;
   const oneColumn = (residual?.shape.at(-1) ?? 1) === 1;
   return [
-    weightsArguments(product.format, product.n, product.k, isPromoted(product, facts)),
+    weightsArguments(product.format, [product.n, product.k], isPromoted(product, facts)),
     product.resident ? 0 : plan.runRows,
     paired,
     product.m,

@@ -43,15 +43,13 @@ function conversion(input: Operand, output: Output, { device, out }: RawOptions)
     cpuOnly: true,
     prefer: () => ONE_READING,
     plan: () => ({ route: 'blocks', reason: 'threads share the blocks' }),
-    launch: () => ['convertBlocks', [!input.format, weightsArguments(format, rows, k, false)]],
+    launch: () => ['convertBlocks', [!input.format, weightsArguments(format, [rows, k])]],
   };
 }
 
 const QUANTIZE: Op = {
   name: 'quantize',
   arity: 2,
-  settings: [],
-  cpuRoutes: [],
   check(take, [input, type], options) {
     const format = checkQuantizedType(type, 'type', WRITABLE_TYPES);
     if (isTensor(input)) throw invalid('ERR_DTYPE', 'a', 'host data', 'a tensor');
@@ -64,8 +62,6 @@ const QUANTIZE: Op = {
 const DEQUANTIZE: Op = {
   name: 'dequantize',
   arity: 1,
-  settings: [],
-  cpuRoutes: [],
   check(take, [input], options) {
     const q = take.weights(checkQuantized(input, 'q'), 'q');
     return conversion(q, { key: 'values', shape: q.shape, dtype: 'float32' }, options);

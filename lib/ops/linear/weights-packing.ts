@@ -16,29 +16,20 @@ export function requireSomeBlocks(shape: Shape): void {
 
 export function weightsArguments(
   type: QuantizedType,
-  n: number,
-  k: number,
-  promoted: boolean,
+  [n, k]: Shape,
+  promoted = false,
 ): WeightsArguments {
   return [QUANTIZED_TYPES.indexOf(type), n, k, promoted];
 }
 
-export interface Packing {
-  /** Bytes from one expert to the next, and of all of them. */
-  readonly stride: number;
-  readonly bytes: number;
-  /** The rows that cross to the device at once. */
-  readonly runRows: number;
-}
-
-/** Of a stack, each of whose experts lies as a matrix of its own would. Only a matrix is `promoted`. */
+/** Each expert of a stack lies as a matrix of its own would, `stride` bytes after the last. */
 export function packingOf(
   device: Device,
   type: QuantizedType,
   [experts, n, k]: Shape,
   promoted = false,
-): Packing {
-  const each = device.queue.native.packedBytes(...weightsArguments(type, n, k, promoted));
+): { stride: number; bytes: number; runRows: number } {
+  const each = device.queue.native.packedBytes(...weightsArguments(type, [n, k], promoted));
   // No back end pads such experts, so together they lie as one tall matrix does.
   const joined = n % RUN_ALIGNMENT === 0;
   const stride = joined ? each : Math.ceil(each / MATRIX_ALIGNMENT) * MATRIX_ALIGNMENT;

@@ -40,7 +40,7 @@ function* pack(device: Device, weights: QuantizedArray, promoted: boolean): Step
   if (blocks !== own) yield* copyInSlices(blocks, own, 'weights.bytes');
   const launch: Launch = [
     'packWeights',
-    [weightsArguments(type, n, k, promoted), experts, stride, runRows],
+    [weightsArguments(type, [n, k], promoted), experts, stride, runRows],
   ];
   const storage = new Storage(device, bytes);
   try {

@@ -1,6 +1,12 @@
 // From the shapes of a product's operands to the sizes and strides that a back end takes.
 import { invalid } from '../../errors.js';
-import { broadcastShapes, broadcastStrides, checkShape, coalesce } from '../../shape.js';
+import {
+  batchAxesOf,
+  broadcastShapes,
+  broadcastStrides,
+  checkShape,
+  coalesce,
+} from '../../shape.js';
 import { elementsOf, formatShape, requireBroadcast, requireShape } from '../../shape.js';
 import type { Shape } from '../../shape.js';
 
@@ -104,7 +110,7 @@ export function layOut(shapes: Shapes, arrangement: Arrangement = {}): Layout {
     return invalid('ERR_SHAPE', 'b', expected, formatShape(shapes.b));
   };
   if (left.depth !== right.depth) throw mismatch(`inner size ${left.depth}`);
-  const batchSizes = broadcastShapes(shapes.a.slice(0, -2), shapes.b.slice(0, -2));
+  const batchSizes = broadcastShapes(batchAxesOf(shapes.a), batchAxesOf(shapes.b));
   if (!batchSizes) throw mismatch('batch axes that broadcast');
 
   const shape = checkShape(

@@ -1,10 +1,10 @@
 // From the shapes of a solve's operands to the sizes that a back end takes.
 import type { Operand, Operands } from '../../call/index.js';
-import { widestType } from '../../dtype.js';
+import { widestType, type MatrixType } from '../../dtype.js';
 import { invalid } from '../../errors.js';
 import type { RawOptions } from '../../options.js';
 import { broadcastShapes, broadcastStrides, checkShape, checkSquare } from '../../shape.js';
-import { coalesce, elementsOf, formatShape, type Shape } from '../../shape.js';
+import { batchAxesOf, coalesce, elementsOf, formatShape, type Shape } from '../../shape.js';
 import { MOST_BATCH_AXES } from '../matmul/layout.js';
 
 export interface SolveLayout {
@@ -36,10 +36,7 @@ export function takeSides(
 }
 
 /** Gives the operands one type, and marks those that all steps of the first batch axis share. */
-export function unify(
-  operands: readonly Operand[],
-  { varies }: SolveLayout,
-): 'float32' | 'float64' {
+export function unify(operands: readonly Operand[], { varies }: SolveLayout): MatrixType {
   const dtype = widestType(operands) === 'float64' ? 'float64' : 'float32';
   operands.forEach((operand, at) => {
     operand.dtype = dtype;
@@ -67,7 +64,7 @@ export function layOutSolve(
     const matrices = `[..., ${n}, k] or [${n}] (or with vector: true, [..., ${n}])`;
     throw mismatch(`shape ${vector ? `[..., ${n}]` : matrices}`);
   }
-  const batchShape = t.slice(0, -2);
+  const batchShape = batchAxesOf(t);
   const batches = b ? [batchShape, b.slice(0, -axes)] : [batchShape];
   const batchSizes = broadcastShapes(batchShape, side.slice(0, -axes));
   if (!batchSizes) throw mismatch('batch axes that broadcast');

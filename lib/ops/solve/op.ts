@@ -131,12 +131,9 @@ function solveOp(name: SolveOp, first: string, settings: readonly string[]): Op<
   };
 }
 
-export const CHOLESKY_SOLVE = solveOp('choleskySolve', 'factor', ['upper', 'vector', 'route']);
-export const SOLVE_TRIANGULAR = solveOp('solveTriangular', 't', [
-  'upper',
-  'transpose',
-  'vector',
-  'route',
-]);
+const SIDES_NAMES = ['upper', 'vector', 'route'];
+
+export const CHOLESKY_SOLVE = solveOp('choleskySolve', 'factor', SIDES_NAMES);
+export const SOLVE_TRIANGULAR = solveOp('solveTriangular', 't', ['transpose', ...SIDES_NAMES]);
 export const CHOLESKY_INVERSE = solveOp('choleskyInverse', 'factor', ['upper', 'route']);
 export const SOLVE_SPD = solveOp('solveSpd', 'a', [...FACTORING_NAMES, 'vector']);

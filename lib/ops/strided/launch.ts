@@ -40,12 +40,8 @@ function layOut(shape: Shape, operands: readonly Strided[]): [sizes: number[], S
   coalesce(sizes, strides);
   if (sizes.length > MOST_AXES) {
     const expected = `of shapes that broadcast in at most ${MOST_AXES} runs of axes`;
-    throw invalid(
-      'ERR_SHAPE',
-      'the operands',
-      expected,
-      `${sizes.length} in ${formatShape(shape)}`,
-    );
+    const received = `${sizes.length} in ${formatShape(shape)}`;
+    throw invalid('ERR_SHAPE', 'the operands', expected, received);
   }
   if (sizes.length === 0) for (const axes of [sizes, ...strides]) axes.push(1);
 

@@ -37,11 +37,14 @@ export function requireFloat({ dtype }: Tensor, name: string): void {
 /** The widest type of the tensors, or `otherwise` if there is none. Numbers never widen it. */
 export function commonType(operands: Named, otherwise: Dtype = 'float32'): Dtype {
   let widest: Dtype | undefined;
-  for (const { dtype } of Object.values(operands).filter(isTensor)) {
+  for (const name in operands) {
+    const { dtype } = operands[name] as Partial<Tensor>;
+    if (!dtype) continue;
     if (dtype === 'int32') widest ??= dtype;
     else if (!widest || widest === 'int32' || sizeOf(dtype) > sizeOf(widest)) widest = dtype;
   }
-  for (const [name, value] of Object.entries(operands)) {
+  for (const name in operands) {
+    const value = operands[name];
     if (widest !== 'int32') {
       if (typeof value !== 'number') requireFloat(value, name);
     } else if (typeof value === 'number' && value !== (value | 0)) {
@@ -73,18 +76,20 @@ export interface Destination {
   readonly apart?: Named;
 }
 
-function checkOut(
-  device: Device,
-  { shape, dtype, out, inPlace = {}, apart = {} }: Destination,
-): Tensor {
+function requireApart(out: Tensor, operands: Named | undefined, mayCoincide: boolean): void {
+  for (const name in operands) {
+    const value = operands[name];
+    const overlap = isTensor(value) ? out.overlap(value) : 'none';
+    if (overlap === 'partial' || (overlap === 'exact' && !mayCoincide)) {
+      throw forbiddenOverlap('out', name, mayCoincide);
+    }
+  }
+}
+
+function checkOut(device: Device, { shape, dtype, out, inPlace, apart }: Destination): Tensor {
   const tensor = checkTensorLike(out, 'out', device, shape, dtype);
-  for (const [name, value] of Object.entries(inPlace)) {
-    if (isTensor(value) && tensor.overlap(value) === 'partial')
-      throw forbiddenOverlap('out', name, true);
-  }
-  for (const [name, value] of Object.entries(apart)) {
-    if (isTensor(value) && tensor.overlap(value) !== 'none') throw forbiddenOverlap('out', name);
-  }
+  requireApart(tensor, inPlace, true);
+  requireApart(tensor, apart, false);
   return tensor;
 }
 
