@@ -71,7 +71,8 @@ export class Results {
   /** The host memory that the call allocates for results on the host. */
   get newBytes(): number {
     let bytes = 0;
-    for (const [at, output] of this.#job.outputs.entries()) {
+    for (let at = 0; at < this.#job.outputs.length; at++) {
+      const output = this.#job.outputs[at];
       const wanted = at < this.#returned || this.#isWritten(at);
       const replaces = output.replacesCopy && output.mayBe?.copiedBytes;
       if (wanted && !replaces && !this.#lendable(at)) bytes += bytesOf(output);
@@ -102,7 +103,8 @@ export class Results {
   *finish(): Steps<void> {
     for (let at = 0; at < this.#returned; at++) {
       const { shape, dtype, format } = this.#job.outputs[at];
-      const [given, memory] = [this.#given[at], this.#memory[at]] as (TypedData | undefined)[];
+      const given = this.#given[at] as TypedData | undefined;
+      const memory = this.#memory[at] as TypedData | undefined;
       if (!given)
         this.#memory[at] ??= format ? new Uint8Array() : yield* zeros(dtype, elementsOf(shape));
       else if (!memory) yield* zeroInSlices(given);

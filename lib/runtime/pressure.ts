@@ -7,7 +7,41 @@ import { PAUSE, type Steps } from './steps.js';
 let unreported = 0;
 let scheduled = false;
 
+/** Memory that the garbage collector is to free if it is dropped. */
+export interface Collectable {
+  /** Its place among the young, or -1. */
+  youngAt: number;
+  register(): void;
+}
+
+/**
+ * Finalizers wait for the event loop, so nothing is registered for one before that turns. Most
+ * tensors are disposed of sooner, which saves a microsecond each.
+ */
+const young: Collectable[] = [];
+
+export function addYoung(memory: Collectable): void {
+  memory.youngAt = young.push(memory) - 1;
+}
+
+/** False if it has been registered already. */
+export function removeYoung(memory: Collectable): boolean {
+  if (memory.youngAt < 0) return false;
+  const last = young.pop() as Collectable;
+  if (last !== memory) young[(last.youngAt = memory.youngAt)] = last;
+  memory.youngAt = -1;
+  return true;
+}
+
+function registerYoung(): void {
+  for (const memory of young.splice(0)) {
+    memory.youngAt = -1;
+    memory.register();
+  }
+}
+
 function report(): void {
+  registerYoung();
   addon().adjustExternalMemory(unreported);
   unreported = 0;
   scheduled = false;
@@ -26,6 +60,7 @@ export function noteExternalMemory(change: number): void {
 
 /** For a device that is out of memory: provokes a full collection and lets the finalizers run. */
 export function* collectDropped(): Steps<void> {
+  registerYoung();
   const overwhelming = getHeapStatistics().heap_size_limit;
   addon().adjustExternalMemory(overwhelming);
   addon().adjustExternalMemory(-overwhelming);

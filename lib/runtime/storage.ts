@@ -2,7 +2,7 @@
 import type { Device } from '../device.js';
 import { BatchlinError } from '../errors.js';
 import { currentCapture, noteUse, postFor, type Capture } from './capture.js';
-import { noteExternalMemory } from './pressure.js';
+import { addYoung, noteExternalMemory, removeYoung } from './pressure.js';
 import type { Queue } from './queue.js';
 
 interface Allocation {
@@ -32,6 +32,7 @@ export function requireRoom({ id, facts }: Device, bytes: number): void {
 export class Storage {
   /** Set when a lease ends: every tensor over this storage then counts as disposed. */
   revoked = false;
+  youngAt = -1;
   readonly #queue: Queue;
   readonly #bytes: number;
   readonly #zeroed: boolean;
@@ -62,8 +63,12 @@ export class Storage {
   /** Work that is already queued still has the memory. */
   release(): void {
     if (--this.#users > 0 || !this.#allocation) return;
-    dropped.unregister(this);
+    if (!removeYoung(this)) dropped.unregister(this);
     free(this.#allocation);
+  }
+
+  register(): void {
+    dropped.register(this, this.#allocation as Allocation, this);
   }
 
   #allocate(): Allocation {
@@ -71,7 +76,7 @@ export class Storage {
     const bytes = this.#bytes;
     const handle = queue.native.createBuffer(bytes);
     this.#allocation = { queue, handle, bytes };
-    dropped.register(this, this.#allocation, this);
+    addYoung(this);
     noteExternalMemory(bytes);
     if (this.#zeroed) postFor(this.#origin, () => postZero(queue, handle, bytes));
     return this.#allocation;

@@ -130,7 +130,11 @@ void perform(Stage& stage, Operation& operation, const Share& share, Bound reads
   } else {
     const int64_t steps = std::max<int64_t>(share.count / share.grain - 1, 0);
     const int64_t last = steps * share.grain;
-    if (steps > 0) stream(stage, operation, share, inputs, outputs, 0, steps, share.grain);
+    // The CPU takes a whole stream at once, and its workspace would be that of all the items.
+    const int64_t atOnce = direct ? 1 : steps;
+    for (int64_t first = 0; first < last; first += atOnce * share.grain) {
+      stream(stage, operation, share, inputs, outputs, first, atOnce, share.grain);
+    }
     stream(stage, operation, share, inputs, outputs, last, 1, share.count - last);
   }
 

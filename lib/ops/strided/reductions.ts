@@ -3,7 +3,7 @@ import type { Dtype } from '../../dtype.js';
 import { describe, invalid } from '../../errors.js';
 import { checkFlag, checkNumber, checkOptions } from '../../options.js';
 import { broadcastShapes, broadcastStrides, elementsOf, formatShape } from '../../shape.js';
-import { checkAxis, requireBroadcast, type Shape } from '../../shape.js';
+import { checkAxis, requireBroadcast } from '../../shape.js';
 import type { Tensor } from '../../tensor.js';
 import { checkTensor, isTensor } from '../../tensor-checks.js';
 import { postMap, postReduce, spread, type ReduceOp, type Strided } from './launch.js';
