@@ -1,6 +1,7 @@
 // Cholesky, and the part of it that solveSpd shares.
 import { edited, planEdits, type Op, type Operands } from '../../call/index.js';
 import { checkMatrixType, DTYPE_CODES, EPSILON, type MatrixType } from '../../dtype.js';
+import { requirePaired } from '../../labels.js';
 import { checkChoice, checkFlag, type RawOptions } from '../../options.js';
 import { planCholesky } from '../../plan/cholesky.js';
 import { preferForCholesky } from '../../plan/placement.js';
@@ -76,6 +77,7 @@ export const CHOLESKY: Op<CholeskyPlan> = {
   canReject: true,
   cpuRoutes: ['interleaved', 'panel'],
   check(take, [input], options) {
+    requirePaired(input);
     const a = take.matrices(input, 'a', options);
     const upper = checkFlag(options.upper, 'upper');
     const route = checkChoice(options.route, CHOLESKY_ROUTES, 'route');

@@ -2,6 +2,7 @@
 import { describedOther, edited, planEdits } from '../../call/index.js';
 import type { Job, Op, Operand, Operands, Output } from '../../call/index.js';
 import { checkMatrixType, DTYPE_CODES } from '../../dtype.js';
+import { requirePaired } from '../../labels.js';
 import { checkChoice, checkFlag, type RawOptions } from '../../options.js';
 import { preferForSolve } from '../../plan/placement.js';
 import { planSolve } from '../../plan/solve.js';
@@ -124,6 +125,7 @@ function solveOp(name: SolveOp, first: string, settings: readonly string[]): Op<
       return [[t, describedOther(t, options, options.vector ? vectors : [...vectors, 1])]];
     },
     check(take, args, options) {
+      if (hasSides) requirePaired(args[0], args[1], options);
       const t = take.matrices(args[0], first, options);
       const inputs = hasSides ? [t, takeSides(take, args[1], 'b', t, options)] : [t];
       return checkSolve(name, take, inputs, options);
