@@ -29,13 +29,21 @@ const ARRAYS: Record<Dtype, TypedDataConstructor> = {
 
 export const DTYPES = Object.keys(ARRAYS) as Dtype[];
 
-/** In the order of Dtype in native/core/params.h. */
-export const FLOAT_TYPES: readonly unknown[] = ['float32', 'float64', 'float16'];
+/** As Dtype in native/core/params.h, and Element in strided.h. */
+export const DTYPE_CODES = { float32: 0, float64: 1, float16: 2, int32: 3 };
 
 export const EPSILON = { float32: 2 ** -23, float64: 2 ** -52 };
 
 export function sizeOf(dtype: Dtype): number {
   return ARRAYS[dtype].BYTES_PER_ELEMENT;
+}
+
+/** Of floats. */
+export function widestType(
+  arrays: readonly ({ readonly dtype: Dtype } | undefined)[],
+): 'float32' | 'float64' | 'float16' {
+  if (arrays.some((array) => array?.dtype === 'float64')) return 'float64';
+  return arrays.some((array) => array?.dtype === 'float32') ? 'float32' : 'float16';
 }
 
 export function checkDtype(value: unknown, name: string): Dtype {
@@ -44,7 +52,9 @@ export function checkDtype(value: unknown, name: string): Dtype {
 }
 
 /** The types in which matrices are factored and solved. */
-export function checkMatrixType(dtype: Dtype, name: string): 'float32' | 'float64' {
+export type MatrixType = 'float32' | 'float64';
+
+export function checkMatrixType(dtype: Dtype, name: string): MatrixType {
   if (dtype === 'float32' || dtype === 'float64') return dtype;
   throw invalid('ERR_DTYPE', name, 'float32 or float64', dtype);
 }

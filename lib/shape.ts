@@ -1,4 +1,5 @@
-// Shapes: checking, counting and comparing.
+// Shapes: checking, counting and comparing. A tensor's shape is frozen, which makes the methods of
+// arrays slow on it, so what every call runs is written as loops.
 import { describe, invalid } from './errors.js';
 
 export type Shape = readonly number[];
@@ -13,8 +14,17 @@ export function elementsOf(shape: Shape): number {
   return elements;
 }
 
+/** All but the last two axes. */
+export function batchAxesOf(shape: Shape): number[] {
+  const axes: number[] = [];
+  for (let axis = 0; axis < shape.length - 2; axis++) axes.push(shape[axis]);
+  return axes;
+}
+
 export function sameShape(a: Shape, b: Shape): boolean {
-  return a === b || (a.length === b.length && a.every((size, axis) => size === b[axis]));
+  if (a.length !== b.length) return false;
+  for (let axis = 0; axis < a.length; axis++) if (a[axis] !== b[axis]) return false;
+  return true;
 }
 
 export function formatShape(shape: Shape): string {
@@ -38,6 +48,27 @@ export function requireShape(name: string, actual: Shape, expected: Shape): void
   throw invalid('ERR_SHAPE', name, `of shape ${formatShape(expected)}`, formatShape(actual));
 }
 
+/** The range of axes that `axis` names: one, or all if it is undefined. */
+export function checkAxis(axis: unknown, shape: Shape): [start: number, end: number] {
+  const rank = shape.length;
+  if (axis === undefined) return [0, rank];
+  if (typeof axis === 'number' && Number.isInteger(axis) && axis >= -rank && axis < rank) {
+    const start = (axis + rank) % rank;
+    return [start, start + 1];
+  }
+  const range = rank > 0 ? `an integer from ${-rank} to ${rank - 1}, or ` : '';
+  const expected = `${range}undefined for all axes of ${formatShape(shape)}`;
+  throw invalid('ERR_SHAPE', 'axis', expected, describe(axis));
+}
+
+/** An index from 0 to `length`. A negative one counts from the end. */
+export function checkBound(value: unknown, name: string, length: number): number {
+  if (typeof value === 'number' && Number.isInteger(value) && Math.abs(value) <= length) {
+    return value < 0 ? value + length : value + 0;
+  }
+  throw invalid('ERR_SHAPE', name, `an integer from ${-length} to ${length}`, describe(value));
+}
+
 /** Gives n of a shape [..., n, n]. */
 export function checkSquare(shape: Shape, name: string): number {
   const rank = shape.length;
@@ -49,7 +80,8 @@ export function checkSquare(shape: Shape, name: string): number {
 export function broadcastShapes(a: Shape, b: Shape): number[] | undefined {
   const shape: number[] = [];
   for (let back = Math.max(a.length, b.length); back > 0; back--) {
-    const [one, other] = [a.at(-back) ?? 1, b.at(-back) ?? 1];
+    const one = back > a.length ? 1 : a[a.length - back];
+    const other = back > b.length ? 1 : b[b.length - back];
     if (one !== other && one !== 1 && other !== 1) return undefined;
     shape.push(one === 1 ? other : one);
   }
@@ -64,7 +96,8 @@ export function requireBroadcast(name: string, actual: Shape, to: Shape): void {
 
 /** The strides, in elements, of a row-major array that is broadcast to `rank` axes. */
 export function broadcastStrides(shape: Shape, rank: number): number[] {
-  const strides = new Array<number>(rank).fill(0);
+  const strides: number[] = [];
+  while (strides.length < rank) strides.push(0);
   for (let back = 1, stride = 1; back <= shape.length; back++) {
     const size = shape[shape.length - back];
     if (size !== 1) strides[rank - back] = stride;

@@ -1,8 +1,9 @@
 // The symmetry check by itself, on the CPU.
+import { openCpu } from '../devices.js';
 import { EPSILON } from '../dtype.js';
-import { requireSymmetricOnHost } from '../ops/cholesky-host.js';
-import { checkTask } from '../ops/cholesky-options.js';
+import { nativeCall, type Launch } from '../runtime/operations.js';
 import { runAsync } from '../runtime/steps.js';
+import { SYMMETRY_TOLERANCE, symmetryScreen } from '../ops/cholesky/op.js';
 
 /** `data` is one or more n × n matrices, whose values were once rounded to `roundedTo`. */
 export async function requireSymmetricData(
@@ -11,8 +12,8 @@ export async function requireSymmetricData(
   roundedTo: 'float32' | 'float64',
 ): Promise<void> {
   const dtype = data instanceof Float32Array ? 'float32' : 'float64';
-  const task = checkTask([data.length / (n * n), n, n], dtype, { checkSymmetric: true });
-  const coarser = Math.max(EPSILON[roundedTo] / EPSILON[dtype], 1);
-  const symmetryTolerance = task.symmetryTolerance * coarser;
-  await runAsync(requireSymmetricOnHost({ ...task, symmetryTolerance }, data));
+  const tolerance = SYMMETRY_TOLERANCE * Math.max(EPSILON[dtype], EPSILON[roundedTo]);
+  const launch = symmetryScreen(tolerance, data.length / (n * n), n, dtype) as Launch;
+  const { queue } = await runAsync(openCpu());
+  await runAsync(queue.request(nativeCall(launch, [], [data])).value());
 }

@@ -3,6 +3,8 @@
 
 #include <climits>
 
+#include "native/ops/weights.h"
+
 namespace batchlin::binding {
 
 Napi::Value synchronize(Call& call) {
@@ -14,7 +16,6 @@ Napi::Value upload(Call& call) {
   const bool reported = call.flag("reported");
   const Operand host = call.hostArray("host");
   const Operand to = call.operand("to", host.bytes);
-  requireDisjoint(host, to, "host and to");
   return call.enqueue(reported, these(), these(to), [=](Backend& backend) {
     if (to.bytes > 0) backend.upload(to.address(), host.address(), to.bytes);
   });
@@ -24,7 +25,6 @@ Napi::Value download(Call& call) {
   const bool reported = call.flag("reported");
   const Operand host = call.hostArray("host");
   const Operand from = call.operand("from", host.bytes);
-  requireDisjoint(host, from, "host and from");
   return call.enqueue(reported, these(from), these(), [=](Backend& backend) {
     if (from.bytes > 0) backend.download(host.address(), from.address(), from.bytes);
   });
@@ -35,7 +35,7 @@ Napi::Value copy(Call& call) {
   const size_t bytes = call.integer("bytes");
   const Operand to = call.operand("to", bytes);
   const Operand from = call.operand("from", bytes);
-  requireDisjoint(to, from, "to and from");
+  if (to.overlaps(from)) refuse(ErrorCode::Option, "a copy", "disjoint from its source");
   return call.enqueue(reported, these(from), these(to), [=](Backend& backend) {
     if (bytes > 0) backend.copy(to.address(), from.address(), bytes);
   });
@@ -44,7 +44,6 @@ Napi::Value copy(Call& call) {
 Napi::Value zero(Call& call) {
   const bool reported = call.flag("reported");
   const Operand to = call.operand("to", call.integer("bytes"));
-  call.watch();
   return call.enqueue(reported, these(), these(to), [=](Backend& backend) {
     if (to.bytes > 0) backend.zero(to.address(), to.bytes);
   });
@@ -73,25 +72,9 @@ Napi::Value setThreads(Call& call) {
                       [=](Backend& backend) { backend.setThreads(threads); });
 }
 
-Napi::Value convertBlocks(Call& call) {
-  const bool reported = call.flag("reported");
-  QuantisationParams params;
-  params.quantise = call.flag("quantise");
-  params.format = call.choice("format", BlockFormat::TQ2_0);
-  const uint64_t rows = params.rows = call.integer("rows", 1);
-  const uint64_t k = params.k = call.integer("k", 1);
-  const size_t rowBytes = withFormat(params.format, [&]<class Format>() {
-    if (k % Format::kWeights != 0) throw Error(ErrorCode::Shape, "Expected k to be whole blocks.");
-    return k / Format::kWeights * Format::kBytes;
-  });
-  const Operand values = call.hostArray("values", extent({rows, k, sizeof(float)}), sizeof(float));
-  const Operand bytes = call.hostArray("bytes", extent({rows, rowBytes}), 1);
-  requireDisjoint(values, bytes, "values and bytes");
-  params.values = static_cast<float*>(values.address());
-  params.bytes = static_cast<uint8_t*>(bytes.address());
-  params.watch = call.watch();
-  return call.enqueue(reported, these(), these(),
-                      [=](Backend& backend) { backend.convertBlocks(params); });
+Napi::Value packedBytes(Call& call) {
+  const size_t bytes = call.backend().packedBytes(ops::readWeightsShape(call));
+  return Napi::Number::New(call.env(), static_cast<double>(bytes));
 }
 
 }  // namespace batchlin::binding
