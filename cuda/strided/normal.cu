@@ -21,42 +21,55 @@ constexpr int kBlocksPerMultiprocessor = 32;
 // A launch stays within one such stretch of counters, so that their high word is a constant.
 constexpr uint64_t kStretch = uint64_t{1} << 30;
 
-constexpr float kMinusTwoLn2 = -1.38629436f;
+// The high word of u is enough for float32, unless it is within this of either end.
+constexpr uint32_t kEdge = 1 << 18;
 
 __device__ uint32_t highWord(uint64_t bits) { return bits >> 32; }
 
-// What the low word adds to u, in units of the high word.
-__device__ float addLowWord(float high, uint64_t bits) {
-  return fmaf(static_cast<float>(static_cast<uint32_t>(bits) | 0x7ff), 0x1p-32f, high);
+// log2(1 + s) for s from -1/8 to 0, where the rough logarithm is not enough. A minimax fit.
+__device__ float log2NearOne(float s) {
+  return s * polynomial(s, 1.44269173f, -0.721691681f, 0.471308494f, -0.457146122f);
 }
+
+// The element, given log2(u).
+template <class Stored>
+__device__ float fromLog2(float log2u, RandomBits bits) {
+  const float v = static_cast<float>(static_cast<int32_t>(highWord(bits.high)));
+  if constexpr (sizeof(Stored) == 2) {
+    return roughRoot(fabsf(log2u) * 1.38629436f) * roughCos(v * (6.28318531f * 0x1p-32f));
+  } else {
+    // The cosine is sin(t pi / 2), with t from -1 to 1. This minimax fit includes sqrt(2 ln 2).
+    const float t = fmaf(fabsf(v), -0x1p-30f, 1);
+    return roughRoot(fabsf(log2u)) * t *
+           polynomial(t * t, 1.84947133f, -0.760564207f, 0.0938277186f, -0.00550339988f,
+                      0.000178587823f);
+  }
+}
+
+// From the high words alone, which spares part of Philox's last round.
+template <class Stored>
+__device__ Arithmetic<Stored> transform(RandomBits bits) {
+  const uint32_t top = highWord(bits.low);
+  float log2u = roughLog2(fmaf(static_cast<float>(top), 0x1p-32f, 0x1p-33f));
+  if constexpr (sizeof(Stored) == 4) {
+    // With its top bit as a sign, u is u - 1.
+    const float s = fmaf(static_cast<float>(static_cast<int32_t>(top)), 0x1p-32f, 0x1p-33f);
+    const float nearOne = log2NearOne(s);
+    log2u = top >= 0xe0000000 ? nearOne : log2u;
+  }
+  return fromLog2<Stored>(log2u, bits);
+}
+
+// Below 2 * kEdge for the one element in 8192 that needs transformAtEdge.
+__device__ uint32_t edgeKeyOf(RandomBits bits) { return highWord(bits.low) + kEdge; }
 
 template <class Stored>
-__device__ Arithmetic<Stored> transform(RandomBits bits);
-
-template <>
-__device__ float transform<__half>(RandomBits bits) {
-  const float u = addLowWord(static_cast<float>(highWord(bits.low)), bits.low) * 0x1p-32f;
-  const float angle = static_cast<int32_t>(highWord(bits.high)) * (6.28318531f * 0x1p-32f);
-  return roughRoot(fabsf(roughLog2(u) * kMinusTwoLn2)) * roughCos(angle);
-}
-
-template <>
-__device__ float transform<float>(RandomBits bits) {
-  // With its top bit as a sign, u is u - 1 from a half up. So it is precise near both 0 and 1.
+__device__ __noinline__ float transformAtEdge(uint64_t counter, uint64_t seed) {
+  const RandomBits bits = philox(counter, seed);
   const int32_t top = static_cast<int32_t>(highWord(bits.low));
-  const float s = addLowWord(static_cast<float>(top), bits.low) * 0x1p-32f;
-  // A minimax fit of -2 ln(1 + s) / s from -1/4 to 0, where the rough logarithm is not enough.
-  const float nearOne = s * polynomial(s, -1.99999992f, 1.00002212f, -0.665677491f, 0.516000141f,
-                                       -0.285995166f, 0.682531647f);
-  const float elsewhere = roughLog2(top < 0 ? s + 1 : s) * kMinusTwoLn2;
-  const float radius = roughRoot(highWord(bits.low) >= 0xc0000000 ? nearOne : elsewhere);
-
-  // cos(2 pi v) is sin(t pi / 2), with t from -1 to 1. This is a minimax fit too.
-  const float t =
-      fmaf(fabsf(static_cast<float>(static_cast<int32_t>(highWord(bits.high)))), -0x1p-30f, 1);
-  return radius * t *
-         polynomial(t * t, 1.57079632f, -0.645963761f, 0.0796899269f, -0.0046741575f,
-                    0.000151678532f);
+  const float rest = static_cast<float>(static_cast<uint32_t>(bits.low) | 0x7ff);
+  const float s = fmaf(rest, 0x1p-32f, static_cast<float>(top)) * 0x1p-32f;
+  return fromLog2<Stored>(top < 0 ? log2NearOne(s) : roughLog2(s), bits);
 }
 
 // -2 ln(n / 2^53), for n from 1 to 2^53.
@@ -110,11 +123,21 @@ __global__ void __launch_bounds__(kThreads)
   const int end = min(count, first + rounds * kPerRound);
 #pragma unroll 1
   for (; first < end; first += kPerRound) {
+    const auto counterOf = [&](int i) { return uint64_t{high} << 32 | (low + first + placeOf(i)); };
     Arithmetic<Stored> values[kAtOnce];
+    uint32_t keys[kAtOnce], leastKey = UINT32_MAX;
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
-      values[i] =
-          transform<Stored>(philox(uint64_t{high} << 32 | (low + first + placeOf(i)), seed));
+      const RandomBits bits = philox(counterOf(i), seed);
+      values[i] = transform<Stored>(bits);
+      keys[i] = edgeKeyOf(bits);
+      leastKey = min(leastKey, keys[i]);
+    }
+    if (sizeof(Stored) < 8 && leastKey < 2 * kEdge) {
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        if (keys[i] < 2 * kEdge) values[i] = transformAtEdge<Stored>(counterOf(i), seed);
+      }
     }
     if (first >= 0 && first + placeOf(kAtOnce - 1) < count) {
 #pragma unroll

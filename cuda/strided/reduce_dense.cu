@@ -13,12 +13,18 @@ namespace batchlin::cuda {
 namespace {
 
 constexpr int kThreads = kFoldThreads;
+// Long columns take blocks and tiles twice as large. Blocks side by side drift apart, so each
+// fetches the sectors at its rows' ends from memory, and longer rows have fewer ends.
+constexpr int kWideThreads = 2 * kThreads;
 constexpr int kTileBytes = 20 * 1024;
 constexpr int kResident = 8;  // Blocks that a multiprocessor should hold.
 constexpr int kBatch = 8;     // Terms that a thread folds at a time, and half as many at the end.
 // With more blocks than the card holds, it takes this many rounds of them to hide an uneven last
-// one; but a block should have a few tiles to pay for its part of the merge.
-constexpr int kLeastWaves = 4, kLeastTilesPerSplit = 4;
+// one; but a block needs many tiles to pay for its part of the merge.
+constexpr int kLeastWaves = 4, kLeastTilesPerSplit = 16;
+// A block of one output leaves almost nothing to merge. So long rows are cut finer, which shortens
+// the time for which the last blocks leave the memory idle. But one block merges each row.
+constexpr int kLeastRows = 16, kLeastRowTiles = 6, kTilesPerRowSplit = 2, kMostRowWaves = 16;
 
 struct Extents {
   int64_t slabs, length, width;
@@ -28,7 +34,7 @@ template <class Stored>
 struct Tiling {
   Extents all;
   bool whole;  // The staged runs are slabs, and not rows.
-  int slabs, terms;
+  int threads, slabs, terms;
   Divisor columns;
   int lanes;      // Threads that share an output. If there are several, no thread has two.
   Divisor minor;  // Of threads: `lanes` if the width is 1, or else the outputs taken at a time.
@@ -64,7 +70,7 @@ __device__ __forceinline__ void foldColumn(Fold& fold, const Stored* column, int
 }
 
 template <class Stored, class Fold>
-__global__ void __launch_bounds__(kThreads, kResident)
+__global__ void __launch_bounds__(kWideThreads, kResident / 2)
     reduceKernel(const Stored* from, const __grid_constant__ Tiling<Stored> tiling, Fold* parts,
                  const __grid_constant__ Ending<typename Fold::T> ending) {
   extern __shared__ uint4 shared[];
@@ -103,14 +109,18 @@ __global__ void __launch_bounds__(kThreads, kResident)
   int output = mine;
   for (int64_t first = begin;; first += tiling.terms, from += tiling.terms * all.width) {
     const int terms = partAt(first, end, tiling.terms);
-    const Stored* const tile = tiling.staging.template fetch<kThreads>(
-        shared, from, tiling.whole ? slabs : terms, tiling.whole ? terms * columns : columns);
+    const int runs = tiling.whole ? slabs : terms,
+              length = tiling.whole ? terms * columns : columns;
+    const Stored* const tile =
+        tiling.threads == kThreads
+            ? tiling.staging.template fetch<kThreads>(shared, from, runs, length)
+            : tiling.staging.template fetch<kWideThreads>(shared, from, runs, length);
     // There are more outputs than threads only where one tile has all their terms.
-    for (; output < outputs; output += kThreads, fold = Fold()) {
+    for (; output < outputs; output += tiling.threads, fold = Fold()) {
       const auto [slab, column] = tiling.columns.divide(output);
       foldColumn(fold, tile + slab * slabPitch + column, termPitch, lane, tiling.lanes, terms,
                  static_cast<uint32_t>(first));
-      if (output + kThreads >= outputs) break;
+      if (output + tiling.threads >= outputs) break;
       finish(fold, output);
     }
     if (first + terms == end) break;
@@ -125,9 +135,13 @@ __global__ void __launch_bounds__(kThreads, kResident)
 }
 
 // How many blocks share each output, if there are `blocks` without that, of `tiles` each.
-int64_t splitsOf(const Context& context, int64_t blocks, int64_t tiles) {
-  const int64_t resident = context.facts.multiprocessors * kResident;
+int64_t splitsOf(const Context& context, int threads, bool rows, int64_t blocks, int64_t tiles) {
+  const int64_t resident = context.facts.multiprocessors * kResident * kThreads / threads;
   if (tiles <= 2) return 1;
+  if (rows && blocks >= kLeastRows && tiles >= kLeastRowTiles &&
+      blocks * tiles > kTilesPerRowSplit * resident) {
+    return std::min(partsOf(tiles, kTilesPerRowSplit), partsOf(kMostRowWaves * resident, blocks));
+  }
   if (blocks <= resident) return std::min(resident / blocks, tiles);
   return std::max<int64_t>(
       std::min(partsOf(kLeastWaves * resident, blocks), tiles / kLeastTilesPerSplit), 1);
@@ -139,6 +153,7 @@ Tiling<Stored> tilingOf(const Context& context, const Extents& all) {
   constexpr int64_t kRoom = kTileBytes / sizeof(Stored);
   Tiling<Stored> tiling{};
   tiling.all = all;
+  tiling.threads = kThreads;
   tiling.whole = all.length * all.width <= kRoom;
   int64_t slabs = 1, columns = all.width;
   if (tiling.whole) {
@@ -154,24 +169,27 @@ Tiling<Stored> tilingOf(const Context& context, const Extents& all) {
     slabs = std::min(slabs, all.slabs);
   } else {
     const int64_t fitting = (kRoom / all.length - Runs::kChunk) / kThreads * kThreads;
-    columns = evenPart(all.width, std::max<int64_t>(fitting, kThreads), kWarpSize);
+    if (fitting < kThreads && all.width > kThreads) tiling.threads = kWideThreads;
+    columns = evenPart(all.width, std::max<int64_t>(fitting, tiling.threads), kWarpSize);
     tiling.staging = Runs(columns, all.width, false);
   }
   int64_t lanes = std::clamp<int64_t>(kThreads / (slabs * columns), 1, partsOf(all.length, kBatch));
   if (all.width == 1) lanes = std::bit_floor<uint64_t>(lanes);
 
   int64_t terms = all.length;
-  if (!tiling.whole && columns <= kThreads) {
+  if (!tiling.whole && columns <= tiling.threads) {
     const int64_t unit = lanes * kBatch;
-    terms = evenPart(all.length, std::max(kRoom / columns, unit), unit);
+    terms = evenPart(all.length, std::max(kRoom * tiling.threads / kThreads / columns, unit), unit);
   }
   const int64_t columnTiles = partsOf(all.width, columns), tiles = partsOf(all.length, terms);
-  const int64_t splits = splitsOf(context, partsOf(all.slabs, slabs) * columnTiles, tiles);
+  const int64_t splits = splitsOf(context, tiling.threads, all.width == 1,
+                                  partsOf(all.slabs, slabs) * columnTiles, tiles);
   tiling.slabs = static_cast<int>(slabs);
   tiling.terms = static_cast<int>(terms);
   tiling.columns = Divisor(columns);
   tiling.lanes = static_cast<int>(lanes);
-  tiling.minor = Divisor(all.width == 1 ? lanes : std::min<int64_t>(slabs * columns, kThreads));
+  tiling.minor =
+      Divisor(all.width == 1 ? lanes : std::min<int64_t>(slabs * columns, tiling.threads));
   tiling.columnTiles = Divisor(columnTiles);
   tiling.termsPerSplit = partsOf(tiles, splits) * terms;
   tiling.splits = Divisor(partsOf(all.length, tiling.termsPerSplit));
@@ -183,7 +201,7 @@ void reduceAs(const Context& context, const ReduceParams& params, const Extents&
   const Tiling<Stored> tiling = tilingOf<Stored>(context, all);
   const int splits = tiling.splits.value();
   const LaunchShape shape{partsOf(all.slabs, tiling.slabs) * tiling.columnTiles.value() * splits,
-                          kThreads,
+                          tiling.threads,
                           tiling.staging.sharedBytes(tiling.whole ? tiling.slabs : tiling.terms)};
   withFoldOf<Stored>(params.op, [&]<class Fold>() {
     reduceInSplits<Fold>(context, params, splits, [&](Fold* parts) {
