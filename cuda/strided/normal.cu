@@ -26,6 +26,40 @@ constexpr uint32_t kEdge = 1 << 18;
 
 __device__ uint32_t highWord(uint64_t bits) { return bits >> 32; }
 
+// philox() for the counters of one launch, which share their high word. Its wide products take most
+// of the time, so the first comes from the caller, who steps it by additions.
+class Generator {
+ public:
+  static constexpr uint32_t kFirstFactor = 0xD2511F53, kSecondFactor = 0xCD9E8D57;
+
+  Generator(uint32_t high, uint64_t seed) {
+    for (uint32_t round = 0; round < kRounds; ++round) {
+      keys_[round][0] = static_cast<uint32_t>(seed) + round * 0x9E3779B9;
+      keys_[round][1] = static_cast<uint32_t>(seed >> 32) + round * 0xBB67AE85;
+    }
+    keys_[0][0] ^= high;
+  }
+
+  // `product` is kFirstFactor times the counter's low word.
+  __device__ RandomBits operator()(uint64_t product) const {
+    uint32_t x0 = keys_[0][0], x1 = 0, x2 = highWord(product) ^ keys_[0][1];
+    uint32_t x3 = static_cast<uint32_t>(product);
+#pragma unroll
+    for (int round = 1; round < kRounds; ++round) {
+      const uint64_t p0 = wideProduct(x0, kFirstFactor), p1 = wideProduct(x2, kSecondFactor);
+      x0 = highWord(p1) ^ x1 ^ keys_[round][0];
+      x1 = static_cast<uint32_t>(p1);
+      x2 = highWord(p0) ^ x3 ^ keys_[round][1];
+      x3 = static_cast<uint32_t>(p0);
+    }
+    return {uint64_t{x1} << 32 | x0, uint64_t{x3} << 32 | x2};
+  }
+
+ private:
+  static constexpr int kRounds = 10;
+  uint32_t keys_[kRounds][2];
+};
+
 // log2(1 + s) for s from -1/8 to 0, where the rough logarithm is not enough. A minimax fit.
 __device__ float log2NearOne(float s) {
   return s * polynomial(s, 1.44269173f, -0.721691681f, 0.471308494f, -0.457146122f);
@@ -114,7 +148,8 @@ __device__ double transform<double>(RandomBits bits) {
 
 template <class Stored>
 __global__ void __launch_bounds__(kThreads)
-    normalKernel(Stored* out, int count, int rounds, uint32_t low, uint32_t high, uint64_t seed) {
+    normalKernel(Stored* out, int count, int rounds, uint32_t low, uint32_t high, uint64_t seed,
+                 const __grid_constant__ Generator generator) {
   awaitEarlierKernels();
   constexpr int kChunk = kPerChunk<Stored>, kPerRound = kThreads * kAtOnce;
   // A thread's chunks are a block's width apart.
@@ -126,9 +161,10 @@ __global__ void __launch_bounds__(kThreads)
     const auto counterOf = [&](int i) { return uint64_t{high} << 32 | (low + first + placeOf(i)); };
     Arithmetic<Stored> values[kAtOnce];
     uint32_t keys[kAtOnce], leastKey = UINT32_MAX;
+    const uint64_t product = static_cast<uint64_t>(int64_t{low} + first) * Generator::kFirstFactor;
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
-      const RandomBits bits = philox(counterOf(i), seed);
+      const RandomBits bits = generator(product + uint64_t{Generator::kFirstFactor} * placeOf(i));
       values[i] = transform<Stored>(bits);
       keys[i] = edgeKeyOf(bits);
       leastKey = min(leastKey, keys[i]);
@@ -169,10 +205,11 @@ void fillNormal(const Context& context, const MapParams& params) {
       const int64_t all = partsOf(placeInChunk(out) + count, kThreads * kAtOnce);
       const int rounds = std::clamp<int64_t>(
           all / (context.facts.multiprocessors * kBlocksPerMultiprocessor), 1, kMostRounds);
+      const auto key = static_cast<uint64_t>(seed.constant);
+      const auto low = static_cast<uint32_t>(start), high = static_cast<uint32_t>(start >> 32);
       launch<normalKernel<Stored>>(context, {partsOf(all, rounds), kThreads}, out,
-                                   static_cast<int>(count), rounds, static_cast<uint32_t>(start),
-                                   static_cast<uint32_t>(start >> 32),
-                                   static_cast<uint64_t>(seed.constant));
+                                   static_cast<int>(count), rounds, low, high, key,
+                                   Generator(high, key));
     }
   });
 }
