@@ -58,7 +58,7 @@ template <class Stored>
 struct Sum {
   using T = Arithmetic<Stored>;
   static constexpr T kPadding = 0;
-  Pair<T> sum;
+  SumPair<T> sum;
 
   template <int Count>
   __device__ void add(const T (&terms)[Count], uint32_t, uint32_t) {
@@ -67,7 +67,7 @@ struct Sum {
       // exact.
       static_assert(Count <= 8);
       constexpr float kBias = 0x1.8p20f;
-      Pair<float> run{kBias, 0};
+      SumPair<float> run{kBias, 0};
 #pragma unroll
       for (const float term : terms) {
         const float next = run.high + term;
@@ -91,7 +91,7 @@ template <>
 struct Sum<float> {
   using T = float;
   static constexpr float kPadding = 0, kLarge = 0x1p64f;
-  Pair<float> sum;
+  SumPair<float> sum;
   float factor = 1;
 
   __device__ void shrinkIf(bool large) {
@@ -167,7 +167,7 @@ struct LogSumExp {
   using T = Arithmetic<Stored>;
   static constexpr T kPadding = -kInfinity<T>;
   T largest = kPadding;
-  Pair<T> sum;
+  SumPair<T> sum;
 
   template <int Count>
   __device__ void add(const T (&terms)[Count], uint32_t, uint32_t) {
@@ -189,7 +189,7 @@ struct LogSumExp {
   }
   __device__ void merge(const LogSumExp& other) {
     const bool rises = other.largest > largest;
-    Pair<T> lower = rises ? sum : other.sum;
+    SumPair<T> lower = rises ? sum : other.sum;
     if (rises) sum = other.sum;
     decayBy(lower, -fabs(largest - other.largest));
     sum.add(lower);
@@ -206,7 +206,7 @@ struct RootMeanSquare {
   using T = Value;
   static constexpr T kPadding = 0;
   static constexpr int kBias = kMostExponent<T> + 1;
-  Pair<T> sum;
+  SumPair<T> sum;
   int exponent = -kMostExponent<T>;
 
   __device__ static T powerOfTwo(int exponent) {
@@ -253,7 +253,7 @@ template <class Value>
 struct Squares {
   using T = Value;
   static constexpr T kPadding = 0;
-  Pair<T> sum;
+  SumPair<T> sum;
 
   template <int Count>
   __device__ void add(const T (&terms)[Count], uint32_t, uint32_t) {

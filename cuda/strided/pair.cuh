@@ -9,7 +9,7 @@ namespace batchlin::cuda {
 
 // The number high + low. Once `high` is infinite or NaN, `low` means nothing.
 template <class T>
-struct Pair {
+struct SumPair {
   T high = 0, low = 0;
 
   // By Knuth's two-sum.
@@ -19,7 +19,7 @@ struct Pair {
     high = sum;
   }
 
-  __device__ void add(const Pair& other) {
+  __device__ void add(const SumPair& other) {
     add(other.high);
     low += other.low;
   }
@@ -66,7 +66,7 @@ __device__ __forceinline__ float decay(float x) {
 __device__ __forceinline__ double decay(double x) { return x == x ? exp(x) : 0; }
 
 // Multiplies by exp(x). The error shrinks with x, so many small steps do not add up to a large one.
-__device__ __forceinline__ void decayBy(Pair<float>& sum, float x) {
+__device__ __forceinline__ void decayBy(SumPair<float>& sum, float x) {
   const Exponential e(x);
   const float more = sum.high * e.rest;
   sum.low = fmaf(sum.low, e.rest, sum.low);
@@ -74,24 +74,24 @@ __device__ __forceinline__ void decayBy(Pair<float>& sum, float x) {
   sum.scale(e.power);
 }
 
-__device__ __forceinline__ void decayBy(Pair<double>& sum, double x) { sum.scale(decay(x)); }
+__device__ __forceinline__ void decayBy(SumPair<double>& sum, double x) { sum.scale(decay(x)); }
 
 // offset + ln(sum), for a finite offset and a sum of 1 or more.
-__device__ __forceinline__ float addLog(float offset, const Pair<float>& sum) {
+__device__ __forceinline__ float addLog(float offset, const SumPair<float>& sum) {
   // sum.high is 2^exponent * (1 + f), with 1 + f within a factor of sqrt(2) of 1.
   const int bits = bitCast<int>(sum.high), exponent = (bits - 0x3f3504f3) >> 23;
   const float f = bitCast<float>(bits - (exponent << 23)) - 1;
   // ln(1 + f) is 2 atanh(s), of which f is exact and the rest is small.
   const float s = f * roughReciprocal(2 + f), square = s * s;
   const float rest = s * fmaf(square, polynomial(square, 2.f / 3, 2.f / 5, 2.f / 7, 2.f / 9), -f);
-  Pair<float> total{offset, fmaf(sum.low, roughReciprocal(sum.high), exponent * 1.42860677e-6f)};
+  SumPair<float> total{offset, fmaf(sum.low, roughReciprocal(sum.high), exponent * 1.42860677e-6f)};
   total.add(exponent * 0.693145752f);
   total.add(f);
   total.add(rest);
   return total.value();
 }
 
-__device__ __forceinline__ double addLog(double offset, const Pair<double>& sum) {
+__device__ __forceinline__ double addLog(double offset, const SumPair<double>& sum) {
   return offset + log1p((sum.high - 1) + sum.low);
 }
 
