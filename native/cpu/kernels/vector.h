@@ -50,17 +50,27 @@ BATCHLIN_INLINE Vector<T> laneNumbers() {
   return load(kNumbers);
 }
 
+// Lanes of a, followed by those of b.
+template <int... Picks, class V>
+BATCHLIN_INLINE V pickLanes(V a, V b) {
+#if __has_builtin(__builtin_shufflevector)
+  return __builtin_shufflevector(a, b, Picks...);
+#else
+  return __builtin_shuffle(a, b, decltype(a < b){Picks...});
+#endif
+}
+
 // Alternates the elements of a and b from the low or high half of every Group lanes.
 template <int Group, int Half, class V, int... I>
 BATCHLIN_INLINE V zip(V a, V b, std::integer_sequence<int, I...>) {
-  return __builtin_shufflevector(
-      a, b, (I / Group * Group + Half * Group / 2 + I % Group / 2 + I % 2 * sizeof...(I))...);
+  return pickLanes<(I / Group * Group + Half * Group / 2 + I % Group / 2 +
+                    I % 2 * sizeof...(I))...>(a, b);
 }
 
 // Alternates the even or odd runs of Run lanes of a and b.
 template <int Run, int Odd, class V, int... I>
 BATCHLIN_INLINE V weave(V a, V b, std::integer_sequence<int, I...>) {
-  return __builtin_shufflevector(a, b, ((I & ~Run) + Odd * Run + (I & Run ? sizeof...(I) : 0))...);
+  return pickLanes<((I & ~Run) + Odd * Run + (I & Run ? sizeof...(I) : 0))...>(a, b);
 }
 
 template <class T, int Run = 1>
