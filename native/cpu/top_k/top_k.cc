@@ -36,11 +36,12 @@ class Pace {
   int64_t pending_ = 0, done_ = 0;
 };
 
-template <class Key>
+// Counting comparisons slows a sort by a quarter, so it is for long ones that a caller may stop.
+template <class Key, bool CountsComparisons>
 void selectInRow(const TopKParams params, int64_t row, Ranked<Key>* best, int64_t room, Pace pace) {
   const int64_t k = params.k;
   const auto greater = [&](const Ranked<Key>& a, const Ranked<Key>& b) {
-    pace.step();
+    if constexpr (CountsComparisons) pace.step();
     return a > b;
   };
   int64_t count = 0;
@@ -74,11 +75,13 @@ void select(Context& context, const TopKParams& params) {
   const int threads = context.pool.widthFor(items, kCyclesPerElement * params.rows * params.width);
   const int64_t room = std::min(params.width, params.k + std::max(params.k, kLeastSpare));
   const Workspace<Ranked<Key>> buffers(context.memory, threads * room);
+  const bool counts = params.watch.active() && params.k > kElementsPerItem;
+  const auto selectRow = counts ? selectInRow<Key, true> : selectInRow<Key, false>;
   context.pool.forEach(items, threads, [&](int64_t item, int slot) {
     params.watch.reach(1.0 * item / items);
     const int64_t end = std::min((item + 1) * perItem, params.rows);
     for (int64_t row = item * perItem; row < end; ++row) {
-      selectInRow(params, row, buffers.data() + slot * room, room, Pace(params, row));
+      selectRow(params, row, buffers.data() + slot * room, room, Pace(params, row));
     }
   });
 }
