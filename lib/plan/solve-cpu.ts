@@ -11,6 +11,8 @@ const INTERLEAVED_LIMIT = 64;
 const INTERLEAVED_UP_TO_ORDER = 32;
 const INTERLEAVED_UP_TO_COLUMNS = { float32: 8, float64: 4 };
 const INTERLEAVED_INVERSE_UP_TO = 24;
+/** So small a system costs more to start than to solve, so more columns stay interleaved. */
+const TINY = { order: 4, columns: 32 };
 
 /** Factors of this size are still in a core's cache when they are used. */
 const CACHED_BYTES_PER_THREAD = 2 ** 19;
@@ -20,6 +22,7 @@ const MOST_GROUP_BYTES = 2 ** 28;
 
 function chooseRoute({ op, n, k, dtype, route }: SolveProblem): 'interleaved' | 'panel' {
   if (route === undefined) {
+    if (n <= TINY.order && k <= TINY.columns) return 'interleaved';
     const columns =
       op === 'choleskyInverse' ? INTERLEAVED_INVERSE_UP_TO : INTERLEAVED_UP_TO_COLUMNS[dtype];
     return n <= INTERLEAVED_UP_TO_ORDER && k <= columns ? 'interleaved' : 'panel';

@@ -88,6 +88,8 @@ void separate(const Vector<T>* elements, int size, int lanes, T* out) {
   constexpr int W = kLanes<T>;
   // A whole vector at a matrix's end spills into the start of the next, which is written later.
   for (int at = (size - 1) / W * W; at >= 0; at -= W) {
+    // This order hides from the processor that the next group's output follows.
+    prefetchBytes(out + (size + at) * W, std::min(W, size - at) * sizeof(Vector<T>));
     Vector<T> tile[W];
     BATCHLIN_UNROLL
     for (int i = 0; i < W; ++i) tile[i] = elements[at + i];

@@ -8,12 +8,15 @@ template <class T>
 class TinyColumns {
  public:
   BATCHLIN_INLINE void scale(T* x, int n, int step) {
-    Vector<T> largest{};
-    for (int i = 0; i < n; ++i) {
-      const Vector<T> value = load(x + i * step), size = value < 0 ? -value : value;
+    const Vector<T> none{}, one = Isa<T>::splat(1);
+    Vector<T> largest = sizeAt(x);
+    any_ = false;
+    // The first row nearly always settles it.
+    if (sumOfLanes<T>(largest >= kTinyColumn<T> ? none : one) == 0) return;
+    for (int i = 1; i < n; ++i) {
+      const Vector<T> size = sizeAt(x + i * step);
       largest = size > largest ? size : largest;
     }
-    const Vector<T> none{}, one = Isa<T>::splat(1);
     const Vector<T> tiny = largest < kTinyColumn<T> ? largest > 0 ? one : none : none;
     any_ = sumOfLanes<T>(tiny) != 0;
     if (!any_) return;
@@ -27,6 +30,11 @@ class TinyColumns {
   }
 
  private:
+  BATCHLIN_INLINE static Vector<T> sizeAt(const T* row) {
+    const Vector<T> value = load(row);
+    return value < 0 ? -value : value;
+  }
+
   BATCHLIN_INLINE static void multiply(T* x, int n, int step, Vector<T> factors) {
     for (int i = 0; i < n; ++i) store(x + i * step, load(x + i * step) * factors);
   }

@@ -6,7 +6,8 @@
 namespace batchlin::cpu {
 namespace {
 
-// Any other left factor than a plain one is packed whole, and stays in level 2 while the right one streams past.
+// Any other left factor than a plain one is packed whole, and stays in level 2 while the right one
+// streams past.
 constexpr int kMostPackedRows = 4 * kPatchUnit;
 // Few rows use each packed column so briefly that those had better stay in level 2 as well.
 constexpr int kColumnsPerRow = 4, kLeastPackedColumns = 4 * kPatchUnit;
@@ -16,15 +17,17 @@ constexpr int64_t kMostArea = kMostPackedRows * kMostPatchColumns;
 
 // A longer k is cut into spans that are summed apart. That bounds the chain of roundings, and gives
 // threads something to share. A small output has little else to share, and copies of it are cheap.
-constexpr int64_t kLongestSpan = 32768, kShortestSpan = 2048, kSpansOfSmallOutput = 128;
-constexpr int64_t kSmallOutputArea = 384 * 384, kSmallOutputSide = 2048;
+constexpr int64_t kLongestSpan = 32768, kShortestSpan = 2048, kMostShortSpans = 128;
+constexpr int64_t kTermsPerSide = 32;  // So that the copies stay far smaller than the factors.
 
 // Below this, adding up the lanes of a dot product costs more than packing.
 constexpr int64_t kLeastDotDepth = 64;
+// Up to this, the right factor costs less to pack than to go through once for each of several rows.
+constexpr int64_t kSmallFactor = 4096;
 // Below this, writing the mirror image costs more than summing it.
 constexpr int64_t kLeastMirroredDepth = 48;
 
-constexpr int kPatchesPerThread = 4, kSpansPerThread = 2;
+constexpr int kPatchesPerThread = 4, kSpansPerThread = 3;
 constexpr double kProductsPerCycle = 16, kCyclesPerPatch = 500;
 
 constexpr int64_t roundUp(int64_t a, int64_t unit) { return ceilDiv(a, unit) * unit; }
@@ -35,6 +38,7 @@ Method methodFor(const Product& p) {
   if (p.right.blocks || right.columnStride == 1) {
     return p.k < kLeastDotDepth ? Method::Panels : Method::Dots;
   }
+  if (2 * p.m > kFewRows && p.n * p.k <= kSmallFactor) return Method::Panels;
   return right.rowStride == 1 && p.n >= kMostLanes ? Method::Rows : Method::Panels;
 }
 
@@ -46,11 +50,9 @@ int64_t stepFor(const Product& p, Method method) {
 }
 
 int64_t spanFor(const Product& p) {
-  if (p.right.blocks || p.m * p.n > kSmallOutputArea || std::max(p.m, p.n) > kSmallOutputSide) {
-    return kLongestSpan;
-  }
-  const int64_t even = std::bit_floor(static_cast<uint64_t>(2 * p.k / kSpansOfSmallOutput));
-  return std::clamp(even, kShortestSpan, kLongestSpan);
+  if (p.right.blocks) return kLongestSpan;
+  const uint64_t least = std::max(2 * p.k / kMostShortSpans, kTermsPerSide * std::max(p.m, p.n));
+  return std::clamp<int64_t>(std::bit_floor(least), kShortestSpan, kLongestSpan);
 }
 
 // The rows and columns of the largest patch that the caches allow.
@@ -84,8 +86,10 @@ Layout::Layout(const Product& p, int64_t batch, int threads)
       spans(std::max<int64_t>(ceilDiv(p.k, span), 1)),
       rows(p.m, largestPatch(p, method, mirrors).first),
       columns(p.n, largestPatch(p, method, mirrors).second) {
-  // Smaller patches read and pack the factors more often, which spans do not.
-  const bool spansSuffice = spans > 1 && batch * spans * patches() >= kSpansPerThread * threads;
+  // Smaller patches read and pack the factors more often, which spans do not. Those of a single
+  // patch are all alike, so they share out evenly.
+  const int64_t enough = patches() == 1 ? threads : kSpansPerThread * threads;
+  const bool spansSuffice = spans > 1 && batch * spans * patches() >= enough;
   const int64_t wanted =
       threads == 1 || spansSuffice ? 1 : ceilDiv(threads * kPatchesPerThread, batch * spans);
   while (patches() < wanted && std::max(rows.size, columns.size) > kPatchUnit) {
@@ -99,7 +103,8 @@ Layout::Layout(const Product& p, int64_t batch, int threads)
 
   // See Kernels. A patch's mirror image passes through the scratch too.
   const int64_t depth = std::min(step, p.k);
-  const int64_t packedRows = p.left.isPlain(p.sumType()) ? std::min<int64_t>(rows.size, kPatchUnit) : rows.size;
+  const int64_t packedRows =
+      p.left.isPlain(p.sumType()) ? std::min<int64_t>(rows.size, kPatchUnit) : rows.size;
   area = std::min(rows.size, p.m) * columns.size;
   scratch = method == Method::Dots   ? roundUp(p.m * depth, kMostLanes)
             : method == Method::Rows ? (p.m + kRowBand) * columns.size
