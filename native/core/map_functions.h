@@ -66,8 +66,8 @@ BATCHLIN_SHARED T mapped(T a, [[maybe_unused]] T b, [[maybe_unused]] T c) {
   if constexpr (Op == MapOp::Mul) a = a * b;
   if constexpr (Op == MapOp::Div) a = a / b;
   // Unlike fmax and fmin, these two pass a NaN on.
-  if constexpr (Op == MapOp::Maximum) a = (a > b) | (a != a) ? a : b;
-  if constexpr (Op == MapOp::Minimum) a = (a < b) | (a != a) ? a : b;
+  if constexpr (Op == MapOp::Maximum) a = ((a > b) | (a != a)) ? a : b;
+  if constexpr (Op == MapOp::Minimum) a = ((a < b) | (a != a)) ? a : b;
   if constexpr (Op == MapOp::Normal && sizeof(T) == 8) a = normal(a, b);  // See MapParams::wide.
   if constexpr (Op == MapOp::Where) a = a != 0 ? b : c;
   if constexpr (Op == MapOp::Rescale) a = a / b * c;
