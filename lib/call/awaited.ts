@@ -31,9 +31,8 @@ export interface FunctionCall {
 }
 
 /** One task on the call's device, which takes its place in the queue at once. */
-function submitOnDevice(call: FunctionCall, plan: AnyPlan): Steps<unknown> {
+function submitOnDevice(call: FunctionCall, device: Device, plan: AnyPlan): Steps<unknown> {
   const { job, results, watch } = call;
-  const device = call.home as Device;
   const { queue } = device;
   try {
     const inputs = locateInputs(job);
@@ -51,20 +50,16 @@ function submitOnDevice(call: FunctionCall, plan: AnyPlan): Steps<unknown> {
   }
 }
 
-function planOnDevice({ job, home }: FunctionCall): Placed {
-  const device = home as Device;
-  return { device, plan: job.plan(device), queues: device.queues };
-}
-
 /** `submitted` is called once the work is queued, and must not throw. */
 function* run(call: FunctionCall, placed?: Placed, submitted?: () => void): Steps<void> {
   const { op, job, results, watch } = call;
   if (call.isHostCall) {
     yield* runOnHost(call, placed, submitted);
   } else {
-    placed ??= planOnDevice(call);
-    logRoute(op.name, placed);
-    const landing = submitOnDevice(call, placed.plan);
+    const device = call.home as Device;
+    const plan = placed?.plan ?? job.plan(device);
+    logRoute(op.name, { device, plan });
+    const landing = submitOnDevice(call, device, plan);
     submitted?.();
     yield* landing;
     if (results.onHost) yield* results.finish();
@@ -79,7 +74,7 @@ function* runIntoRing(call: FunctionCall, at: number): Steps<unknown> {
   const { shape, dtype } = job.outputs[at];
   // A device or route that does not fit is refused now, not after a wait for a slot.
   let placed: Placed | undefined;
-  if (!call.isHostCall) placed = planOnDevice(call);
+  if (home && !call.isHostCall) placed = { device: home, plan: job.plan(home), queues: [] };
   else if (ring.available === 0) placed = yield* placeOnHost(op, job, options, home);
   const lease = yield* ring.fill(shape, dtype, watch?.signal, (slot, submitted) => {
     results.lend(at, isTensor(slot) ? slot : slot.data);

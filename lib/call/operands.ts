@@ -13,6 +13,8 @@ import { checkTensor, isTensor } from '../tensor-checks.js';
 import { Weights } from '../weights.js';
 import { Operand } from './operand.js';
 
+type Typed = Pick<Weights, 'shape' | 'type'>;
+
 export class Operands {
   /** A method takes no host data. */
   readonly forMethod: boolean;
@@ -67,8 +69,8 @@ export class Operands {
     if (value instanceof Weights) return this.#uploaded(value, name);
     if (this.forMethod && !isTensor(value)) this.#refuse(name, describe(value));
     if (value instanceof Operand || !isQuantized(value)) return this.input(value, name);
-    const { type, shape, bytes } = checkQuantized(value, name);
-    return weightsOperand(name, shape, type, bytes);
+    const blocks = checkQuantized(value, name);
+    return weightsOperand(name, blocks, blocks.bytes);
   }
 
   #uploaded(weights: Weights, name: string): Operand {
@@ -80,7 +82,7 @@ export class Operands {
       holding instanceof Storage || holding instanceof Uint8Array
         ? holding
         : toSource(holding, name, { shape: () => shape, dtype: type as Dtype });
-    return asUploaded(weightsOperand(name, shape, type, memory), resident, promote);
+    return asUploaded(weightsOperand(name, weights, memory), resident, promote);
   }
 
   #settle(device: Device, name: string): void {
@@ -94,12 +96,7 @@ export class Operands {
   }
 }
 
-function weightsOperand(
-  name: string,
-  shape: Shape,
-  type: QuantizedType | Dtype,
-  memory?: Operand['memory'],
-): Operand {
+function weightsOperand(name: string, { shape, type }: Typed, memory?: Operand['memory']): Operand {
   if (DTYPES.includes(type as Dtype)) return new Operand(name, shape, type as Dtype, memory);
   const operand = new Operand(name, shape, 'float16', memory);
   operand.format = type as QuantizedType;
@@ -134,5 +131,5 @@ export function describedWeights(value: unknown, name: string): unknown {
   if (DTYPES.includes(given.type as Dtype)) return new Operand(name, shape, given.type as Dtype);
   const format = checkQuantizedType(given.type, `${name}.type`);
   quantizedBytes(format, shape, name);
-  return weightsOperand(name, shape, format);
+  return weightsOperand(name, { shape, type: format });
 }

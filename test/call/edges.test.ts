@@ -117,6 +117,11 @@ describeDevices('the driver', (device) => {
       const update = batchlin.choleskyUpdate(input, b, options);
       await expect(update).rejects.toEqual(named(`${place} of factor is NaN`));
     }
+    // What becomes of a tensor after the call does not change the kind of its error.
+    using brief = await opened.upload(a);
+    const pending = batchlin.cholesky(brief, options);
+    brief.dispose();
+    await expect(pending).rejects.toEqual(named('order 67'));
     const x = [[0, -Infinity]];
     const update = batchlin.choleskyUpdate([[[1]], [[2]]], x, options);
     await expect(update).rejects.toEqual(named('element \\[0, 1\\] of x is -Infinity'));

@@ -1,9 +1,8 @@
 // Words the error for matrices that have no Cholesky factor, and looks for a NaN behind it.
 import type { Operand } from '../../call/index.js';
-import { leadingMinor, NotPositiveDefiniteError } from '../../errors.js';
+import { BatchlinError, leadingMinor, NotPositiveDefiniteError } from '../../errors.js';
 import { fromFloat16 } from '../../host/float16.js';
 import type { Source } from '../../host/source.js';
-import { disown } from '../../runtime/scope.js';
 import type { Steps } from '../../runtime/steps.js';
 import { broadcastStrides, formatShape, type Shape } from '../../shape.js';
 import type { Tensor } from '../../tensor.js';
@@ -34,26 +33,24 @@ function indicesOf({ operand, part }: Suspect, member: Shape, row: number): Shap
   const batch = axes.map((size, axis) => (size === 1 ? 0 : (member.at(axis - axes.length) ?? 0)));
   if (part === 'vector') return [[...batch, row]];
   const length = part === 'matrix' ? shape[shape.length - 1] : row + 1;
-  return Array.from({ length }, (_, at) => [
-    ...batch,
-    ...(part === 'upper' ? [at, row] : [row, at]),
-  ]);
+  const within = (at: number): Shape => (part === 'upper' ? [at, row] : [row, at]);
+  return Array.from({ length }, (_, at) => [...batch, ...within(at)]);
 }
 
-/** The indices are evenly spaced. */
-function* fetchElements(tensor: Tensor, indices: readonly Shape[]): Steps<ArrayLike<unknown>> {
-  const strides = broadcastStrides(tensor.shape, tensor.shape.length);
-  const [start, next = start] = indices
-    .slice(0, 2)
-    .map((index) => index.reduce((flat, at, axis) => flat + at * strides[axis], 0));
-  const line = tensor.device.scope(() => {
-    const to = tensor.device.empty([indices.length], 'float64');
-    postMap('copy', [{ value: tensor.reshape([-1]).slice(start), strides: [next - start] }], to);
-    return to;
-  });
-  disown(line);
+/** The indices are evenly spaced. Gives none if the tensor has since been disposed or spoiled. */
+function* fetchElements(tensor: Tensor, indices: readonly Shape[]): Steps<unknown[]> {
+  const { device, shape } = tensor;
+  const strides = broadcastStrides(shape, shape.length);
+  const flat = (index: Shape): number => index.reduce((sum, at, i) => sum + at * strides[i], 0);
+  const [start, next = start] = indices.slice(0, 2).map(flat);
+  const line = device.keep(device.empty([indices.length], 'float64'));
   try {
-    return (yield* readTensor(line)).data;
+    const from = (): Tensor => tensor.reshape([-1]).slice(start);
+    device.scope(() => postMap('copy', [{ value: from(), strides: [next - start] }], line));
+    return Array.from((yield* readTensor(line)).data);
+  } catch (error) {
+    if (error instanceof BatchlinError) return [];
+    throw error;
   } finally {
     line.dispose();
   }
@@ -70,10 +67,9 @@ function* findNonFinite(suspect: Suspect, member: Shape, row: number): Steps<str
   const { name, overwritten } = suspect.operand;
   const memory = suspect.operand.memory as Tensor | Source;
   const indices = indicesOf(suspect, member, row);
-  if (overwritten || indices.length === 0 || (isTensor(memory) && memory.disposed))
-    return undefined;
+  if (overwritten || indices.length === 0) return undefined;
   const elements = isTensor(memory)
-    ? Array.from(yield* fetchElements(memory, indices))
+    ? yield* fetchElements(memory, indices)
     : indices.map((index) => elementOf(memory, index));
   const at = elements.findIndex((value) => typeof value === 'number' && !Number.isFinite(value));
   if (at < 0) return undefined;
@@ -98,14 +94,10 @@ export function* notPositiveDefinite(
   }
   const sentences = [
     `Expected ${subject} to be positive definite, but ${leadingMinor(info, failed)}.`,
+    suspects.some(({ operand }) => operand.overwritten) &&
+      'A NaN or infinity in the input, which is now overwritten, would do the same.',
+    advisesJitter && 'If only rounding is to blame, the option jitter adds to the diagonal.',
+    remedy,
   ];
-  if (suspects.some(({ operand }) => operand.overwritten)) {
-    sentences.push('A NaN or infinity in the input, which is now overwritten, would do the same.');
-  }
-  if (advisesJitter) {
-    sentences.push(
-      'If only rounding is to blame, the option jitter adds a little to the diagonal.',
-    );
-  }
-  return new NotPositiveDefiniteError(info, failed, [...sentences, remedy].join(' '));
+  return new NotPositiveDefiniteError(info, failed, sentences.filter(Boolean).join(' '));
 }
