@@ -43,7 +43,7 @@ function beginOpening(id: string): Opening {
   // A program may set BATCHLIN_THREADS at any time before it first uses the CPU.
   if (id === 'cpu') config();
   const ordinal = id === 'cpu' ? -1 : Number(id.split(':')[1]);
-  const queue = new Queue();
+  const queue = new Queue(id !== 'cpu');
   return { queue, request: queue.request((native) => native.open(ordinal)) };
 }
 

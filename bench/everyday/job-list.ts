@@ -100,11 +100,13 @@ const mahalanobis: Job = {
       .add(normal([n, 1], 2).mul(0.5))
       .add(normal([d], 3)),
   ],
-  run([x], [n]) {
+  run([x], [n, d]) {
     const centred = x.sub(x.sum(0).div(n));
     const covariance = centred.matmul(centred, { transposeA: true }).div(n - 1);
-    const z = covariance.choleskyEx().factor.solveTriangular(centred.transpose());
-    return z.mul(z).sum(0).sqrt();
+    const identity = x.device.eye(d, { dtype: x.dtype });
+    const inverse = covariance.choleskyEx().factor.solveTriangular(identity);
+    const z = centred.matmul(inverse, { transposeB: true });
+    return z.mul(z).sum(1).sqrt();
   },
 };
 

@@ -54,8 +54,9 @@ def gaussian_process(x: ndarray, y: ndarray, sizes: list[int], draw: Draw) -> nd
 
 def mahalanobis(x: ndarray, sizes: list[int], draw: Draw) -> ndarray:
     centred = x - x.mean(0)
-    z = forward(cholesky(centred.T @ centred / (len(x) - 1)), centred.T)
-    return np.sqrt(np.einsum("ij,ij->j", z, z))
+    factor = cholesky(centred.T @ centred / (len(x) - 1))
+    z = centred @ forward(factor, np.eye(len(factor), dtype=x.dtype)).T
+    return np.sqrt(np.einsum("ij,ij->i", z, z))
 
 
 def draws(covariance: ndarray, mean: ndarray, sizes: list[int], draw: Draw) -> ndarray:

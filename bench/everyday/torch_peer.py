@@ -42,7 +42,7 @@ def gaussian_process(x: Tensor, y: Tensor, sizes: list[int], draw: Draw) -> Tens
 def mahalanobis(x: Tensor, sizes: list[int], draw: Draw) -> Tensor:
     centred = x - x.mean(0)
     factor = cholesky(centred.mT @ centred / (len(x) - 1))
-    # A solve with millions of right-hand sides is far slower than the product with an inverse.
+    # All sides multiply by the inverse, as PyTorch's solve of millions of columns is very slow.
     identity = torch.eye(len(factor), dtype=x.dtype, device=x.device)
     inverse = solve_triangular(factor, identity, upper=False)
     return torch.linalg.vector_norm(centred @ inverse.mT, dim=1)

@@ -6,95 +6,10 @@
 // for is not written, but marked for the plain kernel.
 #include <type_traits>
 
-#include "cuda/matmul/portions.h"
-#include "cuda/matmul/range.cuh"
-#include "cuda/product/packed_product.cuh"
+#include "cuda/matmul/narrow_finish.cuh"
 
 namespace batchlin::cuda {
 namespace {
-
-struct OutputTile {
-  int64_t index;  // Of the member, in its group.
-  int64_t row, column;
-
-  __device__ explicit OutputTile(const NarrowJob& job) {
-    const unsigned down = job.a.tiles(), across = job.b.tiles();
-    const unsigned within = blockIdx.x % (down * across);
-    const unsigned top = within / across / kBandTiles * kBandTiles;
-    const unsigned height = min(down - top, unsigned{kBandTiles});
-    index = blockIdx.x / (down * across);
-    row = top + (within - top * across) % height;
-    column = (within - top * across) / height;
-  }
-
-  // A symmetric product's upper triangle is the mirror of its lower.
-  __device__ bool isMirrored(const MatmulParams& p) const { return p.symmetric && column > row; }
-
-  __device__ const RowRange* ranges(const NarrowOperand& operand, int64_t tile) const {
-    return operand.ranges + operand.tileIndex(index, tile) * kTile;
-  }
-  __device__ const std::byte* values(const NarrowJob& job, const NarrowOperand& operand,
-                                     int64_t tile) const {
-    return operand.values + operand.tileIndex(index, tile) * job.tileRowBytes();
-  }
-};
-
-// Stores what lies in the lower triangle, and its mirror. The strip's blocks take turns to be its
-// first, which keeps the code short.
-__device__ __forceinline__ void storeMirrored(const Epilogue& epilogue, Strip& c, int64_t top,
-                                              int64_t left) {
-#pragma unroll 1
-  for (int block = 0; block < kStrips; ++block) {
-#pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      const int64_t row = top + fragmentRow(i / 4), column = left + block * kBlock + i % 4;
-      if (column <= row) epilogue.store(row, column, c[0].at(i / 4, i % 4));
-      if (column < row) epilogue.store(column, row, c[0].at(i / 4, i % 4));
-    }
-#pragma unroll
-    for (int next = 1; next < kStrips; ++next) c[next - 1] = c[next];
-  }
-}
-
-// Eight warps call this, each with its strip of the scaled product.
-__device__ __forceinline__ void finishTile(const MatmulParams& p, const NarrowJob& job,
-                                           const OutputTile& tile, int strip, Strip& c) {
-  const RowRange* const ofRows = tile.ranges(job.a, tile.row) + strip * kBlock;
-  const RowRange* const ofColumns = tile.ranges(job.b, tile.column) + fragmentColumn();
-  const RowRange rows[2] = {ofRows[fragmentRow(0)], ofRows[fragmentRow(1)]};
-  const int64_t top = tile.row * kTile + strip * kBlock;
-  const int64_t left = tile.column * kTile + fragmentColumn();
-  bool doubtful = !isScalable(rows[0]) || !isScalable(rows[1]);
-#pragma unroll
-  for (int i = 0; i < 4 * kStrips; ++i) {
-    const RowRange column = ofColumns[i / 4 * kBlock + i % 4];
-    doubtful |= !isScalable(column);
-#pragma unroll
-    for (int r = 0; r < 2; ++r) {
-      float& x = c[i / 4].at(r, i % 4);
-      const bool empty = rows[r].largest == 0 || column.largest == 0;
-      doubtful |= job.parts == kSplit && !empty && !isAccurate(rows[r], column, p.k, x);
-      // In two halves, each of which is a float, and neither of which overshoots.
-      const int exponent = -exponentOf(rows[r]) - exponentOf(column);
-      x = x * __int_as_float((127 + exponent / 2) << 23) *
-          __int_as_float((127 + exponent - exponent / 2) << 23);
-    }
-  }
-
-  const bool redo = NamedBarrier<1>::any(kStrips, doubtful);
-  if (threadIdx.x == 0) {
-    int* const ofMember = job.redo + tile.index * job.a.tiles() * job.b.tiles();
-    ofMember[tile.row * job.b.tiles() + tile.column] = redo;
-    if (p.symmetric) ofMember[tile.column * job.b.tiles() + tile.row] = redo;
-  }
-  if (redo) return;
-  const Epilogue epilogue(p, job.members.first + tile.index);
-  if (p.symmetric) return storeMirrored(epilogue, c, top, left);
-#pragma unroll
-  for (int i = 0; i < 2 * kStrips; ++i) {
-    epilogue.storeFour(top + fragmentRow(i % 2), left + i / 2 * kBlock, c[i / 2].row(i % 2));
-  }
-}
 
 template <class EngineType, int Parts, bool Gated>
 struct Ring {

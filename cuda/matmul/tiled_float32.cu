@@ -12,6 +12,7 @@ void multiplyTiledFloat32(const Context& context, const MatmulParams& p, Members
                   ProductTile<float, 64, 64, 32, 32, 32, 16, 3, 4>,
                   ProductTile<float, 64, 32, 32, 32, 16, 16, 3, 8>,
                   ProductTile<float, 32, 32, 32, 32, 16, 16, 3, 16>,
+                  ProductTile<float, 128, 16, 32, 16, 32, 16, 3, 4>,
                   ProductTile<float, 64, 8, 16, 8, 32, 16, 3, 6>,
                   ProductTile<float, 32, 16, 32, 16, 16, 16, 3, 20>,
                   ProductTile<float, 16, 16, 16, 16, 32, 16, 2, 24>>(context, p, members);

@@ -7,6 +7,8 @@
 namespace batchlin::cuda {
 namespace {
 
+constexpr int kScaledColumns = 32;
+
 void runRoute(const Context& context, const SolveParams& params, bool inverting) {
   requirePlan(params.route >= SolveRoute::Small, "its route is the CPU's");
   if (params.route == SolveRoute::Small) {
@@ -31,9 +33,11 @@ void runRoute(const Context& context, const SolveParams& params, bool inverting)
 
 void solve(const Context& context, const SolveParams& params) {
   const auto run = [&](const SolveParams& systems) { runRoute(context, systems, false); };
-  const bool scales = params.route == SolveRoute::Vector ||
-                      (params.route == SolveRoute::Tiled && params.followsFactoring);
-  if (!scales) return run(params);
+  // The small route scales in registers. Elsewhere it costs a pass over b.
+  const bool cheap = params.followsFactoring || params.k <= kScaledColumns;
+  if (params.route == SolveRoute::Small || (params.route == SolveRoute::Tiled && !cheap)) {
+    return run(params);
+  }
   solveWithFaintScaled(context, params, run);
 }
 

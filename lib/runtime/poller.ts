@@ -1,9 +1,12 @@
 // Keeps the event loop awake for a queue's next outcomes, as waking it takes longer than a small call.
+import { availableParallelism } from 'node:os';
 import { performance } from 'node:perf_hooks';
 import { setImmediate } from 'node:timers';
 import type { Connection } from './addon.js';
 
-const POLLING_MILLISECONDS = 0.2;
+/** A GPU's work needs no core, so where there are many, one may watch for a whole short job. */
+const POLLING_MILLISECONDS = { usually: 0.2, besideGpu: 10 };
+const MANY_CORES = 8;
 /**
  * Polling in vain takes a core from the work, which may be waiting for that very core. So each
  * miss in a row doubles the number of waits that go without, up to this.
@@ -14,13 +17,16 @@ export class Poller {
   readonly #native: Connection;
   readonly #collect: () => void;
   readonly #expecting: () => boolean;
+  readonly #patience: number;
   /** Undefined while outcomes are announced instead. */
   #until: number | undefined;
   #penalty = 0;
   #toSkip = 0;
   #closed = false;
 
-  constructor(native: Connection, collect: () => void, expecting: () => boolean) {
+  constructor(native: Connection, collect: () => void, expecting: () => boolean, onGpu: boolean) {
+    const spare = onGpu && availableParallelism() >= MANY_CORES;
+    this.#patience = POLLING_MILLISECONDS[spare ? 'besideGpu' : 'usually'];
     this.#native = native;
     this.#collect = collect;
     this.#expecting = expecting;
@@ -34,7 +40,7 @@ export class Poller {
       this.#native.setPolling(true);
       setImmediate(this.#look);
     }
-    this.#until = performance.now() + POLLING_MILLISECONDS;
+    this.#until = performance.now() + this.#patience;
   }
 
   close(): void {

@@ -81,7 +81,7 @@ export class Queue {
   readonly #backlog: Delayed[] = [];
   #holds = 0;
 
-  constructor() {
+  constructor(onGpu = false) {
     this.native = new (addon().Connection)(
       () => this.#collect(),
       (code, message) => new BatchlinError(code, message),
@@ -90,6 +90,7 @@ export class Queue {
       this.native,
       () => this.#collect(),
       () => this.#requests.size > 0,
+      onGpu,
     );
     Queue.#open.add(this);
     if (Queue.#watchingExit) return;

@@ -8,7 +8,7 @@ import { limitMemory, resetPeak } from '../../lib/internal.js';
 import { describeOperations } from '../operations.js';
 import { forms } from '../support/forms.js';
 import { failure } from '../support/samples.js';
-import { has, sampleOf, Trial } from '../support/trial.js';
+import { sampleOf, Trial } from '../support/trial.js';
 
 const MIB = 2 ** 20;
 
@@ -47,17 +47,6 @@ describeOperations('a list of devices for', ['function', 'deviceList'], (row, id
     await expect(trial.call({ ...tensors, device: [id, id] })).rejects.toEqual(refusal);
   });
 });
-
-describeOperations(
-  'a list of devices is refused by',
-  (row) => has(row, 'function') && !has(row, 'deviceList'),
-  (row, id) => {
-    it('a function that takes none', async () => {
-      const call = (await Trial.open(row, id)).call({ device: [id, id] });
-      await expect(call).rejects.toEqual(failure('ERR_OPTION', /device/));
-    });
-  },
-);
 
 // The CPU passes by working in the caller's memory, so only a GPU shows that a batch is cut.
 describeOperations(

@@ -151,3 +151,19 @@ describeDevices('layouts', (id) => {
     expectClose(whole.argmax(1), places);
   });
 });
+
+describeDevices('addDiagonal of a large batch of small matrices', (id) => {
+  test.each(['float32', 'float64'] as const)(
+    'has the bits of the sum in place, in %s',
+    async (dtype) => {
+      const device = await openDevice(id);
+      // Half of the elements are -0, which adding +0 would change.
+      using x = device.scope(() =>
+        device.randn([20_000, 7, 9], { dtype, seed: 1 }).maximum(0).mul(-1),
+      );
+      using apart = x.addDiagonal(0.1);
+      const [got, expected] = [await apart.read(), await x.addDiagonal(0.1, { out: x }).read()];
+      expect(got.data.findIndex((value, at) => !Object.is(value, expected.data[at]))).toBe(-1);
+    },
+  );
+});

@@ -91,6 +91,27 @@ export function queueDiagonal<D extends Dtype>(x: Tensor<D>, options: unknown): 
   return copyView(x, diagonalOf(x), out);
 }
 
+function addInPlace(to: Tensor, amount: Tensor | number): void {
+  const { shape, strides } = diagonalOf(to);
+  postMap('add', [{ value: to, strides }, spread(amount, shape.length)], to, shape, strides);
+}
+
+/** The diagonals of matrices this small lie on so much of a large batch that one pass is quicker. */
+const ONE_PASS = { mostOfMatrix: 128 * 128, leastOfAll: 2 ** 20 };
+
+/** Whether to add one diagonal matrix to all. Its type must hold the amount as the sum would. */
+function addsAsMatrix({ shape, dtype }: Tensor, amount: Tensor | number): boolean {
+  if (typeof amount !== 'number') return false;
+  const size = Math.abs(amount);
+  const held =
+    dtype === 'float64' || (dtype === 'float32' && size >= 2 ** -126 && size <= 2 ** 127);
+  return (
+    held &&
+    elementsOf(shape.slice(-2)) <= ONE_PASS.mostOfMatrix &&
+    elementsOf(shape) >= ONE_PASS.leastOfAll
+  );
+}
+
 export function queueAddDiagonal<D extends Dtype>(
   x: Tensor,
   operand: unknown,
@@ -105,8 +126,17 @@ export function queueAddDiagonal<D extends Dtype>(
   const dtype = commonType({ [SELF]: x, amount });
   const result = { shape, dtype, out, inPlace: { [SELF]: x }, apart: { amount } };
   return produce(x.device, result, (to) => {
-    if (to.overlap(x) === 'none') postMap('copy', [spread(x, shape.length)], to);
-    const { shape: along, strides } = diagonalOf(to);
-    postMap('add', [{ value: to, strides }, spread(amount, along.length)], to, along, strides);
+    if (to.overlap(x) !== 'none') return addInPlace(to, amount);
+    if (!addsAsMatrix(x, amount)) {
+      postMap('copy', [spread(x, shape.length)], to);
+      return addInPlace(to, amount);
+    }
+    x.device.scope(() => {
+      // Adding -0 changes no number, not even a zero's sign.
+      const matrix = x.device.empty(x.shape.slice(-2), dtype);
+      postMap('copy', [spread(-0, 2)], matrix);
+      addInPlace(matrix, amount);
+      postMap('add', [spread(x, shape.length), spread(matrix, shape.length)], to);
+    });
   });
 }
