@@ -112,7 +112,8 @@ __global__ void __launch_bounds__(Shape::kThreads, kBlocksPerMultiprocessor<Shap
   // Warps w and w + 4 share a scheduler, and get a short and a long strip of a diagonal tile.
   const int warp = warpId(), strip = warp < 4 ? warp : 11 - warp;
   TileOrder order = job.order();
-  StageRing<Shape> ring(reinterpret_cast<typename Shape::Element*>(memory), job.stages);
+  StageRing<Shape> ring(heldInRegister(reinterpret_cast<typename Shape::Element*>(memory)),
+                        job.stages);
   awaitEarlierKernels();
   for (int64_t ticket; (ticket = draw(job.tickets)) < job.tickets.end;) {
     if (job.blockPerMatrix) order = job.order();

@@ -79,7 +79,8 @@ __device__ __forceinline__ void stage(T* to, const Staging& s, int count, Load l
 }
 
 // `Uniform` operands all have the type T and no gate, which leaves no branch between their loads.
-template <class T, bool Uniform>
+// `Bare` sums have nothing to be scaled by or added to.
+template <class T, bool Uniform, bool Bare>
 __global__ void __launch_bounds__(kThreads)
     multiplyRuns(const __grid_constant__ MatmulParams p, const __grid_constant__ TinyJob job) {
   extern __shared__ Offsets offsets[];
@@ -124,8 +125,11 @@ __global__ void __launch_bounds__(kThreads)
     for (int k = 0; k < depth; ++k, left += job.a.kStep(), right += job.b.kStep()) {
       sum = fma(*left, *right, sum);
     }
-    const T rest = p.residual.data ? load(p.residual, offsets[member].residual, row, column) : 0;
-    storeAs(p.out, p.dtype, first * job.outputs.value + index, Epilogue::combine(p, sum, rest));
+    if constexpr (!Bare) {
+      const T rest = p.residual.data ? load(p.residual, offsets[member].residual, row, column) : 0;
+      sum = Epilogue::combine(p, sum, rest);
+    }
+    storeAs(p.out, p.dtype, first * job.outputs.value + index, sum);
   }
 }
 
@@ -142,8 +146,10 @@ void multiplyTiny(const Context& context, const MatmulParams& p, Members members
       return !one.data || sizeOf(one.dtype) == sizeof(T);
     };
     withFlag(!p.gate.data && isT(p.a) && isT(p.b) && isT(p.residual), [&]<bool Uniform>() {
-      launch<multiplyRuns<T, Uniform>>(
-          context, {ceilDiv(members.count, job.run), kThreads, job.run * each}, p, job);
+      withFlag(Uniform && Epilogue::changesNothing(p), [&]<bool Bare>() {
+        launch<multiplyRuns<T, Uniform, Uniform && Bare>>(
+            context, {ceilDiv(members.count, job.run), kThreads, job.run * each}, p, job);
+      });
     });
   });
 }

@@ -7,7 +7,7 @@
 namespace batchlin::cuda {
 namespace {
 
-constexpr int kScaledColumns = 32;
+constexpr int kScaledColumns = 16;
 
 void runRoute(const Context& context, const SolveParams& params, bool inverting) {
   requirePlan(params.route >= SolveRoute::Small, "its route is the CPU's");

@@ -22,7 +22,7 @@ constexpr int kOrder = 64;
 // Two strips to a warp halve the work of splitting float32, and give the same bits.
 using WideTile = TileShape<float, kOrder, true, 32, 2>;
 
-// With one strip of right-hand sides a block mostly waits, so shallow slabs make room for more.
+// With few right-hand sides a block mostly waits, so shallow slabs make room for more.
 using ShallowTile = TileShape<double, kOrder, true, 16>;
 
 template <class Shape>
@@ -76,7 +76,7 @@ __global__ void __launch_bounds__(Shape::kThreads, kBlocksPerMultiprocessor<Shap
   using T = typename Shape::Element;
   using Sides = Tiling<T, kOrder, Shape::kRows>;
   extern __shared__ __align__(128) std::byte memory[];
-  auto& shared = *reinterpret_cast<Shared<Shape>*>(memory);
+  auto& shared = *heldInRegister(reinterpret_cast<Shared<Shape>*>(memory));
   const SolveParams& p = pass.p;
   const int n = static_cast<int>(p.n), flip = pass.backward ? kOrder - 1 : 0;
   const int64_t chains = p.batch * pass.groups;
@@ -174,7 +174,7 @@ void solveTiledPass(const Context& context, const SolveParams& params, bool back
   const bool vectors = takesVectors(params);
   if (vectors) pass.p.k = std::exchange(pass.p.batch, 1);
   if (!vectors && takesWideTiles(context, params)) return runPass<WideTile, false>(context, pass);
-  if (!vectors && params.dtype == Dtype::Float64 && params.k <= kMmaRows) {
+  if (!vectors && params.dtype == Dtype::Float64 && params.k <= 2 * kMmaRows) {
     return runPass<ShallowTile, false>(context, pass);
   }
   withFloatType(params.dtype, [&]<class T>() {

@@ -21,6 +21,14 @@ struct TileRow : SlabSource<SlabOf<Shape, Rows>, AlongRows> {
                                                    first.rows, terms, threadIdx.x, first.flip) {}
 };
 
+// The same address, through a shuffle. The compiler then keeps it in a register, where it would
+// otherwise read a slow special register for it again and again, in the chain of a solve too.
+template <class T>
+__device__ __forceinline__ T* heldInRegister(T* shared) {
+  return static_cast<T*>(
+      __cvta_shared_to_generic(__shfl_sync(kAllLanes, sharedAddress(shared), 0)));
+}
+
 // The stages of shared memory that slabs pass through. Warps meet only at its barriers, so they
 // drift apart, and one multiplies while another fetches.
 template <class Shape>

@@ -154,10 +154,12 @@ export class ProductTimes {
       const busy = turns * (tile.perBlock * (1 + storing) + slabs * perSlab);
       const waiting =
         Math.ceil(turns / tile.resident) * (costs.blockLatency + slabs * tile.slabLatency);
+      const waves = (tiles * splits) / (multiprocessors * tile.resident);
+      const memory = this.#memory * (1 + costs.fewBlocks / (1 + waves));
       const partBytes = splits > 1 ? splits * batch * m * n * Math.max(size, 4) : 0;
       const passes = partBytes * costs.perPartByte + alignedBytes * PER_ALIGNED_BYTE;
       const nanoseconds =
-        overlapped(busy, waiting, this.#memory) +
+        overlapped(busy, waiting, memory) +
         passes / multiprocessors +
         (splits > 1 ? SPLIT_LAUNCH : 0);
       cuts.push({ tileRows: rows, tileColumns: columns, splits, nanoseconds });

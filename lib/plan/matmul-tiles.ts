@@ -45,43 +45,43 @@ type ByType<T> = Readonly<Record<MatmulProblem['dtype'], T>>;
 /** Route 'tiled', as in cuda/matmul/tiled_*.cu. */
 export const TILED_TILES: ByType<readonly ProductTile[]> = {
   float16: tiles([
-    [128, 128, 32, 2, 80, 1500, 304, 735, 1],
-    [128, 64, 32, 4, 45, 633, 170, 753, 1.69],
-    [64, 64, 64, 4, 54, 447, 189, 769, 1.66],
-    [128, 32, 64, 3, 69, 342, 238, 711, 1.76],
-    [32, 32, 64, 12, 20, 112, 129, 461, 1.31],
-    [128, 16, 32, 5, 46, 322, 141, 427, 1.47],
-    [64, 16, 64, 6, 36, 216, 151, 598, 1.27],
-    [32, 16, 32, 20, 12, 48.7, 65.5, 390, 1.32],
-    [16, 16, 64, 24, 12, 35.7, 76.1, 421, 1.12],
+    [128, 128, 32, 2, 80, 1390, 322, 709, 0.925],
+    [128, 64, 32, 4, 45, 595, 182, 705, 1.52],
+    [64, 64, 64, 4, 54, 413, 199, 720, 1.57],
+    [128, 32, 64, 3, 69, 287, 267, 642, 1.48],
+    [32, 32, 64, 12, 20, 101, 132, 489, 1.26],
+    [128, 16, 32, 5, 46, 291, 147, 407, 1.42],
+    [64, 16, 64, 6, 36, 201, 154, 498, 1.3],
+    [32, 16, 32, 20, 12, 44.2, 67.1, 364, 1.28],
+    [16, 16, 64, 24, 12, 32.3, 76.7, 395, 1.12],
   ]),
   float32: tiles([
-    [128, 128, 32, 1, 102, 1330, 1480, 409, 0.168],
-    [128, 64, 32, 3, 78, 327, 836, 658, 0.21],
-    [64, 64, 32, 4, 54, 132, 383, 1240, 0.387],
-    [64, 32, 16, 8, 21, 101, 118, 706, 0.327],
-    [32, 32, 16, 16, 15, 44.8, 66.6, 932, 0.665],
-    [128, 16, 32, 4, 60, 41.7, 328, 835, 0.42],
-    [64, 8, 32, 6, 33, 8.05, 170, 315, 0.517],
-    [32, 16, 16, 20, 12, 19, 46.4, 919, 0.823],
-    [16, 16, 32, 24, 12, 2.76, 61.2, 1160, 0.663],
+    [128, 128, 32, 1, 102, 1140, 1530, 484, 0.17],
+    [128, 64, 32, 3, 78, 295, 870, 742, 0.188],
+    [64, 64, 32, 4, 54, 123, 408, 1200, 0.315],
+    [64, 32, 16, 8, 21, 91.8, 124, 682, 0.286],
+    [32, 32, 16, 16, 15, 40.8, 71.4, 889, 0.578],
+    [128, 16, 32, 4, 60, 54.5, 360, 608, 0.346],
+    [64, 8, 32, 6, 33, 8.05, 181, 251, 0.459],
+    [32, 16, 16, 20, 12, 16.5, 50.8, 876, 0.711],
+    [16, 16, 32, 24, 12, 2.12, 66.9, 1090, 0.543],
   ]),
   float64: tiles([
-    [128, 128, 32, 1, 198, 2000, 1360, 1180, 0.477],
-    [128, 64, 32, 1, 150, 1320, 745, 59.6, 0.00863],
-    [64, 64, 32, 2, 102, 377, 388, 683, 0.404],
-    [64, 32, 16, 4, 39, 203, 118, 523, 0.451],
-    [32, 32, 16, 8, 27, 96.5, 77.4, 700, 0.654],
-    [64, 16, 16, 5, 44, 38.9, 85.7, 424, 0.579],
-    [64, 8, 32, 4, 60, 4.5, 172, 16.4, 0.384],
-    [16, 16, 16, 20, 15, 4.04, 38.3, 436, 0.423],
+    [128, 128, 32, 1, 198, 1930, 1420, 1110, 0.394],
+    [128, 64, 32, 1, 150, 1290, 764, 57, 0.00746],
+    [64, 64, 32, 2, 102, 374, 400, 679, 0.379],
+    [64, 32, 16, 4, 39, 199, 120, 540, 0.435],
+    [32, 32, 16, 8, 27, 94, 79.1, 721, 0.62],
+    [64, 16, 16, 5, 44, 31.1, 88.8, 431, 0.554],
+    [64, 8, 32, 4, 60, 3.43, 184, 14.9, 0.284],
+    [16, 16, 16, 20, 15, 3.14, 39.6, 444, 0.415],
   ]),
 };
 
 /** Route 'bulk', as in cuda/matmul/bulk.cu. */
 export const BULK_TILES = tiles([
-  [256, 128, 64, 1, 193, 3660, 379, 518, 0.3],
-  [128, 128, 64, 2, 97, 1310, 266, 504, 0.3],
+  [256, 128, 64, 1, 193, 3420, 385, 565, 0.3],
+  [128, 128, 64, 2, 97, 1210, 287, 467, 0.3],
 ]);
 
 export interface Costs {
@@ -94,6 +94,8 @@ export interface Costs {
   /** For each byte of the operands and the result, and for each byte of a split's parts. */
   readonly perByte: number;
   readonly perPartByte: number;
+  /** The most, as a share, by which memory is slower when few blocks keep loads in flight. */
+  readonly fewBlocks: number;
   /** For each of the amounts that matmul-cost.ts counts for the route. */
   readonly tiny: readonly number[];
   readonly thin: readonly number[];
@@ -102,44 +104,47 @@ export interface Costs {
 
 export const COSTS: ByType<Costs> = {
   float16: {
-    stored: 0.396,
-    multiplied: 0.753,
-    unalignedResult: 1.12,
-    blockLatency: 1350,
-    perByte: 0.0456,
-    perPartByte: 0.0742,
-    tiny: [0.291, 0.0281],
-    thin: [0.776, 0.572],
-    shallow: [0, 0.114, 0.244, 95],
+    stored: 0.523,
+    multiplied: 0.648,
+    unalignedResult: 0.943,
+    blockLatency: 1600,
+    perByte: 0.0424,
+    perPartByte: 0.0807,
+    fewBlocks: 0.277,
+    tiny: [0.297, 0.0272],
+    thin: [0.772, 0.593],
+    shallow: [0, 0.111, 0.261, 94],
   },
   float32: {
-    stored: 1.83,
-    multiplied: 0.709,
-    unalignedResult: 0.397,
-    blockLatency: 2960,
-    perByte: 0.0427,
-    perPartByte: 0.0586,
-    tiny: [0.275, 0.0233],
-    thin: [0.309, 1.73],
-    shallow: [0, 0.165, 0.221, 50.7],
+    stored: 2.29,
+    multiplied: 0.628,
+    unalignedResult: 0.385,
+    blockLatency: 3070,
+    perByte: 0.0371,
+    perPartByte: 0.0633,
+    fewBlocks: 0.595,
+    tiny: [0.27, 0.0246],
+    thin: [0.309, 1.86],
+    shallow: [0.00208, 0.195, 0.165, 58],
   },
   float64: {
-    stored: 1.53,
-    multiplied: 1.02,
-    unalignedResult: 0.155,
-    blockLatency: 2340,
-    perByte: 0.0433,
-    perPartByte: 0.0586,
-    tiny: [0.0281, 0.067],
-    thin: [0.358, 1.54],
-    shallow: [0.00612, 0.0787, 0.323, 44.2],
+    stored: 1.61,
+    multiplied: 0.964,
+    unalignedResult: 0.191,
+    blockLatency: 2360,
+    perByte: 0.0421,
+    perPartByte: 0.0575,
+    fewBlocks: 0.0758,
+    tiny: [0.0507, 0.0647],
+    thin: [0.357, 1.54],
+    shallow: [0.00319, 0.11, 0.398, 39.8],
   },
 };
 
 /** Likewise, of route 'tensor' on float32. */
-export const TENSOR_COSTS = [1750, 10000, 0.749];
+export const TENSOR_COSTS = [1800, 11000, 0.65];
 /** For each byte of an operand that route 'bulk' must first align. */
-export const PER_ALIGNED_BYTE = 0.0935;
+export const PER_ALIGNED_BYTE = 0.0933;
 /** Of the whole card: the launch that adds a split's parts, and the extra ones of route 'tensor'. */
 export const SPLIT_LAUNCH = 3000;
 export const TENSOR_LAUNCHES = 13000;
