@@ -25,7 +25,6 @@ struct BulkTile : SumTile<float, Rows, Columns, kMmaRows, Columns> {
   static constexpr int kStages = Stages, kBlocks = Blocks;
   static constexpr int kLeftBytes = Rows / kBox * kBoxBytes;
   static constexpr int kStageBytes = kLeftBytes + Columns / kBox * kBoxBytes;
-  static constexpr int kProducts = Columns / kTile;  // Of a warpgroup, side by side.
 };
 
 struct BulkJob {
@@ -56,6 +55,7 @@ __device__ __forceinline__ uint64_t describeTerms(const std::byte* boxes, int te
   return wgmma::describeSwizzled(boxes, kBoxBytes) + term * kTermBytes / 16;
 }
 
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
 // An infinite sum stays where it is, as its total is the largest finite one.
 __device__ __forceinline__ void moveToTotals(float& x, float& y, uint32_t& totals) {
   const float2 old = __bfloat1622float2(bitCast<__nv_bfloat162>(totals));
@@ -64,6 +64,7 @@ __device__ __forceinline__ void moveToTotals(float& x, float& y, uint32_t& total
   x += old.x - now.x;
   y += old.y - now.y;
 }
+#endif
 
 template <class Tile, bool LeftAlongRows, bool RightAlongRows>
 __global__ void __launch_bounds__(Tile::kThreads, Tile::kBlocks)
@@ -97,8 +98,9 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kBlocks)
   }
   __syncthreads();
 
+  constexpr int kProducts = Tile::kColumns / kTile;  // Of a warpgroup, side by side.
   typename Tile::Sums sums{};
-  auto& halves = reinterpret_cast<Fragment(&)[Tile::kProducts][kStrips]>(sums);
+  auto& halves = reinterpret_cast<Fragment(&)[kProducts][kStrips]>(sums);
   uint32_t totals[Tile::kSums / 2] = {};
   RingCursor<Tile::kStages> at, before;
 #pragma unroll 1
@@ -111,15 +113,15 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kBlocks)
     }
     const int end = min(slab + job.chain, slabs);
 #pragma unroll
-    for (int half = 0; half < Tile::kProducts; ++half) wgmma::tie(halves[half]);
+    for (int half = 0; half < kProducts; ++half) wgmma::tie(halves[half]);
 #pragma unroll 1
     do {
       const std::byte* const stage = stages + at.index * Tile::kStageBytes;
       full[at.index].wait(at.parity);
       wgmma::begin();
 #pragma unroll
-      for (int i = 0; i < kBox / kBlock * Tile::kProducts; ++i) {
-        const int term = i / Tile::kProducts * kBlock, half = i % Tile::kProducts;
+      for (int i = 0; i < kBox / kBlock * kProducts; ++i) {
+        const int term = i / kProducts * kBlock, half = i % kProducts;
         wgmma::addOriented<!LeftAlongRows, !RightAlongRows>(
             halves[half], describeTerms<LeftAlongRows>(stage + warp / 4 * kBoxBytes, term),
             describeTerms<RightAlongRows>(stage + Tile::kLeftBytes + half * 2 * kBoxBytes, term));
@@ -138,7 +140,7 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kBlocks)
       at.advance();
     } while (++slab < end);
 #pragma unroll
-    for (int half = 0; half < Tile::kProducts; ++half) wgmma::await(halves[half]);
+    for (int half = 0; half < kProducts; ++half) wgmma::await(halves[half]);
   }
   if (slabs > job.chain) {
 #pragma unroll

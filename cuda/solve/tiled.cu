@@ -76,7 +76,7 @@ __global__ void __launch_bounds__(Shape::kThreads, kBlocksPerMultiprocessor<Shap
   using T = typename Shape::Element;
   using Sides = Tiling<T, kOrder, Shape::kRows>;
   extern __shared__ __align__(128) std::byte memory[];
-  auto& shared = *heldInRegister(reinterpret_cast<Shared<Shape>*>(memory));
+  auto& shared = *reinterpret_cast<Shared<Shape>*>(memory);
   const SolveParams& p = pass.p;
   const int n = static_cast<int>(p.n), flip = pass.backward ? kOrder - 1 : 0;
   const int64_t chains = p.batch * pass.groups;

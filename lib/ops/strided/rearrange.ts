@@ -2,6 +2,7 @@
 import type { Dtype } from '../../dtype.js';
 import { invalid } from '../../errors.js';
 import { checkOptions } from '../../options.js';
+import { addsAsMatrix } from '../../plan/add-diagonal.js';
 import { broadcastStrides, checkAxis, checkBound, elementsOf } from '../../shape.js';
 import { requireBroadcast, type Shape } from '../../shape.js';
 import type { Tensor } from '../../tensor.js';
@@ -96,22 +97,6 @@ function addInPlace(to: Tensor, amount: Tensor | number): void {
   postMap('add', [{ value: to, strides }, spread(amount, shape.length)], to, shape, strides);
 }
 
-/** The diagonals of matrices this small lie on so much of a large batch that one pass is quicker. */
-const ONE_PASS = { mostOfMatrix: 128 * 128, leastOfAll: 2 ** 20 };
-
-/** Whether to add one diagonal matrix to all. Its type must hold the amount as the sum would. */
-function addsAsMatrix({ shape, dtype }: Tensor, amount: Tensor | number): boolean {
-  if (typeof amount !== 'number') return false;
-  const size = Math.abs(amount);
-  const held =
-    dtype === 'float64' || (dtype === 'float32' && size >= 2 ** -126 && size <= 2 ** 127);
-  return (
-    held &&
-    elementsOf(shape.slice(-2)) <= ONE_PASS.mostOfMatrix &&
-    elementsOf(shape) >= ONE_PASS.leastOfAll
-  );
-}
-
 export function queueAddDiagonal<D extends Dtype>(
   x: Tensor,
   operand: unknown,
@@ -127,7 +112,7 @@ export function queueAddDiagonal<D extends Dtype>(
   const result = { shape, dtype, out, inPlace: { [SELF]: x }, apart: { amount } };
   return produce(x.device, result, (to) => {
     if (to.overlap(x) !== 'none') return addInPlace(to, amount);
-    if (!addsAsMatrix(x, amount)) {
+    if (!addsAsMatrix(x.shape, x.dtype, amount)) {
       postMap('copy', [spread(x, shape.length)], to);
       return addInPlace(to, amount);
     }
