@@ -48,8 +48,8 @@ template <class T, Term Kind, int Vectors = kTileVectors<T, Kind>>
     Tile<T, Vectors> x = {};
     for (int rest = std::min(run, depth - l); rest > 0; rest -= kTermsPerTurn) {
       ahead.advance();
-      _Pragma("GCC unroll 4")
-      for (int i = std::min(rest, kTermsPerTurn); i > 0; --i, right += W, at += along) {
+      _Pragma("GCC unroll 4") for (int i = std::min(rest, kTermsPerTurn); i > 0;
+                                   --i, right += W, at += along) {
         Vector<T> row[Vectors];
         BATCHLIN_UNROLL
         for (int v = 0; v < Vectors; ++v) row[v] = load(right + v * strip);

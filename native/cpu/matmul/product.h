@@ -30,7 +30,8 @@ struct View {
     return advanced(row * rowStride + column * columnStride).data;
   }
   void addTo(Lookahead& ahead, int64_t top, int64_t left, int64_t rows, int64_t columns) const {
-    if (data && rows > 0) ahead.add(at(top, left), sizeOf(dtype), rows, rowStride, columns, columnStride);
+    if (data && rows > 0)
+      ahead.add(at(top, left), sizeOf(dtype), rows, rowStride, columns, columnStride);
   }
   // Of float32 or float16.
   float asFloat(int64_t row, int64_t column) const {
