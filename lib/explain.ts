@@ -8,17 +8,26 @@ import type { ExplainLinearOptions, ExplainMatmulOptions } from './explain-types
 import type { ExplainOptions, ExplainSolveOptions, FactorOpName } from './explain-types.js';
 import type { LayerPlan, LayerPlans } from './explain-types.js';
 import * as OPS from './ops/index.js';
+import type { ExplainSpectralOptions } from './ops/spectra/functions.js';
 import type { ExplainTopKOptions } from './ops/top-k/functions.js';
 import type { FactorPlan } from './plan/factors.js';
 import type { LinearPlan } from './plan/linear.js';
 import type { MatmulPlan } from './plan/matmul-types.js';
 import type { SolveOp, SolvePlan } from './plan/solve-types.js';
+import type { SpectralPlan } from './plan/spectra-types.js';
 import type { TopKPlan } from './plan/top-k.js';
 import type { CholeskyPlan } from './plan/types.js';
 import { runAsync, type Steps } from './runtime/steps.js';
 
 type AnyPlan =
-  CholeskyPlan | MatmulPlan | LinearPlan | SolvePlan | FactorPlan | TopKPlan | LayerPlan;
+  | CholeskyPlan
+  | MatmulPlan
+  | LinearPlan
+  | SolvePlan
+  | FactorPlan
+  | TopKPlan
+  | LayerPlan
+  | SpectralPlan;
 
 export interface Explanation<Plan extends AnyPlan = CholeskyPlan> {
   /** The device's id; of a list, the first, for which the plan is made. */
@@ -68,6 +77,10 @@ export function explain(
   op: FactorOpName,
   options: ExplainFactorOptions,
 ): Promise<Explanation<FactorPlan>>;
+export function explain<Op extends keyof ExplainSpectralOptions>(
+  op: Op,
+  options: ExplainSpectralOptions[Op],
+): Promise<Explanation<SpectralPlan>>;
 export function explain(op: 'topK', options: ExplainTopKOptions): Promise<Explanation<TopKPlan>>;
 export function explain(
   op: 'cholesky' | 'choleskyEx',

@@ -97,6 +97,31 @@ export {
   type SpdSettings,
   type TriangularSettings,
 } from './ops/solve/functions.js';
+export {
+  eigh,
+  eighSync,
+  eigvalsh,
+  eigvalshSync,
+  lstsq,
+  lstsqSync,
+  pinv,
+  pinvSync,
+  svd,
+  svdSync,
+  svdvals,
+  svdvalsSync,
+  type EighResult,
+  type EighSettings,
+  type ExplainSpectralOptions,
+  type LstsqResult,
+  type LstsqSettings,
+  type PinvSettings,
+  type SpectralMethodOptions,
+  type SpectralOptions,
+  type SpectralSettings,
+  type SvdResult,
+  type SvdSettings,
+} from './ops/spectra/functions.js';
 export type { CreatorOptions, RandnOptions } from './ops/strided/creators.js';
 export type { OutOption } from './ops/strided/method-rules.js';
 export type { SliceOptions } from './ops/strided/rearrange.js';
@@ -115,6 +140,7 @@ export type { FeedForwardPlan } from './plan/feed-forward.js';
 export type { LinearPlan, LinearRoute } from './plan/linear.js';
 export type { MatmulPlan, MatmulPrecision, MatmulRoute } from './plan/matmul-types.js';
 export type { SolvePlan, SolveRoute, SpdRoute } from './plan/solve-types.js';
+export type { SpectralPlan } from './plan/spectra-types.js';
 export type { TopKPlan, TopKRoute } from './plan/top-k.js';
 export type { CholeskyPlan, CholeskyRoute, DeviceFacts, Precision } from './plan/types.js';
 export type { QuantizedArray, QuantizedType } from './quantised/formats.js';

@@ -8,6 +8,7 @@ import type { ExpertsPlan } from './plan/experts.js';
 import type { LinearPlan } from './plan/linear.js';
 import type { MatmulPlan } from './plan/matmul-types.js';
 import type { SolvePlan } from './plan/solve-types.js';
+import type { SpectralPlan } from './plan/spectra-types.js';
 import type { CholeskyPlan } from './plan/types.js';
 import { addon } from './runtime/addon.js';
 import type { Call } from './runtime/queue.js';
@@ -88,6 +89,14 @@ export function withExpertsPlan<T>(edit: PlanEdit<ExpertsPlan>, fn: () => T): T 
 /** Passes every plan of a solve through `edit` while `fn` runs. */
 export function withSolvePlan<T>(edit: PlanEdit<SolvePlan>, fn: () => T): T {
   return withEdit(planEdits.solve, edit, fn);
+}
+
+/** Passes every plan of eigh, svd, lstsq and pinv through `edit` while `fn` runs. */
+export function withSpectralPlan<T, Plan extends SpectralPlan = SpectralPlan>(
+  edit: PlanEdit<Plan>,
+  fn: () => T,
+): T {
+  return withEdit(planEdits.spectral, edit, fn);
 }
 
 /** Keeps `edit` among `edits` until `fn` returns, or until the promise it returns settles. */

@@ -18,6 +18,10 @@ import type { LinearMethodOptions } from './ops/linear/functions.js';
 import type { MatmulMethodOptions } from './ops/matmul/functions.js';
 import type { InverseSettings, SolveMethodOptions, SpdExOut } from './ops/solve/functions.js';
 import type { SpdExResult, SpdSettings, TriangularSettings } from './ops/solve/functions.js';
+import type { EighOut, EighResult, EighSettings, LstsqOut } from './ops/spectra/functions.js';
+import type { LstsqResult, LstsqSettings, PinvSettings, SvdOut } from './ops/spectra/functions.js';
+import type { SpectralMethodOptions, SpectralSettings } from './ops/spectra/functions.js';
+import type { SvdResult, SvdSettings } from './ops/spectra/functions.js';
 import { queueAstype, queueBinary, queueUnary, queueWhere } from './ops/strided/elementwise.js';
 import type { OutOption } from './ops/strided/method-rules.js';
 import { checkSlice, queueAddDiagonal, queueDiagonal } from './ops/strided/rearrange.js';
@@ -163,6 +167,39 @@ export class Tensor<D extends Dtype = Dtype> {
     options?: UpdateMethodOptions,
   ): UpdateExResult<Tensor<D | E>> {
     return queue.UPDATE(this, x, options);
+  }
+
+  /** Queues the eigenvalues and eigenvectors of each symmetric matrix. */
+  eigh(options?: SpectralMethodOptions<EighSettings, EighOut>): EighResult<Tensor<D>> {
+    return queue.EIGH(this, options);
+  }
+
+  /** Queues the eigenvalues of each symmetric matrix, rising. */
+  eigvalsh(options?: SpectralMethodOptions<EighSettings>): Tensor<D> {
+    return queue.EIGVALSH(this, options);
+  }
+
+  /** Queues the singular value decomposition of each matrix. */
+  svd(options?: SpectralMethodOptions<SvdSettings, SvdOut>): SvdResult<Tensor<D>> {
+    return queue.SVD(this, options);
+  }
+
+  /** Queues the singular values of each matrix, falling. */
+  svdvals(options?: SpectralMethodOptions<SpectralSettings>): Tensor<D> {
+    return queue.SVDVALS(this, options);
+  }
+
+  /** Queues the X of least norm that minimises ‖A X − B‖² + ridge ‖X‖², where this is A. */
+  lstsq<E extends Dtype = Dtype>(
+    b: Tensor<E>,
+    options?: SpectralMethodOptions<LstsqSettings, LstsqOut>,
+  ): LstsqResult<Tensor<D | E>> {
+    return queue.LSTSQ(this, b, options);
+  }
+
+  /** Queues the pseudo-inverse of each matrix. */
+  pinv(options?: SpectralMethodOptions<PinvSettings>): Tensor<D> {
+    return queue.PINV(this, options);
   }
 
   /** Queues alpha · op(act(gate) ⊙ this) op(b) + beta · residual. */

@@ -2,7 +2,14 @@
 
 export type PlanEdit<Plan> = (plan: Plan) => Plan;
 
-export const planEdits = { cholesky: [], solve: [], matmul: [], linear: [], experts: [] };
+export const planEdits = {
+  cholesky: [],
+  spectral: [],
+  solve: [],
+  matmul: [],
+  linear: [],
+  experts: [],
+};
 
 export function edited<Plan>(plan: Plan, edits: readonly PlanEdit<Plan>[]): Plan {
   for (const edit of edits) plan = edit(plan);

@@ -42,6 +42,9 @@ export type StridedArguments =
   | [strides: Axes<number>, isTensor: true, dtype: number, elements: number]
   | [strides: Axes<number>, isTensor: false, value: number];
 
+/** The plan is a route on the CPU, and on a GPU what its planner lists. */
+export type SpectralArguments = [dtype: number, plan: readonly (number | boolean)[]];
+
 export interface Operations {
   checkSymmetric: [...Matrices, tolerance: number];
   cholesky: [...Matrices, upper: boolean, FactoringArguments];
@@ -135,6 +138,19 @@ export interface Operations {
     plan: [route: number, hopper: boolean, fused: boolean, tokens: number, groupSize: number],
   ];
   topK: [rows: number, width: number, k: number, dtype: number];
+  eigh: [batch: number, n: number, upper: boolean, vectors: boolean, SpectralArguments];
+  svd: [batch: number, m: number, n: number, vectors: boolean, full: boolean, SpectralArguments];
+  lstsq: [
+    m: number,
+    n: number,
+    k: number,
+    ...Batch,
+    varies: readonly Axes<boolean>[],
+    rcond: number,
+    ridge: number,
+    SpectralArguments,
+  ];
+  pinv: [batch: number, m: number, n: number, rcond: number, SpectralArguments];
   /** The result comes first among the operands. */
   map: [op: number, ...Batch, operands: StridedArguments[]];
   reduce: [

@@ -18,6 +18,7 @@
 #include "native/ops/linear.h"
 #include "native/ops/matmul.h"
 #include "native/ops/solve.h"
+#include "native/ops/spectra.h"
 #include "native/ops/strided.h"
 #include "native/ops/top_k.h"
 #include "native/ops/weights.h"
@@ -177,16 +178,20 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
       method<bind<ops::CheckSymmetric>>("checkSymmetric"),
       method<bind<ops::Cholesky>>("cholesky"),
       method<bind<ops::ConvertBlocks>>("convertBlocks"),
+      method<bind<ops::Eigh>>("eigh"),
       method<bind<ops::Experts>>("experts"),
       method<bind<ops::FeedForward>>("feedForward"),
       method<bind<ops::Linear>>("linear"),
       method<bind<ops::LogDet>>("logDet"),
+      method<bind<ops::Lstsq>>("lstsq"),
       method<bind<ops::Map>>("map"),
       method<bind<ops::Matmul>>("matmul"),
       method<bind<ops::PackWeights>>("packWeights"),
+      method<bind<ops::Pinv>>("pinv"),
       method<bind<ops::Reduce>>("reduce"),
       method<bind<ops::Router>>("router"),
       method<bind<ops::Solve>>("solve"),
+      method<bind<ops::Svd>>("svd"),
       method<bind<ops::TopK>>("topK"),
       method<bind<ops::Update>>("update"),
   };

@@ -27,6 +27,11 @@
 
 namespace batchlin {
 
+struct EighParams;
+struct LstsqParams;
+struct PinvParams;
+struct SvdParams;
+
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -107,6 +112,11 @@ class Backend {
   virtual void solveSpd(const SpdParams&) {
     throw Error(ErrorCode::Option, "Only a GPU has the routes 'fused' and 'refined'.");
   }
+
+  virtual void eigh(const EighParams&) { throw Error(ErrorCode::Option, "No route for eigh."); }
+  virtual void svd(const SvdParams&) { throw Error(ErrorCode::Option, "No route for svd."); }
+  virtual void lstsq(const LstsqParams&) { throw Error(ErrorCode::Option, "No route for lstsq."); }
+  virtual void pinv(const PinvParams&) { throw Error(ErrorCode::Option, "No route for pinv."); }
 
   virtual void convertBlocks(const QuantisationParams&) {
     throw Error(ErrorCode::Option, "Only the CPU quantises and dequantises.");

@@ -29,7 +29,7 @@ export function takeSides(
   matrices: Operand,
   { vector }: RawOptions,
 ): Operand {
-  const n = matrices.shape.at(-1);
+  const n = matrices.shape.at(-2);
   const shape = (length: number): Shape =>
     vector && n && length !== n && length % n === 0 ? [length / n, n] : [length];
   return take.input(value, name, { shape }).requireFloats();
@@ -53,22 +53,34 @@ export function layOutSolve(
   vector: boolean,
   sideName = 'b',
 ): SolveLayout {
-  const n = checkSquare(t, name);
+  checkSquare(t, name);
+  return layOutSides(name, t, b, vector, sideName);
+}
+
+/** The same for matrices of any m × n. */
+export function layOutSides(
+  name: string,
+  t: Shape,
+  b: Shape | undefined,
+  vector: boolean,
+  sideName = 'b',
+): SolveLayout {
+  const [m, n] = [t[t.length - 2], t[t.length - 1]];
   const side = b ?? t;
   const mismatch = (what: string): Error => {
     const expected = `of ${what}, to go with ${name} of shape ${formatShape(t)}`;
     return invalid('ERR_SHAPE', sideName, expected, formatShape(side));
   };
   const axes = vector || side.length === 1 ? 1 : 2;
-  if (side.at(-axes) !== n) {
-    const matrices = `[..., ${n}, k] or [${n}] (or with vector: true, [..., ${n}])`;
-    throw mismatch(`shape ${vector ? `[..., ${n}]` : matrices}`);
+  if (side.at(-axes) !== m) {
+    const matrices = `[..., ${m}, k] or [${m}] (or with vector: true, [..., ${m}])`;
+    throw mismatch(`shape ${vector ? `[..., ${m}]` : matrices}`);
   }
   const batchShape = batchAxesOf(t);
   const batches = b ? [batchShape, b.slice(0, -axes)] : [batchShape];
   const batchSizes = broadcastShapes(batchShape, side.slice(0, -axes));
   if (!batchSizes) throw mismatch('batch axes that broadcast');
-  const shape = checkShape([...batchSizes, ...side.slice(-axes)], 'the result');
+  const shape = checkShape([...batchSizes, n, ...side.slice(-axes).slice(1)], 'the result');
   if (elementsOf(shape) === 0) {
     const varies = batches.map(() => [true]);
     return { shape, batchShape, n, k: 0, batchSizes: [elementsOf(batchShape)], varies };

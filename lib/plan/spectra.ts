@@ -1,0 +1,118 @@
+// Hands eigh, svd, lstsq and pinv to the planner for the device's kind, and weighs the two kinds.
+import { invalid } from '../errors.js';
+import { checkChoice } from '../options.js';
+import type { Switches } from '../switches.js';
+import { EIGH_GPU_ROUTES, eighPlanArguments, planGpuEigh } from './eigh-gpu.js';
+import { LSTSQ_GPU_ROUTES, lstsqPlanArguments, pinvPlanArguments } from './lstsq-gpu.js';
+import { planGpuLstsq, planGpuPinv } from './lstsq-gpu.js';
+import { preferForWork, type Preference, type Traffic } from './placement.js';
+import { SPECTRAL_CPU_ROUTES, type SpectralPlan } from './spectra-types.js';
+import type { EighProblem, LstsqProblem, PinvProblem, SvdProblem } from './spectra-types.js';
+import type { SpectralProblem } from './spectra-types.js';
+import { planGpuSvd, SVD_GPU_ROUTES, svdPlanArguments } from './svd-gpu.js';
+import { LAUNCH_MICROSECONDS } from './transfer.js';
+import type { DeviceFacts } from './types.js';
+
+/** The sizes of any of the four. */
+export type Sizes = SpectralProblem & Partial<Pick<LstsqProblem, 'm' | 'k' | 'matrices'>>;
+
+export type PlanArguments = readonly (number | boolean)[];
+
+/** What differs among the four. */
+export interface Planner<Problem> {
+  readonly gpuRoutes: readonly string[];
+  planGpu(problem: Problem, facts: DeviceFacts, switches: Switches): SpectralPlan;
+  gpuArguments(plan: SpectralPlan): PlanArguments;
+  /** The shorter side up to which the CPU's lanes are better spent across the batch. */
+  readonly interleavedUpTo: number;
+}
+
+/** kLargestSpectralLanes of native/cpu/spectra/kernels.h, which bounds every size. */
+const INTERLEAVED_LIMIT = 64;
+
+export const EIGH_PLANNER: Planner<EighProblem> = {
+  gpuRoutes: EIGH_GPU_ROUTES,
+  planGpu: planGpuEigh,
+  gpuArguments: eighPlanArguments,
+  interleavedUpTo: 16,
+};
+
+export const SVD_PLANNER: Planner<SvdProblem> = {
+  gpuRoutes: SVD_GPU_ROUTES,
+  planGpu: planGpuSvd,
+  gpuArguments: svdPlanArguments,
+  interleavedUpTo: 16,
+};
+
+export const LSTSQ_PLANNER: Planner<LstsqProblem> = {
+  gpuRoutes: LSTSQ_GPU_ROUTES,
+  planGpu: planGpuLstsq,
+  gpuArguments: lstsqPlanArguments,
+  interleavedUpTo: 8,
+};
+
+export const PINV_PLANNER: Planner<PinvProblem> = {
+  gpuRoutes: LSTSQ_GPU_ROUTES,
+  planGpu: planGpuPinv,
+  gpuArguments: pinvPlanArguments,
+  interleavedUpTo: 8,
+};
+
+/** The batch's size never counts, nor the number of threads. */
+function planOnCpu(sizes: Sizes, interleavedUpTo: number, { simd }: DeviceFacts): SpectralPlan {
+  const { n, m = n, k = 0 } = sizes;
+  const forced = checkChoice(sizes.route, SPECTRAL_CPU_ROUTES, 'route on the CPU');
+  const longest = Math.max(m, n, k);
+  const fits = longest <= INTERLEAVED_LIMIT;
+  if (forced === 'interleaved' && !fits) {
+    const expected = `at most ${INTERLEAVED_LIMIT} for route 'interleaved'`;
+    throw invalid('ERR_OPTION', 'every side', expected, String(longest));
+  }
+  const route = forced ?? (fits && Math.min(m, n) <= interleavedUpTo ? 'interleaved' : 'panel');
+  const why = forced ? 'the route option forces it' : `${m} × ${n}`;
+  const how =
+    route === 'panel' ? 'a matrix at a time, by reflections' : `one matrix in each ${simd} lane`;
+  return { route, reason: `${why}: ${how}` };
+}
+
+export function planSpectral<Problem extends Sizes>(
+  planner: Planner<Problem>,
+  problem: Problem,
+  facts: DeviceFacts,
+  switches: Switches,
+): SpectralPlan {
+  if (facts.kind === 'cpu') return planOnCpu(problem, planner.interleavedUpTo, facts);
+  checkChoice(problem.route, planner.gpuRoutes, 'route on a GPU');
+  return planner.planGpu(problem, facts, switches);
+}
+
+/** As readTypeAndPlan in native/ops/spectra.h. */
+export function planArguments<Problem>(
+  planner: Planner<Problem>,
+  plan: SpectralPlan,
+  { kind }: DeviceFacts,
+): PlanArguments {
+  if (kind === 'cuda') return planner.gpuArguments(plan);
+  return [(SPECTRAL_CPU_ROUTES as readonly string[]).indexOf(plan.route)];
+}
+
+/** A spectrum takes about as long as this many n³ operations of a product, on either kind. */
+const SPECTRUM_COST = 100;
+/** The same for a QR factorisation and its solve, in units of m n². */
+const REFLECTION_COST = 8;
+/** On a GPU the columns of a matrix come one after the other. */
+const MICROSECONDS_PER_COLUMN = 6;
+
+/** The microseconds on a GPU, however few the matrices. */
+export function spectralLatency({ n, m = n }: Sizes): number {
+  return LAUNCH_MICROSECONDS + MICROSECONDS_PER_COLUMN * Math.min(m, n);
+}
+
+export function preferForSpectral(sizes: Sizes, traffic: Traffic, cpu: DeviceFacts): Preference {
+  const { batch, n, m = n, k, matrices = batch, dtype } = sizes;
+  const [long, short] = [Math.max(m, n), Math.min(m, n)];
+  const reflections = REFLECTION_COST * long * short * (matrices * short + batch * (k ?? 0));
+  // As a rule, least squares need no spectrum.
+  const flops = reflections + (k === undefined ? SPECTRUM_COST * batch * short ** 3 : 0);
+  return preferForWork({ batch, flops, dtype, latency: spectralLatency(sizes) }, traffic, cpu);
+}
