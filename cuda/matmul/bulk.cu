@@ -160,7 +160,8 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kBlocks)
 template <class Tile>
 void multiplyByTile(const Context& context, const MatmulParams& p, Members members) {
   static_assert(Tile::kImageBytes <= Tile::kStages * Tile::kStageBytes);
-  const Portions all(p, members, kBox, p.plan.tileRows > p.plan.tileColumns);
+  const OutStrides out = OutStrides::dense(p);
+  const Portions all(p, members, out, kBox, p.plan.tileRows > p.plan.tileColumns);
   requirePlan(all.splits.terms <= kMostTerms, "the bulk route needs more splits for this k");
   Workspace leftCopy(context.pool, 0), rightCopy(context.pool, 0);
   BulkJob job;
@@ -170,7 +171,7 @@ void multiplyByTile(const Context& context, const MatmulParams& p, Members membe
   job.chain = static_cast<int>(std::max(std::sqrt(p.k), 16.0) * kBlock / kBox);
   const LaunchShape shape{all.blocks(), Tile::kThreads,
                           Tile::kStages * Tile::kStageBytes + kSwizzleBytes};
-  multiplyInSplits(context, p, members, all.splits, [&](const MatmulParams& params) {
+  multiplyInSplits(context, p, members, out, all.splits, [&](const MatmulParams& params) {
     withFlag(all.left.alongRows, [&]<bool Left>() {
       withFlag(all.right.alongRows, [&]<bool Right>() {
         launch<multiplyBoxes<Tile, Left, Right>>(context, shape, params, all, job);

@@ -27,14 +27,18 @@ template <class T>
 class Image {
  public:
   // With `joins`, whole rows are one line, unless they would all start on a few banks.
-  __device__ Image(const MatmulParams& p, void* memory, int64_t matrix, int64_t top, int64_t start,
-                   int rows, int columns, bool joins)
-      : p_(p), top_(top), start_(start), first_((matrix * p.m + top) * p.n + start) {
-    const bool joined = joins && columns == p.n && columns % 8 != 0;
+  __device__ Image(const MatmulParams& p, OutStrides out, void* memory, int64_t matrix, int64_t top,
+                   int64_t start, int rows, int columns, bool joins)
+      : p_(p),
+        top_(top),
+        start_(start),
+        first_(matrix * out.member + top * out.row + start),
+        step_(out.row) {
+    const bool joined = joins && columns == step_ && columns % 8 != 0;
     shift_ = (static_cast<unsigned>(reinterpret_cast<uintptr_t>(p.out) / sizeof(T)) +
               static_cast<unsigned>(first_)) %
              kWord;
-    pitch_ = joined ? columns : ((columns + 7) & ~7 | 8) + static_cast<unsigned>(p.n) % kWord;
+    pitch_ = joined ? columns : ((columns + 7) & ~7 | 8) + static_cast<unsigned>(step_) % kWord;
     lines_ = joined ? 1 : rows;
     length_ = joined ? rows * columns : columns;
     data_ = static_cast<T*>(memory) + shift_;
@@ -74,19 +78,47 @@ class Image {
       for (int line = threadIdx.x >> laneBits; line < lines_; line += Threads >> laneBits) {
         const int at = headOf(line) + word * kWord;
         if (at + kWord > length_) continue;
-        *reinterpret_cast<uint4*>(out + line * p_.n + at) =
+        *reinterpret_cast<uint4*>(out + line * step_ + at) =
             *reinterpret_cast<const uint4*>(data_ + line * pitch_ + at);
       }
     }
-    if ((shift_ | pitch_ | length_) % kWord == 0) return;
-    const int own = threadIdx.x % kWord;
-#pragma unroll 2
-    for (int line = threadIdx.x / kWord; line < lines_; line += Threads / kWord) {
-      const int head = min(headOf(line), length_);
-      const int tail = head + ((length_ - head) & -kWord) + own;
-      if (own < head) out[line * p_.n + own] = data_[line * pitch_ + own];
-      if (tail < length_) out[line * p_.n + tail] = data_[line * pitch_ + tail];
+    forEnds<Threads>([](T& to, T x) { to = x; });
+  }
+
+  // The same, where the result is its own residual.
+  template <int Threads>
+  __device__ void update() const {
+    constexpr int kInFlight = 4;
+    struct alignas(16) Word {
+      T x[kWord];
+    };
+    const T alpha = static_cast<T>(p_.alpha), beta = static_cast<T>(p_.beta);
+    const auto add = [&](T& to, T x) { to = fma(beta, to, alpha * x); };
+    T* const out = static_cast<T*>(p_.out) + first_;
+    const int words = length_ / kWord;
+    const int laneBits = 32 - __clz(min(max(words, 1), Threads) - 1), apart = Threads >> laneBits;
+    for (int word = threadIdx.x & ((1 << laneBits) - 1); word < words; word += Threads) {
+#pragma unroll 1
+      for (int first = threadIdx.x >> laneBits; first < lines_; first += kInFlight * apart) {
+        Word old[kInFlight];
+        const auto forWords = [&](auto use) {
+#pragma unroll
+          for (int i = 0; i < kInFlight; ++i) {
+            const int line = first + i * apart, at = headOf(line) + word * kWord;
+            if (line >= lines_ || at + kWord > length_) continue;
+            use(old[i], *reinterpret_cast<Word*>(out + line * step_ + at),
+                *reinterpret_cast<const Word*>(data_ + line * pitch_ + at));
+          }
+        };
+        forWords([](Word& own, const Word& result, const Word&) { own = result; });
+        forWords([&](Word& own, Word& result, const Word sums) {
+#pragma unroll
+          for (int i = 0; i < kWord; ++i) add(own.x[i], sums.x[i]);
+          result = own;
+        });
+      }
     }
+    forEnds<Threads>(add);
   }
 
   // To a result of any type, through the epilogue. Its lines must not be joined.
@@ -107,7 +139,7 @@ class Image {
 #pragma unroll
         for (int i = 0; i < kInFlight; ++i) {
           const int line = first + i * kWarps;
-          if (line < lines_) storeAs(p_.out, p_.dtype, first_ + line * p_.n + at, x[i]);
+          if (line < lines_) storeAs(p_.out, p_.dtype, first_ + line * step_ + at, x[i]);
         }
       }
     }
@@ -116,14 +148,49 @@ class Image {
  private:
   static constexpr int kWord = 16 / sizeof(T);
 
+  // Calls put(element of the result, sum) for what lies outside the whole words of each line.
+  template <int Threads, class Put>
+  __device__ void forEnds(Put put) const {
+    if ((shift_ | pitch_ | length_) % kWord == 0) return;
+    T* const out = static_cast<T*>(p_.out) + first_;
+    const int own = threadIdx.x % kWord;
+#pragma unroll 2
+    for (int line = threadIdx.x / kWord; line < lines_; line += Threads / kWord) {
+      const int head = min(headOf(line), length_);
+      const int tail = head + ((length_ - head) & -kWord) + own;
+      if (own < head) put(out[line * step_ + own], data_[line * pitch_ + own]);
+      if (tail < length_) put(out[line * step_ + tail], data_[line * pitch_ + tail]);
+    }
+  }
+
   // The elements of a line before its first whole word.
   __device__ int headOf(int line) const { return -(shift_ + line * pitch_) & (kWord - 1); }
 
   const MatmulParams& p_;
   T* data_;
-  int64_t top_, start_, first_;
+  int64_t top_, start_, first_, step_;
   int shift_, pitch_, lines_, length_;
 };
+
+// Asks L2 for the part of the result that the portion will update, while its sums are made.
+template <class Tile>
+__device__ __forceinline__ void prefetchUpdated(const MatmulParams& p, const Portions& all,
+                                                const Portion<Tile>& portion) {
+  if (!all.updates) return;
+  using Sum = typename Tile::Sum;
+  constexpr int kStep = 128 / sizeof(Sum), kAlong = ceilDiv(Tile::kRows, kStep);
+  const int lines = all.turned ? portion.columns : portion.rows;
+  const int length = all.turned ? portion.rows : portion.columns;
+  const Sum* const first = static_cast<const Sum*>(p.out) +
+                           (all.members.first + portion.index) * all.out.member +
+                           (all.turned ? portion.start : portion.top) * all.out.row +
+                           (all.turned ? portion.top : portion.start);
+  for (int i = threadIdx.x; i < lines * kAlong; i += Tile::kThreads) {
+    const int at = i % kAlong * kStep;
+    if (at < length)
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(first + i / kAlong * all.out.row + at));
+  }
+}
 
 // A symmetric product's tile is stored a second time, transposed.
 template <class T, class Tile>
@@ -135,7 +202,7 @@ __device__ __forceinline__ void storeThrough(const MatmulParams& p, const Portio
 #pragma unroll 1
   for (int pass = 0; pass <= p.symmetric; ++pass) {
     const bool turned = all.turned != (pass == 1);
-    const Image<T> image(p, memory, matrix, turned ? portion.start : portion.top,
+    const Image<T> image(p, all.out, memory, matrix, turned ? portion.start : portion.top,
                          turned ? portion.top : portion.start,
                          turned ? portion.columns : portion.rows,
                          turned ? portion.rows : portion.columns, asItIs);
@@ -147,7 +214,11 @@ __device__ __forceinline__ void storeThrough(const MatmulParams& p, const Portio
     if (asItIs) {
       image.template copy<Tile::kThreads>();
     } else if constexpr (sizeof(T) > 2) {
-      image.template finish<Tile::kThreads>(all.members.first + portion.index);
+      if (all.updates) {
+        image.template update<Tile::kThreads>();
+      } else {
+        image.template finish<Tile::kThreads>(all.members.first + portion.index);
+      }
     }
   }
 }

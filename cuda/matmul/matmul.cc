@@ -39,9 +39,10 @@ int64_t groupSize(const MatmulParams& params) {
 }
 
 void multiplyTiled(const Context& context, const MatmulParams& p, Members members) {
-  if (p.a.dtype == Dtype::Float16) multiplyTiledFloat16(context, p, members);
-  if (p.a.dtype == Dtype::Float32) multiplyTiledFloat32(context, p, members);
-  if (p.a.dtype == Dtype::Float64) multiplyTiledFloat64(context, p, members);
+  const OutStrides out = OutStrides::dense(p);
+  if (p.a.dtype == Dtype::Float16) multiplyTiledFloat16(context, p, members, out);
+  if (p.a.dtype == Dtype::Float32) multiplyTiledFloat32(context, p, members, out);
+  if (p.a.dtype == Dtype::Float64) multiplyTiledFloat64(context, p, members, out);
 }
 
 void runRoute(const Context& context, const MatmulParams& params, Members members) {

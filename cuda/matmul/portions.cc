@@ -1,11 +1,26 @@
 #include "cuda/matmul/portions.h"
 
 #include <algorithm>
+#include <cfloat>
+#include <cmath>
 
 #include "cuda/common/geometry.h"
 #include "cuda/runtime/plan_check.h"
 
 namespace batchlin::cuda {
+namespace {
+
+bool updatesInPlace(const MatmulParams& p, OutStrides out) {
+  const auto fits = [&](double x) {
+    return p.dtype == Dtype::Float64 || (std::abs(x) >= FLT_MIN && std::abs(x) <= FLT_MAX);
+  };
+  const Matrices& rest = p.residual;
+  return rest.data == p.out && rest.dtype == p.dtype && p.dtype != Dtype::Float16 &&
+         rest.rowStride == out.row && rest.columnStride == 1 && p.batchRank <= 1 &&
+         (p.batch == 1 || rest.batchStrides[0] == out.member) && fits(p.alpha) && fits(p.beta);
+}
+
+}  // namespace
 
 LinedOperand::LinedOperand(const Matrices& operand, int64_t rows, int64_t k)
     : Matrices(operand),
@@ -18,12 +33,14 @@ LinedOperand::LinedOperand(const Matrices& operand, int64_t rows, int64_t k)
               "an operand has neither adjacent rows nor adjacent terms");
 }
 
-Portions::Portions(const MatmulParams& p, Members members, int depth, bool turn)
+Portions::Portions(const MatmulParams& p, Members members, OutStrides out, int depth, bool turn)
     : members(members),
       turned(turn),
       left(turn ? p.b : p.a, turn ? p.n : p.m, p.k),
       right(turn == p.symmetric ? p.b : p.a, turn ? p.m : p.n, p.k),
       splits(p, depth),
+      out(splits.count > 1 ? OutStrides::dense(p) : out),
+      updates(splits.count == 1 && updatesInPlace(p, out)),
       splitCount(splits.count) {
   const auto height = static_cast<int>(turn ? p.plan.tileColumns : p.plan.tileRows);
   const auto width = static_cast<int>(turn ? p.plan.tileRows : p.plan.tileColumns);

@@ -24,7 +24,7 @@ struct LinedOperand : Matrices {
 // the transposed product.
 struct Portions {
   // `depth` divides every run of k but the last.
-  Portions(const MatmulParams& p, Members members, int depth, bool turn);
+  Portions(const MatmulParams& p, Members members, OutStrides out, int depth, bool turn);
 
   int64_t blocks() const { return members.count * splits.count * tiles.value(); }
 
@@ -32,6 +32,9 @@ struct Portions {
   bool turned;
   LinedOperand left, right;
   Splits splits;
+  OutStrides out;  // Of the result, or of the splits' parts.
+  // The result is its own residual, and has the type of the sums, in which alpha and beta fit.
+  bool updates;
   Divisor tiles, splitCount;
   Divisor bandTiles, lastBandHeight;  // Unless the product is symmetric.
   int wholeBands;

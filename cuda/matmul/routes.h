@@ -13,6 +13,13 @@ struct Members {
   int64_t first, count;
 };
 
+// Elements from one row of a result to the next, and from one member to the next.
+struct OutStrides {
+  int64_t row, member;
+
+  __host__ __device__ static OutStrides dense(const MatmulParams& p) { return {p.n, p.m * p.n}; }
+};
+
 // Whether all members have the same matrix, or none.
 inline bool isShared(const Matrices& operand) {
   return !operand.data ||
@@ -21,9 +28,12 @@ inline bool isShared(const Matrices& operand) {
 
 void multiplyTiny(const Context& context, const MatmulParams& params, Members members);
 void multiplyThin(const Context& context, const MatmulParams& params, Members members);
-void multiplyTiledFloat16(const Context& context, const MatmulParams& params, Members members);
-void multiplyTiledFloat32(const Context& context, const MatmulParams& params, Members members);
-void multiplyTiledFloat64(const Context& context, const MatmulParams& params, Members members);
+void multiplyTiledFloat16(const Context& context, const MatmulParams& params, Members members,
+                          OutStrides out);
+void multiplyTiledFloat32(const Context& context, const MatmulParams& params, Members members,
+                          OutStrides out);
+void multiplyTiledFloat64(const Context& context, const MatmulParams& params, Members members,
+                          OutStrides out);
 void multiplyShallowly(const Context& context, const MatmulParams& params, Members members);
 void multiplyBulk(const Context& context, const MatmulParams& params, Members members);
 void multiplyOnTensorCores(const Context& context, const MatmulParams& params, Members members);

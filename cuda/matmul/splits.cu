@@ -19,6 +19,7 @@ constexpr int64_t kMostTerms = 1 << 30;
 
 struct Parts {
   Members members;
+  OutStrides out;
   int splits;
   int outputs;  // To a block. The rest of its threads share their parts.
   Divisor elements, n;
@@ -48,7 +49,9 @@ __global__ void __launch_bounds__(kThreads)
   sum = addSharers(sums + threadIdx.x, sum, sharer, sharers, job.outputs);
   if (!inside || sharer != 0) return;
   const auto [row, column] = job.n.divide(element);
-  Epilogue(p, job.members.first + index).store(row, column, sum);
+  const int64_t member = job.members.first + index;
+  storeAs(p.out, p.dtype, member * job.out.member + row * job.out.row + column,
+          Epilogue(p, member).finish(row, column, sum));
 }
 
 }  // namespace
@@ -61,7 +64,7 @@ Splits::Splits(const MatmulParams& p, int unit) {
 }
 
 void multiplyInSplits(const Context& context, const MatmulParams& p, Members members,
-                      const Splits& splits,
+                      OutStrides out, const Splits& splits,
                       const std::function<void(const MatmulParams&)>& multiply) {
   if (splits.count == 1) return multiply(p);
   const int64_t outputs = members.count * p.m * p.n;
@@ -76,7 +79,7 @@ void multiplyInSplits(const Context& context, const MatmulParams& p, Members mem
 
   const int sharers =
       std::min<int>(std::bit_ceil<unsigned>(ceilDiv(splits.count, 2 * kInFlight)), kMostSharers);
-  const Parts job{members, splits.count, kThreads / sharers, Divisor(p.m * p.n), Divisor(p.n)};
+  const Parts job{members, out, splits.count, kThreads / sharers, Divisor(p.m * p.n), Divisor(p.n)};
   withSumType(p, [&]<class T>() {
     launch<addParts<T>>(context, {ceilDiv(outputs, job.outputs), kThreads}, p, job,
                         reinterpret_cast<const T*>(parts.data()));

@@ -26,7 +26,7 @@ struct Splits {
 // Calls multiply(params). With several runs, those params have a workspace as `out` and nothing to
 // scale or add.
 void multiplyInSplits(const Context& context, const MatmulParams& p, Members members,
-                      const Splits& splits,
+                      OutStrides out, const Splits& splits,
                       const std::function<void(const MatmulParams&)>& multiply);
 
 }  // namespace batchlin::cuda

@@ -90,11 +90,12 @@ void multiplyThin(const Context& context, const MatmulParams& p, Members members
   const int64_t units = members.count * job.unitsAlong * std::min(p.m, p.n);
   const int64_t blocks =
       ceilDiv(units, kThreads >> (job.outputBits + job.sharerBits)) * job.splits.count;
-  multiplyInSplits(context, p, members, job.splits, [&](const MatmulParams& params) {
-    withOperands(p, [&]<class T, class View>() {
-      launch<multiplyByDots<T, View>>(context, {blocks, kThreads}, params, job);
-    });
-  });
+  multiplyInSplits(context, p, members, OutStrides::dense(p), job.splits,
+                   [&](const MatmulParams& params) {
+                     withOperands(p, [&]<class T, class View>() {
+                       launch<multiplyByDots<T, View>>(context, {blocks, kThreads}, params, job);
+                     });
+                   });
 }
 
 }  // namespace batchlin::cuda

@@ -243,6 +243,7 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kBlocks)
   const Portion<Tile> portion(p, all);
   const PortionProduct<Tile> product(p, all, portion, chain, totals + 4 * (chain == 0));
   awaitEarlierKernels();
+  prefetchUpdated(p, all, portion);
 
   typename Tile::Sums sums{};
   const bool doubtful =
@@ -254,13 +255,14 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kBlocks)
 }
 
 template <class Tile>
-void multiplyByTile(const Context& context, const MatmulParams& p, Members members) {
-  const Portions all(p, members, Tile::kDepth, p.plan.tileRows < p.plan.tileColumns);
+void multiplyByTile(const Context& context, const MatmulParams& p, Members members,
+                    OutStrides out) {
+  const Portions all(p, members, out, Tile::kDepth, p.plan.tileRows < p.plan.tileColumns);
   const int chain = chainOf<Tile>(p.k);
   const size_t stages = std::min(ceilDiv(all.splits.terms, Tile::kDepth), Tile::kStages);
   const size_t bytes = std::max<size_t>(
       stages * Tile::kStageElements * sizeof(typename Tile::Element), Tile::kImageBytes);
-  multiplyInSplits(context, p, members, all.splits, [&](const MatmulParams& params) {
+  multiplyInSplits(context, p, members, out, all.splits, [&](const MatmulParams& params) {
     launch<multiplyPortion<Tile>>(context, {all.blocks(), Tile::kThreads, bytes}, params, all,
                                   chain);
   });
@@ -268,11 +270,12 @@ void multiplyByTile(const Context& context, const MatmulParams& p, Members membe
 
 // By the one of `Tiles` that the plan names, either way round.
 template <class... Tiles>
-void multiplyByOneOf(const Context& context, const MatmulParams& p, Members members) {
+void multiplyByOneOf(const Context& context, const MatmulParams& p, Members members,
+                     OutStrides out) {
   const auto tryTile = [&]<class Tile>() {
     const auto [columns, rows] = std::minmax(p.plan.tileRows, p.plan.tileColumns);
     if (Tile::kRows != rows || Tile::kColumns != columns) return false;
-    multiplyByTile<Tile>(context, p, members);
+    multiplyByTile<Tile>(context, p, members, out);
     return true;
   };
   requirePlan((tryTile.template operator()<Tiles>() || ...), "there is no such tile");

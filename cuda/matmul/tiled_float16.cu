@@ -6,7 +6,8 @@
 
 namespace batchlin::cuda {
 
-void multiplyTiledFloat16(const Context& context, const MatmulParams& p, Members members) {
+void multiplyTiledFloat16(const Context& context, const MatmulParams& p, Members members,
+                          OutStrides out) {
   multiplyByOneOf<ProductTile<__half, 128, 128, 32, 64, 32, 32, 4, 2>,
                   ProductTile<__half, 128, 64, 32, 64, 32, 32, 3, 4>,
                   ProductTile<__half, 64, 64, 32, 32, 64, 32, 3, 4>,
@@ -15,7 +16,7 @@ void multiplyTiledFloat16(const Context& context, const MatmulParams& p, Members
                   ProductTile<__half, 128, 16, 32, 16, 32, 32, 4, 5>,
                   ProductTile<__half, 64, 16, 16, 16, 64, 32, 3, 6>,
                   ProductTile<__half, 32, 16, 32, 16, 32, 32, 3, 20>,
-                  ProductTile<__half, 16, 16, 16, 16, 64, 32, 2, 24>>(context, p, members);
+                  ProductTile<__half, 16, 16, 16, 16, 64, 32, 2, 24>>(context, p, members, out);
 }
 
 }  // namespace batchlin::cuda

@@ -6,7 +6,8 @@
 
 namespace batchlin::cuda {
 
-void multiplyTiledFloat32(const Context& context, const MatmulParams& p, Members members) {
+void multiplyTiledFloat32(const Context& context, const MatmulParams& p, Members members,
+                          OutStrides out) {
   multiplyByOneOf<ProductTile<float, 128, 128, 32, 64, 32, 16, 3, 1>,
                   ProductTile<float, 128, 64, 32, 64, 32, 16, 3, 3>,
                   ProductTile<float, 64, 64, 32, 32, 32, 16, 3, 4>,
@@ -15,7 +16,7 @@ void multiplyTiledFloat32(const Context& context, const MatmulParams& p, Members
                   ProductTile<float, 128, 16, 32, 16, 32, 16, 3, 4>,
                   ProductTile<float, 64, 8, 16, 8, 32, 16, 3, 6>,
                   ProductTile<float, 32, 16, 32, 16, 16, 16, 3, 20>,
-                  ProductTile<float, 16, 16, 16, 16, 32, 16, 2, 24>>(context, p, members);
+                  ProductTile<float, 16, 16, 16, 16, 32, 16, 2, 24>>(context, p, members, out);
 }
 
 }  // namespace batchlin::cuda

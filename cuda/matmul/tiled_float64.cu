@@ -6,7 +6,8 @@
 
 namespace batchlin::cuda {
 
-void multiplyTiledFloat64(const Context& context, const MatmulParams& p, Members members) {
+void multiplyTiledFloat64(const Context& context, const MatmulParams& p, Members members,
+                          OutStrides out) {
   multiplyByOneOf<ProductTile<double, 128, 128, 32, 64, 32, 8, 3, 1>,
                   ProductTile<double, 128, 64, 32, 32, 32, 16, 3, 1>,
                   ProductTile<double, 64, 64, 32, 32, 32, 16, 3, 2>,
@@ -14,7 +15,7 @@ void multiplyTiledFloat64(const Context& context, const MatmulParams& p, Members
                   ProductTile<double, 32, 32, 16, 32, 16, 16, 3, 8>,
                   ProductTile<double, 64, 16, 16, 16, 16, 16, 4, 5>,
                   ProductTile<double, 64, 8, 16, 8, 32, 16, 3, 4>,
-                  ProductTile<double, 16, 16, 16, 16, 16, 16, 3, 20>>(context, p, members);
+                  ProductTile<double, 16, 16, 16, 16, 16, 16, 3, 20>>(context, p, members, out);
 }
 
 }  // namespace batchlin::cuda
