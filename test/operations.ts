@@ -6,6 +6,7 @@ import { expertsRows } from './experts/rows.js';
 import { linearRows } from './linear/rows.js';
 import { matmulRows } from './matmul/rows.js';
 import { solveRows } from './solve/rows.js';
+import { spectraRows } from './spectra/rows.js';
 import { describeDevices, type DeviceId } from './support/devices.js';
 import type { Feature, Row } from './support/row.js';
 import { has } from './support/trial.js';
@@ -20,6 +21,7 @@ export const operations: readonly Row[] = [
   ...linearRows,
   ...expertsRows,
   ...topKRows,
+  ...spectraRows,
 ];
 
 /** One suite for each device and each row that has these features, or that this test takes. */

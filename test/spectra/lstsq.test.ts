@@ -113,7 +113,10 @@ describeDevices('lstsq', (device) => {
   eachCase(cases(2), 'broadcasting', async (own) => {
     const { m, n, dtype, route } = own;
     const pair: Family[] = ['normal', 'deficient'];
-    const [a, b] = [generalMatrices(pair, [2, m, n], dtype), generalMatrices('normal', [3, 1, m, 2], dtype)];
+    const [a, b] = [
+      generalMatrices(pair, [2, m, n], dtype),
+      generalMatrices('normal', [3, 1, m, 2], dtype),
+    ];
     const { solution, rank } = await lstsq(a, b, { device, route });
     expect([solution.shape, rank.shape]).toEqual([[3, 2, n, 2], [2]]);
     const spread = ({ data, shape }: HostArray, each: number, from: (at: number) => number) => ({
@@ -123,7 +126,11 @@ describeDevices('lstsq', (device) => {
       shape: [6, ...shape.slice(-2)],
     });
     const all = { a: spread(a, m * n, (at) => at % 2), b: spread(b, 2 * m, (at) => at >> 1) };
-    await expectFits({ ...all, families: pair }, { solution, rank: spread(rank, 1, (at) => at % 2) }, own);
+    await expectFits(
+      { ...all, families: pair },
+      { solution, rank: spread(rank, 1, (at) => at % 2) },
+      own,
+    );
   });
 
   eachCase(cases(0), 'ranks alone', async ({ m, n, dtype, route }) => {

@@ -19,7 +19,8 @@ export async function expectIsolated(
   for (const [name, { data: found }] of Object.entries(spoilt)) {
     const each = found.length / 5;
     const expected = sound[name].data.slice();
-    for (const bad of [1, 3]) expected.fill(name === 'rank' ? -1 : NaN, bad * each, (bad + 1) * each);
+    for (const bad of [1, 3])
+      expected.fill(name === 'rank' ? -1 : NaN, bad * each, (bad + 1) * each);
     const wrong = found.findIndex((value, at) => !Object.is(value, expected[at]));
     expect(wrong, `the first wrong element of ${name}`).toBe(-1);
   }

@@ -71,7 +71,10 @@ export const spectraRows: Row[] = [
     sample(recipe) {
       const { batch, n, dtype } = recipe;
       const vectors = { shape: [...batch, n, n], dtype };
-      return { ...symmetric(recipe), results: { vectors, values: { shape: [...batch, n], dtype } } };
+      return {
+        ...symmetric(recipe),
+        results: { vectors, values: { shape: [...batch, n], dtype } },
+      };
     },
     judge: ({ operands: { a } }, { values, vectors }) =>
       expectRatios(a, (member) => eighRatios(a, { values, vectors }, member)),
@@ -111,7 +114,8 @@ export const spectraRows: Row[] = [
     judge: ({ operands: { a } }, { s }) =>
       expectRatios(a, (member) => {
         const own = matrixAt(a, member);
-        const [left, right] = own.rows < own.columns ? [own, transposed(own)] : [transposed(own), own];
+        const [left, right] =
+          own.rows < own.columns ? [own, transposed(own)] : [transposed(own), own];
         const squares = vectorAt(s, member).map((value) => value * value);
         return traceRatios(product(left, right), squares, typeOf(a));
       }),
@@ -122,7 +126,12 @@ export const spectraRows: Row[] = [
     sample(recipe) {
       const { batch, dtype, variant, seed } = recipe;
       const [[m, n], k] = [sidesOf(recipe), [2, 1, 9, 3][variant % 4]];
-      const b = generalMatrices('normal', [...(variant % 5 === 2 ? [] : batch), m, k], dtype, ~seed);
+      const b = generalMatrices(
+        'normal',
+        [...(variant % 5 === 2 ? [] : batch), m, k],
+        dtype,
+        ~seed,
+      );
       return {
         operands: { a: regular(recipe), b },
         settings: { ridge: variant % 4 === 3 ? 0.5 : 0 },
@@ -137,7 +146,11 @@ export const spectraRows: Row[] = [
     judge({ operands: { a, b }, settings: { ridge } }, { solution, rank }) {
       expect(new Set(rank.data)).toEqual(new Set([Math.min(...a.shape.slice(-2))]));
       expectRatios(a, (at) => {
-        const fit = { a: matrixAt(a, at), b: matrixAt(b, at % membersOf(b)), x: matrixAt(solution, at) };
+        const fit = {
+          a: matrixAt(a, at),
+          b: matrixAt(b, at % membersOf(b)),
+          x: matrixAt(solution, at),
+        };
         return { gradient: gradientRatio({ ...fit, dtype: typeOf(a), ridge }) };
       });
     },
@@ -154,7 +167,12 @@ export const spectraRows: Row[] = [
       const m = a.shape[a.shape.length - 2];
       const b = matrixOf(m, m, (i, j) => (i === j ? 1 : 0));
       expectRatios(a, (at) => ({
-        gradient: gradientRatio({ a: matrixAt(a, at), b, x: matrixAt(inverse, at), dtype: typeOf(a) }),
+        gradient: gradientRatio({
+          a: matrixAt(a, at),
+          b,
+          x: matrixAt(inverse, at),
+          dtype: typeOf(a),
+        }),
       }));
     },
   }),

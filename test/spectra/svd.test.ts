@@ -90,7 +90,8 @@ describeDevices('svd', (device) => {
   });
 
   it('gives a tiny matrix without elements the identity as its full basis', async () => {
-    const of = (shape: number[]) => svd({ data: new Float64Array(), shape }, { device, full: true });
+    const of = (shape: number[]) =>
+      svd({ data: new Float64Array(), shape }, { device, full: true });
     const identities = Float64Array.of(1, 0, 0, 1, 1, 0, 0, 1);
     expect((await of([2, 2, 0])).u).toMatchObject({ data: identities, shape: [2, 2, 2] });
     expect((await of([2, 0, 2])).vt).toMatchObject({ data: identities, shape: [2, 2, 2] });
