@@ -6,6 +6,7 @@ import { EIGH_GPU_ROUTES, eighPlanArguments, planGpuEigh } from './eigh-gpu.js';
 import { LSTSQ_GPU_ROUTES, lstsqPlanArguments, pinvPlanArguments } from './lstsq-gpu.js';
 import { planGpuLstsq, planGpuPinv } from './lstsq-gpu.js';
 import { preferForWork, type Preference, type Traffic } from './placement.js';
+import { planQr, qrPlanArguments, type QrPlan } from './qr.js';
 import { SPECTRAL_CPU_ROUTES, type SpectralPlan } from './spectra-types.js';
 import type { EighProblem, LstsqProblem, PinvProblem, SvdProblem } from './spectra-types.js';
 import type { SpectralProblem } from './spectra-types.js';
@@ -17,6 +18,11 @@ import type { DeviceFacts } from './types.js';
 export type Sizes = SpectralProblem & Partial<Pick<LstsqProblem, 'm' | 'k' | 'matrices'>>;
 
 export type PlanArguments = readonly (number | boolean)[];
+
+/** All but eigh have a plan for the QR of the matrix, or of its transpose if that is the taller. */
+interface CpuPlan extends SpectralPlan {
+  readonly firstQr?: QrPlan;
+}
 
 /** What differs among the four. */
 export interface Planner<Problem> {
@@ -59,8 +65,8 @@ export const PINV_PLANNER: Planner<PinvProblem> = {
 };
 
 /** The batch's size never counts, nor the number of threads. */
-function planOnCpu(sizes: Sizes, interleavedUpTo: number, { simd }: DeviceFacts): SpectralPlan {
-  const { n, m = n, k = 0 } = sizes;
+function planOnCpu(sizes: Sizes, interleavedUpTo: number, facts: DeviceFacts): CpuPlan {
+  const { n, m = n, k = 0, dtype } = sizes;
   const forced = checkChoice(sizes.route, SPECTRAL_CPU_ROUTES, 'route on the CPU');
   const longest = Math.max(m, n, k);
   const fits = longest <= INTERLEAVED_LIMIT;
@@ -71,8 +77,13 @@ function planOnCpu(sizes: Sizes, interleavedUpTo: number, { simd }: DeviceFacts)
   const route = forced ?? (fits && Math.min(m, n) <= interleavedUpTo ? 'interleaved' : 'panel');
   const why = forced ? 'the route option forces it' : `${m} × ${n}`;
   const how =
-    route === 'panel' ? 'a matrix at a time, by reflections' : `one matrix in each ${simd} lane`;
-  return { route, reason: `${why}: ${how}` };
+    route === 'panel'
+      ? 'a matrix at a time, by reflections'
+      : `one matrix in each ${facts.simd} lane`;
+  const reason = `${why}: ${how}`;
+  if (sizes.m === undefined) return { route, reason };
+  const tall = { m: Math.max(m, n), n: Math.min(m, n), extra: m >= n ? k : 0 };
+  return { route, reason, firstQr: planQr({ ...tall, batch: 1, dtype, mode: 'reduced' }, facts) };
 }
 
 export function planSpectral<Problem extends Sizes>(
@@ -93,7 +104,9 @@ export function planArguments<Problem>(
   { kind }: DeviceFacts,
 ): PlanArguments {
   if (kind === 'cuda') return planner.gpuArguments(plan);
-  return [(SPECTRAL_CPU_ROUTES as readonly string[]).indexOf(plan.route)];
+  const { route, firstQr }: CpuPlan = plan;
+  const index = (SPECTRAL_CPU_ROUTES as readonly string[]).indexOf(route);
+  return firstQr ? [index, ...qrPlanArguments(firstQr)] : [index];
 }
 
 /** A spectrum takes about as long as this many n³ operations of a product, on either kind. */

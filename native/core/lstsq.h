@@ -8,6 +8,7 @@
 
 #include "native/core/eigh.h"
 #include "native/core/lstsq_plan.h"
+#include "native/core/qr_plan.h"
 #include "native/core/solve.h"
 
 namespace batchlin {
@@ -24,14 +25,14 @@ struct LstsqParams {
   Broadcast a;                              // [m][n]
   Broadcast b;                              // [m][k]
   void* x = nullptr;                        // [batch][n][k]
-  // One for each distinct matrix: that of the matrix at element `offset` of `a` is at offset / (m
-  // n).
+  // One for each distinct matrix, in the order in which they lie in `a`.
   int32_t* rank = nullptr;
   int32_t* fault = nullptr;
   Dtype dtype = Dtype::Float32;
-  double rcond = 0,
-         ridge = 0;  // Finite, and not negative. In float32 they may be out of its range.
+  // Finite, and not negative. In float32 they may be out of its range.
+  double rcond = 0, ridge = 0;
   SpectralRoute cpuRoute = SpectralRoute::Panel;
+  QrPlan cpuQr;
   LstsqPlan plan;  // A GPU's.
   Watch watch;
 };
@@ -45,6 +46,7 @@ struct PinvParams {
   Dtype dtype = Dtype::Float32;
   double rcond = 0;
   SpectralRoute cpuRoute = SpectralRoute::Panel;
+  QrPlan cpuQr;
   PinvPlan plan;  // A GPU's.
   Watch watch;
 };

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "native/core/eigh.h"
+#include "native/core/qr_plan.h"
 #include "native/core/svd_plan.h"
 
 namespace batchlin {
@@ -21,6 +22,7 @@ struct SvdParams {
   Dtype dtype = Dtype::Float32;
   bool full = false;
   SpectralRoute cpuRoute = SpectralRoute::Panel;
+  QrPlan cpuQr;
   SvdPlan plan;  // A GPU's.
   Watch watch;
 };

@@ -27,6 +27,7 @@ struct Spectral : OneCall<Params, Run, Items> {
     p.dtype = arguments.choice("dtype", Dtype::Float64);
     if (!arguments.backend().sharesHostMemory()) return p.plan.read(arguments);
     p.cpuRoute = arguments.choice("route", SpectralRoute::Panel);
+    if constexpr (requires { p.cpuQr; }) p.cpuQr.read(arguments);
   }
 
   template <class T>

@@ -35,10 +35,10 @@ export function routing<Problem extends Sizes>(
   options: RawOptions,
   launch: (last: SpectralArguments) => Launch,
 ): Pick<Job<SpectralPlan>, 'prefer' | 'plan' | 'launch' | 'latency'> {
-  const { batch, n, m = n, matrices = batch, dtype } = sizes;
+  const { batch, n, m, matrices = batch, dtype } = sizes;
   const route = checkChoice(options.route, [...SPECTRAL_CPU_ROUTES, ...planner.gpuRoutes], 'route');
   // A planner's sizes are at least 1.
-  const least = { batch: batch || 1, matrices: matrices || 1, m: m || 1, n: n || 1 };
+  const least = { batch: batch || 1, matrices: matrices || 1, m: m === 0 ? 1 : m, n: n || 1 };
   const problem = { ...sizes, ...least, route };
   return {
     prefer: (traffic, cpu) => preferForSpectral(sizes, traffic, cpu),

@@ -10,6 +10,9 @@ namespace {
 // A smaller share is finished before a sleeping thread has woken up to take it.
 constexpr double kLeastCyclesPerThread = 1e5;
 
+// A job that is started from within another stays on its thread, as the others are taken.
+thread_local bool insideJob = false;
+
 }  // namespace
 
 Pool::~Pool() {
@@ -19,11 +22,16 @@ Pool::~Pool() {
 }
 
 int Pool::widthFor(int64_t items, double cycles) const {
+  if (insideJob) return 1;
   const double useful = std::min(static_cast<double>(items), cycles / kLeastCyclesPerThread);
   return static_cast<int>(std::clamp<double>(useful, 1, threads_));
 }
 
 void Pool::forEach(int64_t count, int width, const Body& body) {
+  if (insideJob) {
+    for (int64_t item = 0; item < count; ++item) body(item, 0);
+    return;
+  }
   const int wanted = static_cast<int>(std::min<int64_t>(std::min(width, threads_), count)) - 1;
   grow(wanted);
   const int helpers = std::clamp(wanted, 0, static_cast<int>(workers_.size()));
@@ -76,6 +84,7 @@ void Pool::serve(Worker& self, int index) {
 }
 
 void Pool::drain(int slot) {
+  insideJob = true;
   try {
     for (int64_t item = next_++; item < count_; item = next_++) (*body_)(item, slot);
   } catch (...) {
@@ -83,6 +92,7 @@ void Pool::drain(int slot) {
     const std::lock_guard lock(failureMutex_);
     if (!failure_) failure_ = std::current_exception();
   }
+  insideJob = false;
 }
 
 }  // namespace batchlin::cpu
