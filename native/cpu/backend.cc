@@ -8,6 +8,7 @@
 #include "native/core/error.h"
 #include "native/cpu/context.h"
 #include "native/cpu/runtime/machine.h"
+#include "native/cpu/spectra/spectra.h"
 
 namespace batchlin {
 namespace cpu {
@@ -130,6 +131,11 @@ class CpuBackend final : public Backend {
 
   void solve(const SolveParams& params) override { cpu::solve(context_, params); }
   void invert(const InverseParams& params) override { cpu::invert(context_, params); }
+
+  void eigh(const EighParams& params) override { cpu::eigh(context_, params); }
+  void svd(const SvdParams& params) override { cpu::svd(context_, params); }
+  void lstsq(const LstsqParams& params) override { cpu::lstsq(context_, params); }
+  void pinv(const PinvParams& params) override { cpu::pinv(context_, params); }
 
   void convertBlocks(const QuantisationParams& params) override {
     cpu::convertBlocks(context_, params);

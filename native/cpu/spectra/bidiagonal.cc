@@ -82,7 +82,8 @@ void Bidiagonal<T>::sweep(int64_t j, int64_t pending) {
     std::fill_n(sum, length, T{0});
     const int64_t end = j + 1 + rest * (part + 1) / parts;
     for (int64_t c = j + 1 + rest * part / parts; c < end; c += kColumnsAtOnce) {
-      const Rows<T> some{columns[c] + from, columns.pitch, std::min(kColumnsAtOnce, end - c), length};
+      const Rows<T> some{columns[c] + from, columns.pitch, std::min(kColumnsAtOnce, end - c),
+                         length};
       T own[kColumnsAtOnce];
       kernels_.dots(some, u, own);
       for (int64_t i = 0; i < some.count; ++i) {

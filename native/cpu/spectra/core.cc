@@ -35,7 +35,8 @@ bool Core<T>::factor(MatrixBatch<const T> triangle, PowerOfTwo<T> unit, double r
 
   // Past this the ridge only divides the solution, which the exponent can do in its place.
   const int mostRoot = std::numeric_limits<T>::digits / 2 + 4 + std::ilogb(order_);
-  const int excess = ridge > 0 ? std::max(std::ilogb(std::sqrt(ridge)) + exponent - mostRoot, 0) : 0;
+  const int excess =
+      ridge > 0 ? std::max(std::ilogb(std::sqrt(ridge)) + exponent - mostRoot, 0) : 0;
   const double root = std::ldexp(std::sqrt(ridge), exponent - excess);
   exponent -= 2 * excess;
 
@@ -98,8 +99,10 @@ void Core<T>::stack(double root, const Watch& watch) {
   std::fill_n(stacked, elements, T{0});
   for (int64_t at = 0; at < elements; at += order_ + 1) stacked[at] = static_cast<T>(root);
   const MatrixBatch<const T> r{r_.data(), order_, 1};
-  copyMatrix<T>(context_, order_, order_, transposed_ ? r.transposed() : r, {stacked + elements, order_, 1});
-  const QrJob<T> job{.m = 2 * order_, .n = order_, .a = {stacked, order_, 1}, .r = last_.data(), .q = q};
+  copyMatrix<T>(context_, order_, order_, transposed_ ? r.transposed() : r,
+                {stacked + elements, order_, 1});
+  const QrJob<T> job{
+      .m = 2 * order_, .n = order_, .a = {stacked, order_, 1}, .r = last_.data(), .q = q};
   factorQr(context_, job, QrPlan{}, watch);
   std::copy_n(q + elements, elements, first_.data());
   method_ = Method::Stacked;
@@ -130,7 +133,8 @@ void Core<T>::solve(T* c, int64_t k, T* y, const Watch& watch) const {
     multiply<T>(context_, order_, k, order_, first, {c, k, 1}, {y, k, 1}, watch.part(0, 0.5));
     return substitute(last.at, false, y, k, y, watch.part(0.5, 1));
   }
-  multiply<T>(context_, rank, k, order_, transposed_ ? last : first, {c, k, 1}, {y, k, 1}, watch.part(0, 0.5));
+  multiply<T>(context_, rank, k, order_, transposed_ ? last : first, {c, k, 1}, {y, k, 1},
+              watch.part(0, 0.5));
   std::copy_n(y, rank * k, c);
   multiply<T>(context_, order_, k, rank, (transposed_ ? first : last).transposed(), {c, k, 1},
               {y, k, 1}, watch.part(0.5, 1));

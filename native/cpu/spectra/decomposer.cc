@@ -50,7 +50,8 @@ bool Decomposer<T>::solve(const T* a, T* u, T* s, T* vt, const Watch& watch) {
   const Watch rest = watch.part(factored, 1);
   MatrixBatch<const T> tall{tamed.at, wide_ ? 1 : n, wide_ ? n : 1};
   if (firstQr_) {
-    const QrJob<T> job{.m = long_, .n = short_, .a = tall, .r = r_.data(), .q = u ? q_.data() : nullptr};
+    const QrJob<T> job{
+        .m = long_, .n = short_, .a = tall, .r = r_.data(), .q = u ? q_.data() : nullptr};
     factorQr(context_, job, shape_.qr, watch.part(0, factored));
     tall = {r_.data(), short_, 1};
   }
@@ -105,7 +106,8 @@ void Decomposer<T>::transform(const Watch& watch) {
 template <class T>
 void Decomposer<T>::storeLong(MatrixBatch<T> to, const Watch& watch) {
   if (!firstQr_) return copyMatrix<T>(context_, count_, long_, longs_.from(0, 0), to);
-  multiply<T>(context_, short_, long_, short_, longs_.from(0, 0), {q_.data(), 1, short_}, to, watch);
+  multiply<T>(context_, short_, long_, short_, longs_.from(0, 0), {q_.data(), 1, short_}, to,
+              watch);
 }
 
 // The rows of `vt` come first, since they settle the signs.

@@ -40,7 +40,18 @@ class Divider {
   class Merge;
 
   // A node uses its own stretch of each of these rows.
-  enum { kValues, kBeside, kZ, kPoles, kWeights, kOrigins, kShifts, kGrouped, kNumerators, kNumbers };
+  enum {
+    kValues,
+    kBeside,
+    kZ,
+    kPoles,
+    kWeights,
+    kOrigins,
+    kShifts,
+    kGrouped,
+    kNumerators,
+    kNumbers
+  };
   enum { kOrder, kKept, kPlaced, kHalves, kIndices };
 
   void start();

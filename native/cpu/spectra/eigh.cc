@@ -17,14 +17,19 @@ void eighInLanes(Context& context, const EighParams& p) {
   const auto kernel = spectralKernels<T>(context).eighLanes;
   const auto body = [&](LaneGroup<T>& group, int64_t index, const Watch&) {
     group.begin(index, p.batch);
-    const LaneEigh<T> lanes{n, p.upper, group.load(n * n, p.a), group.take(n),
-                            p.vectors ? group.take(n * n) : nullptr, group.take(2 * n * n)};
+    const LaneEigh<T> lanes{n,
+                            p.upper,
+                            group.load(n * n, p.a),
+                            group.take(n),
+                            p.vectors ? group.take(n * n) : nullptr,
+                            group.take(2 * n * n)};
     if (!kernel(lanes)) reportFault(p.fault);
     group.store(lanes.values, n, p.values);
     group.store(lanes.vectors, n * n, p.vectors);
   };
   const int64_t groups = ceilDiv(p.batch, context.kernels.of<T>().lanes);
-  forMembers<LaneGroup<T>>(context, groups, 20.0 * n * n * (n + 15), p.watch, body, (4 * n + 1) * n);
+  forMembers<LaneGroup<T>>(context, groups, 20.0 * n * n * (n + 15), p.watch, body,
+                           (4 * n + 1) * n);
 }
 
 template <class T>

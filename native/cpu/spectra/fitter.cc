@@ -114,7 +114,8 @@ void Fitter<T>::invert(T* x, const Watch& watch) const {
   std::fill_n(identity, elements, T{0});
   for (int64_t at = 0; at < elements; at += short_ + 1) identity[at] = 1;
   core_.solve(identity, short_, inverse, watch.part(0, 0.5));
-  const MatrixBatch<T> to = shape_.m < shape_.n ? MatrixBatch<T>{x, short_, 1} : MatrixBatch<T>{x, 1, long_};
+  const MatrixBatch<T> to =
+      shape_.m < shape_.n ? MatrixBatch<T>{x, short_, 1} : MatrixBatch<T>{x, 1, long_};
   multiply<T>(context_, long_, short_, short_, {q_.data(), short_, 1}, {inverse, short_, 1}, to,
               watch.part(0.5, 1));
   const PowerOfTwo<T> up(core_.exponent);

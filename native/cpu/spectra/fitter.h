@@ -27,7 +27,8 @@ class Core {
  private:
   enum class Method { Substitution, Stacked, Spectral };
 
-  void substitute(const T* triangle, bool transposed, const T* c, int64_t k, T* y, const Watch& watch) const;
+  void substitute(const T* triangle, bool transposed, const T* c, int64_t k, T* y,
+                  const Watch& watch) const;
   std::optional<bool> hasFullRank(double rcond, const Watch& watch);
   void stack(double root, const Watch& watch);
   bool decompose(double rcond, double root, const Watch& watch);
@@ -45,7 +46,7 @@ struct FitShape {
   int64_t m, n, k;
   double rcond, ridge;
   QrPlan qr;
-  bool inverts = false;     // Only invert() is called.
+  bool inverts = false;       // Only invert() is called.
   bool sharesMatrix = false;  // One factor() serves many solve().
 };
 

@@ -54,9 +54,9 @@ struct Rows {
 struct Secular {
   int64_t count;
   bool squared;
-  double tolerance;      // Of the equation, against the sum of its terms' magnitudes.
-  const double* poles;   // Rising strictly, and of moderate size.
-  const double* z;       // None is 0.
+  double tolerance;          // Of the equation, against the sum of its terms' magnitudes.
+  const double* poles;       // Rising strictly, and of moderate size.
+  const double* z;           // None is 0.
   double *origins, *shifts;  // origins[j] is that nearer one of `poles`.
 };
 

@@ -101,9 +101,18 @@ class Fit {
     const auto kernel = spectralKernels<T>(context_).fitLanes;
     const auto body = [&](Lanes& group, int64_t index, const Watch& watch) {
       group.begin(index, p_.batch);
-      const T* const b = shape_.inverts ? nullptr : k > 0 ? load(group, p_.b, m * k) : group.take(0);
-      const LaneFit<T> lanes{m, n, k, p_.rcond, p_.ridge, load(group, p_.a, m * n), b,
-                             group.take(results_), group.take(scratch)};
+      const T* const b = shape_.inverts ? nullptr
+                         : k > 0        ? load(group, p_.b, m * k)
+                                        : group.take(0);
+      const LaneFit<T> lanes{m,
+                             n,
+                             k,
+                             p_.rcond,
+                             p_.ridge,
+                             load(group, p_.a, m * n),
+                             b,
+                             group.take(results_),
+                             group.take(scratch)};
       const uint32_t solved = kernel(lanes);
       group.store(lanes.x, results_, p_.x);
       for (int lane = 0; lane < group.count; ++lane) {

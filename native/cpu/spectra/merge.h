@@ -42,8 +42,8 @@ class Divider<T>::Merge {
       poles[i] = d_[indices(kKept)[i]] * inverseUnit_;
       weights[i] = z_[indices(kKept)[i]];
     }
-    const Secular equation{kept_, whole_.bidiagonal_, kRootTolerance,  poles,
-                           weights, numbers(kOrigins), numbers(kShifts)};
+    const Secular equation{kept_,   whole_.bidiagonal_, kRootTolerance,  poles,
+                           weights, numbers(kOrigins),  numbers(kShifts)};
     std::atomic<bool> found = true;
     forRoots([&](int64_t first, int64_t end) {
       if (!whole_.kernels_.findRoots(equation, first, end)) found = false;
@@ -199,12 +199,15 @@ class Divider<T>::Merge {
   void mix(const Sheet<T>& basis, const Secular& equation, int64_t minusOne) {
     Context& context = whole_.context_;
     const int64_t top = node_.first, left = columns_.first, width = columns_.size();
-    const MatrixBatch<T> gathered = whole_.gathered_.from(top, 0), mixing = whole_.mixing_.from(top, 0);
-    const SecularVectors<T> vectors{numbers(kGrouped), numbers(kNumerators), minusOne, mixing.at, mixing.row};
+    const MatrixBatch<T> gathered = whole_.gathered_.from(top, 0),
+                         mixing = whole_.mixing_.from(top, 0);
+    const SecularVectors<T> vectors{numbers(kGrouped), numbers(kNumerators), minusOne, mixing.at,
+                                    mixing.row};
     forRoots([&](int64_t first, int64_t end) {
       whole_.kernels_.formVectors(equation, first, end, vectors);
       for (int64_t at = first; at < end; ++at) {
-        std::copy_n(basis[indices(kKept)[indices(kPlaced)[at]]] + left, width, gathered.from(0, at).at);
+        std::copy_n(basis[indices(kKept)[indices(kPlaced)[at]]] + left, width,
+                    gathered.from(0, at).at);
       }
     });
     shareRuns(context, moves_, kRootsAtOnce, width, [&](int64_t first, int64_t end) {
@@ -213,9 +216,11 @@ class Divider<T>::Merge {
       }
     });
     const int64_t split = columns_.middle - left;
-    multiply(context, kept_, split, inFirst_, mixing.transposed(), gathered, basis.from(top, left), watch_);
-    multiply(context, kept_, width - split, kept_ - firstOnly_, mixing.from(0, firstOnly_).transposed(),
-             gathered.from(0, firstOnly_, split), basis.from(top, columns_.middle), watch_);
+    multiply(context, kept_, split, inFirst_, mixing.transposed(), gathered, basis.from(top, left),
+             watch_);
+    multiply(context, kept_, width - split, kept_ - firstOnly_,
+             mixing.from(0, firstOnly_).transposed(), gathered.from(0, firstOnly_, split),
+             basis.from(top, columns_.middle), watch_);
   }
 
   void storeValues(const Secular& equation) const {

@@ -12,7 +12,10 @@ namespace {
 // The elements of one member's arrays.
 struct Extents {
   explicit Extents(const SvdParams& p)
-      : a(p.m * p.n), s(std::min(p.m, p.n)), u(p.m * (p.full ? p.m : s)), vt((p.full ? p.n : s) * p.n) {}
+      : a(p.m * p.n),
+        s(std::min(p.m, p.n)),
+        u(p.m * (p.full ? p.m : s)),
+        vt((p.full ? p.n : s) * p.n) {}
 
   int64_t a, s, u, vt;
 };
@@ -26,8 +29,14 @@ void svdInLanes(Context& context, const SvdParams& p) {
   const auto kernel = spectralKernels<T>(context).svdLanes;
   const auto body = [&](LaneGroup<T>& group, int64_t index, const Watch&) {
     group.begin(index, p.batch);
-    const LaneSvd<T> lanes{m, n, p.full, group.load(of.a, p.a), p.u ? group.take(of.u) : nullptr,
-                           group.take(of.s), p.u ? group.take(of.vt) : nullptr, group.take(scratch)};
+    const LaneSvd<T> lanes{m,
+                           n,
+                           p.full,
+                           group.load(of.a, p.a),
+                           p.u ? group.take(of.u) : nullptr,
+                           group.take(of.s),
+                           p.u ? group.take(of.vt) : nullptr,
+                           group.take(scratch)};
     if (!kernel(lanes)) reportFault(p.fault);
     group.store(lanes.u, of.u, p.u);
     group.store(lanes.s, of.s, p.s);

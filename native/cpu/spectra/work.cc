@@ -59,7 +59,8 @@ void multiply(Context& context, int64_t m, int64_t n, int64_t k, In<T> a, In<T> 
                         .outColumnStride = c.column,
                         .alpha = subtracts ? -1.0 : 1.0};
   const Product turned = thinSideLeft(c.column == 1 ? product : product.transposed());
-  multiplyBlocked(context, 1, [&](int64_t) { return turned; }, watch);
+  multiplyBlocked(
+      context, 1, [&](int64_t) { return turned; }, watch);
 }
 
 template <class T>
@@ -68,11 +69,13 @@ void copyMatrix(Context& context, int64_t rows, int64_t columns, In<T> from, Mat
   const int64_t across = ceilDiv(columns, kCopiedSide);
   share(context, ceilDiv(rows, kCopiedSide) * across, 2.0 * rows * columns, [&](int64_t tile) {
     const int64_t top = tile / across * kCopiedSide, left = tile % across * kCopiedSide;
-    const int height = std::min(kCopiedSide, rows - top), width = std::min(kCopiedSide, columns - left);
+    const int height = std::min(kCopiedSide, rows - top),
+              width = std::min(kCopiedSide, columns - left);
     const T* const source = from.from(0, top, left).at;
     T* const target = to.from(0, top, left).at;
     if (from.column != 1) {
-      return context.kernels.of<T>().transposeBlock(source, from.column, width, height, target, to.row);
+      return context.kernels.of<T>().transposeBlock(source, from.column, width, height, target,
+                                                    to.row);
     }
     for (int i = 0; i < height; ++i) std::copy_n(source + i * from.row, width, target + i * to.row);
   });
@@ -89,11 +92,11 @@ std::optional<PowerOfTwo<T>> unitOf(Context& context, const T* x, int64_t count)
   return unitOf(largest(parts.data(), parts.size()));
 }
 
-#define BATCHLIN_INSTANTIATE(T)                                                                   \
-  template const SpectralKernels<T>& spectralKernels(const Context&);                             \
-  template void multiply(Context&, int64_t, int64_t, int64_t, In<T>, In<T>, MatrixBatch<T>,       \
-                         const Watch&, bool);                                                     \
-  template void copyMatrix(Context&, int64_t, int64_t, In<T>, MatrixBatch<T>);                    \
+#define BATCHLIN_INSTANTIATE(T)                                                             \
+  template const SpectralKernels<T>& spectralKernels(const Context&);                       \
+  template void multiply(Context&, int64_t, int64_t, int64_t, In<T>, In<T>, MatrixBatch<T>, \
+                         const Watch&, bool);                                               \
+  template void copyMatrix(Context&, int64_t, int64_t, In<T>, MatrixBatch<T>);              \
   template std::optional<PowerOfTwo<T>> unitOf(Context&, const T*, int64_t);
 BATCHLIN_INSTANTIATE(float)
 BATCHLIN_INSTANTIATE(double)

@@ -53,7 +53,8 @@ void forMembers(Context& context, int64_t count, double cyclesEach, const Watch&
   // Threads that share a matrix wait for each other, and so are about half as useful.
   constexpr double kLeastSharedCycles = 1e7, kCyclesPerRun = 1e5;
   const FloatMode mode(Subnormals::Keep);
-  const int shared = context.pool.widthFor(INT32_MAX, cyclesEach * kCyclesPerRun / kLeastSharedCycles);
+  const int shared =
+      context.pool.widthFor(INT32_MAX, cyclesEach * kCyclesPerRun / kLeastSharedCycles);
   if (count == 1 || 2 * count < shared) {
     Solver solver(context, arguments...);
     for (int64_t at = 0; at < count; ++at) {
@@ -117,7 +118,9 @@ class PowerOfTwo {
  public:
   explicit PowerOfTwo(int exponent = 0)
       : exponent(exponent),
-        factor_(std::abs(exponent) < -std::numeric_limits<T>::min_exponent ? std::ldexp(T{1}, exponent) : 0) {}
+        factor_(std::abs(exponent) < -std::numeric_limits<T>::min_exponent
+                    ? std::ldexp(T{1}, exponent)
+                    : 0) {}
 
   T operator()(T x) const { return factor_ != 0 ? x * factor_ : std::ldexp(x, exponent); }
   void apply(T* x, int64_t count) const {

@@ -12,8 +12,8 @@
 #include "native/cpu/spectra/simd/svd_lanes.h"
 
 template <class T>
-constexpr SpectralKernels<T> kSpectraOf{eighLanes<T>, svdLanes<T>, fitLanes<T>,
-                                        largest<T>,   dots<T>,     combine<T>,
-                                        multiplyStrip<T>, findRoots, mendWeights, formVectors<T>};
+constexpr SpectralKernels<T> kSpectraOf{eighLanes<T>, svdLanes<T>,   fitLanes<T>,      largest<T>,
+                                        dots<T>,      combine<T>,    multiplyStrip<T>, findRoots,
+                                        mendWeights,  formVectors<T>};
 
 constexpr SpectralKernelSet kSpectra{kSpectraOf<float>, kSpectraOf<double>};

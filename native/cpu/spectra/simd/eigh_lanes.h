@@ -8,7 +8,7 @@ template <class T>
 bool diagonalise(Vector<T>* a, Vector<T>* v, int n) {
   using V = Vector<T>;
   constexpr T kSquare = kEpsilon<T> * kEpsilon<T>;
-  const auto aim = [=](Rotation<V>& r) __attribute__((always_inline)) {
+  const auto aim = [=](Rotation<V> & r) __attribute__((always_inline)) {
     V &first = a[r.p * (n + 1)], &second = a[r.q * (n + 1)];
     const V off = a[r.q * n + r.p];
     // Judged against its own diagonal, so that small eigenvalues of graded matrices keep digits.
@@ -45,9 +45,10 @@ bool eighLanes(const LaneEigh<T>& group) {
   const bool converged = diagonalise<T>(a, v, n);
 
   for (int j = 0; j < n; ++j) values[j] = a[j * (n + 1)];
-  sortLanes(values, n, [=](int i, int j, V where) __attribute__((always_inline)) {
-    if (v) exchangeColumns(v, n, i, j, where);
-  });
+  sortLanes(
+      values, n, [=](int i, int j, V where) __attribute__((always_inline)) {
+        if (v) exchangeColumns(v, n, i, j, where);
+      });
   for (int j = 0; j < n; ++j) values[j] = scale.restored(values[j]);
   for (int j = 0; v && j < n; ++j) {
     V* const column = v + j * n;

@@ -1,4 +1,5 @@
-// Products of a vector with rows, which are the reductions' work between two panels. Part of body.h.
+// Products of a vector with rows, which are the reductions' work between two panels. Part of
+// body.h.
 #pragma once
 
 #include "native/cpu/spectra/simd/arithmetic.h"

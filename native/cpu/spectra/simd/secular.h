@@ -47,7 +47,8 @@ BATCHLIN_INLINE Terms termsAt(const Secular& e, int64_t first, int64_t end, Doub
     slope = ratio * ratio;
   };
   for (int64_t i = 0; i <= first; ++i) take(i), sums.below += term, sums.belowSlope += slope;
-  for (int64_t i = e.count - 1; i >= end; --i) take(i), sums.above += term, sums.aboveSlope += slope;
+  for (int64_t i = e.count - 1; i >= end; --i)
+    take(i), sums.above += term, sums.aboveSlope += slope;
   for (int64_t i = first + 1; i < end; ++i) {
     take(i);
     const auto isBelow = static_cast<double>(i) <= index;
@@ -72,7 +73,8 @@ inline bool findSomeRoots(const Secular& e, int64_t first, int64_t end, double t
   const Doubles unclamped = laneNumbers<double>() + static_cast<double>(first);
   const Doubles index = unclamped < end - 1.0 ? unclamped : splat(end - 1.0);
   const int64_t next = std::min(first + 1, e.count - 1), nextEnd = std::min(end + 1, e.count);
-  const Doubles lower = loadClamped(e.poles, first, end), upper = loadClamped(e.poles, next, nextEnd);
+  const Doubles lower = loadClamped(e.poles, first, end),
+                upper = loadClamped(e.poles, next, nextEnd);
   const Doubles gap = index < last ? poleDifference(e.squared, upper, lower) : splat(4 * total);
 
   // The middle of the gap says which pole is the nearer. From then on `t` is the distance from
@@ -100,7 +102,9 @@ inline bool findSomeRoots(const Secular& e, int64_t first, int64_t end, double t
 
     const Doubles slope = sums.belowSlope + sums.aboveSlope, inverse = 1 / t;
     const Doubles ownSlope = weight * inverse * inverse;
-    const Doubles nearSlope = ownWeight > 0 ? ownSlope : side > 0 ? sums.belowSlope : sums.aboveSlope;
+    const Doubles nearSlope = ownWeight > 0 ? ownSlope
+                              : side > 0    ? sums.belowSlope
+                                            : sums.aboveSlope;
     const Doubles farSlope = ownWeight > 0 ? larger(slope - ownSlope, zero)
                              : side > 0    ? sums.aboveSlope
                                            : sums.belowSlope;

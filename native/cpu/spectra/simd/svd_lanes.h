@@ -15,7 +15,7 @@ bool orthogonalise(Vector<T>* w, int rows, Vector<T>* v, int n) {
   using V = Vector<T>;
   constexpr T kShortest = kSvdLaneUnit * kEpsilon<T> / 1024;
   const T tolerance = (rows < 4 ? 4 : rows) * kEpsilon<T> * kEpsilon<T>;
-  const auto aim = [=](Rotation<V>& r) __attribute__((always_inline)) {
+  const auto aim = [=](Rotation<V> & r) __attribute__((always_inline)) {
     const V *const x = w + r.p * rows, *const y = w + r.q * rows;
     V first = {}, second = {}, off = {};
     for (int i = 0; i < rows; ++i) first += x[i] * x[i], second += y[i] * y[i], off += x[i] * y[i];
@@ -69,9 +69,10 @@ bool svdLanes(const LaneSvd<T>& group) {
     for (int i = 0; v && i < r; ++i) v[j * r + i] *= factor;
     s[j] = -squareRoot(dot(w + j * rows, w + j * rows, rows)) * factor;
   }
-  sortLanes(s, r, [=](int i, int j, V where) __attribute__((always_inline)) {
-    if (v) exchangeColumns(v, r, i, j, where), exchangeColumns(w, rows, i, j, where);
-  });
+  sortLanes(
+      s, r, [=](int i, int j, V where) __attribute__((always_inline)) {
+        if (v) exchangeColumns(v, r, i, j, where), exchangeColumns(w, rows, i, j, where);
+      });
   for (int j = 0; j < r; ++j) s[j] = scale.restored(-s[j]);
   if (!v) return converged;
 
@@ -81,8 +82,10 @@ bool svdLanes(const LaneSvd<T>& group) {
   V *const u = lanesAt(group.u), *const vt = lanesAt(group.vt);
   for (int j = 0; j < count; ++j) {
     const V sign = j < rights ? signOfLead(right + j * n, n) : splat<T>(1);
-    for (int i = 0; j < rights && i < n; ++i) vt[j * n + i] = right[j * n + i] * sign + scale.poison;
-    for (int i = 0; j < lefts && i < m; ++i) u[i * lefts + j] = left[j * m + i] * sign + scale.poison;
+    for (int i = 0; j < rights && i < n; ++i)
+      vt[j * n + i] = right[j * n + i] * sign + scale.poison;
+    for (int i = 0; j < lefts && i < m; ++i)
+      u[i * lefts + j] = left[j * m + i] * sign + scale.poison;
   }
   return converged;
 }
