@@ -10,7 +10,8 @@ namespace batchlin::cuda {
 
 void multiplyByGemm(const Context& context, const LinearParams& p, const Routing& routing) {
   const LinearPlan& plan = p.plan;
-  requirePlan(plan.tokens == 16 || plan.tokens == 64 || (plan.tokens == 128 && plan.hopper),
+  requirePlan(plan.cublasLt || plan.tokens == 16 || plan.tokens == 64 ||
+                  (plan.tokens == 128 && plan.hopper),
               "tokens must be 16, 64, or with wgmma 128");
   requirePlan(plan.splits >= 1, "splits must be positive");
   const int slabs = slabsOf(p.shape);
@@ -36,7 +37,8 @@ void multiplyByGemm(const Context& context, const LinearParams& p, const Routing
     job.rowUnscales = reinterpret_cast<const float*>(weights + promoted.scalesAt);
     context.cublasLt.multiply(
         context, {Operand::Float16, rows, promoted.rows, promoted.pitch, job.x, promoted.pitch,
-                  weights + promoted.valuesAt, promoted.pitch, job.parts, job.pitch, false, 1});
+                  weights + promoted.valuesAt, promoted.pitch, job.parts, job.pitch, false, 1,
+                  ceilDiv(plan.tokens, kTile) * kTile});
   } else {
     multiplyStages(context, p, job);
   }

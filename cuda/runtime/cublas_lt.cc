@@ -4,6 +4,7 @@
 // needs transposing, and our A is [depth × rows] and does not: the one form that FP8 supports.
 #include "cuda/runtime/cublas_lt.h"
 
+#include <algorithm>
 #include <map>
 #include <string>
 #include <tuple>
@@ -75,8 +76,8 @@ struct Recipe {
 };
 
 auto shapeOf(const Gemm& gemm) {
-  return std::tuple(gemm.operand, gemm.rows, gemm.columns, gemm.depth, gemm.lda, gemm.ldb,
-                    gemm.ldc);
+  return std::tuple(gemm.operand, gemm.rows, gemm.columns, gemm.depth, gemm.lda, gemm.ldb, gemm.ldc,
+                    std::max(gemm.plannedRows, gemm.rows));
 }
 
 }  // namespace
@@ -130,11 +131,14 @@ class CublasLt::State {
     Layout a = rowMajor(type, gemm.rows, gemm.depth, gemm.lda);
     Layout b = rowMajor(type, gemm.columns, gemm.depth, gemm.ldb);
     Layout c = rowMajor(CUDA_R_32F, gemm.rows, gemm.columns, gemm.ldc);
+    const int64_t planned = std::max(gemm.plannedRows, gemm.rows);
+    const Layout wholeA = rowMajor(type, planned, gemm.depth, gemm.lda);
+    const Layout wholeC = rowMajor(CUDA_R_32F, planned, gemm.columns, gemm.ldc);
     lt::Suggestion best{};
     int found = 0;
-    const lt::Status status =
-        api_.MatmulAlgoGetHeuristic(session_.get(), operation_.get(), b.get(), a.get(), c.get(),
-                                    c.get(), preference_.get(), 1, &best, &found);
+    const lt::Status status = api_.MatmulAlgoGetHeuristic(session_.get(), operation_.get(), b.get(),
+                                                          wholeA.get(), wholeC.get(), wholeC.get(),
+                                                          preference_.get(), 1, &best, &found);
     if (status != lt::Status::NotSupported) check(status, "choosing an algorithm");
     if (found == 0 || best.status != lt::Status::Success) {
       throw Error(ErrorCode::Device, "cuBLASLt has no algorithm for the " + describe(gemm) +

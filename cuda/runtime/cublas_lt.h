@@ -24,6 +24,8 @@ struct Gemm {
   int64_t ldc;
   bool accumulate;  // Add to C. Otherwise C is not read.
   float scale;      // Of the product.
+  // If these rows are some of a taller product's, its height: they then get its algorithm and bits.
+  int64_t plannedRows = 0;
 };
 
 class CublasLt {

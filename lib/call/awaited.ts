@@ -10,7 +10,7 @@ import { runTasks, type Submit } from '../runtime/tasks.js';
 import { WATCH_NAMES, watchOf, type Watch } from '../runtime/watch.js';
 import { isTensor } from '../tensor-checks.js';
 import { fillInputs, placeOnHost, runOnHost, type Placed } from './host.js';
-import { locateInputs } from './method.js';
+import { locateInputs, optionNamesOf } from './method.js';
 import type { AnyPlan, Job, Op } from './op.js';
 import { Operands } from './operands.js';
 import { requireSuccess } from './rejection.js';
@@ -28,6 +28,8 @@ export interface FunctionCall {
   readonly home: Device | undefined;
   /** Its results are on the host, and no operand is a tensor. */
   readonly isHostCall: boolean;
+  /** To be called once the work is queued. It does not throw. */
+  readonly submitted?: () => void;
 }
 
 /** One task on the call's device, which takes its place in the queue at once. */
@@ -50,17 +52,16 @@ function submitOnDevice(call: FunctionCall, device: Device, plan: AnyPlan): Step
   }
 }
 
-/** `submitted` is called once the work is queued, and must not throw. */
-function* run(call: FunctionCall, placed?: Placed, submitted?: () => void): Steps<void> {
+function* run(call: FunctionCall, placed?: Placed): Steps<void> {
   const { op, job, results, watch } = call;
   if (call.isHostCall) {
-    yield* runOnHost(call, placed, submitted);
+    yield* runOnHost(call, placed);
   } else {
     const device = call.home as Device;
     const plan = placed?.plan ?? job.plan(device);
     logRoute(op.name, { device, plan });
     const landing = submitOnDevice(call, device, plan);
-    submitted?.();
+    call.submitted?.();
     yield* landing;
     if (results.onHost) yield* results.finish();
   }
@@ -69,26 +70,23 @@ function* run(call: FunctionCall, placed?: Placed, submitted?: () => void): Step
 }
 
 function* runIntoRing(call: FunctionCall, at: number): Steps<unknown> {
-  const { op, job, options, results, watch, home } = call;
+  const { job, results, watch, home } = call;
   const ring = results.named[at] as Ring;
   const { shape, dtype } = job.outputs[at];
   // A device or route that does not fit is refused now, not after a wait for a slot.
   let placed: Placed | undefined;
   if (home && !call.isHostCall) placed = { device: home, plan: job.plan(home), queues: [] };
-  else if (ring.available === 0) placed = yield* placeOnHost(op, job, options, home);
+  else if (ring.available === 0) placed = yield* placeOnHost(call);
   const lease = yield* ring.fill(shape, dtype, watch?.signal, (slot, submitted) => {
     results.lend(at, isTensor(slot) ? slot : slot.data);
-    return run(call, placed, submitted);
+    return run({ ...call, submitted }, placed);
   });
   return results.collect(at, lease);
 }
 
 /** The operands' device, the ring's and the option must agree. */
-function homeOf(
-  { home, homeName }: Operands,
-  ring: Ring | undefined,
-  option: unknown,
-): Device | undefined {
+function homeOf(operands: Operands, ring: Ring | undefined, option: unknown): Device | undefined {
+  const { home, homeName } = operands;
   if (home && ring?.device && ring.device !== home) {
     const expected = `a ring on the host or on ${home.id}, where ${homeName} is`;
     throw invalid('ERR_OPTION', 'out', expected, `one on ${ring.device.id}`);
@@ -101,13 +99,7 @@ function homeOf(
 /** Gives the function and its Sync twin. With `reporting` they are the Ex forms. */
 export function functionsOf<Async, Sync>(op: Op, reporting = false): [Async, Sync] {
   const name = op.name + (reporting ? 'Ex' : '');
-  const names = [
-    ...(op.settings ?? []),
-    ...(op.operandOptions ?? []),
-    ...WATCH_NAMES,
-    'out',
-    'device',
-  ];
+  const names = [...optionNamesOf(op), ...WATCH_NAMES, 'device'];
   if (op.takesOrder) names.push('n');
 
   return twins(function* (...args: unknown[]): Steps<unknown> {

@@ -23,5 +23,5 @@ export function* placeDescribed(op: Op, given: unknown): Steps<Routed> {
   else if (job.inputs.some((input) => input && !input.isHostData)) {
     home = yield* openRequested(options.device);
   }
-  return yield* placeOnHost(op, job, options, home);
+  return yield* placeOnHost({ op, job, options, home });
 }

@@ -1,9 +1,7 @@
 // A call on host data: the devices that it gets, its turn among other calls, and its shards.
-import type { Device } from '../device.js';
 import { openCpu, place, queuesOf } from '../devices.js';
 import { requireHostRoom } from '../dtype.js';
-import type { RawOptions } from '../options.js';
-import { heldBytes, type Preference, type Traffic } from '../plan/placement.js';
+import { heldBytes, ONE_READING, type Preference, type Traffic } from '../plan/placement.js';
 import { requireFits, requireSameBits, splitBatch } from '../plan/shards.js';
 import { LAUNCH_MICROSECONDS, planChunkItems } from '../plan/transfer.js';
 import type { DeviceFacts } from '../plan/types.js';
@@ -13,7 +11,7 @@ import { abortable } from '../runtime/signal.js';
 import type { Steps } from '../runtime/steps.js';
 import { runTasks, type Submit } from '../runtime/tasks.js';
 import type { FunctionCall } from './awaited.js';
-import type { Job, Op } from './op.js';
+import type { Job } from './op.js';
 import { bytesOf } from './operand.js';
 import { logRoute, type Routed } from './route-log.js';
 
@@ -37,26 +35,22 @@ function trafficOf({ inputs, outputs, items }: Job, resting = false): Traffic {
   return traffic;
 }
 
-function preferenceOf(op: Op, job: Job, route: string | undefined, cpu: DeviceFacts): Preference {
-  const preference = job.prefer(trafficOf(job), cpu);
+type Placeable = Pick<FunctionCall, 'op' | 'job' | 'options' | 'home'>;
+
+function preferenceOf({ op, job, options }: Placeable, cpu: DeviceFacts): Preference {
+  const route = options.route as string | undefined;
+  const preference = job.prefer?.(trafficOf(job), cpu) ?? ONE_READING;
   if (route === undefined) return preference;
   const kind = op.cpuRoutes?.includes(route) ? 'cpu' : 'cuda';
   const why = `Route '${route}' runs on ${kind === 'cpu' ? 'the CPU' : 'a GPU'} only.`;
   return { ...preference, kind, forced: true, why };
 }
 
-export function* placeOnHost(
-  op: Op,
-  job: Job,
-  options: RawOptions,
-  home: Device | undefined,
-): Steps<Placed> {
-  const route = options.route as string | undefined;
+export function* placeOnHost(call: Placeable): Steps<Placed> {
+  const { job, options, home } = call;
   const { devices, why } = home
     ? { devices: [home], why: undefined }
-    : yield* place(job.cpuOnly ? 'cpu' : options.device, (cpu) =>
-        preferenceOf(op, job, route, cpu),
-      );
+    : yield* place(job.cpuOnly ? 'cpu' : options.device, (cpu) => preferenceOf(call, cpu));
   const [device] = devices;
   const plan = job.plan(device);
   for (const { facts } of devices) {
@@ -70,12 +64,9 @@ export function* fillInputs(inputs: Job['inputs']): Steps<void> {
   for (const input of inputs) if (input?.copy) yield* input.fill();
 }
 
-function runShards(
-  { job, results, watch }: FunctionCall,
-  { device, plan, queues }: Placed,
-  inputs: readonly Place[],
-  submitted?: () => void,
-): Steps<unknown> {
+function runShards(call: FunctionCall, placed: Placed, inputs: readonly Place[]): Steps<unknown> {
+  const { job, results, watch } = call;
+  const { device, plan, queues } = placed;
   const outputs = results.reserve();
   const launch = job.launch(plan, device);
   const { streamedBytes, resultBytes, items } = trafficOf(job);
@@ -93,7 +84,7 @@ function runShards(
     });
     streams = true;
     const landing = runTasks(submits, watch);
-    submitted?.();
+    call.submitted?.();
     return landing;
   }
   // A GPU that takes all the items at once writes nothing to the host before it has succeeded.
@@ -101,19 +92,14 @@ function runShards(
   return results.inPlace && !writesLast ? attempt() : retryIfOutOfMemory(attempt);
 }
 
-/** `submitted` is called once the work is queued, and must not throw. */
-export function* runOnHost(
-  call: FunctionCall,
-  placed: Placed | undefined,
-  submitted?: () => void,
-): Steps<void> {
+export function* runOnHost(call: FunctionCall, placed?: Placed): Steps<void> {
   const { op, job, results, watch } = call;
   // Without work, only elements are left to be checked.
   const operands = job.items > 0 ? job.inputs : job.inputs.filter((input) => input?.bytes);
   let { newBytes } = results;
   for (const input of operands) newBytes += input?.copiedBytes ?? 0;
   requireHostRoom(newBytes);
-  placed ??= yield* placeOnHost(op, job, call.options, call.home);
+  placed ??= yield* placeOnHost(call);
   if (!job.cpuOnly) logRoute(op.name, placed);
   const leave = yield* placed.device.admission.enter(newBytes, watch?.signal);
   try {
@@ -128,7 +114,7 @@ export function* runOnHost(
         queue.request(nativeCall(screen, [], [inputs[0]], undefined, cell));
       yield* runTasks([submit], watch);
     }
-    if (job.items > 0) yield* runShards(call, placed, inputs, submitted);
+    if (job.items > 0) yield* runShards(call, placed, inputs);
     yield* results.finish();
   } finally {
     leave();

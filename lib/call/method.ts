@@ -15,6 +15,11 @@ export function locateInputs({ inputs, items }: Job): Place[] {
   return places;
 }
 
+/** Those that its method and its functions share. */
+export function optionNamesOf({ settings = [], operandOptions = [] }: Op): string[] {
+  return [...settings, ...operandOptions, 'out'];
+}
+
 /** Takes the tensor, the operation's other arguments, and its options. */
 type Method = <Returned>(...args: [Tensor, ...unknown[]]) => Returned;
 
@@ -25,7 +30,7 @@ export function methodsOf<Key extends string>(ops: Record<Key, Op>): Record<Key,
 
 function methodOf(op: Op): (...args: Parameters<Method>) => unknown {
   const name = `tensor.${op.name}${op.canReject ? 'Ex' : ''}`;
-  const names = [...(op.settings ?? []), ...(op.operandOptions ?? []), 'out'];
+  const names = optionNamesOf(op);
   return (...args) => {
     const { device } = args[0];
     const options = checkOptions(args[op.arity], names, name);

@@ -67,8 +67,8 @@ export interface Job<Plan extends AnyPlan = AnyPlan> {
    * is nothing to compute, and that every output is zeros.
    */
   readonly items: number;
-  /** Where 'auto' should take host data. */
-  prefer(traffic: Traffic, cpu: DeviceFacts): Preference;
+  /** Where 'auto' should take host data. By default to the CPU, as for work that only reads it once. */
+  prefer?(traffic: Traffic, cpu: DeviceFacts): Preference;
   plan(device: Device): Plan;
   /** For all the items. */
   launch(plan: Plan, device: Device): Launch;

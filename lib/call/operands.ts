@@ -113,11 +113,8 @@ export function asUploaded(operand: Operand, resident: boolean, promote = false)
 /** For `explain`: the second operand, from `otherShape` and `otherDtype`. */
 export function describedOther(first: Operand, options: RawOptions, shape?: Shape): Operand {
   const dtype = checkDtype(options.otherDtype ?? first.dtype, 'otherDtype');
-  return new Operand(
-    'the other operand',
-    checkShape(options.otherShape ?? shape, 'otherShape'),
-    dtype,
-  );
+  const sizes = checkShape(options.otherShape ?? shape, 'otherShape');
+  return new Operand('the other operand', sizes, dtype);
 }
 
 /** For `explain`: weights as they are, or host data for their `{ type, shape }`. */

@@ -4,30 +4,23 @@ import type { Job } from './op.js';
 
 const SLICE = 2 ** 16;
 
-export function* requireSuccess(job: Job, info: Int32Array): Steps<void> {
+/** Counts the members that failed, and lists them in `failed` if that is given. */
+function* findFailed(info: Int32Array, failed?: number[]): Steps<number> {
   let count = 0;
-  for (let start = 0; start < info.length; start += SLICE) {
-    if (start > 0) yield PAUSE;
-    count = listFailed(info, start, count);
-  }
-  if (count === 0 || !job.reject) return;
-
-  // Growing an array copies all of it in one go, so it gets its whole length at once.
-  if (count > SLICE) yield PAUSE;
-  const failed = new Array<number>(count);
-  for (let start = 0, listed = 0; start < info.length; start += SLICE) {
-    if (info.length > SLICE) yield PAUSE;
-    listed = listFailed(info, start, listed, failed);
-  }
-  throw yield* job.reject(info, failed);
-}
-
-/** Counts on from `count` through one slice, and lists the indices in `failed` if that is given. */
-function listFailed(info: Int32Array, start: number, count: number, failed?: number[]): number {
-  for (let index = start, end = Math.min(start + SLICE, info.length); index < end; index++) {
+  for (let index = 0; index < info.length; index++) {
+    if (index % SLICE === SLICE - 1) yield PAUSE;
     if (info[index] === 0) continue;
     if (failed) failed[count] = index;
     count++;
   }
   return count;
+}
+
+export function* requireSuccess(job: Job, info: Int32Array): Steps<void> {
+  const count = yield* findFailed(info);
+  if (count === 0 || !job.reject) return;
+  // Growing an array copies all of it in one go, so it gets its whole length at once.
+  const failed = new Array<number>(count);
+  yield* findFailed(info, failed);
+  throw yield* job.reject(info, failed);
 }

@@ -2,6 +2,7 @@
 import type { Switches } from '../switches.js';
 import type { LinearPlan } from './linear.js';
 import type { MatmulPlan } from './matmul-types.js';
+import { DENSE_ROWS, QUANTISED_ROWS } from './shards.js';
 import { isOff } from './switched.js';
 
 export type ProductPlan = LinearPlan | MatmulPlan;
@@ -31,6 +32,13 @@ export function whyApart(pair: PairProblem, switches: Switches): string | undefi
   if (!sameType) return 'they differ in type';
   if (streamed) return 'they are streamed';
   return cublasLt ? 'cuBLASLt takes one at a time' : undefined;
+}
+
+/** The fewest items, of `tokens` each, that make whole tiles of rows and enough of them. */
+export function grainOfLayer(tokens: number, anyDense: boolean): number {
+  let items = 1;
+  while ((items * tokens) % QUANTISED_ROWS !== 0) items *= 2;
+  return anyDense ? items * Math.ceil(DENSE_ROWS / (items * tokens)) : items;
 }
 
 export function planFeedForward(

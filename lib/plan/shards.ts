@@ -3,6 +3,13 @@ import { BatchlinError, invalid } from '../errors.js';
 import type { DeviceFacts } from './types.js';
 
 /**
+ * A product keeps its bits if its rows are cut at multiples of these. With fewer, the CPU sums in
+ * another order, and a GPU's tiles would hold other rows together.
+ */
+export const QUANTISED_ROWS = 128;
+export const DENSE_ROWS = 1024;
+
+/**
  * Consecutive ranges of whole grains, which differ by at most one; the last also takes what is left
  * over. There are fewer if some would be empty.
  */

@@ -82,6 +82,7 @@ export interface Operations {
     gate: Optional<[LayoutArguments]>,
     b: LayoutArguments,
     residual: Optional<[LayoutArguments]>,
+    byRows: boolean,
     paired: boolean,
     alpha: number,
     beta: number,
@@ -116,7 +117,7 @@ export interface Operations {
   /** From GGUF blocks on the host into the device's layout. */
   packWeights: [WeightsArguments, experts: number, stride: number, runRows: number];
   convertBlocks: [quantise: boolean, WeightsArguments];
-  feedForward: [fused: boolean, upFrom: number, gap: number, products: ProductArguments[]];
+  feedForward: [fused: boolean, gap: number, tokensPerItem: number, products: ProductArguments[]];
   router: [
     tokens: number,
     d: number,

@@ -75,7 +75,7 @@ struct LinearPlan {
   LinearRoute route = LinearRoute::Rows;
   bool hopper = false;
   bool cublasLt = false;  // TensorCore, with promoted weights.
-  int64_t tokens = 16;    // TensorCore: rows of x to a thread block. 16, 64, or with hopper 128.
+  int64_t tokens = 16;    // TensorCore: rows of x to a block (16, 64, 128), or to cuBLASLt in all.
   int64_t splits = 1;     // TensorCore: thread blocks that share k.
 };
 

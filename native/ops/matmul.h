@@ -1,4 +1,5 @@
-// The dense product, whose operands have strides of their own.
+// The dense product, whose operands have strides of their own. An item is a step of the first batch
+// axis, or a row.
 #pragma once
 
 #include "native/ops/batch_axes.h"
@@ -16,10 +17,11 @@ struct Matmul final : Operation {
     p.k = arguments.integer("k");
     readBatchAxes(arguments, p);
     p.dtype = arguments.choice("dtype", Dtype::Float16);
-    a_ = readLayout(arguments, p.m, p.k, p.a);
-    if (arguments.flag("gate")) gate_ = readLayout(arguments, p.m, p.k, p.gate);
-    b_ = readLayout(arguments, p.n, p.k, p.b);
-    if (arguments.flag("residual")) residual_ = readLayout(arguments, p.m, p.n, p.residual);
+    readLayout(arguments, p.a);
+    if ((gated_ = arguments.flag("gate"))) readLayout(arguments, p.gate);
+    readLayout(arguments, p.b);
+    if ((adds_ = arguments.flag("residual"))) readLayout(arguments, p.residual);
+    byRows_ = arguments.flag("byRows");
     paired = arguments.flag("paired");
     if (paired && (p.batchRank != 1 || p.batch != 2 || !isShared(p, p.b))) {
       refuse(ErrorCode::Shape, "a pair", "a batch of two, with one matrix as b");
@@ -28,7 +30,9 @@ struct Matmul final : Operation {
     p.beta = arguments.number("beta");
     p.activation = arguments.choice("activation", Activation::Gelu);
     p.symmetric = arguments.flag("symmetric");
-    if (p.symmetric && p.m != p.n) refuse(ErrorCode::Shape, "a symmetric product", "square");
+    if (p.symmetric && (p.m != p.n || byRows_)) {
+      refuse(ErrorCode::Shape, "a symmetric product", "square, and not cut");
+    }
     p.plan.route = arguments.choice("route", MatmulRoute::Shallow);
     p.plan.precision = arguments.choice("precision", Precision::Float16);
     p.plan.hopper = arguments.flag("hopper");
@@ -41,55 +45,55 @@ struct Matmul final : Operation {
   }
 
   auto inputs() {
-    const auto port = [&](const char* name, Matrices& input, size_t elements) {
-      return Port(name, input.data, elements, sizeOf(input.dtype)).shared(isShared(p, input));
-    };
-    return std::array{port("a", p.a, a_), port("gate", p.gate, gate_), port("b", p.b, b_),
-                      Port("the second b", secondB, paired ? b_ : 0, sizeOf(p.b.dtype)).shared(),
-                      port("residual", p.residual, residual_).mayBe(0, liesAsOut(p.residual))};
+    const Port b = portOf("b", p.b, p.n, p.k);
+    return std::array{
+        portOf("a", p.a, p.m, p.k), portOf("gate", p.gate, p.m, gated_ ? p.k : 0), b,
+        Port("the second b", secondB, paired ? b.bytes / b.alignment : 0, b.alignment).shared(),
+        portOf("residual", p.residual, p.m, adds_ ? p.n : 0).mayBe(0, liesAsOut(p.residual))};
   }
   auto outputs() {
     return std::array{Port("out", p.out, extent(p.batch, p.m, p.n), sizeOf(p.dtype))};
   }
 
-  int64_t items() const override { return divisible_ ? firstAxisOf(p) : 1; }
-  void setItems(int64_t count) override {
-    if (divisible_) setFirstAxis(p, count);
-  }
+  int64_t items() const override { return byRows_ ? p.m : firstAxisOf(p); }
+  void setItems(int64_t count) override { byRows_ ? void(p.m = count) : setFirstAxis(p, count); }
 
   void run(Backend& backend, const Watch& watch) override {
+    MatmulParams own = p;
     if (paired) {
       const auto gap = reinterpret_cast<intptr_t>(secondB) - reinterpret_cast<intptr_t>(p.b.data);
-      p.b.batchStrides[0] = gap / static_cast<intptr_t>(sizeOf(p.b.dtype));
+      own.b.batchStrides[0] = gap / static_cast<intptr_t>(sizeOf(p.b.dtype));
     } else {
-      p.watch = watch;
+      own.watch = watch;
     }
-    backend.matmul(p);
+    backend.matmul(own);
   }
 
  private:
-  // Reads a type and strides, and gives the elements from the first to the last.
-  size_t readLayout(Arguments& arguments, int64_t rows, int64_t columns, Matrices& input) {
+  void readLayout(Arguments& arguments, Matrices& input) const {
     input.dtype = arguments.choice("dtype", Dtype::Float16);
     if (input.dtype == Dtype::Float64 && p.dtype != Dtype::Float64) {
       refuse(ErrorCode::Option, "out", "float64, as an operand is");
     }
-    // Each term is below 2^53, so their sum cannot wrap.
-    size_t elements = 1;
-    const auto readStride = [&](int64_t size) {
-      const int64_t stride = arguments.integer("a stride");
-      if (size > 0) elements += extent(size - 1, stride);
-      return stride;
-    };
-    input.rowStride = readStride(rows);
-    input.columnStride = readStride(columns);
+    input.rowStride = arguments.integer("a stride");
+    input.columnStride = arguments.integer("a stride");
     for (int axis = 0; axis < p.batchRank; ++axis) {
-      input.batchStrides[axis] = readStride(p.batchSizes[axis]);
+      input.batchStrides[axis] = arguments.integer("a stride");
     }
-    if (columns == 0) return 0;
-    const int64_t step = input.batchStrides[0];
-    divisible_ = divisible_ && (step == 0 || extent(p.batchSizes[0], step) == elements);
-    return elements;
+  }
+
+  Port portOf(const char* name, Matrices& input, int64_t rows, int64_t columns) const {
+    if (columns == 0) return Port(name, input.data, 0, sizeOf(input.dtype));
+    // From the first element to the last. Each term is below 2^53, so their sum cannot wrap.
+    size_t span = 1 + extent(rows - 1, input.rowStride) + extent(columns - 1, input.columnStride);
+    for (int axis = 0; axis < p.batchRank; ++axis) {
+      span += extent(p.batchSizes[axis] - 1, input.batchStrides[axis]);
+    }
+    const int64_t step = !byRows_ ? input.batchStrides[0] : &input == &p.b ? 0 : input.rowStride;
+    const size_t elements = step == 0 ? span : extent(items(), step);
+    if (span > elements) refuse(ErrorCode::Shape, name, "of items that do not overlap");
+    return Port(name, input.data, elements, sizeOf(input.dtype))
+        .shared(step == 0 && (byRows_ || p.batchRank > 0));
   }
 
   bool liesAsOut(const Matrices& input) const {
@@ -107,8 +111,7 @@ struct Matmul final : Operation {
     return same;
   }
 
-  size_t a_, b_, gate_ = 0, residual_ = 0;  // Elements.
-  bool divisible_ = true;                   // No item reaches outside its own part of an operand.
+  bool gated_, adds_, byRows_;
 };
 
 }  // namespace batchlin::ops

@@ -17,35 +17,27 @@ struct Part {
   std::byte* working;  // Where the operation has it, unless it is a lane.
 };
 
-class Parts {
- public:
-  Parts(const Stage& stage, const Share& share, int64_t items, Bound bound)
-      : count_(bound.ports.size()) {
-    for (size_t at = 0; at < count_; ++at) {
-      const Port& port = bound.ports[at];
-      const Operand& operand = bound.operands[at];
-      Part& part = parts_[at] = {&port, nullptr, operand.bytes, false, false, nullptr};
-      if (part.bytes > 0) {
-        part.memory = static_cast<std::byte*>(operand.address());
-        part.onHost = !operand.buffer && port.reach != Reach::Host;
-        part.isLane = stage.streams && part.onHost && !port.isShared;
-      }
-      if (!port.isShared && share.count < items) {
-        part.memory += part.bytes / items * share.first;
-        part.bytes = part.bytes / items * share.count;
-      }
-      part.working = part.memory;
+using Parts = std::vector<Part>;
+
+Parts partsOf(const Stage& stage, const Share& share, int64_t items, Bound bound) {
+  Parts parts(bound.ports.size());
+  for (size_t at = 0; at < parts.size(); ++at) {
+    const Port& port = bound.ports[at];
+    const Operand& operand = bound.operands[at];
+    Part& part = parts[at] = {&port, nullptr, operand.bytes, false, false, nullptr};
+    if (part.bytes > 0) {
+      part.memory = static_cast<std::byte*>(operand.address());
+      part.onHost = !operand.buffer && port.reach != Reach::Host;
+      part.isLane = stage.streams && part.onHost && !port.isShared;
     }
+    if (!port.isShared && share.count < items) {
+      part.memory += part.bytes / items * share.first;
+      part.bytes = part.bytes / items * share.count;
+    }
+    part.working = part.memory;
   }
-
-  Part* begin() { return parts_; }
-  Part* end() { return parts_ + count_; }
-  Part& operator[](size_t at) { return parts_[at]; }
-
- private:
-  size_t count_;
-  Part parts_[kMostPorts];
-};
+  return parts;
+}
 
 // Streams `steps` steps of `stepItems` items each, from item `first` of the share on.
 void stream(Stage& stage, Operation& operation, const Share& share, Parts& inputs, Parts& outputs,
@@ -67,7 +59,7 @@ void stream(Stage& stage, Operation& operation, const Share& share, Parts& input
   size_t laneOfOutput[kMostPorts] = {};
   for (const Part& output : outputs) {
     if (!output.isLane) continue;
-    const size_t at = &output - outputs.begin();
+    const size_t at = &output - outputs.data();
     writes.emplace_back(output.port, laneOfOutput[at] = lanes.size());
     Lane& lane = addLane(output);
     lane.to = startOf(output);
@@ -101,8 +93,8 @@ void stream(Stage& stage, Operation& operation, const Share& share, Parts& input
 void perform(Stage& stage, Operation& operation, const Share& share, Bound reads, Bound writes) {
   Backend& backend = stage.backend;
   const bool direct = backend.sharesHostMemory();
-  Parts inputs(stage, share, operation.items(), reads);
-  Parts outputs(stage, share, operation.items(), writes);
+  Parts inputs = partsOf(stage, share, operation.items(), reads);
+  Parts outputs = partsOf(stage, share, operation.items(), writes);
   // Every share computes a shared output, and the first delivers it.
   const auto delivers = [&](const Part& part) { return !part.port->isShared || share.first == 0; };
 

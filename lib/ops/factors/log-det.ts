@@ -4,7 +4,6 @@ import { checkMatrixType, DTYPE_CODES } from '../../dtype.js';
 import type { Row, Source } from '../../host/source.js';
 import { checkFlag } from '../../options.js';
 import { LOG_DET_PLAN, type FactorPlan } from '../../plan/factors.js';
-import { ONE_READING } from '../../plan/placement.js';
 import { batchAxesOf, checkSquare, elementsOf, type Shape } from '../../shape.js';
 
 /** The diagonals of [..., n, n], as [..., n]. No other element is read. */
@@ -44,7 +43,6 @@ export const LOG_DET: Op<FactorPlan> = {
       inputs: [factor],
       outputs: [{ key: 'logDet', shape, dtype: 'float64' }],
       items: n > 0 ? batch : 0,
-      prefer: () => ONE_READING,
       plan: () => LOG_DET_PLAN,
       launch: () => ['logDet', [batch, n, DTYPE_CODES[dtype], onlyDiagonals]],
     };

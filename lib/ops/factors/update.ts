@@ -39,30 +39,21 @@ export const UPDATE: Op<FactorPlan> = {
     const dtype = unify([factor, x], layout);
     const { n, batchSizes, varies } = layout;
     const members = layout.shape.slice(0, -axes);
+    const shape = checkShape([...members, n, n], 'the result');
     const problem = { batch: elementsOf(members), n, k, dtype, route };
     return {
       inputs: [factor, x],
       outputs: [
-        {
-          key: 'factor',
-          shape: checkShape([...members, n, n], 'the result'),
-          dtype,
-          mayBe: factor,
-        },
+        { key: 'factor', shape, dtype, mayBe: factor },
         { key: 'info', shape: members, dtype: 'int32', report: true },
       ],
       items: problem.batch * n > 0 ? (batchSizes[0] ?? 1) : 0,
       prefer: (traffic, cpu) => preferForUpdate(problem, traffic, cpu),
       plan: (device) => planUpdate(problem, device.facts),
       launch(plan) {
-        const [type, way] = [
-          DTYPE_CODES[dtype],
-          CHOLESKY_ROUTES.indexOf(plan.route as UpdateRoute),
-        ];
-        return [
-          'update',
-          [n, k, batchSizes.length, batchSizes, varies, type, upper, downdate, way],
-        ];
+        const way = CHOLESKY_ROUTES.indexOf(plan.route as UpdateRoute);
+        const sizes = [n, k, batchSizes.length, batchSizes] as const;
+        return ['update', [...sizes, varies, DTYPE_CODES[dtype], upper, downdate, way]];
       },
       latency: () => LAUNCH_MICROSECONDS + updateLatency(problem),
       reject: (info, failed) =>

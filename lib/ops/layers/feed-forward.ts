@@ -1,9 +1,9 @@
 // feedForward: gate and up into a workspace, then down, which applies the gate as it loads.
 import type { Described, Op, Operand } from '../../call/index.js';
 import type { Device } from '../../device.js';
-import { sizeOf, widestType, type Dtype } from '../../dtype.js';
+import { widestType, type Dtype } from '../../dtype.js';
 import type { RawOptions } from '../../options.js';
-import { planFeedForward, whyApart } from '../../plan/feed-forward.js';
+import { grainOfLayer, planFeedForward, whyApart } from '../../plan/feed-forward.js';
 import type { FeedForwardPlan, ProductPlan } from '../../plan/feed-forward.js';
 import { RUN_ALIGNMENT, type LinearPlan } from '../../plan/linear.js';
 import type { MatmulPlan } from '../../plan/matmul-types.js';
@@ -12,42 +12,39 @@ import type { ProductArguments } from '../../runtime/operations.js';
 import { elementsOf } from '../../shape.js';
 import { switches } from '../../switches.js';
 import { LINEAR_CPU_ROUTES } from '../linear/op.js';
-import { checkQuantisedProduct, grainOf, NARROW_TYPES } from '../linear/product.js';
-import { planQuantisedProduct, quantisedArguments } from '../linear/product.js';
-import type { Activations } from '../linear/product.js';
-import { checkDenseProduct, denseArguments, planDenseProduct } from '../matmul/op.js';
+import { checkDenseLinear, checkQuantisedProduct, NARROW_TYPES } from '../linear/product.js';
+import { planQuantisedProduct, quantisedArguments, type LinearFactors } from '../linear/product.js';
+import { denseArguments, itemsOf, planDenseProduct } from '../matmul/op.js';
 import { checkGatedSizes, describedGated, GATED_NAMES, takeGated } from './gated-weights.js';
 
 const FLOAT_TYPES: readonly Dtype[] = ['float32', 'float64', 'float16'];
 
-interface StepProblem {
-  readonly inputs: Activations;
-  readonly weights: Operand;
-  /** A second matrix like `weights` shares the step. Then x has two axes. */
+interface StepProblem extends LinearFactors {
+  /** A second matrix like `b` shares the step. Then `a` has two axes. */
   readonly paired?: boolean;
-  /** Elements between the rows of x, and of the gate. */
+  /** Elements between the rows of `a`, and of the gate. */
   readonly gap?: number;
   /** Of the result. */
-  readonly dtype: Dtype;
+  readonly dtype: ReturnType<typeof widestType>;
 }
 
 /** One product of the layer. */
 interface Step {
-  /** Elements from one row of the result to the next, and to the second matrix's part of it. */
+  /** Elements from one row of the result to the next. */
   readonly pitch: number;
-  readonly second: number;
+  readonly items: number;
   plan(device: Device): ProductPlan;
   arguments(plan: ProductPlan, device: Device): ProductArguments;
 }
 
-function quantisedStep({ inputs, weights, paired, dtype }: StepProblem, options: RawOptions): Step {
-  const promote = weights.promote && !paired;
-  const product = { ...checkQuantisedProduct(inputs, weights, options), dtype, promote };
-  const second = paired ? Math.ceil(product.n / RUN_ALIGNMENT) * RUN_ALIGNMENT : 0;
-  const pitch = second + product.n;
+function quantisedStep(problem: StepProblem, options: RawOptions): Step {
+  const { b, paired, dtype } = problem;
+  const promote = b.promote && !paired;
+  const product = { ...checkQuantisedProduct(problem, options), dtype, promote };
+  const pitch = (paired ? Math.ceil(product.n / RUN_ALIGNMENT) * RUN_ALIGNMENT : 0) + product.n;
   return {
     pitch,
-    second,
+    items: product.m,
     plan: (device) => planQuantisedProduct({ ...product, n: pitch }, device),
     arguments: (plan, device) => [
       true,
@@ -56,19 +53,17 @@ function quantisedStep({ inputs, weights, paired, dtype }: StepProblem, options:
   };
 }
 
-function denseStep(problem: StepProblem, { route, activation }: RawOptions): Step {
-  const { inputs, weights, paired, gap = 0 } = problem;
-  const b = { shape: paired ? [2, ...weights.shape] : weights.shape, dtype: weights.dtype };
-  const factors = { a: inputs.x, b, gate: inputs.gate, residual: inputs.residual };
-  const checked = checkDenseProduct(factors, { route, activation, transposeB: true });
-  const product = { ...checked, dtype: problem.dtype as typeof checked.dtype };
+function denseStep({ paired, gap = 0, dtype, ...factors }: StepProblem, options: RawOptions): Step {
+  const b = paired ? { shape: [2, ...factors.b.shape], dtype: factors.b.dtype } : factors.b;
+  const checked = checkDenseLinear({ ...factors, b }, options);
+  const product = { ...checked, dtype, byRows: paired || checked.byRows };
   const { layout, k } = product;
   // Each of these strides is a whole number of rows.
   const spaced = (stride: number): number => (stride / k) * (k + gap);
   [layout.a.row, layout.a.batch] = [spaced(layout.a.row), layout.a.batch.map(spaced)];
   return {
     pitch: product.n,
-    second: paired ? elementsOf(layout.shape.slice(1)) : 0,
+    items: itemsOf(product),
     plan: (device) => planDenseProduct(product, device),
     arguments: (plan) => [false, denseArguments(product, plan as MatmulPlan, paired)],
   };
@@ -85,31 +80,26 @@ export const FEED_FORWARD: Op<FeedForwardPlan> = {
   check(take, [input], options) {
     const x = take.input(input, 'x');
     const residual = take.optional(options.residual, 'residual');
-    const { gate, up, down } = takeGated(take, options);
+    const weights = takeGated(take, options);
+    const { gate, up, down } = weights;
     const operands = [x, gate, up, down, residual];
     const types = operands.some((each) => each?.format) ? NARROW_TYPES : FLOAT_TYPES;
     for (const each of operands) each?.restrictTo(types);
-    const { leading, inputs, width, outputs, flops } = checkGatedSizes(
-      x,
-      { gate, up, down },
-      false,
-    );
+    const { leading, inputs, width, outputs, flops } = checkGatedSizes(x, weights, false);
     const [tokens, dtype] = [elementsOf(leading), widestType(operands)];
-    const hidden: Described = {
-      shape: [...leading, width],
-      dtype: dtype === 'float64' ? dtype : 'float32',
-    };
+    const sums = dtype === 'float64' ? dtype : 'float32';
+    const rows: Described = { shape: [tokens, inputs], dtype: x.dtype };
+    const hidden: Described = { shape: [...leading, width], dtype: sums };
 
     const step = (problem: StepProblem): Step =>
-      (problem.weights.format ? quantisedStep : denseStep)(problem, options);
-    const rows = { x: { shape: [tokens, inputs], dtype: x.dtype } };
-    const rising = (weights: Operand, paired = false): Step =>
-      step({ inputs: rows, weights, paired, dtype: hidden.dtype });
+      (problem.b.format ? quantisedStep : denseStep)(problem, options);
+    const rising = (b: Operand, paired = false): Step => step({ a: rows, b, paired, dtype: sums });
     const falling = (gap: number): Step =>
-      step({ inputs: { x: hidden, gate: hidden, residual }, weights: down, gap, dtype });
+      step({ a: hidden, b: down, gate: hidden, residual, gap, dtype });
     const sameType = up !== undefined && up.format === gate.format && up.dtype === gate.dtype;
     const both = rising(gate, sameType);
     const together = [both, falling(both.pitch - width)];
+    const { items } = together[1];
     const stepsOf = (fused: boolean): Step[] =>
       fused || !up ? together : [rising(gate), rising(up), falling(0)];
 
@@ -127,21 +117,18 @@ export const FEED_FORWARD: Op<FeedForwardPlan> = {
       return planFeedForward(plans, apart);
     }
 
-    // A dense product cannot be cut between its rows.
-    const byToken = [gate, up ?? gate, down].every((each) => each.format);
     return {
       inputs: operands,
       outputs: [{ key: 'result', shape: [...leading, outputs], dtype, mayBe: residual }],
-      items: byToken ? tokens : Math.min(tokens, 1),
+      items,
       prefer: (traffic, cpu) => preferForLayer(tokens * flops, traffic, cpu),
       plan,
       launch({ fused, products }, device) {
-        const upFrom = (up ? both.second : width) * sizeOf(hidden.dtype);
         const steps = stepsOf(fused).map((each, at) => each.arguments(products[at], device));
-        return ['feedForward', [fused, upFrom, fused ? both.pitch - width : 0, steps]];
+        return ['feedForward', [fused, fused ? both.pitch - width : 0, tokens / items, steps]];
       },
-      grain: ({ products }) =>
-        byToken ? Math.max(...products.map((each) => grainOf(each as LinearPlan, tokens))) : 1,
+      grain: () =>
+        grainOfLayer(tokens / items, !(gate.format && (up ?? gate).format && down.format)),
     };
   },
 };

@@ -32,13 +32,9 @@ export function takeGated(take: Operands, options: RawOptions): Gated {
     const expected = 'gate, up and down, or gateUp and down';
     throw invalid('ERR_OPTION', 'the weights', expected, given.join(', ') || 'none');
   }
-  const taken = given.map((name) => take.weights(options[name], name));
-  for (const weights of taken) weights.shared = true;
-  return {
-    gate: taken[0],
-    up: taken.length === 3 ? taken[1] : undefined,
-    down: taken[taken.length - 1],
-  };
+  const [gate, ...rest] = given.map((name) => take.weights(options[name], name));
+  for (const weights of [gate, ...rest]) weights.shared = true;
+  return { gate, up: rest.at(-2), down: rest[rest.length - 1] };
 }
 
 /** `axes` names them, for the message. */
@@ -65,11 +61,8 @@ export interface GatedSizes {
   readonly flops: number;
 }
 
-export function checkGatedSizes(
-  x: Operand,
-  { gate, up, down }: Gated,
-  stacked: boolean,
-): GatedSizes {
+export function checkGatedSizes(x: Operand, weights: Gated, stacked: boolean): GatedSizes {
+  const { gate, up, down } = weights;
   const experts = stacked ? ['experts'] : [];
   requireAxes(down, [...experts, 'outputs', 'width']);
   requireAxes(gate, [...experts, up ? 'width' : '2 width', 'inputs']);

@@ -7,10 +7,11 @@ import { checkChoice, checkCount } from '../../options.js';
 import { MOST_CHOSEN, planExperts, type ExpertsPlan } from '../../plan/experts.js';
 import { LINEAR_ROUTES } from '../../plan/linear.js';
 import { preferForLayer } from '../../plan/placement.js';
+import { QUANTISED_ROWS } from '../../plan/shards.js';
 import type { StackArguments } from '../../runtime/operations.js';
 import { elementsOf, formatShape, requireShape, sameShape, type Shape } from '../../shape.js';
 import { switches } from '../../switches.js';
-import { INDEPENDENT_ROWS, NARROW_TYPES } from '../linear/product.js';
+import { NARROW_TYPES } from '../linear/product.js';
 import { packingOf, weightsArguments } from '../linear/weights-packing.js';
 import { ACTIVATIONS, checkActivation } from '../matmul/op.js';
 import type { Routing } from './functions.js';
@@ -37,10 +38,8 @@ function checkChoices(ids: Shape, leading: Shape): number {
   throw invalid('ERR_SHAPE', 'ids', expected, formatShape(ids));
 }
 
-function stackArguments(
-  { format, dtype, shape, resident }: Operand,
-  device: Device,
-): StackArguments {
+function stackArguments(stack: Operand, device: Device): StackArguments {
+  const { format, dtype, shape, resident } = stack;
   if (!format) return [false, DTYPE_CODES[dtype]];
   const { stride, runRows } = packingOf(device, format, shape);
   return [true, weightsArguments(format, shape.slice(1)), stride, resident ? 0 : runRows];
@@ -56,10 +55,8 @@ export const MOE_FEED_FORWARD: Op<ExpertsPlan> = {
   standIns(x, options) {
     const shape = [...x.shape.slice(0, -1), checkCount(options.topK, MOST_CHOSEN, 'topK')];
     const ids = new Operand('ids', shape, 'int32');
-    return [
-      [x, { ids, weights: new Operand('weights', shape, 'float32') }],
-      describedGated(options),
-    ];
+    const weights = new Operand('weights', shape, 'float32');
+    return [[x, { ids, weights }], describedGated(options)];
   },
   check(take, args, options) {
     const x = take.input(args[0], 'x').restrictTo(NARROW_TYPES);
@@ -99,7 +96,7 @@ export const MOE_FEED_FORWARD: Op<ExpertsPlan> = {
         ],
       ],
       // The CPU's way with an expert depends on how many rows it has in a group.
-      grain: (plan) => (plan.route === 'rows' ? plan.groupSize : INDEPENDENT_ROWS),
+      grain: (plan) => (plan.route === 'rows' ? plan.groupSize : QUANTISED_ROWS),
     };
   },
 };

@@ -6,9 +6,11 @@ import type { RawOptions } from '../../options.js';
 import type { LinearPlan } from '../../plan/linear.js';
 import type { MatmulPlan } from '../../plan/matmul-types.js';
 import { preferForLinear } from '../../plan/placement.js';
-import { describedGate, MATMUL_CPU_ROUTES, matmulJob, type Factors } from '../matmul/op.js';
-import { checkQuantisedProduct, grainOf, linearShape, NARROW_TYPES } from './product.js';
-import { planQuantisedProduct, quantisedArguments } from './product.js';
+import { QUANTISED_ROWS } from '../../plan/shards.js';
+import type { Factors } from '../matmul/layout.js';
+import { describedGate, MATMUL_CPU_ROUTES, matmulJob, takeFused } from '../matmul/op.js';
+import { checkDenseLinear, checkQuantisedProduct } from './product.js';
+import { linearShape, NARROW_TYPES, planQuantisedProduct, quantisedArguments } from './product.js';
 import { checkPromote, checkResident } from './weights-upload.js';
 
 /** With quantised weights, and with dense ones. */
@@ -18,7 +20,7 @@ export const LINEAR_CPU_ROUTES = ['rows', ...MATMUL_CPU_ROUTES];
 function quantisedJob(factors: Factors<Operand>, options: RawOptions): Job<LinearPlan> {
   const { a: x, b: weights, gate, residual } = factors;
   for (const input of [x, gate, residual]) input?.restrictTo(NARROW_TYPES);
-  const product = checkQuantisedProduct({ x, gate, residual }, weights, options);
+  const product = checkQuantisedProduct(factors, options);
   const { shape, dtype, m } = product;
   weights.shared = true;
   return {
@@ -28,7 +30,7 @@ function quantisedJob(factors: Factors<Operand>, options: RawOptions): Job<Linea
     prefer: (_, cpu) => preferForLinear(product, sizeOf(dtype), cpu),
     plan: (device) => planQuantisedProduct(product, device),
     launch: (plan, device) => ['linear', quantisedArguments(product, plan, device)],
-    grain: (plan) => grainOf(plan, m),
+    grain: () => QUANTISED_ROWS,
   };
 }
 
@@ -50,16 +52,11 @@ export const LINEAR: Op<LinearPlan | MatmulPlan> = {
     }
     return [[x, weights], { gate: describedGate(x, options) }];
   },
-  check(take, args, options) {
-    const factors = {
-      a: take.input(args[0], 'x'),
-      b: take.weights(args[1], 'weights'),
-      gate: take.optional(options.gate, 'gate'),
-      residual: take.optional(options.residual, 'residual'),
-    };
-    if (factors.b.format) return quantisedJob(factors, options);
-    linearShape(factors.a.shape, factors.b.shape);
-    const { activation, route } = options;
-    return matmulJob(factors, { activation, route, transposeB: true });
+  check(take, [x, weights], options) {
+    const [a, b] = [take.input(x, 'x'), take.weights(weights, 'weights')];
+    const factors = { a, b, ...takeFused(take, options) };
+    if (b.format) return quantisedJob(factors, options);
+    linearShape(a.shape, b.shape);
+    return matmulJob(factors, (same) => checkDenseLinear(factors, options, same));
   },
 };

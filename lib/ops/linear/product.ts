@@ -1,4 +1,4 @@
-// The product with quantised weights: of linear, and as a part of feedForward.
+// The product with quantised or dense weights: of linear, and as a part of feedForward.
 import { edited, planEdits, type Described, type Operand } from '../../call/index.js';
 import type { Device } from '../../device.js';
 import { DTYPE_CODES, widestType, type Dtype } from '../../dtype.js';
@@ -14,27 +14,22 @@ import type { Shape } from '../../shape.js';
 import { switches } from '../../switches.js';
 import type { Tensor } from '../../tensor.js';
 import { isTensor } from '../../tensor-checks.js';
-import { ACTIVATIONS, checkActivation, type Activation } from '../matmul/op.js';
+import type { Factors } from '../matmul/layout.js';
+import { ACTIVATIONS, checkActivation, checkDenseProduct } from '../matmul/op.js';
+import type { Activation, DenseProduct } from '../matmul/op.js';
 import { postMap, spread } from '../strided/launch.js';
 import { requireSomeBlocks, weightsArguments } from './weights-packing.js';
 
 /** The types that go with quantised weights. Other host data is converted to the first. */
 export const NARROW_TYPES: readonly Dtype[] = ['float32', 'float16'];
 
-/** No back end's way with a row depends on how many there are, from this many on. */
-export const INDEPENDENT_ROWS = 128;
-
-/** What a product reads beside its weights. */
-export interface Activations {
-  readonly x: Described;
-  readonly gate?: Described;
-  readonly residual?: Operand;
-}
+/** `a` is x, and `b` the weights. Those of a layer's workspace are only described. */
+export type LinearFactors = Factors<Described> & { b: Operand; residual?: Operand };
 
 /** Unlike a planner's, its `m` may be 0. `shape` and `dtype` are the result's. */
 export interface QuantisedProduct extends LinearProblem, Described {
   readonly format: QuantizedType;
-  readonly inputs: Activations;
+  readonly factors: LinearFactors;
   readonly activation: Activation;
 }
 
@@ -48,6 +43,15 @@ export function linearShape(x: Shape, weights: Shape): number[] {
   if (x.at(-1) === k) return [...x.slice(0, -1), n];
   const expected = `of shape [..., ${k}], for weights of shape ${formatShape(weights)}`;
   throw invalid('ERR_SHAPE', 'x', expected, formatShape(x));
+}
+
+export function checkDenseLinear(
+  factors: Factors<Described>,
+  { route, activation }: RawOptions,
+  same = false,
+): DenseProduct {
+  const product = checkDenseProduct(factors, { route, activation, transposeB: true }, same);
+  return { ...product, byRows: product.layout.batchSizes.length === 0 && !product.symmetric };
 }
 
 export function optionalType(operand?: Described): [false] | [true, number] {
@@ -73,11 +77,10 @@ function repeatRows(memory: Source | Tensor, shape: number[]): Source | Tensor {
 
 /** The activations are of NARROW_TYPES. */
 export function checkQuantisedProduct(
-  inputs: Activations,
-  weights: Operand,
+  factors: LinearFactors,
   options: RawOptions,
 ): QuantisedProduct {
-  const { x, gate, residual } = inputs;
+  const { a: x, b: weights, gate, residual } = factors;
   const shape = linearShape(x.shape, weights.shape);
   requireSomeBlocks(weights.shape);
   const [n, k] = weights.shape;
@@ -103,7 +106,7 @@ export function checkQuantisedProduct(
     format: weights.format as QuantizedType,
     shape,
     dtype: widestType([x, gate, residual]),
-    inputs,
+    factors,
     activation: checkActivation(options),
   };
 }
@@ -113,11 +116,6 @@ export function planQuantisedProduct(product: QuantisedProduct, { facts }: Devic
   return edited(planLinear(problem, facts, switches()), planEdits.linear);
 }
 
-/** The rows that must stay together to keep their bits. cuBLASLt picks its kernel by their number. */
-export function grainOf({ cublasLt }: LinearPlan, m: number): number {
-  return cublasLt ? m : INDEPENDENT_ROWS;
-}
-
 /** With `paired`, a second matrix of the same size adds its columns, from a multiple of 16 on. */
 export function quantisedArguments(
   product: QuantisedProduct,
@@ -125,7 +123,7 @@ export function quantisedArguments(
   { facts }: Device,
   paired = false,
 ): Operations['linear'] {
-  const { x, gate, residual } = product.inputs;
+  const { a: x, gate, residual } = product.factors;
   const oneColumn = (residual?.shape.at(-1) ?? 1) === 1;
   return [
     weightsArguments(product.format, [product.n, product.k], isPromoted(product, facts)),
@@ -140,7 +138,7 @@ export function quantisedArguments(
     LINEAR_ROUTES.indexOf(plan.route),
     plan.hopper,
     plan.cublasLt,
-    plan.tokens,
+    plan.cublasLt ? product.m : plan.tokens,
     plan.splits,
   ];
 }

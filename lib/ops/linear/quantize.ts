@@ -5,7 +5,6 @@ import type { HostArray, HostInput, HostOutput, Returned } from '../../call/type
 import { Device } from '../../device.js';
 import { invalid } from '../../errors.js';
 import { checkChoice, type RawOptions } from '../../options.js';
-import { ONE_READING } from '../../plan/placement.js';
 import { checkQuantized, checkQuantizedType, quantizedBytes } from '../../quantised/formats.js';
 import type { QuantizedArray, QuantizedType } from '../../quantised/formats.js';
 import { Ring } from '../../ring/ring.js';
@@ -41,7 +40,6 @@ function conversion(input: Operand, output: Output, { device, out }: RawOptions)
     outputs: [output],
     items: Math.min(rows * k, 1),
     cpuOnly: true,
-    prefer: () => ONE_READING,
     plan: () => ({ route: 'blocks', reason: 'threads share the blocks' }),
     launch: () => ['convertBlocks', [!input.format, weightsArguments(format, [rows, k])]],
   };

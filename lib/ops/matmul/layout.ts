@@ -1,14 +1,8 @@
 // From the shapes of a product's operands to the sizes and strides that a back end takes.
 import { invalid } from '../../errors.js';
-import {
-  batchAxesOf,
-  broadcastShapes,
-  broadcastStrides,
-  checkShape,
-  coalesce,
-} from '../../shape.js';
-import { elementsOf, formatShape, requireBroadcast, requireShape } from '../../shape.js';
-import type { Shape } from '../../shape.js';
+import { batchAxesOf, broadcastShapes, broadcastStrides, checkShape } from '../../shape.js';
+import { coalesce, elementsOf, formatShape, requireBroadcast } from '../../shape.js';
+import { requireShape, type Shape } from '../../shape.js';
 
 /** kMostBatchAxes of native/core/product.h. */
 export const MOST_BATCH_AXES = 8;
@@ -41,11 +35,12 @@ export interface Layout {
   readonly residual: Strides;
 }
 
-export interface Shapes {
-  readonly a: Shape;
-  readonly b: Shape;
-  readonly gate?: Shape;
-  readonly residual?: Shape;
+/** Something for each operand that a product reads. */
+export interface Factors<T> {
+  readonly a: T;
+  readonly b: T;
+  readonly gate?: T;
+  readonly residual?: T;
 }
 
 /** An operand seen as [outer][depth], with the strides of those two axes. */
@@ -65,7 +60,7 @@ function matricesOf(shape: Shape, name: string, depthFirst: boolean): Matrices {
   return { outer: first, depth: last, row: last, column: 1 };
 }
 
-function residualStrides({ a, b, residual = [] }: Shapes, shape: Shape): Strides {
+function residualStrides({ a, b, residual = [] }: Factors<Shape>, shape: Shape): Strides {
   requireBroadcast('residual', residual, shape);
   const batch = broadcastStrides(residual, shape.length);
   const column = b.length > 1 ? (batch.pop() as number) : 0;
@@ -100,7 +95,7 @@ export interface Arrangement {
   readonly keepMembers?: boolean;
 }
 
-export function layOut(shapes: Shapes, arrangement: Arrangement = {}): Layout {
+export function layOut(shapes: Factors<Shape>, arrangement: Arrangement = {}): Layout {
   const { transposeA = false, transposeB = false, keepMembers = false } = arrangement;
   const left = matricesOf(shapes.a, 'a', transposeA);
   const right = matricesOf(shapes.b, 'b', !transposeB);

@@ -1,6 +1,6 @@
 // The dense product: by itself, and as a part of linear and feedForward.
 import { describedOther, edited, Operand, planEdits } from '../../call/index.js';
-import type { Described, Job, Op } from '../../call/index.js';
+import type { Described, Job, Op, Operands } from '../../call/index.js';
 import type { Device } from '../../device.js';
 import { DTYPE_CODES, widestType } from '../../dtype.js';
 import { checkChoice, checkFlag, checkNumber, type RawOptions } from '../../options.js';
@@ -8,10 +8,11 @@ import { planMatmul } from '../../plan/matmul.js';
 import { MATMUL_PRECISIONS, MATMUL_ROUTES } from '../../plan/matmul-types.js';
 import type { MatmulPlan, MatmulProblem } from '../../plan/matmul-types.js';
 import { preferForMatmul } from '../../plan/placement.js';
+import { DENSE_ROWS } from '../../plan/shards.js';
 import type { LayoutArguments, Operations } from '../../runtime/operations.js';
 import { checkShape, elementsOf } from '../../shape.js';
 import { switches } from '../../switches.js';
-import { layOut, type Layout, type Strides } from './layout.js';
+import { layOut, type Factors, type Layout, type Strides } from './layout.js';
 
 export const MATMUL_CPU_ROUTES = ['interleaved', 'panel'];
 
@@ -23,19 +24,13 @@ export function checkActivation({ activation }: RawOptions): Activation {
   return checkChoice(activation, ACTIVATIONS, 'activation') ?? 'silu';
 }
 
-/** What a product reads. */
-export interface Factors<T> {
-  readonly a: T;
-  readonly b: T;
-  readonly gate?: T;
-  readonly residual?: T;
-}
-
 /** Unlike a planner's, its `batch`, `m` or `n` may be 0. */
 export interface DenseProduct extends MatmulProblem {
   readonly layout: Layout;
   readonly factors: Factors<Described>;
   readonly symmetric: boolean;
+  /** An item is a row of `a`. Otherwise it is a step of the first batch axis. */
+  readonly byRows?: boolean;
   readonly alpha: number;
   readonly beta: number;
   readonly activation: Activation;
@@ -103,6 +98,7 @@ export function denseArguments(
     gate ? [true, layoutArguments(gate, layout.a)] : [false],
     layoutArguments(b, paired ? { ...layout.b, batch: [0] } : layout.b),
     residual ? [true, layoutArguments(residual, layout.residual)] : [false],
+    product.byRows ?? false,
     paired,
     product.alpha,
     product.beta,
@@ -120,23 +116,37 @@ export function denseArguments(
   ];
 }
 
-/** An item is a step of the first batch axis. */
-export function matmulJob(factors: Factors<Operand>, options: RawOptions): Job<MatmulPlan> {
+/** The operands that go with a and b as options. */
+export function takeFused(take: Operands, options: RawOptions): Partial<Factors<Operand>> {
+  const { gate, residual } = options;
+  return { gate: take.optional(gate, 'gate'), residual: take.optional(residual, 'residual') };
+}
+
+export function itemsOf({ layout, byRows }: DenseProduct): number {
+  if (elementsOf(layout.shape) === 0) return 0;
+  return byRows ? layout.m : (layout.batchSizes[0] ?? 1);
+}
+
+export function matmulJob(
+  factors: Factors<Operand>,
+  check: (same: boolean) => DenseProduct,
+): Job<MatmulPlan> {
   const { a, b, gate, residual } = factors;
   for (const factor of [a, b, gate, residual]) factor?.requireFloats();
-  const product = checkDenseProduct(factors, options, a.isSameArrayAs(b));
-  const { layout, dtype } = product;
+  const product = check(a.isSameArrayAs(b));
+  const { layout, dtype, byRows } = product;
   a.shared = layout.a.batch[0] === 0;
-  b.shared = layout.b.batch[0] === 0;
+  b.shared = byRows || layout.b.batch[0] === 0;
   if (gate) gate.shared = a.shared;
-  if (residual) residual.shared = layout.residual.batch[0] === 0;
+  if (residual) residual.shared = (byRows ? layout.residual.row : layout.residual.batch[0]) === 0;
   return {
     inputs: [a, gate, b, undefined, residual],
     outputs: [{ key: 'product', shape: layout.shape, dtype, mayBe: residual }],
-    items: elementsOf(layout.shape) > 0 ? (layout.batchSizes[0] ?? 1) : 0,
+    items: itemsOf(product),
     prefer: (traffic, cpu) => preferForMatmul(product, traffic, cpu),
     plan: (device) => planDenseProduct(product, device),
     launch: (plan) => ['matmul', denseArguments(product, plan)],
+    grain: byRows ? () => DENSE_ROWS : undefined,
   };
 }
 
@@ -160,13 +170,8 @@ export const MATMUL: Op<MatmulPlan> = {
     if (checkFlag(options.sameArray, 'sameArray')) a.given = b.given = a;
     return [[a, b], { gate: describedGate(a, options), residual }];
   },
-  check(take, args, options) {
-    const factors = {
-      a: take.input(args[0], 'a'),
-      b: take.input(args[1], 'b'),
-      gate: take.optional(options.gate, 'gate'),
-      residual: take.optional(options.residual, 'residual'),
-    };
-    return matmulJob(factors, options);
+  check(take, [a, b], options) {
+    const factors = { a: take.input(a, 'a'), b: take.input(b, 'b'), ...takeFused(take, options) };
+    return matmulJob(factors, (same) => checkDenseProduct(factors, options, same));
   },
 };

@@ -3,7 +3,6 @@ import type { Op } from '../../call/index.js';
 import { DTYPE_CODES } from '../../dtype.js';
 import { describe, invalid } from '../../errors.js';
 import { checkChoice } from '../../options.js';
-import { ONE_READING } from '../../plan/placement.js';
 import { planTopK, type TopKPlan } from '../../plan/top-k.js';
 import { elementsOf, formatShape, isCount } from '../../shape.js';
 
@@ -35,7 +34,6 @@ export const TOP_K: Op<TopKPlan> = {
         { key: 'indices', shape, dtype: 'int32', mayOverlapOnHost: true },
       ],
       items: k > 0 ? rows : 0,
-      prefer: () => ONE_READING,
       plan: (device) => planTopK(route, device.facts),
       launch: () => ['topK', [rows, width, k, DTYPE_CODES[x.dtype]]],
     };
