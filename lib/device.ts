@@ -5,7 +5,7 @@ import { invalid } from './errors.js';
 import { Graph } from './graph.js';
 import { borrow, gather } from './host/gather.js';
 import { checkOrder, requireOrder, shapeOfMatrices, toSource } from './host/source.js';
-import type { DataOf, HostInput } from './host/types.js';
+import type { DataOf, HostInput, IntegerInput } from './host/types.js';
 import {
   queueEye,
   queueRandn,
@@ -101,13 +101,19 @@ export class Device {
     return loss;
   }
 
+  /** Integers of any width are converted. Those of 64 bits must fit the type exactly. */
+  upload<D extends Dtype>(
+    host: IntegerInput,
+    options: UploadOptions<D> & { dtype: D },
+  ): Promise<Tensor<D>>;
   /** Copies host data into a new tensor. `host` is borrowed until the promise settles. */
   upload<Input extends HostInput, D extends Dtype = DtypeOf<Input>>(
     host: Input,
     options?: UploadOptions<D>,
-  ): Promise<Tensor<D>> {
+  ): Promise<Tensor<D>>;
+  upload(host: unknown, options?: UploadOptions): Promise<Tensor> {
     refuseHostCall('upload()', this.queue);
-    return runAsync(this.#upload(host, options)) as Promise<Tensor<D>>;
+    return runAsync(this.#upload(host, options));
   }
 
   /** Readies [N, K] or [experts, N, K] for products. `host` is borrowed until the promise settles. */
@@ -219,10 +225,9 @@ export class Device {
     const n = checkOrder(raw.n);
     if (isTensor(host))
       throw invalid('ERR_DTYPE', 'host', 'host data', 'a tensor; read() it first');
-    const source = toSource(host, 'host', {
-      shape: (length) => (n === undefined ? [length] : shapeOfMatrices(length, n, 'host')),
-      dtype: requested,
-    });
+    const shape = (length: number): Shape =>
+      n === undefined ? [length] : shapeOfMatrices(length, n, 'host');
+    const source = toSource(host, 'host', { shape, dtype: requested }, requested);
     requireOrder(source.shape, n, 'host');
     const dtype = requested ?? source.dtype;
     const bytes = elementsOf(source.shape) * sizeOf(dtype);

@@ -14,8 +14,9 @@ export type {
   ExplainSolveOptions,
 } from './explain-types.js';
 export { Graph } from './graph.js';
+export { format, toArray, type FormatOptions, type Nested } from './host/looking.js';
 export { pinned } from './host/pinned.js';
-export type { HostArray, HostInput, HostOutput } from './host/types.js';
+export type { HostArray, HostInput, HostOutput, IntegerInput } from './host/types.js';
 export {
   cholesky,
   choleskyEx,

@@ -3,6 +3,7 @@ import { allocate, type ArrayOfDtype, type Dtype } from './dtype.js';
 import { invalid } from './errors.js';
 import { fromFloat16 } from './host/float16.js';
 import { borrow, gatherInto, requireLength } from './host/gather.js';
+import { nest, requireNestable, type Nested } from './host/looking.js';
 import { hostArray } from './host/out.js';
 import { toSource } from './host/source.js';
 import type { HostArray } from './host/types.js';
@@ -33,6 +34,12 @@ export function* readItem(tensor: Tensor): Steps<number> {
   }
   const [element] = (yield* readTensor(tensor)).data;
   return tensor.dtype === 'float16' ? fromFloat16(element) : element;
+}
+
+export function* readNested(tensor: Tensor): Steps<Nested> {
+  refuseHostCall('toArray()', tensor.device.queue);
+  requireNestable(tensor.shape);
+  return yield* nest(toSource(yield* readTensor(tensor), 'the tensor'));
 }
 
 /** Takes its place in the queue at once, also if the data has yet to be converted. */

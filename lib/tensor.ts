@@ -5,6 +5,7 @@ import type { Fused } from './call/types.js';
 import type { Device } from './device.js';
 import { sizeOf, type ArrayOfDtype, type Dtype } from './dtype.js';
 import { BatchlinError, invalid } from './errors.js';
+import type { Nested } from './host/looking.js';
 import { forbiddenOverlap, overlapOf, type Overlap } from './host/out.js';
 import type { HostArray, HostInput } from './host/types.js';
 import type { CholeskyExResult, CholeskyMethodOptions } from './ops/cholesky/functions.js';
@@ -35,7 +36,7 @@ import { runAsync, runSync } from './runtime/steps.js';
 import type { Storage } from './runtime/storage.js';
 import { elementsOf, formatShape, inferShape, type Shape } from './shape.js';
 import { checkTensorLike, IS_TENSOR } from './tensor-checks.js';
-import { readItem, readTensor, writeTensor } from './tensor-transfers.js';
+import { readItem, readNested, readTensor, writeTensor } from './tensor-transfers.js';
 import type { Weights } from './weights.js';
 
 const queue = methodsOf(OPS);
@@ -44,7 +45,7 @@ export class Tensor<D extends Dtype = Dtype> {
   static {
     Object.defineProperty(this.prototype, IS_TENSOR, { value: true });
     refuseExtraArguments(this.prototype, 'tensor', {
-      awaited: ['read', 'item', 'write'],
+      awaited: ['read', 'item', 'toArray', 'write'],
       internal: ['storage', 'overlap'],
     });
   }
@@ -88,6 +89,11 @@ export class Tensor<D extends Dtype = Dtype> {
   /** The value of a tensor that has one element. */
   item(): Promise<number> {
     return runAsync(readItem(this));
+  }
+
+  /** The values as nested arrays, or those of a scalar as its number. */
+  toArray<T extends Nested = Nested>(): Promise<T> {
+    return runAsync(readNested(this)) as Promise<T>;
   }
 
   /** Replaces the content. `host` is borrowed until the promise settles. */
@@ -352,16 +358,16 @@ export class Tensor<D extends Dtype = Dtype> {
 
   /** @internal Arithmetic and comparisons would otherwise give NaN, text or false in silence. */
   [Symbol.toPrimitive](hint: string): string {
-    const text = this[inspect.custom]();
+    const text = `Tensor(${this.#summary()})`;
     if (hint === 'string') return text;
     const received = `${text}, whose content is on its device; \`await tensor.item()\` gives it`;
     throw invalid('ERR_DTYPE', 'an operand of a JavaScript operator', 'a number', received);
   }
 
-  /** @internal */
+  /** @internal It shows no values, as that would wait for the device. */
   [inspect.custom](): string {
-    const place = this.disposed ? 'disposed' : `on ${this.device.id}`;
-    return `Tensor(${this.dtype} ${formatShape(this.shape)} ${place})`;
+    const call = this.shape.length === 0 ? 'item() gives its value' : 'toArray() gives its values';
+    return `Tensor(${this.#summary()}${this.disposed ? '' : `; await .${call}`})`;
   }
 
   /** @internal */
@@ -379,6 +385,11 @@ export class Tensor<D extends Dtype = Dtype> {
   overlap(other: Tensor): Overlap {
     if (this.storage() !== other.storage()) return 'none';
     return overlapOf(this.offset, this.bytes, other.offset, other.bytes);
+  }
+
+  #summary(): string {
+    const place = this.disposed ? 'disposed' : `on ${this.device.id}`;
+    return `${this.dtype} ${formatShape(this.shape)} ${place}`;
   }
 
   #view(shape: Shape, skipped: number): Tensor<D> {

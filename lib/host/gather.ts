@@ -11,9 +11,9 @@ const SLICE_MILLISECONDS = 1;
 /** Elements between two looks at the clock. */
 const RUN = 16384;
 /** What finding a row costs, in elements. */
-const ROW_COST = 16;
+export const ROW_COST = 16;
 
-class Pacer {
+export class Pacer {
   #work = 0;
   #since = performance.now();
 
@@ -88,10 +88,23 @@ export function* zeros(dtype: Dtype, length: number): Steps<TypedData> {
   return data;
 }
 
+const ROUNDINGS: Record<Dtype, (value: number) => number> = {
+  float64: (value) => value,
+  float32: Math.fround,
+  float16: (value) => fromFloat16(toFloat16(value)),
+  int32: (value) => value | 0,
+};
+
+/** Undefined if the type cannot hold it exactly. */
+function exactly(integer: bigint, dtype: Dtype): number | undefined {
+  const value = ROUNDINGS[dtype](Number(integer));
+  return Number.isFinite(value) && BigInt(value) === integer ? value : undefined;
+}
+
 /** Writes columns [begin, end) of a row at `to[at + column]`. Gives the first that it cannot, or -1. */
 function convertRun(
   { values, start, step }: Row,
-  from: Dtype,
+  { dtype: from, hasBigInts }: Source,
   to: TypedData,
   dtype: Dtype,
   at: number,
@@ -102,7 +115,8 @@ function convertRun(
   const encode = from !== 'float16' && dtype === 'float16';
   const integral = dtype === 'int32';
   for (let column = begin; column < end; column++) {
-    const element = values[start + column * step];
+    const stored = values[start + column * step];
+    const element = hasBigInts ? exactly(stored as bigint, dtype) : stored;
     if (typeof element !== 'number') return column;
     const value = decode ? fromFloat16(element) : element;
     if (integral && (value | 0) !== value) return column;
@@ -111,9 +125,10 @@ function convertRun(
   return -1;
 }
 
-function refuseElement(source: Source, index: Shape, element: unknown, dtype: Dtype): never {
+export function refuseElement(source: Source, index: Shape, element: unknown, dtype: Dtype): never {
   const name = `element ${formatShape(index)} of ${source.name}`;
-  const expected = dtype === 'int32' ? 'a 32-bit integer' : 'a number';
+  const number = source.hasBigInts ? `an integer that ${dtype} holds exactly` : 'a number';
+  const expected = dtype === 'int32' ? 'a 32-bit integer' : number;
   const code = Array.isArray(element) ? 'ERR_SHAPE' : 'ERR_DTYPE';
   throw invalid(code, name, expected, describe(element));
 }
@@ -137,7 +152,7 @@ export function* gatherInto(to: TypedData, dtype: Dtype, source: Source): Steps<
     const row = source.row(index);
     for (let begin = 0; begin === 0 || begin < columns; begin += RUN) {
       const end = Math.min(begin + RUN, columns);
-      const bad = convertRun(row, source.dtype, to, dtype, done * columns, begin, end);
+      const bad = convertRun(row, source, to, dtype, done * columns, begin, end);
       if (bad >= 0) {
         refuseElement(source, [...index, bad], row.values[row.start + bad * row.step], dtype);
       }

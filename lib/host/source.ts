@@ -3,6 +3,7 @@ import { types } from 'node:util';
 import { DTYPES, type Dtype, type TypedData } from '../dtype.js';
 import { describe, invalid } from '../errors.js';
 import { checkShape, elementsOf, formatShape, isCount, type Shape } from '../shape.js';
+import { refuseForeign } from './foreign.js';
 import { layoutOf, rowMajorStrides } from './layout.js';
 
 /** Where one run of the last axis lies: element i is values[start + i * step]. */
@@ -18,6 +19,8 @@ export interface Source {
   readonly dtype: Dtype;
   /** Whether the elements are JavaScript numbers, which have no type of their own. */
   readonly untyped: boolean;
+  /** Whether they are 64-bit integers, each of which must convert exactly. */
+  readonly hasBigInts?: boolean;
   /** Whether each row is an array of its own. */
   readonly nested?: boolean;
   /** Exactly the elements, where they lie row-major in a typed array. */
@@ -40,17 +43,35 @@ function isList(value: unknown): value is ArrayLike<unknown> {
   return Array.isArray(value) || types.isTypedArray(value);
 }
 
-/** The type of `data`. A Uint16Array is float16 only where that is `declared`. */
-function dtypeOf(data: ArrayLike<unknown>, declared: unknown, name: string): Dtype {
+/** How libraries label integers other than int32. */
+const INTEGER_LABEL = /^(u?int(8|16|64)|uint32|uint8(c|_clamped)|bigu?int64|bool|buffer|binary)$/;
+
+/**
+ * The type of `data`. A Uint16Array is float16 only where that is `declared`. Other integers have
+ * none, and pass only if they are to be converted to `target`.
+ */
+function dtypeOf(
+  data: ArrayLike<unknown>,
+  declared: unknown,
+  name: string,
+  target?: Dtype,
+): Dtype | undefined {
   const dtype = types.isTypedArray(data) ? DTYPE_OF_ARRAY[data[Symbol.toStringTag]] : 'float64';
-  if (dtype === undefined || (dtype === 'float16' && declared !== dtype)) {
-    const expected =
-      "a Float32Array, Float64Array, Int32Array, or Uint16Array with dtype 'float16'";
-    throw invalid('ERR_DTYPE', name, expected, describe(data));
-  }
   // ndarray labels a plain array 'array', and stdlib 'generic'. stdlib's label may be an object.
   const label =
     declared instanceof Object ? (declared as { toString(): string }).toString() : declared;
+  if (dtype === undefined || (dtype === 'float16' && declared !== dtype)) {
+    const integers =
+      /Int|Uint/.test((data as TypedData)[Symbol.toStringTag]) &&
+      (label === undefined || INTEGER_LABEL.test(label as string));
+    // Without a label, these could be the bits of the target or numbers.
+    const ambiguous = dtype === target && label === undefined;
+    if (integers && target && !ambiguous) return undefined;
+    const expected =
+      "a Float32Array, Float64Array, Int32Array, or Uint16Array with dtype 'float16'";
+    const remedy = integers && !target ? '; device.upload with a dtype converts integers' : '';
+    throw invalid('ERR_DTYPE', name, expected, describe(data) + remedy);
+  }
   if ([undefined, dtype, 'array', 'generic'].includes(label as string)) return dtype;
   const expected = DTYPES.includes(declared as Dtype)
     ? `${describe(declared)}, as labelled`
@@ -61,13 +82,13 @@ function dtypeOf(data: ArrayLike<unknown>, declared: unknown, name: string): Dty
 function strided(
   name: string,
   data: ArrayLike<unknown>,
-  dtype: Dtype,
+  dtype: Dtype | undefined,
   shape: number[],
   strides?: Shape,
   offset = 0,
 ): Source {
   const elements = elementsOf(shape);
-  const untyped = Array.isArray(data);
+  const untyped = dtype === undefined || Array.isArray(data);
   const dense = rowMajorStrides(shape);
   const steps = strides ?? dense;
   let contiguous: TypedData | undefined;
@@ -80,17 +101,18 @@ function strided(
     start: index.reduce((sum, at, axis) => sum + at * steps[axis], offset),
     step: steps.at(-1) ?? 1,
   });
-  return { name, shape, dtype, untyped, contiguous, row };
+  const hasBigInts = dtype === undefined && typeof data[0] === 'bigint';
+  return { name, shape, dtype: dtype ?? 'float64', untyped, hasBigInts, contiguous, row };
 }
 
-function fromShaped(value: Record<string, unknown>, name: string): Source {
+function fromShaped(value: Record<string, unknown>, name: string, target?: Dtype): Source {
   const { data } = value;
   if (!isList(data)) {
     throw invalid('ERR_DTYPE', `${name}.data`, 'a typed array or an array', describe(data));
   }
   const key = value.shape === undefined && value.dims !== undefined ? 'dims' : 'shape';
   const shape = checkShape(value[key], `${name}.${key}`);
-  const dtype = dtypeOf(data, key === 'dims' ? value.type : value.dtype, `${name}.data`);
+  const dtype = dtypeOf(data, key === 'dims' ? value.type : value.dtype, `${name}.data`, target);
   const layout = layoutOf(value, data, shape, name);
   return strided(name, data, dtype, shape, layout?.strides, layout?.offset);
 }
@@ -141,11 +163,12 @@ export interface Bare {
 
 const AS_VECTOR: Bare = { shape: (length) => [length] };
 
-export function toSource(value: unknown, name: string, bare = AS_VECTOR): Source {
+/** With a `target`, the type to which it will be converted, it may be any array of integers. */
+export function toSource(value: unknown, name: string, bare = AS_VECTOR, target?: Dtype): Source {
   if (Array.isArray(value)) return fromNested(value, name);
   if (types.isTypedArray(value)) {
     const half = bare.dtype === 'float16' && types.isUint16Array(value);
-    const dtype = dtypeOf(value, half ? 'float16' : undefined, name);
+    const dtype = dtypeOf(value, half ? 'float16' : undefined, name, target);
     const shape = checkShape(bare.shape(value.length), `the shape of ${name}`);
     if (elementsOf(shape) === value.length) return strided(name, value, dtype, shape);
     const expected = `of length ${elementsOf(shape)} for shape ${formatShape(shape)}`;
@@ -154,7 +177,8 @@ export function toSource(value: unknown, name: string, bare = AS_VECTOR): Source
   if (typeof value === 'object' && value !== null) {
     const object = value as Record<string, unknown>;
     if (typeof object.to2DArray === 'function') return fromMatrix(object, name);
-    if ('data' in object) return fromShaped(object, name);
+    if (!ArrayBuffer.isView(object.data)) refuseForeign(object, name);
+    if ('data' in object) return fromShaped(object, name, target);
     if (typeof object.readSync === 'function' && 'device' in object) {
       throw invalid(
         'ERR_DTYPE',

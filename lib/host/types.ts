@@ -42,6 +42,19 @@ export interface MatrixLike {
 
 export type HostInput = TypedData | ShapedData | StridedData | DimsData | NestedArray | MatrixLike;
 
+type Integers =
+  | Int8Array
+  | Uint8Array
+  | Uint8ClampedArray
+  | Int16Array
+  | Uint16Array
+  | Uint32Array
+  | BigInt64Array
+  | BigUint64Array;
+
+/** What `upload` takes beside host input, if it is given a type to convert to. */
+export type IntegerInput = Integers | ShapedData<Integers> | DimsData<Integers>;
+
 /** Host memory that a result can be written to. */
 export type HostOutput = TypedData | ShapedData<TypedData> | StridedData | DimsData<TypedData>;
 

@@ -85,8 +85,6 @@ export const linearRows: Row[] = [
   row({
     ...linear,
     title: 'linear with dense weights',
-    // Rows of x make one product, which a GPU takes whole.
-    lacks: ['streaming'],
     dtypes: floatTypes,
     sample: (recipe) => layer(recipe, sides([recipe.n, K], recipe.dtype, 77)),
     judge({ operands: { x, ...rest }, weights, settings }, { product }) {

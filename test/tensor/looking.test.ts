@@ -1,7 +1,9 @@
 // A tensor beside plain JavaScript: slices, single values, operators, JSON and stray arguments.
+import { inspect } from 'node:util';
 import { beforeAll, expect, it } from 'vitest';
 
 import { Device, openDevice, Tensor } from '../../lib/index.js';
+import { crossings } from '../../lib/internal.js';
 import { expectRefusal, valuesOf } from '../support/arrays.js';
 import { describeDevices } from '../support/devices.js';
 import { failure } from '../support/samples.js';
@@ -42,6 +44,32 @@ describeDevices('a tensor', (id) => {
       expectRefusal(misuse, 'ERR_DTYPE', /item\(\)/);
     }
     expect(`${sum}`).toBe(`Tensor(int32 [] on ${device.id})`);
+  });
+
+  it('gives nested arrays by toArray()', async () => {
+    expect(await x.slice(1).slice(1, 3, { axis: 1 }).toArray()).toEqual([
+      [
+        [16, 17, 18, 19],
+        [20, 21, 22, 23],
+      ],
+    ]);
+    expect(await x.max().astype('float16').div(2).toArray()).toBe(11.5);
+    expect(await device.zeros([2, 0, 3]).toArray()).toEqual([[], []]);
+    const many = device.zeros([2 ** 30, 0]);
+    await expect(many.toArray()).rejects.toEqual(failure('ERR_OUT_OF_MEMORY', /too large/));
+  });
+
+  it('is logged with the way to its values, and without a wait', async () => {
+    const [sum, gone] = [x.sum(), x.max()];
+    gone.dispose();
+    await device.synchronize();
+    const before = crossings();
+    expect([x, sum, gone].map((tensor) => inspect(tensor))).toEqual([
+      `Tensor(int32 [2, 3, 4] on ${device.id}; await .toArray() gives its values)`,
+      `Tensor(int32 [] on ${device.id}; await .item() gives its value)`,
+      'Tensor(int32 [] disposed)',
+    ]);
+    expect(crossings()).toEqual(before);
   });
 
   it('is its shape, type and device in JSON', async () => {
