@@ -1,6 +1,7 @@
 // The one table of the benchmark's groups: --help, the default run and the dispatch come from it.
 import { runCallGroups } from './calls/groups.js';
 import type { Context } from './context.js';
+import { runDecompositionGroups } from './decompositions/groups.js';
 import { runEverydayGroups } from './everyday/groups.js';
 import { runComparison } from './kernels.js';
 import type { Options } from './options.js';
@@ -105,6 +106,31 @@ const OTHERS: Family[] = [
     objection: ({ route }, name) =>
       route && (name === 'jobs' || name === 'methods') ? 'does not take --route' : undefined,
     run: runEverydayGroups,
+  }),
+  family({
+    heading: 'General matrices, on fixed shapes and those of --seed; on the CPU against OpenBLAS:',
+    groups: {
+      lu: 'against cuBLAS and cuSOLVER',
+      qr: 'R alone, likewise; and the cost of Q',
+      solve: 'one right-hand side, against PyTorch',
+      inv: 'against PyTorch',
+    },
+    alias: 'general',
+    byDefault: () => false,
+    objection: () => undefined,
+    run: runDecompositionGroups,
+  }),
+  family({
+    heading: 'Spectra and least squares, likewise; on the CPU against NumPy:',
+    groups: {
+      eigh: 'with vectors, against cuSOLVER',
+      svd: 'with vectors, against the fastest routine of cuSOLVER that is as accurate',
+      lstsq: 'on a GPU, against PyTorch',
+    },
+    alias: 'spectra',
+    byDefault: () => false,
+    objection: () => undefined,
+    run: runDecompositionGroups,
   }),
 ];
 

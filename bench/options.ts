@@ -13,7 +13,8 @@ export const usage = (groups: string): string => `Usage: npm run bench -- [filte
 ${groups}
 
   --device D        cpu or cuda; the first GPU if there is one
-  --dtype T         float32 (default) or float64; for everyday work also float16, and all by default
+  --dtype T         float32 (default) or float64; for everyday work also float16. That, general
+                    and spectra take all their types by default
   --precision LIST  full (default), float32, float16, float8
   --route LIST      a route, a variant of test/support/variants.ts, or a route with changes to
                     its plan, such as blocked:panelTiles=8:cublasLt=false
@@ -28,7 +29,7 @@ ${groups}
   --sizes LIST        these orders and
   --batches LIST      these batches
 
-For everyday work (see bench/README.md):
+For everyday work, general and spectra (see bench/README.md):
   --seed N          draws the shapes; 1 by default
   --only PATTERN    only the rows whose name matches this regular expression
   --scale F         multiplies the work of every row

@@ -15,6 +15,12 @@ export interface PyTorchRun<Time> {
   times: Time[];
 }
 
+/** For a script under bench/. */
+export function pythonCommand(script: string): [python: string, path: string] {
+  const root = dirname(createRequire(import.meta.url).resolve('batchlin/package.json'));
+  return [process.env.BATCHLIN_PYTHON || 'python3', join(root, 'bench', script)];
+}
+
 /**
  * Runs a script under bench/ that prints a line of JSON for each time. Gives the times that it
  * could get, and prints a note if that is not all of them.
@@ -24,9 +30,8 @@ export function runPyTorch<Time>(
   words: string[],
   print: Print,
 ): Promise<PyTorchRun<Time>> {
-  const python = process.env.BATCHLIN_PYTHON || 'python3';
-  const root = dirname(createRequire(import.meta.url).resolve('batchlin/package.json'));
-  const args = [join(root, 'bench', script), ...words];
+  const [python, path] = pythonCommand(script);
+  const args = [path, ...words];
   return new Promise((resolve) => {
     execFile(python, args, { timeout: TIMEOUT_MILLISECONDS }, (error, stdout, stderr) => {
       const times = (stdout.match(/^\{.*\}$/gm) ?? []).map(

@@ -20,7 +20,11 @@ export const efforts = {
   host: { milliseconds: 250, fewest: 5, most: 41 },
   latency: { milliseconds: 150, fewest: 101, most: 3001 },
   placement: { milliseconds: 60, fewest: 5, most: 201 },
-} satisfies Record<string, Effort>;
+  decompositions: {
+    cuda: { milliseconds: 10, fewest: 1, most: 5 },
+    cpu: { milliseconds: 40, fewest: 2, most: 15 },
+  },
+} satisfies Record<string, Effort | Record<string, Effort>>;
 
 function median(values: number[]): number {
   const sorted = values.toSorted((a, b) => a - b);

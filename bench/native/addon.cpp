@@ -54,8 +54,9 @@ double runOpenblasOn(const OpenblasCall& call, Napi::TypedArray input, Napi::Typ
 }
 
 Napi::Value bindRunOpenblas(const Fields& fields) {
-  const OpenblasCall call{fields.count("batch"), fields.order(), fields.flag("upper"),
-                          static_cast<int>(fields.count("threads")), fields.flag("spread")};
+  OpenblasCall call{fields.count("batch"), fields.order(), fields.flag("upper"),
+                    static_cast<int>(fields.count("threads")), fields.flag("spread")};
+  if (!fields["routine"].IsUndefined()) call.routine = fields["routine"].ToString();
   const auto input = fields["input"].As<Napi::TypedArray>();
   const auto work = fields["work"].As<Napi::TypedArray>();
   const bool single = input.TypedArrayType() == napi_float32_array;

@@ -19,13 +19,19 @@ interface Typed {
   dtype: FloatType;
 }
 
+interface LapackCall {
+  routine?: 'potrf' | 'getrf' | 'geqrf' | 'gesv' | 'getri';
+  input: FloatArray;
+  work: FloatArray;
+  threads: number;
+  spread: boolean;
+}
+
 export interface HostTestkit {
   /** Throws if OpenBLAS cannot be loaded. */
   openblasVersion(): string;
-  /** Milliseconds to factor a copy of `input` in `work`. */
-  runOpenblas(
-    call: Triangles & { input: FloatArray; work: FloatArray; threads: number; spread: boolean },
-  ): number;
+  /** Milliseconds for a routine, potrf by default, on a copy of `input` in `work`. */
+  runOpenblas(call: Triangles & LapackCall): number;
 }
 
 /** Synchronous calls on arrays of the first GPU. The library's queue must be idle. */
