@@ -32,6 +32,15 @@ struct QrParams {
             .q = static_cast<T*>(q),
             .complete = mode == QrMode::Complete};
   }
+
+  // What is left to do where n is 0.
+  template <class T>
+  ReflectorJob<T> identity() const {
+    ReflectorJob<T> job;
+    job.batch = batch, job.m = job.columns = m, job.fromIdentity = true;
+    job.c = {static_cast<T*>(q), m, 1, m * m};
+    return job;
+  }
 };
 
 }  // namespace batchlin

@@ -1,6 +1,7 @@
 // Householder QR and its reflectors, as both back ends offer them to other factorisations.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 
 namespace batchlin {
@@ -15,7 +16,8 @@ struct MatrixBatch {
   MatrixBatch from(int64_t firstMember, int64_t top = 0, int64_t left = 0) const {
     return {at ? at + firstMember * member + top * row + left * column : at, row, column, member};
   }
-  operator MatrixBatch<const T>() const { return {at, row, column, member}; }
+  template <std::same_as<const T> U>
+  operator MatrixBatch<U>() const { return {at, row, column, member}; }
 };
 
 // A = Q R with diag(R) >= 0, and on request transpose(Q) B beside R. Each column may have any
@@ -33,6 +35,10 @@ struct QrJob {
   T* r = nullptr;
   T* q = nullptr;         // Dense [batch][m][rows()], or null if it is not wanted.
   bool complete = false;  // Q is square. Only with `q`, and without `b`.
+  // GPU, not route Tiny. If given, dense [batch][n + extra]: column j of `r` is left divided by
+  // 2^exponents[j], so that it neither overflows nor underflows. A's greatest element in that column
+  // then counts as under 2^33 in float32, and 2^257 in float64.
+  int32_t* exponents = nullptr;
 
   int64_t reflectors() const { return m < n ? m : n; }
   int64_t rows() const { return complete ? m : reflectors(); }
@@ -44,6 +50,7 @@ struct QrJob {
     job.batch = count, job.a = a.from(first), job.b = b.from(first);
     job.r += first * rows() * columns();
     if (q) job.q += first * m * rows();
+    if (exponents) job.exponents += first * columns();
     return job;
   }
 };

@@ -1,0 +1,8 @@
+// The float64 kernels of tile_reflect.cuh, which compile by themselves.
+#include "cuda/qr/tile_reflect.cuh"
+
+namespace batchlin::cuda {
+
+template void reflectTiles<double>(const Context&, const ReflectStep<double>&, int);
+
+}  // namespace batchlin::cuda
