@@ -15,6 +15,7 @@
 #include "cuda/host/link.h"
 #include "cuda/linear/linear.h"
 #include "cuda/matmul/matmul.h"
+#include "cuda/qr/qr.h"
 #include "cuda/runtime/context.h"
 #include "cuda/runtime/crash.h"
 #include "cuda/runtime/crossings.h"
@@ -123,6 +124,7 @@ class CudaBackend final : public Backend {
 
   void map(const MapParams& params) override { cuda::map(context_, params); }
   void reduce(const ReduceParams& params) override { cuda::reduce(context_, params); }
+  void qr(const QrParams& params) override { cuda::qr(context_, params); }
   void topK(const TopKParams& params) override { cuda::topK(context_, params); }
 
   size_t packedBytes(const WeightsShape& shape) const override { return cuda::packedBytes(shape); }

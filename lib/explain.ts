@@ -8,11 +8,13 @@ import type { ExplainLinearOptions, ExplainMatmulOptions } from './explain-types
 import type { ExplainOptions, ExplainSolveOptions, FactorOpName } from './explain-types.js';
 import type { LayerPlan, LayerPlans } from './explain-types.js';
 import * as OPS from './ops/index.js';
+import type { ExplainQrOptions } from './ops/qr/functions.js';
 import type { ExplainSpectralOptions } from './ops/spectra/functions.js';
 import type { ExplainTopKOptions } from './ops/top-k/functions.js';
 import type { FactorPlan } from './plan/factors.js';
 import type { LinearPlan } from './plan/linear.js';
 import type { MatmulPlan } from './plan/matmul-types.js';
+import type { QrPlan } from './plan/qr-types.js';
 import type { SolveOp, SolvePlan } from './plan/solve-types.js';
 import type { SpectralPlan } from './plan/spectra-types.js';
 import type { TopKPlan } from './plan/top-k.js';
@@ -25,6 +27,7 @@ type AnyPlan =
   | LinearPlan
   | SolvePlan
   | FactorPlan
+  | QrPlan
   | TopKPlan
   | LayerPlan
   | SpectralPlan;
@@ -81,6 +84,7 @@ export function explain<Op extends keyof ExplainSpectralOptions>(
   op: Op,
   options: ExplainSpectralOptions[Op],
 ): Promise<Explanation<SpectralPlan>>;
+export function explain(op: 'qr', options: ExplainQrOptions): Promise<Explanation<QrPlan>>;
 export function explain(op: 'topK', options: ExplainTopKOptions): Promise<Explanation<TopKPlan>>;
 export function explain(
   op: 'cholesky' | 'choleskyEx',

@@ -123,6 +123,15 @@ export {
   type SvdResult,
   type SvdSettings,
 } from './ops/spectra/functions.js';
+export {
+  qr,
+  qrSync,
+  type ExplainQrOptions,
+  type QrMethodOptions,
+  type QrOptions,
+  type QrResult,
+  type QrSettings,
+} from './ops/qr/functions.js';
 export type { CreatorOptions, RandnOptions } from './ops/strided/creators.js';
 export type { OutOption } from './ops/strided/method-rules.js';
 export type { SliceOptions } from './ops/strided/rearrange.js';
@@ -140,6 +149,7 @@ export type { FactorPlan, UpdateRoute } from './plan/factors.js';
 export type { FeedForwardPlan } from './plan/feed-forward.js';
 export type { LinearPlan, LinearRoute } from './plan/linear.js';
 export type { MatmulPlan, MatmulPrecision, MatmulRoute } from './plan/matmul-types.js';
+export type { QrMode, QrPlan, QrRoute } from './plan/qr-types.js';
 export type { SolvePlan, SolveRoute, SpdRoute } from './plan/solve-types.js';
 export type { SpectralPlan } from './plan/spectra-types.js';
 export type { TopKPlan, TopKRoute } from './plan/top-k.js';

@@ -7,6 +7,7 @@ import { externalBuffers } from './host/block.js';
 import type { ExpertsPlan } from './plan/experts.js';
 import type { LinearPlan } from './plan/linear.js';
 import type { MatmulPlan } from './plan/matmul-types.js';
+import type { QrPlan } from './plan/qr-types.js';
 import type { SolvePlan } from './plan/solve-types.js';
 import type { SpectralPlan } from './plan/spectra-types.js';
 import type { CholeskyPlan } from './plan/types.js';
@@ -97,6 +98,11 @@ export function withSpectralPlan<T, Plan extends SpectralPlan = SpectralPlan>(
   fn: () => T,
 ): T {
   return withEdit(planEdits.spectral, edit, fn);
+}
+
+/** Passes every plan of qr through `edit` while `fn` runs. */
+export function withQrPlan<T>(edit: PlanEdit<QrPlan>, fn: () => T): T {
+  return withEdit(planEdits.qr, edit, fn);
 }
 
 /** Keeps `edit` among `edits` until `fn` returns, or until the promise it returns settles. */

@@ -19,6 +19,8 @@ import type { LinearMethodOptions } from './ops/linear/functions.js';
 import type { MatmulMethodOptions } from './ops/matmul/functions.js';
 import type { InverseSettings, SolveMethodOptions, SpdExOut } from './ops/solve/functions.js';
 import type { SpdExResult, SpdSettings, TriangularSettings } from './ops/solve/functions.js';
+import type { QrMethodOptions, QrResult } from './ops/qr/functions.js';
+import type { QrMode } from './plan/qr-types.js';
 import type { EighOut, EighResult, EighSettings, LstsqOut } from './ops/spectra/functions.js';
 import type { LstsqResult, LstsqSettings, PinvSettings, SvdOut } from './ops/spectra/functions.js';
 import type { SpectralMethodOptions, SpectralSettings } from './ops/spectra/functions.js';
@@ -173,6 +175,13 @@ export class Tensor<D extends Dtype = Dtype> {
     options?: UpdateMethodOptions,
   ): UpdateExResult<Tensor<D | E>> {
     return queue.UPDATE(this, x, options);
+  }
+
+  /** Queues A = Q R for each matrix. */
+  qr<Mode extends QrMode = 'reduced'>(
+    options?: QrMethodOptions<Mode>,
+  ): QrResult<Tensor<D>, Tensor<D>, Mode> {
+    return queue.QR(this, options);
   }
 
   /** Queues the eigenvalues and eigenvectors of each symmetric matrix. */

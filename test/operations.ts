@@ -5,6 +5,7 @@ import { choleskyRows } from './cholesky/rows.js';
 import { expertsRows } from './experts/rows.js';
 import { linearRows } from './linear/rows.js';
 import { matmulRows } from './matmul/rows.js';
+import { qrRows } from './qr/rows.js';
 import { solveRows } from './solve/rows.js';
 import { spectraRows } from './spectra/rows.js';
 import { describeDevices, type DeviceId } from './support/devices.js';
@@ -20,6 +21,7 @@ export const operations: readonly Row[] = [
   ...matmulRows,
   ...linearRows,
   ...expertsRows,
+  ...qrRows,
   ...topKRows,
   ...spectraRows,
 ];

@@ -19,7 +19,9 @@ struct Squares {
 
   Squares(int64_t rows, int64_t columns)
       : rows(rows), columns(columns), down(ceilDiv(rows, kSide)), across(ceilDiv(columns, kSide)) {}
-  LaunchShape shape(int64_t items) const { return {items * down.value() * across.value(), kThreads}; }
+  LaunchShape shape(int64_t items) const {
+    return {items * down.value() * across.value(), kThreads};
+  }
 };
 
 template <class T>
@@ -74,8 +76,8 @@ class Square {
 
 template <class T>
 __device__ __forceinline__ void readSource(const Square<T>& square, const QrSource<T>& source) {
-  const T *const a = source.runs.find(source.a, square.item),
-          *const b = source.runs.find(source.b, square.item);
+  const T *const a = source.runs.find(source.a, square.item), *const b = source.runs.find(
+                                                                  source.b, square.item);
   const int64_t rows = source.runs.rowsOf(square.item);
   square.read(source.a.column == 1, [&](int64_t i, int64_t j) {
     const T* const at = j < source.n ? a + i * source.a.row + j * source.a.column
@@ -96,14 +98,14 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 template <class T>
-__global__ void __launch_bounds__(kThreads)
-    gatherKernel(FactorStep<T> step, Squares squares) {
+__global__ void __launch_bounds__(kThreads) gatherKernel(FactorStep<T> step, Squares squares) {
   __shared__ T factors[kSide];
   const Square<T> square(squares);
   if (const int64_t j = square.left + threadIdx.x; threadIdx.x < kSide && j < squares.columns) {
     const ColumnScale<T> scale(step.magnitudes[step.entryOf(square.item, j)]);
     factors[threadIdx.x] = scale.forward();
-    if (step.exponents && square.top == 0) step.exponents[step.entryOf(square.item, j)] = -scale.exponent();
+    if (step.exponents && square.top == 0)
+      step.exponents[step.entryOf(square.item, j)] = -scale.exponent();
     if (!scale.isFinite() && j < step.source.n) atomicOr(step.flags.spoilt + square.item, 1);
   }
   readSource(square, step.source);
@@ -155,7 +157,8 @@ __global__ void __launch_bounds__(kThreads) spoilKernel(FactorStep<T> step) {
   if (step.flags.spoilt[blockIdx.x] == 0) return;
   T* const r = step.r.at + blockIdx.x * step.r.member;
   for (int64_t i = threadIdx.x; i < step.r.member; i += kThreads) r[i] = notANumber<T>();
-  if (threadIdx.x == 0) step.reflectors.tau[blockIdx.x * step.reflectors.tauMember] = notANumber<T>();
+  if (threadIdx.x == 0)
+    step.reflectors.tau[blockIdx.x * step.reflectors.tauMember] = notANumber<T>();
 }
 
 template <class T>
@@ -168,7 +171,8 @@ __global__ void __launch_bounds__(kThreads)
   });
   square.write(false, [&](int64_t i, int64_t j, T x) {
     to.v[square.item * to.member + j * to.pitch + i] = x;
-    if (i == j) to.tau[square.item * to.tauMember + j] = fabs(job.tau[square.item * job.tauStride + j]);
+    if (i == j)
+      to.tau[square.item * to.tauMember + j] = fabs(job.tau[square.item * job.tauStride + j]);
   });
 }
 
@@ -178,7 +182,8 @@ __global__ void __launch_bounds__(kThreads) seedKernel(ReflectStep<T> step, Squa
   const T* const tau = step.reflectors.tau + square.item * step.reflectors.tauMember;
   square.read(true, [&](int64_t i, int64_t j) {
     if (i >= step.count) return T(i == j);
-    const T x = step.seed ? step.seed[(int64_t{square.item} * step.count + i) * step.columns + j] : i == j;
+    const T x =
+        step.seed ? step.seed[(int64_t{square.item} * step.count + i) * step.columns + j] : i == j;
     return hasSignBit(tau[i]) ? 0 - x : x;
   });
   T* const to = step.runs.find(step.target, square.item);
@@ -243,13 +248,13 @@ void joinRuns(const Context& context, const ReflectStep<T>& step, const T* from)
   launch<joinKernel<T>>(context, squares.shape(step.items), step, squares, from);
 }
 
-#define BATCHLIN_QR_ENDS(T)                                                                \
-  template void measureColumns(const Context&, const FactorStep<T>&, unsigned*); \
-  template void gatherScaled(const Context&, const FactorStep<T>&);             \
-  template void finishR(const Context&, const FactorStep<T>&, PanelWidths); \
-  template void spoilR(const Context&, const FactorStep<T>&);                              \
+#define BATCHLIN_QR_ENDS(T)                                                                   \
+  template void measureColumns(const Context&, const FactorStep<T>&, unsigned*);              \
+  template void gatherScaled(const Context&, const FactorStep<T>&);                           \
+  template void finishR(const Context&, const FactorStep<T>&, PanelWidths);                   \
+  template void spoilR(const Context&, const FactorStep<T>&);                                 \
   template void packReflectors(const Context&, const ReflectorJob<T>&, const Reflectors<T>&); \
-  template void seedTarget(const Context&, const ReflectStep<T>&);                         \
+  template void seedTarget(const Context&, const ReflectStep<T>&);                            \
   template void joinRuns(const Context&, const ReflectStep<T>&, const T*);
 
 BATCHLIN_QR_ENDS(float)

@@ -23,8 +23,8 @@ class LongColumn {
   __device__ void reflect(const T* reflector, T tau) const {
     const auto* const v = reinterpret_cast<const Packet<T>*>(reflector);
     const T weight = tau * sum([&](int64_t word, int e, const Packet<T>& x, T sum) {
-      return fma(Packet<T>(v[word]).at[e], x.at[e], sum);
-    });
+                       return fma(Packet<T>(v[word]).at[e], x.at[e], sum);
+                     });
     change([&](int64_t word, int e, T x) { return fma(-Packet<T>(v[word]).at[e], weight, x); });
   }
 
@@ -122,7 +122,9 @@ __global__ void __launch_bounds__(kThreads) longPanelKernel(FactorStep<T> step, 
   if (threadIdx.x == 0) storeRelease(ready + own, 1);
 
   if (row >= step.count) return;
-  const T x = row == own ? fabs(reflection.beta) : row < own && hasSignBit(tau[row]) ? 0 - above : above;
+  const T x = row == own                          ? fabs(reflection.beta)
+              : row < own && hasSignBit(tau[row]) ? 0 - above
+                                                  : above;
   step.r.at[item * step.r.member + row * step.r.row + own] = x;
 }
 

@@ -1,7 +1,7 @@
 // The scalar side of Householder QR: the scale of a column, and the reflection that clears it.
 //
-// Q does not change when a column is scaled. So each is first brought to about 2^kSize, where no sum
-// of squares overflows, and what underflows is far below the column's rounding.
+// Q does not change when a column is scaled. So each is first brought to about 2^kSize, where no
+// sum of squares overflows, and what underflows is far below the column's rounding.
 #pragma once
 
 #include "cuda/common/ptx.cuh"
@@ -43,8 +43,8 @@ __device__ __forceinline__ T notANumber() {
   return QrRange<T>::fromHigh(0x7ff80000u);
 }
 
-// The power of two for a column whose greatest magnitude is given, and its inverse. Both are NaN for
-// a column that is not finite.
+// The power of two for a column whose greatest magnitude is given, and its inverse. Both are NaN
+// for a column that is not finite.
 template <class T>
 class ColumnScale {
   using Range = QrRange<T>;
@@ -91,8 +91,9 @@ __device__ __forceinline__ double normalReciprocal(double x) {
   return fma(fma(error, error, error), rough, rough);
 }
 
-// I - gain u transpose(u), where u is the column with `head` in place of its first element. It takes
-// the column to (beta, 0, ..., 0). Where nothing is to clear it is the identity, and `head` is 0.
+// I - gain u transpose(u), where u is the column with `head` in place of its first element. It
+// takes the column to (beta, 0, ..., 0). Where nothing is to clear it is the identity, and `head`
+// is 0.
 template <class T>
 struct Reflection {
   T beta, head;

@@ -53,7 +53,8 @@ void factorByPanels(const Context& context, const FactorStep<T>& step, const Ref
 
   PanelWidths widths{static_cast<int>(plan.panel), 0};
   for (int k = 0; k < step.count; k += widths.width) {
-    if (k > 0) checkpoint(context, watch, 1 - (rows - k) * 1.0 * (step.count - k) / rows / step.count);
+    if (k > 0)
+      checkpoint(context, watch, 1 - (rows - k) * 1.0 * (step.count - k) / rows / step.count);
     const int end = std::min(k + widths.width, step.count);
     if (rows - k <= kMostTileRows<T>) {
       factorTiles(context, panelOf(step, k, end - k), plan.threads);
@@ -62,7 +63,8 @@ void factorByPanels(const Context& context, const FactorStep<T>& step, const Ref
       for (int inner = k; inner < end; inner += kPanelStep) {
         const int width = std::min(kPanelStep, end - inner);
         factorLongPanel(context, panelOf(step, inner, width));
-        updater.updateFollowing(step.reflectors.from(inner), rows - inner, width, end - inner - width);
+        updater.updateFollowing(step.reflectors.from(inner), rows - inner, width,
+                                end - inner - width);
       }
       widths.longEnd = end;
     }
@@ -73,9 +75,8 @@ void factorByPanels(const Context& context, const FactorStep<T>& step, const Ref
 
 // Writes each item's R, and gives its reflectors if they are wanted or were needed.
 template <class T>
-std::optional<ReflectorStore<T>> factorItems(const Context& context, FactorStep<T> step,
-                                             bool keeps, const ReflectorPlan& plan,
-                                             const Watch& watch) {
+std::optional<ReflectorStore<T>> factorItems(const Context& context, FactorStep<T> step, bool keeps,
+                                             const ReflectorPlan& plan, const Watch& watch) {
   const int64_t rows = step.source.runs.rows, columns = step.source.columns;
   const bool byPanels = plan.panel > 0;
   const bool isChain = !byPanels && TileShape::of<T>(rows, columns, plan.threads).parts > 1;
@@ -132,7 +133,8 @@ void factorLevel(const Context& context, const QrJob<T>& job, const QrPlan& plan
                                      .reflectors = {},
                                      .r = {r, columns, 1, job.rows() * columns},
                                      .rRows = job.rows(),
-                                     .flags = {}, .exponents = job.exponents},
+                                     .flags = {},
+                                     .exponents = job.exponents},
                                     job.q != nullptr, level, watch.part(0, ownShare));
   if (isCut) {
     checkpoint(context, watch, ownShare);

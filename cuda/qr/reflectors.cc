@@ -32,8 +32,9 @@ void reflectByPanels(const Context& context, const ReflectStep<T>& step, const R
     // In a triangle, a reflector does nothing to the columns before its own.
     const int64_t left = step.readsTarget ? 0 : k;
     if (left >= step.columns) continue;
-    updater.update(step.reflectors.from(k), step.runs.rows - k, std::min(plan.panel, step.count - k),
-                   step.target.from(0, k, left), step.columns - left, step.transposed);
+    updater.update(step.reflectors.from(k), step.runs.rows - k,
+                   std::min(plan.panel, step.count - k), step.target.from(0, k, left),
+                   step.columns - left, step.transposed);
   }
 }
 
@@ -112,7 +113,8 @@ void applyReflectors(const Context& context, const ReflectorJob<T>& job, const R
   forGroups(context, watch, job.batch, plan.groupSize,
             [&](int64_t first, int64_t members, const Watch& part) {
               ReflectorJob<T> group = job;
-              group.batch = members, group.v = job.v.from(first), group.tau += first * job.tauStride;
+              group.batch = members, group.v = job.v.from(first),
+              group.tau += first * job.tauStride;
               const ReflectorStore<T> store(context, members, job.m, std::max(count, 1), count);
               if (count > 0) packReflectors(context, group, store.view());
               reflect<T>(context,
@@ -130,9 +132,13 @@ void applyReflectors(const Context& context, const ReflectorJob<T>& job, const R
 
 template class PanelUpdater<float>;
 template class PanelUpdater<double>;
-template void reflect(const Context&, const ReflectStep<float>&, const ReflectorPlan&, const Watch&);
-template void reflect(const Context&, const ReflectStep<double>&, const ReflectorPlan&, const Watch&);
-template void applyReflectors(const Context&, const ReflectorJob<float>&, const ReflectorPlan&, const Watch&);
-template void applyReflectors(const Context&, const ReflectorJob<double>&, const ReflectorPlan&, const Watch&);
+template void reflect(const Context&, const ReflectStep<float>&, const ReflectorPlan&,
+                      const Watch&);
+template void reflect(const Context&, const ReflectStep<double>&, const ReflectorPlan&,
+                      const Watch&);
+template void applyReflectors(const Context&, const ReflectorJob<float>&, const ReflectorPlan&,
+                              const Watch&);
+template void applyReflectors(const Context&, const ReflectorJob<double>&, const ReflectorPlan&,
+                              const Watch&);
 
 }  // namespace batchlin::cuda

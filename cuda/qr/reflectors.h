@@ -17,7 +17,8 @@ int64_t pitchFor(int64_t length) {
 template <class T>
 class ReflectorStore {
  public:
-  ReflectorStore(const Context& context, int64_t items, int64_t rows, int64_t columns, int64_t count)
+  ReflectorStore(const Context& context, int64_t items, int64_t rows, int64_t columns,
+                 int64_t count)
       : memory_(context.pool, items * (wordRows(rows) * columns + count) * sizeof(T)) {
     T* const v = reinterpret_cast<T*>(memory_.data());
     const int64_t member = wordRows(rows) * columns;

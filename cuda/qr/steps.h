@@ -17,7 +17,7 @@ constexpr int kQuad = 4, kTileGroups = 4;
 template <class T>
 constexpr int kWordOf = 16 / sizeof(T);
 template <class T>
-constexpr int kMostTileRows = kMostTileThreads * kTileGroups * kWordOf<T>;
+constexpr int kMostTileRows = kMostTileThreads* kTileGroups* kWordOf<T>;
 
 // Panels are multiples of the first, up to the second.
 constexpr int kPanelStep = 32, kWidestPanel = 128;
@@ -61,7 +61,9 @@ struct Reflectors {
   int64_t tauMember;
 
   // From this row and column on.
-  Reflectors from(int64_t k) const { return {v + k * pitch + k, pitch, member, tau + k, tauMember}; }
+  Reflectors from(int64_t k) const {
+    return {v + k * pitch + k, pitch, member, tau + k, tauMember};
+  }
 };
 
 // Zeroed words through which the blocks of an item speak.
@@ -106,7 +108,8 @@ struct ReflectStep {
 template <class T>
 void factorTiny(const Context& context, const QrJob<T>& job);
 
-// tile_factor.cuh and tile_reflect.cuh. An item takes as many blocks of up to `threads` as it needs.
+// tile_factor.cuh and tile_reflect.cuh. An item takes as many blocks of up to `threads` as it
+// needs.
 template <class T>
 void factorTiles(const Context& context, const FactorStep<T>& step, int threads);
 template <class T>

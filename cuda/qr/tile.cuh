@@ -98,7 +98,8 @@ class Joiner {
   __device__ __forceinline__ U ofColumn(int quad, int j) const {
     const int warps = seat_.down / kWarpSize, own = laneId() % 8;
     const U* const first = partials_.at + (quad * warps + own) * kQuad + j;
-    return among<8>(join_(own < warps ? first[0] : U{0}, own + 8 < warps ? first[8 * kQuad] : U{0}));
+    return among<8>(
+        join_(own < warps ? first[0] : U{0}, own + 8 < warps ? first[8 * kQuad] : U{0}));
   }
 
   template <int Width>
@@ -150,7 +151,8 @@ struct Tile {
     }
   }
 
-  // `first` is row 0 of this thread's quad, of which only the columns from `begin` to `end` are read.
+  // `first` is row 0 of this thread's quad, of which only the columns from `begin` to `end` are
+  // read.
   __device__ __forceinline__ void load(const T* first, int64_t rowStride, int64_t columnStride,
                                        int rows, int begin, int end) {
     const bool isWhole = begin <= 0 && end >= kQuad;
@@ -186,7 +188,8 @@ struct Tile {
 #pragma unroll
       for (int i = 0; i < kRows; ++i) {
         if (rowOf(i) >= rows) continue;
-        *reinterpret_cast<Quad<T>*>(first + rowOf(i) * rowStride) = {a[i][0], a[i][1], a[i][2], a[i][3]};
+        *reinterpret_cast<Quad<T>*>(first + rowOf(i) * rowStride) = {a[i][0], a[i][1], a[i][2],
+                                                                     a[i][3]};
       }
     } else {
       forEach([&](T& x, int i, int j) {
@@ -211,7 +214,8 @@ struct Tile {
 #pragma unroll
     for (int i = Group * kWord; i < kRows; ++i) {
 #pragma unroll
-      for (int j = 0; j < kQuad; ++j) a[i][j] = fma(-x[i / kWord].at[i % kWord], weights[j], a[i][j]);
+      for (int j = 0; j < kQuad; ++j)
+        a[i][j] = fma(-x[i / kWord].at[i % kWord], weights[j], a[i][j]);
     }
   }
 
@@ -243,7 +247,8 @@ struct Tile {
     const auto fetch = [&] {
 #pragma unroll
       for (int g = Group; g < kTileGroups; ++g) {
-        if (rowOf(g * kWord) < rows) next[g] = *reinterpret_cast<const Packet<T>*>(v + g * groupRows());
+        if (rowOf(g * kWord) < rows)
+          next[g] = *reinterpret_cast<const Packet<T>*>(v + g * groupRows());
       }
       nextTau = *tau;
       v += step * reflectors.pitch, tau += step;

@@ -2,7 +2,8 @@
 //
 // A block applies the reflectors of the item's earlier parts as they appear in global memory, and
 // then makes its own. Parts are drawn in order and wait only for earlier ones, so no wait can hang.
-// Writes R, with the signs of its rows, and on request the reflectors, which may replace the source.
+// Writes R, with the signs of its rows, and on request the reflectors, which may replace the
+// source.
 #pragma once
 
 #include "cuda/common/launch.cuh"
@@ -78,7 +79,8 @@ class TileFactoriser : Tile<T, Lanes> {
       if (seat.active && seat.column() + j < step_.source.columns) {
         const int64_t entry = step_.entryOf(seat.item, seat.column() + j);
         if (step_.magnitudes) sizes[j] = step_.magnitudes[entry];
-        if (step_.exponents && seat.r == 0) step_.exponents[entry] = -ColumnScale<T>(sizes[j]).exponent();
+        if (step_.exponents && seat.r == 0)
+          step_.exponents[entry] = -ColumnScale<T>(sizes[j]).exponent();
       }
       if (ColumnScale<T>(sizes[j]).isFinite() || seat.column() + j >= step_.source.n) continue;
       atomicOr(&spoilt, 1u << seat.team);
@@ -210,7 +212,8 @@ class TileFactoriser : Tile<T, Lanes> {
         for (int g = Group; g < kTileGroups; ++g) {
           Packet<T> x;
 #pragma unroll
-          for (int e = 0; e < kWord; ++e) x.at[e] = g > Group || e > place ? a[g * kWord + e][J] : 0;
+          for (int e = 0; e < kWord; ++e)
+            x.at[e] = g > Group || e > place ? a[g * kWord + e][J] : 0;
           to[g * seat.down] = x;
         }
       });
@@ -226,7 +229,8 @@ class TileFactoriser : Tile<T, Lanes> {
     }
   }
 
-  // The products with the column are taken before its length is known, so that one join serves both.
+  // The products with the column are taken before its length is known, so that one join serves
+  // both.
   template <int Group>
   __device__ __forceinline__ void clearColumn(int k, int present) {
     const int place = k - rowOf(Group * kWord), local = k - seat.firstColumn;

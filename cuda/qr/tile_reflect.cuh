@@ -43,8 +43,7 @@ __global__ void __launch_bounds__(kMostTileThreads)
   startTile(tile, step, target, rows);
 
   // In a triangle, a reflector does nothing to the columns before its own.
-  const int reach =
-      seat.kIsWide ? seat.firstColumn + shape.across * kQuad : seat.lastOfWarp() + 1;
+  const int reach = seat.kIsWide ? seat.firstColumn + shape.across * kQuad : seat.lastOfWarp() + 1;
   const int count = step.readsTarget ? step.count : min(step.count, reach);
   tile.reflect(step.reflectors, step.runs.rows, 0, count, step.transposed, partials);
   tile.store(target, step.target.row, step.target.column, rows, step.columns - seat.column());

@@ -1,4 +1,5 @@
-// QR of dense matrices with sides up to 8: a thread to a matrix, in registers, with Q in one launch.
+// QR of dense matrices with sides up to 8: a thread to a matrix, in registers, with Q in one
+// launch.
 //
 // A matrix is padded with zeros to a square. Bound by memory traffic, so a block's matrices pass
 // through shared memory as one run.
@@ -82,7 +83,8 @@ struct TinyMatrix {
   }
 };
 
-// A block's matrices of one size in shared memory, an odd pitch apart to spread them over the banks.
+// A block's matrices of one size in shared memory, an odd pitch apart to spread them over the
+// banks.
 template <class T>
 struct Staged {
   T* shared;
@@ -148,7 +150,8 @@ template <class T>
 void factorTiny(const Context& context, const QrJob<T>& job) {
   const int64_t side = std::max(job.m, job.n);
   const bool isDense = job.a.column == 1 && job.a.row == job.n && job.a.member == job.m * job.n;
-  requirePlan(side <= kTinyQrLimit && isDense && job.extra == 0 && !job.exponents, "A is not tiny and dense");
+  requirePlan(side <= kTinyQrLimit && isDense && job.extra == 0 && !job.exponents,
+              "A is not tiny and dense");
   const int m = job.m, n = job.n, rows = job.rows();
   const TinySizes sizes{m, n, rows, Divisor(m * n), Divisor(rows * n), Divisor(m * rows)};
   const LaunchShape shape{ceilDiv(job.batch, kThreads), kThreads};

@@ -73,7 +73,8 @@ __global__ void __launch_bounds__(kThreads) weightsKernel(WeightsStep<T> step, i
 template <class T>
 void solveWeights(const Context& context, const WeightsStep<T>& step) {
   const int64_t shares = ceilDiv(step.columns, kThreads);
-  launch<weightsKernel<T>>(context, {step.items * shares, kThreads}, step, static_cast<int>(shares));
+  launch<weightsKernel<T>>(context, {step.items * shares, kThreads}, step,
+                           static_cast<int>(shares));
 }
 
 template void solveWeights<float>(const Context&, const WeightsStep<float>&);

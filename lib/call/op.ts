@@ -73,6 +73,8 @@ export interface Job<Plan extends AnyPlan = AnyPlan> {
   /** For all the items. */
   launch(plan: Plan, device: Device): Launch;
 
+  /** Even a lone result comes in an object under its key, and so does its `out`. */
+  readonly keyed?: boolean;
   /** It runs on the CPU, whatever the switches say. */
   readonly cpuOnly?: boolean;
   /** The microseconds of a launch on a GPU however few its items, if that is more than usual. */

@@ -6,6 +6,7 @@ export const planEdits = {
   cholesky: [],
   spectral: [],
   solve: [],
+  qr: [],
   matmul: [],
   linear: [],
   experts: [],

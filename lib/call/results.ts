@@ -40,9 +40,9 @@ export class Results {
     while (outputs[results - 1].report) results--;
     this.#job = job;
     this.#returned = reporting ? outputs.length : results;
-    this.#several = results > 1;
+    this.#several = results > 1 || job.keyed === true;
     if (out === undefined) return;
-    if (this.#returned === 1) this.named[0] = out;
+    if (this.#isBare) this.named[0] = out;
     else this.#split(out, isRing, results);
   }
 
@@ -114,7 +114,7 @@ export class Results {
 
   /** What the call returns, with `lease` as the output `ringAt`. */
   collect(ringAt = -1, lease?: unknown): unknown {
-    if (this.#returned === 1) return lease ?? this.#valueOf(0);
+    if (this.#isBare) return lease ?? this.#valueOf(0);
     const all: Record<string, unknown> = {};
     for (let at = 0; at < this.#returned; at++) {
       all[this.#job.outputs[at].key] = at === ringAt ? lease : this.#valueOf(at);
@@ -125,6 +125,10 @@ export class Results {
   /** For a call that has failed. */
   abandon(): void {
     for (const memory of this.#memory) if (memory instanceof Storage) memory.release();
+  }
+
+  get #isBare(): boolean {
+    return this.#returned === 1 && !this.#several;
   }
 
   #split(out: unknown, isRing: boolean, results: number): void {

@@ -7,6 +7,7 @@ export { MOE_FEED_FORWARD } from './layers/moe-feed-forward.js';
 export { MOE_ROUTE } from './layers/moe-route.js';
 export { LINEAR } from './linear/op.js';
 export { MATMUL } from './matmul/op.js';
+export { QR } from './qr/op.js';
 export { CHOLESKY_INVERSE, CHOLESKY_SOLVE, SOLVE_SPD, SOLVE_TRIANGULAR } from './solve/op.js';
 export { EIGH, EIGVALSH } from './spectra/eigh.js';
 export { LSTSQ, PINV } from './spectra/lstsq.js';

@@ -3,17 +3,19 @@ import { invalid } from '../errors.js';
 import { QR_CPU_ROUTES, type QrPlan, type QrProblem, type QrRoute } from './qr-types.js';
 import type { DeviceFacts } from './types.js';
 
-/** The longest side that native/cpu/qr/interleaved.cc takes. */
+/** The longest side that native/cpu/qr/interleaved_kernel.h takes. */
 const INTERLEAVED_LIMIT = 32;
 /** Fewer members leave most lanes idle. */
 const INTERLEAVED_BATCH = 4;
 /** A run of rows of this size stays in a core's cache. */
 const LEAF_BYTES = 256 * 1024;
+/** The widest row of a strip, to which narrower matrices are padded. */
+const STRIP_BYTES = 128;
 /** A run has at least this many rows for each column, so that the stack of their Rs is short. */
 const LEAF_ASPECT = 8;
 
 function leafRowsOf({ n, extra = 0, dtype }: QrProblem): number {
-  const rowBytes = (n + extra) * (dtype === 'float64' ? 8 : 4);
+  const rowBytes = Math.max((n + extra) * (dtype === 'float64' ? 8 : 4), STRIP_BYTES);
   return 16 * Math.ceil(Math.max(LEAF_BYTES / rowBytes, LEAF_ASPECT * n) / 16);
 }
 

@@ -138,6 +138,7 @@ export interface Operations {
     activation: number,
     plan: [route: number, hopper: boolean, fused: boolean, tokens: number, groupSize: number],
   ];
+  qr: [batch: number, m: number, mode: number, n: number, dtype: number, plan: number[]];
   topK: [rows: number, width: number, k: number, dtype: number];
   eigh: [batch: number, n: number, upper: boolean, vectors: boolean, SpectralArguments];
   svd: [batch: number, m: number, n: number, vectors: boolean, full: boolean, SpectralArguments];

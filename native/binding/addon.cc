@@ -17,6 +17,7 @@
 #include "native/ops/feed_forward.h"
 #include "native/ops/linear.h"
 #include "native/ops/matmul.h"
+#include "native/ops/qr.h"
 #include "native/ops/solve.h"
 #include "native/ops/spectra.h"
 #include "native/ops/strided.h"
@@ -192,6 +193,7 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
       method<bind<ops::Router>>("router"),
       method<bind<ops::Solve>>("solve"),
       method<bind<ops::Svd>>("svd"),
+      method<bind<ops::Qr>>("qr"),
       method<bind<ops::TopK>>("topK"),
       method<bind<ops::Update>>("update"),
   };

@@ -30,6 +30,7 @@ namespace batchlin {
 struct EighParams;
 struct LstsqParams;
 struct PinvParams;
+struct QrParams;
 struct SvdParams;
 
 class Backend {
@@ -113,6 +114,7 @@ class Backend {
     throw Error(ErrorCode::Option, "Only a GPU has the routes 'fused' and 'refined'.");
   }
 
+  virtual void qr(const QrParams& params) = 0;
   virtual void eigh(const EighParams&) { throw Error(ErrorCode::Option, "No route for eigh."); }
   virtual void svd(const SvdParams&) { throw Error(ErrorCode::Option, "No route for svd."); }
   virtual void lstsq(const LstsqParams&) { throw Error(ErrorCode::Option, "No route for lstsq."); }

@@ -17,7 +17,9 @@ struct MatrixBatch {
     return {at ? at + firstMember * member + top * row + left * column : at, row, column, member};
   }
   template <std::same_as<const T> U>
-  operator MatrixBatch<U>() const { return {at, row, column, member}; }
+  operator MatrixBatch<U>() const {
+    return {at, row, column, member};
+  }
 };
 
 // A = Q R with diag(R) >= 0, and on request transpose(Q) B beside R. Each column may have any
@@ -36,8 +38,8 @@ struct QrJob {
   T* q = nullptr;         // Dense [batch][m][rows()], or null if it is not wanted.
   bool complete = false;  // Q is square. Only with `q`, and without `b`.
   // GPU, not route Tiny. If given, dense [batch][n + extra]: column j of `r` is left divided by
-  // 2^exponents[j], so that it neither overflows nor underflows. A's greatest element in that column
-  // then counts as under 2^33 in float32, and 2^257 in float64.
+  // 2^exponents[j], so that it neither overflows nor underflows. A's greatest element in that
+  // column then counts as under 2^33 in float32, and 2^257 in float64.
   int32_t* exponents = nullptr;
 
   int64_t reflectors() const { return m < n ? m : n; }

@@ -7,6 +7,7 @@
 
 #include "native/core/error.h"
 #include "native/cpu/context.h"
+#include "native/cpu/qr/qr.h"
 #include "native/cpu/runtime/machine.h"
 #include "native/cpu/spectra/spectra.h"
 
@@ -114,6 +115,7 @@ class CpuBackend final : public Backend {
 
   void map(const MapParams& params) override { cpu::map(context_, params); }
   void reduce(const ReduceParams& params) override { cpu::reduce(context_, params); }
+  void qr(const QrParams& params) override { cpu::qr(context_, params); }
   void topK(const TopKParams& params) override { cpu::topK(context_, params); }
 
   // The CPU keeps GGUF's own layout.

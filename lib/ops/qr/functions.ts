@@ -21,7 +21,10 @@ export type QrResult<Q = Tensor, R = Q, Mode extends QrMode = 'reduced'> = Mode 
   ? { r: R }
   : { q: Q; r: R };
 
-export interface QrMethodOptions<Mode extends QrMode = QrMode, Out = Tensor> extends QrSettings<Mode> {
+export interface QrMethodOptions<
+  Mode extends QrMode = QrMode,
+  Out = Tensor,
+> extends QrSettings<Mode> {
   /** Receives the results that it names. They are disjoint from each other and from `a`. */
   out?: Partial<QrResult<Out, Out, Mode>>;
 }

@@ -33,7 +33,11 @@ export const QR: Op<QrPlan> = {
       // A matrix without columns still has a complete Q.
       items: inner > 0 ? batch : 0,
       prefer: (traffic, cpu) =>
-        preferForWork({ batch, flops: qrFlops(problem), dtype, latency: qrLatency(problem) }, traffic, cpu),
+        preferForWork(
+          { batch, flops: qrFlops(problem), dtype, latency: qrLatency(problem) },
+          traffic,
+          cpu,
+        ),
       plan: ({ facts }) => edited(planQr(problem, facts), planEdits.qr),
       launch: (plan) => [
         'qr',

@@ -23,7 +23,8 @@ void interleave(Memory* runs, int members, int size, Vector<T>* vectors) {
     const int first = std::min(next, size - L);
     Vector<T> square[L];
     BATCHLIN_UNROLL
-    for (int i = 0; i < L; ++i) square[i] = Inward ? load(runs + i * size + first) : vectors[first + i];
+    for (int i = 0; i < L; ++i)
+      square[i] = Inward ? load(runs + i * size + first) : vectors[first + i];
     transpose(square);
     BATCHLIN_UNROLL
     for (int i = 0; i < L; ++i) {
@@ -39,8 +40,14 @@ class InterleavedQr {
 
  public:
   InterleavedQr(const QrJob<T>& job, T* scratch)
-      : m_(job.m), n_(job.n), rows_(job.rows()), count_(job.reflectors()),
-        a_(reinterpret_cast<V*>(scratch)), q_(a_ + m_ * n_), back_(q_ + m_ * rows_), tau_(back_ + n_) {}
+      : m_(job.m),
+        n_(job.n),
+        rows_(job.rows()),
+        count_(job.reflectors()),
+        a_(reinterpret_cast<V*>(scratch)),
+        q_(a_ + m_ * n_),
+        back_(q_ + m_ * rows_),
+        tau_(back_ + n_) {}
 
   void run(const T* a, T* q, T* r, int members) {
     interleave<true, T>(a, members, m_ * n_, a_);
@@ -80,7 +87,8 @@ class InterleavedQr {
     }
   }
 
-  // Applies reflector k to the columns from j on, `AtOnce` of them together while there are as many.
+  // Applies reflector k to the columns from j on, `AtOnce` of them together while there are as
+  // many.
   template <int AtOnce>
   BATCHLIN_INLINE void reflect(int k, V* c, int columns, int j) const {
     for (; j + AtOnce <= columns; j += AtOnce) {

@@ -1,7 +1,7 @@
 // The scale of a column and the reflection that clears it, in every lane. Part of body.h.
 //
-// Q does not change when a column is scaled. So each is first brought to about 2^kSize, where no sum
-// of squares overflows, and what underflows is far below the column's rounding.
+// Q does not change when a column is scaled. So each is first brought to about 2^kSize, where no
+// sum of squares overflows, and what underflows is far below the column's rounding.
 #pragma once
 
 #include "native/cpu/kernels/vector.h"

@@ -53,10 +53,12 @@ class Crew {
         kernels_(qrKernelsBeside<T>(context.kernels)),
         shape_(kernels_, rows, columns, count),
         items_(items),
-        width_(pool.widthFor(items * shape_.stripsFor(std::max(columns, targetColumns)),
-                             1.0 * items * rows * (columns + targetColumns) * (2.0 + 1.0 * count / kernels_.lanes))),
+        width_(pool.widthFor(
+            items * shape_.stripsFor(std::max(columns, targetColumns)),
+            1.0 * items * rows * (columns + targetColumns) * (2.0 + 1.0 * count / kernels_.lanes))),
         isInPhases_(keeps || (width_ > 1 && items < kItemsPerThread * width_)),
-        memory_(context.memory, std::max<int64_t>((isInPhases_ ? items : width_) * shape_.elements(), 1)),
+        memory_(context.memory,
+                std::max<int64_t>((isInPhases_ ? items : width_) * shape_.elements(), 1)),
         scratch_(context.memory, targetColumns > 0 ? width_ * shape_.stripElements() : 1) {}
 
   const Strips<T>& shape() const { return shape_; }
@@ -112,20 +114,27 @@ struct Progress {
 template <class T>
 void factorLevel(Context& context, Pool& pool, const QrJob<T>& job, int64_t leafRows,
                  const Watch& watch) {
-  const int64_t rows = std::min(leafRows, job.m), runs = ceilDiv(job.m, rows), items = job.batch * runs;
+  const int64_t rows = std::min(leafRows, job.m), runs = ceilDiv(job.m, rows),
+                items = job.batch * runs;
   const int64_t columns = job.columns(), count = job.reflectors(), area = job.rows() * columns;
   const bool isCut = runs > 1;
-  const Crew<T> crew(context, pool, items, rows, columns, count, job.q ? job.rows() : 0, isCut && job.q);
-  const Workspace<T> stack(context.memory, isCut ? items * (area + (job.q ? count * count : 0)) : 1);
-  T *const r = isCut ? stack.data() : job.r, *const seeds = isCut && job.q ? r + items * area : nullptr;
+  const Crew<T> crew(context, pool, items, rows, columns, count, job.q ? job.rows() : 0,
+                     isCut && job.q);
+  const Workspace<T> stack(context.memory,
+                           isCut ? items * (area + (job.q ? count * count : 0)) : 1);
+  T *const r = isCut ? stack.data() : job.r, *const seeds =
+                                                 isCut && job.q ? r + items * area : nullptr;
   const auto progress = std::make_unique<Progress[]>(items);
   Waiters waiters;
 
-  const auto runOf = [&](auto matrices, int64_t item) { return matrices.from(item / runs, item % runs * rows); };
+  const auto runOf = [&](auto matrices, int64_t item) {
+    return matrices.from(item / runs, item % runs * rows);
+  };
   const auto rowsOf = [&](int64_t item) { return std::min(rows, job.m - item % runs * rows); };
   const auto factor = [&](int64_t item, const Strips<T>& strips, int64_t s, T*) {
     Progress& own = progress[item];
-    if (!strips.gather(s, runOf(job.a, item), job.n, runOf(job.b, item), rowsOf(item))) own.isSpoilt = true;
+    if (!strips.gather(s, runOf(job.a, item), job.n, runOf(job.b, item), rowsOf(item)))
+      own.isSpoilt = true;
     strips.factor(s, [&](int64_t p) {
       if (own.panels <= p) waiters.waitUntil([&] { return own.panels > p; });
     });
@@ -144,7 +153,9 @@ void factorLevel(Context& context, Pool& pool, const QrJob<T>& job, int64_t leaf
   const auto formQ = [&](int64_t item, const Strips<T>& strips, int64_t turn, T* scratch) {
     const MatrixBatch<T> q{job.q, job.rows(), 1, job.m * job.rows()};
     strips.reflect(qStrips - 1 - turn,
-                   {.c = runOf(q, item), .rows = rowsOf(item), .columns = job.rows(),
+                   {.c = runOf(q, item),
+                    .rows = rowsOf(item),
+                    .columns = job.rows(),
                     .seed = seeds ? seeds + item * count * count : nullptr},
                    scratch);
   };
@@ -171,7 +182,8 @@ void reflectOn(Context& context, Pool& pool, const ReflectorJob<T>& job, const W
   const int64_t targets = crew.shape().stripsFor(job.columns);
   const auto reflect = [&](int64_t item, const Strips<T>& strips, int64_t turn, T* scratch) {
     strips.reflect(targets - 1 - turn,
-                   {job.c.from(item), job.m, job.columns, !job.fromIdentity, job.transposed}, scratch);
+                   {job.c.from(item), job.m, job.columns, !job.fromIdentity, job.transposed},
+                   scratch);
   };
   crew.run({{crew.shape().panels(), adopt}, {targets, reflect}}, watch);
 }
@@ -204,10 +216,10 @@ void applyReflectorsAlone(Context& context, const ReflectorJob<T>& job, const Wa
   reflectOn(context, alone, job, watch);
 }
 
-#define BATCHLIN_QR(T)                                                              \
-  template void factorQr(Context&, const QrJob<T>&, const QrPlan&, const Watch&);   \
-  template void applyReflectors(Context&, const ReflectorJob<T>&, const Watch&);    \
-  template void factorQrAlone(Context&, const QrJob<T>&, const Watch&);             \
+#define BATCHLIN_QR(T)                                                            \
+  template void factorQr(Context&, const QrJob<T>&, const QrPlan&, const Watch&); \
+  template void applyReflectors(Context&, const ReflectorJob<T>&, const Watch&);  \
+  template void factorQrAlone(Context&, const QrJob<T>&, const Watch&);           \
   template void applyReflectorsAlone(Context&, const ReflectorJob<T>&, const Watch&);
 
 BATCHLIN_QR(float)

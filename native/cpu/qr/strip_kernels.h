@@ -4,7 +4,7 @@
 #include "native/cpu/qr/numerics.h"
 
 template <class T>
-constexpr int kWidth = Isa<T>::kVectors * kLanes<T>;
+constexpr int kWidth = Isa<T>::kVectors* kLanes<T>;
 // Long sums are taken in runs of this many rows, which stay in level 1 and lose less to rounding.
 constexpr int64_t kRunRows = 96;
 
@@ -132,7 +132,8 @@ void factorStrip(const StripReflectors<T>& panel, T* square) {
 template <int Across, int Along, class T>
 BATCHLIN_INLINE void addProduct(const T* left, const T* right, int64_t depth, T* sums) {
   Row<T> tile[Isa<T>::kRows] = {};
-  for (const T* const end = right + depth * kWidth<T>; right < end; right += kWidth<T>, left += Along) {
+  for (const T* const end = right + depth * kWidth<T>; right < end;
+       right += kWidth<T>, left += Along) {
     const Row<T> row = Row<T>::from(right);
     BATCHLIN_UNROLL
     for (int r = 0; r < Isa<T>::kRows; ++r) tile[r].add(left[r * Across], row);

@@ -134,11 +134,14 @@ class Strips {
   T* tau(int64_t s) const { return square(s) + width_ * width_; }
   T* back(int64_t s) const { return tau(s) + width_; }
   MatrixBatch<T> view(T* first) const { return {first, width_, 1, 0}; }
-  int64_t widthOf(int64_t s, int64_t columns) const { return std::min(width_, columns - s * width_); }
+  int64_t widthOf(int64_t s, int64_t columns) const {
+    return std::min(width_, columns - s * width_);
+  }
 
   StripReflectors<T> panel(int64_t s) const {
     const int64_t top = s * width_;
-    return {strip(s) + top * width_, rows_ - top, static_cast<int>(widthOf(s, count_)), gram(s), tau(s)};
+    return {strip(s) + top * width_, rows_ - top, static_cast<int>(widthOf(s, count_)), gram(s),
+            tau(s)};
   }
 
   // Zeroes at least what lies outside the first rows and columns of a strip.
