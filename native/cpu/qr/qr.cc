@@ -47,13 +47,13 @@ template <class T>
 class Crew {
  public:
   // With `keeps`, all items' strips last as long as this does.
-  Crew(Context& context, Pool& pool, int64_t items, int64_t rows, int64_t columns, int64_t count,
+  Crew(Context& context, int64_t items, int64_t rows, int64_t columns, int64_t count,
        int64_t targetColumns, bool keeps)
-      : pool_(pool),
+      : pool_(context.pool),
         kernels_(qrKernelsBeside<T>(context.kernels)),
         shape_(kernels_, rows, columns, count),
         items_(items),
-        width_(pool.widthFor(
+        width_(pool_.widthFor(
             items * shape_.stripsFor(std::max(columns, targetColumns)),
             1.0 * items * rows * (columns + targetColumns) * (2.0 + 1.0 * count / kernels_.lanes))),
         isInPhases_(keeps || (width_ > 1 && items < kItemsPerThread * width_)),
@@ -112,14 +112,12 @@ struct Progress {
 // One level. If a member has more than `leafRows` rows, the stack of its runs' Rs is factored in
 // turn, and its Q is what the runs' reflectors are applied to.
 template <class T>
-void factorLevel(Context& context, Pool& pool, const QrJob<T>& job, int64_t leafRows,
-                 const Watch& watch) {
+void factorLevel(Context& context, const QrJob<T>& job, int64_t leafRows, const Watch& watch) {
   const int64_t rows = std::min(leafRows, job.m), runs = ceilDiv(job.m, rows),
                 items = job.batch * runs;
   const int64_t columns = job.columns(), count = job.reflectors(), area = job.rows() * columns;
   const bool isCut = runs > 1;
-  const Crew<T> crew(context, pool, items, rows, columns, count, job.q ? job.rows() : 0,
-                     isCut && job.q);
+  const Crew<T> crew(context, items, rows, columns, count, job.q ? job.rows() : 0, isCut && job.q);
   const Workspace<T> stack(context.memory,
                            isCut ? items * (area + (job.q ? count * count : 0)) : 1);
   T *const r = isCut ? stack.data() : job.r, *const seeds =
@@ -168,14 +166,25 @@ void factorLevel(Context& context, Pool& pool, const QrJob<T>& job, int64_t leaf
   above.m = runs * job.n, above.q = seeds;
   above.a = {r, columns, 1, above.m * columns};
   above.b = above.a.from(0, 0, job.n);
-  factorLevel(context, pool, above, leafRows, watch.part(ownShare, factored));
+  factorLevel(context, above, leafRows, watch.part(ownShare, factored));
   crew.run({{qStrips, formQ}}, watch.part(factored, 1));
 }
 
+}  // namespace
+
 template <class T>
-void reflectOn(Context& context, Pool& pool, const ReflectorJob<T>& job, const Watch& watch) {
+void factorQr(Context& context, const QrJob<T>& job, const QrPlan& plan, const Watch& watch) {
+  requirePlan(plan.route <= QrRoute::Stacked, "QR has no such route on the CPU");
+  if (plan.route == QrRoute::Interleaved) return factorInLanes(context, job, watch);
+  if (plan.route == QrRoute::Panel) return factorLevel(context, job, job.m, watch);
+  requirePlan(plan.leafRows >= 2 * job.n && !job.complete, "the runs of rows are too short");
+  factorLevel(context, job, plan.leafRows, watch);
+}
+
+template <class T>
+void applyReflectors(Context& context, const ReflectorJob<T>& job, const Watch& watch) {
   if (job.count == 0 && !job.fromIdentity) return;
-  const Crew<T> crew(context, pool, job.batch, job.m, job.count, job.count, job.columns, false);
+  const Crew<T> crew(context, job.batch, job.m, job.count, job.count, job.columns, false);
   const auto adopt = [&](int64_t item, const Strips<T>& strips, int64_t s, T*) {
     strips.adopt(s, job.v.from(item), job.tau + item * job.tauStride, job.m);
   };
@@ -188,42 +197,10 @@ void reflectOn(Context& context, Pool& pool, const ReflectorJob<T>& job, const W
   crew.run({{crew.shape().panels(), adopt}, {targets, reflect}}, watch);
 }
 
-}  // namespace
-
-template <class T>
-void factorQr(Context& context, const QrJob<T>& job, const QrPlan& plan, const Watch& watch) {
-  requirePlan(plan.route <= QrRoute::Stacked, "QR has no such route on the CPU");
-  if (plan.route == QrRoute::Interleaved) return factorInLanes(context, job, watch);
-  if (plan.route == QrRoute::Panel) return factorLevel(context, context.pool, job, job.m, watch);
-  requirePlan(plan.leafRows >= 2 * job.n && !job.complete, "the runs of rows are too short");
-  factorLevel(context, context.pool, job, plan.leafRows, watch);
-}
-
-template <class T>
-void applyReflectors(Context& context, const ReflectorJob<T>& job, const Watch& watch) {
-  reflectOn(context, context.pool, job, watch);
-}
-
-template <class T>
-void factorQrAlone(Context& context, const QrJob<T>& job, const Watch& watch) {
-  Pool alone(1);
-  factorLevel(context, alone, job, job.m, watch);
-}
-
-template <class T>
-void applyReflectorsAlone(Context& context, const ReflectorJob<T>& job, const Watch& watch) {
-  Pool alone(1);
-  reflectOn(context, alone, job, watch);
-}
-
-#define BATCHLIN_QR(T)                                                            \
-  template void factorQr(Context&, const QrJob<T>&, const QrPlan&, const Watch&); \
-  template void applyReflectors(Context&, const ReflectorJob<T>&, const Watch&);  \
-  template void factorQrAlone(Context&, const QrJob<T>&, const Watch&);           \
-  template void applyReflectorsAlone(Context&, const ReflectorJob<T>&, const Watch&);
-
-BATCHLIN_QR(float)
-BATCHLIN_QR(double)
+template void factorQr(Context&, const QrJob<float>&, const QrPlan&, const Watch&);
+template void factorQr(Context&, const QrJob<double>&, const QrPlan&, const Watch&);
+template void applyReflectors(Context&, const ReflectorJob<float>&, const Watch&);
+template void applyReflectors(Context&, const ReflectorJob<double>&, const Watch&);
 
 void qr(Context& context, const QrParams& params) {
   const auto run = [&]<class T>(T) {

@@ -14,19 +14,11 @@ struct QrParams;
 
 namespace batchlin::cpu {
 
-// These share their work among the pool's threads, so they must not be called from one of its jobs.
 template <class T>
 void factorQr(Context& context, const QrJob<T>& job, const QrPlan& plan, const Watch& watch = {});
 
 template <class T>
 void applyReflectors(Context& context, const ReflectorJob<T>& job, const Watch& watch = {});
-
-// These stay on the calling thread and leave the pool alone, so any thread may call them.
-template <class T>
-void factorQrAlone(Context& context, const QrJob<T>& job, const Watch& watch = {});
-
-template <class T>
-void applyReflectorsAlone(Context& context, const ReflectorJob<T>& job, const Watch& watch = {});
 
 void qr(Context& context, const QrParams& params);
 
