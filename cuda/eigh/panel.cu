@@ -1,0 +1,281 @@
+// A panel of Householder's reduction, for matrices that stay in global memory.
+//
+// The rest of the matrix is only read: the panel's reflectors V and their partners W correct each
+// product, and a product of theirs updates it afterwards. A team's warps share the triangle's tiles,
+// and its blocks share the rows of the vectors. They meet twice a column, and every sum has a fixed
+// order. Bound by reading the triangle.
+#include "cuda/eigh/panel_tile.cuh"
+#include "cuda/eigh/team.cuh"
+#include "cuda/runtime/plan_check.h"
+
+namespace batchlin::cuda {
+namespace {
+
+constexpr int kMostParts = 2;  // Of a tile's rows, where there are few tiles to a warp.
+constexpr int kMostSlices = 16;
+constexpr int kDots = 2 * kPanel;  // With the rows of V and W. One more is transpose(v) A v.
+
+// Where a member's scratch holds what, in elements.
+struct PanelLayout {
+  int64_t column, products, dots, squares, size;
+
+  __host__ __device__ PanelLayout(int n, int pitch, int blocks)
+      : column(int64_t{3 * kPanel} * pitch),
+        products(column + pitch),
+        dots(products + int64_t{kMostParts * ceilDiv(n, kTileSide) + 1} * pitch),
+        squares(dots + (kDots + 1) * blocks),
+        size(ceilDiv(squares + blocks, 32) * 32) {}
+};
+
+template <class T>
+struct PanelShared {
+  Word<T> products[kMostTeamThreads], columns[kMostTeamThreads];
+  T dots[kDots + 1], pivots[kDots], pivotProduct;
+  T room[2][kMostTeamThreads / kWarpSize];
+};
+
+template <class T>
+class Panel {
+  static constexpr int kWord = Word<T>::kSize;
+
+ public:
+  __device__ Panel(const Reduction<T>& matrix, T* scratch, int blocks, int parts, int first,
+                   PanelShared<T>& shared)
+      : m_(matrix),
+        blocks_(blocks),
+        rank_(blockIdx.x % blocks),
+        parts_(parts),
+        first_(first),
+        tiles_(ceilDiv(m_.n, kTileSide)),
+        panel_(scratch),
+        layout_(m_.n, m_.pitch, blocks),
+        shared_(shared) {
+    const int each = ceilDiv(ceilDiv(m_.n - first, blocks), 8) * 8;
+    begin_ = min(first + rank_ * each, m_.pitch), end_ = min(begin_ + each, m_.n);
+  }
+
+  __device__ void run(TeamBarrier barrier) {
+    T squares = 0;
+    for (int r = begin_ + threadIdx.x; r < end_; r += blockDim.x) {
+      squares += setColumn(first_, r, rowOf(first_)[r]);
+    }
+    for (int k = first_; k < first_ + kPanel; ++k) {
+      publish(squares, panel_ + layout_.squares, 0);
+      barrier.wait();
+      const Reflection<T> h = reflect(k);
+      const Reflector<T> v{panel_ + layout_.column, h.factor, k, m_.n};
+      keep(v);
+      takeDots(v);
+      publish(2 * multiply(v), dots(kDots), 1);
+      barrier.wait();
+      gatherSums(k);
+      squares = finishRows(k, h.tau);
+    }
+  }
+
+ private:
+  __device__ T* rowOf(int k) const { return m_.a + int64_t{k} * m_.pitch; }
+  __device__ T* panelRow(int t) const { return panel_ + int64_t{t} * m_.pitch; }
+  __device__ T* dots(int t) const { return panel_ + layout_.dots + t * blocks_; }
+  // A row's parts of the product are in consecutive slots: by column, and then by row.
+  __device__ T* slot(int s) const { return panel_ + layout_.products + int64_t{s} * m_.pitch; }
+  __device__ int firstSlot(int k) const { return (k + 1) / kTileSide * parts_; }
+  __device__ int slotByRow(int tileRow, int tileColumn) const {
+    return (tileRow + 1) * parts_ + tileColumn - tileRow;
+  }
+  __device__ int liveBegin(int k) const { return max(begin_, (k + 1) / kWord * kWord); }
+
+  // Gives the entry's part of the tail's squares.
+  __device__ T setColumn(int k, int r, T x) const {
+    panel_[layout_.column + r] = x;
+    return r > k + 1 ? x * x : 0;
+  }
+
+  __device__ void publish(T x, T* to, int room) const {
+    x = foldBlock(x, shared_.room[room]);
+    if (threadIdx.x == 0) to[rank_] = x;
+  }
+
+  __device__ Reflection<T> reflect(int k) const {
+    const T* const column = panel_ + layout_.column;
+    const T head = column[k + 1];
+    T squares = 0;
+#pragma unroll 4
+    for (int b = laneId(); b < blocks_; b += kWarpSize) squares += panel_[layout_.squares + b];
+    const Reflection<T> h(head, foldLanes(squares));
+    if (rank_ == 0 && threadIdx.x == 0) {
+      m_.diagonal[k] = column[k], m_.beside[k] = h.beta, m_.tau[k + 1] = h.tau;
+    }
+    return h;
+  }
+
+  __device__ void keep(const Reflector<T>& v) const {
+    const int i = v.k - first_;
+    for (int r = liveBegin(v.k) + threadIdx.x * kWord; r < end_; r += blockDim.x * kWord) {
+      const Word<T> own = v.word(r);
+      wordAt(panelRow(i) + r) = wordAt(panelRow(kDots + i) + r) = wordAt(rowOf(v.k) + r) = own;
+    }
+  }
+
+  // Of the block's rows. Eight lanes take each, and the last warps start, which have fewest tiles.
+  __device__ void takeDots(const Reflector<T>& v) const {
+    const int i = v.k - first_, thread = blockDim.x - 1 - threadIdx.x;
+    for (int done = thread / kWarpSize * 4; done < 2 * i; done += blockDim.x / 8) {
+      const int index = done + thread / 8 % 4, t = index / 2 + index % 2 * kPanel;
+      T sum = 0;
+#pragma unroll 4
+      for (int r = liveBegin(v.k) + laneId() % 8 * kWord; r < end_; r += 8 * kWord) {
+        if (index >= 2 * i) break;
+        const Word<T> x = wordAt(panelRow(t) + r), y = v.word(r);
+#pragma unroll
+        for (int e = 0; e < kWord; ++e) sum = fma(x.v[e], y.v[e], sum);
+      }
+      sum = foldLanes<8>(sum);
+      if (index < 2 * i && laneId() % 8 == 0) dots(t)[rank_] = sum;
+    }
+  }
+
+  // Every other column goes backwards, to start with the tiles that the cache still has.
+  __device__ T multiply(const Reflector<T>& v) const {
+    const int count = triangular(tiles_ - (v.k + 1) / kTileSide) * parts_;
+    const int warps = blockDim.x / kWarpSize * blocks_, own = warpId() * blocks_ + rank_;
+    const int turns = ceilDiv(count - own, warps), height = kTileSide / parts_;
+    T form = 0;
+    for (int turn = 0; turn < turns; ++turn) {
+      const int piece = own + (v.k % 2 ? turns - 1 - turn : turn) * warps, part = piece % parts_;
+      const TrianglePlace fromEnd(piece / parts_);
+      const int row = tiles_ - 1 - fromEnd.line, column = tiles_ - 1 - fromEnd.along;
+      form += multiplyTile(m_.a, m_.pitch, v, row * kTileSide + part * height, height,
+                           column * kTileSide, slot(slotByRow(row, column)),
+                           slot(row * parts_ + part));
+    }
+    return form;
+  }
+
+  // What every block needs of the others: the dots, and row k + 1 of the product and the panel.
+  __device__ void gatherSums(int k) const {
+    const int i = k - first_;
+    for (int done = warpId() * 4; done < 2 * i + 2; done += blockDim.x / 8) {
+      const int index = done + laneId() / 8, t = index < 2 * i ? index / 2 + index % 2 * kPanel : kDots;
+      const bool ofPivot = index == 2 * i + 1;
+      const T* const from = ofPivot ? slot(firstSlot(k)) + k + 1 : dots(t);
+      const int64_t step = ofPivot ? m_.pitch : 1;
+      const int count = ofPivot          ? slotByRow((k + 1) / kTileSide, tiles_) - firstSlot(k)
+                        : index <= 2 * i ? blocks_
+                                         : 0;
+      const T pivot = t < kDots ? panelRow(t)[k + 1] : 0;
+      T sum = 0;
+#pragma unroll 8
+      for (int b = laneId() % 8; b < count; b += 8) sum += from[b * step];
+      sum = foldLanes<8>(sum);
+      if (laneId() % 8 != 0 || count == 0) continue;
+      (ofPivot ? shared_.pivotProduct : shared_.dots[t]) = sum;
+      if (t < kDots) shared_.pivots[t] = pivot;
+    }
+    __syncthreads();
+  }
+
+  // One of `slices` parts of a word of rows: of the corrected product, and of the next column.
+  __device__ void sumSlice(int k, int r, int slice, int slices) const {
+    Word<T> product{}, column{};
+    if (slice == 0) column = wordAt(rowOf(k + 1) + r);
+    const int end = slotByRow(r / kTileSide, tiles_);
+#pragma unroll 8
+    for (int s = firstSlot(k) + slice; s < end; s += slices) {
+      const Word<T> part = wordAt(slot(s) + r);
+#pragma unroll
+      for (int e = 0; e < kWord; ++e) product.v[e] += part.v[e];
+    }
+#pragma unroll 4
+    for (int t = slice; t < k - first_; t += slices) {
+      const Word<T> v = wordAt(panelRow(t) + r), w = wordAt(panelRow(kPanel + t) + r);
+#pragma unroll
+      for (int e = 0; e < kWord; ++e) {
+        product.v[e] -= fma(v.v[e], shared_.dots[kPanel + t], w.v[e] * shared_.dots[t]);
+        column.v[e] -= fma(v.v[e], shared_.pivots[kPanel + t], w.v[e] * shared_.pivots[t]);
+      }
+    }
+    shared_.products[threadIdx.x] = product, shared_.columns[threadIdx.x] = column;
+  }
+
+  // Makes the block's rows of w and of the next column. Gives a thread's part of its squares.
+  __device__ T finishRows(int k, T tau) const {
+    const int i = k - first_, t = laneId(), u = kPanel + t;
+    const T* const dots = shared_.dots;
+    const T lost = t < i ? fma(shared_.pivots[t], dots[u], shared_.pivots[u] * dots[t]) : 0;
+    const T form = dots[kDots] - 2 * foldLanes(t < i ? dots[t] * dots[u] : T{0});
+    const T shift = -tau * tau / 2 * form;
+    const T pivot = fma(tau, shared_.pivotProduct - foldLanes(lost), shift);
+    T squares = 0;
+    for (int top = liveBegin(k); top < end_; top += blockDim.x * kWord) {
+      if (top > liveBegin(k)) __syncthreads();
+      const int words = min(ceilDiv(end_ - top, kWord), static_cast<int>(blockDim.x));
+      const int slices = min(static_cast<int>(blockDim.x) / words, kMostSlices);
+      const int slice = threadIdx.x / words;
+      if (slice < slices) sumSlice(k, top + threadIdx.x % words * kWord, slice, slices);
+      __syncthreads();
+      for (int at = threadIdx.x; at < words * kWord; at += blockDim.x) {
+        const int r = top + at;
+        const T v = panelRow(i)[r];
+        T product = 0, column = 0;
+#pragma unroll 4
+        for (int s = 0; s < slices; ++s) {
+          product += shared_.products[s * words + at / kWord].v[at % kWord];
+          column += shared_.columns[s * words + at / kWord].v[at % kWord];
+        }
+        const bool live = r > k && r < m_.n;
+        const T w = !live ? 0 : r == k + 1 ? pivot : fma(tau, product, shift * v);
+        panelRow(kPanel + i)[r] = w;
+        if (live) squares += setColumn(k + 1, r, column - fma(v, pivot, w));
+      }
+    }
+    return squares;
+  }
+
+  const Reduction<T> m_;
+  const int blocks_, rank_, parts_, first_, tiles_;
+  T* const panel_;
+  const PanelLayout layout_;
+  PanelShared<T>& shared_;
+  int begin_, end_;  // The block's rows.
+};
+
+template <class T>
+__global__ void __launch_bounds__(kMostTeamThreads, 1)
+    panelKernel(const Reduction<T> reduction, T* scratch, unsigned* arrivals, int blocks, int parts,
+                int first) {
+  __shared__ PanelShared<T> shared;
+  const int64_t member = blockIdx.x / blocks;
+  scratch += member * PanelLayout(reduction.n, reduction.pitch, blocks).size;
+  awaitEarlierKernels();
+  Panel<T>(reduction.part(member, 1), scratch, blocks, parts, first, shared)
+      .run(TeamBarrier(arrivals + member * kArrivalsApart, blocks, reduction.fault));
+}
+
+}  // namespace
+
+template <class T>
+size_t panelBytes(const Reduction<T>& reduction, Team team) {
+  return PanelLayout(reduction.n, reduction.pitch, team.blocks).size * sizeof(T);
+}
+
+template <class T>
+void reducePanel(const Context& context, const Reduction<T>& reduction, Team team, int first,
+                 std::byte* scratch, unsigned* arrivals) {
+  constexpr int kTilesOfABusyWarp = 6;
+  requirePlan(first % kPanel == 0 && first + kPanel < reduction.n, "a panel passes the matrix");
+  const int64_t tiles = triangular<int64_t>(ceilDiv(reduction.n - first, kTileSide));
+  const int warps = team.blocks * team.threads / kWarpSize;
+  const int parts = tiles < kTilesOfABusyWarp * warps ? kMostParts : 1;
+  launchTeams<panelKernel<T>>(context, reduction.batch, team, 0, reduction,
+                              reinterpret_cast<T*>(scratch), arrivals, team.blocks, parts, first);
+}
+
+template size_t panelBytes(const Reduction<float>&, Team);
+template size_t panelBytes(const Reduction<double>&, Team);
+template void reducePanel(const Context&, const Reduction<float>&, Team, int, std::byte*,
+                          unsigned*);
+template void reducePanel(const Context&, const Reduction<double>&, Team, int, std::byte*,
+                          unsigned*);
+
+}  // namespace batchlin::cuda

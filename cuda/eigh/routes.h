@@ -1,0 +1,39 @@
+// The routes of eigh, and what they all take.
+#pragma once
+
+#include <cstdint>
+
+#include "cuda/runtime/context.h"
+
+namespace batchlin::cuda {
+
+// As EighParams.
+template <class T>
+struct EighJob {
+  const T* a;
+  T* values;
+  T* vectors;
+  int32_t* fault;
+  int64_t batch;
+  int n;
+  bool upper;
+
+  EighJob part(int64_t first, int64_t count) const {
+    const int64_t skipped = first * n * n;
+    return {a + skipped, values + first * n, vectors ? vectors + skipped : nullptr, fault, count, n,
+            upper};
+  }
+};
+
+constexpr int kMostInThread = 8;
+// A row and the work on it fill a thread's registers.
+template <class T>
+constexpr int kMostOnChip = sizeof(T) == 8 ? 96 : 128;
+
+template <class T>
+void solveInThreads(const Context& context, const EighJob<T>& job);
+
+void solveOnChip(const Context& context, const EighJob<float>& job);
+void solveOnChip(const Context& context, const EighJob<double>& job);
+
+}  // namespace batchlin::cuda
