@@ -11,6 +11,7 @@
 
 #include "cuda/cholesky/cholesky.h"
 #include "cuda/diagonal/diagonal.h"
+#include "cuda/eigh/eigh.h"
 #include "cuda/experts/experts.h"
 #include "cuda/host/link.h"
 #include "cuda/linear/linear.h"
@@ -120,6 +121,7 @@ class CudaBackend final : public Backend {
   void findAsymmetry(const SymmetryParams& params) override {
     cuda::findAsymmetry(context_, params);
   }
+  void eigh(const EighParams& params) override { cuda::eigh(context_, params); }
   void matmul(const MatmulParams& params) override { cuda::matmul(context_, params); }
 
   void map(const MapParams& params) override { cuda::map(context_, params); }

@@ -106,7 +106,8 @@ void solveGroup(const Context& context, const EighJob<T>& job, const EighPlan& p
   const Workspace lines(context.pool, 3 * entries * sizeof(T));
   const Workspace largest(context.pool, job.batch * sizeof(uint64_t));
   const Workspace square(context.pool, job.vectors ? job.batch * order * order * sizeof(T) : 0);
-  T *const a = reinterpret_cast<T*>(matrices.data()), *const line = reinterpret_cast<T*>(lines.data());
+  T *const a = reinterpret_cast<T*>(matrices.data()), *const line =
+                                                          reinterpret_cast<T*>(lines.data());
   T* const vectors = reinterpret_cast<T*>(square.data());
   const Reduction<T> reduction{a + pitch,
                                job.batch,
@@ -138,8 +139,13 @@ void solveGroup(const Context& context, const EighJob<T>& job, const EighPlan& p
 
 template <class T>
 void solveAll(const Context& context, const EighParams& p) {
-  const EighJob<T> job{static_cast<const T*>(p.a), static_cast<T*>(p.values),
-                       static_cast<T*>(p.vectors), p.fault, p.batch, orderOf(p.n), p.upper};
+  const EighJob<T> job{static_cast<const T*>(p.a),
+                       static_cast<T*>(p.values),
+                       static_cast<T*>(p.vectors),
+                       p.fault,
+                       p.batch,
+                       orderOf(p.n),
+                       p.upper};
   const EighRoute route = p.plan.route;
   requirePlan(route != EighRoute::Tiny || p.n <= kMostInThread, "a thread cannot hold a matrix");
   requirePlan(route != EighRoute::Block || p.n <= kMostOnChip<T>, "a thread cannot hold a row");

@@ -2,8 +2,8 @@
 // no fence: each word says itself whether it is new.
 //
 // The numbers are scaled to below 2, which frees the exponent's top bit for a stamp. Steps take
-// turns at two boxes, and a box's stamp flips at each use. A block sends step k + 2 only once it has
-// all of step k + 1, whose senders had read step k. The boxes start as zeros.
+// turns at two boxes, and a box's stamp flips at each use. A block sends step k + 2 only once it
+// has all of step k + 1, whose senders had read step k. The boxes start as zeros.
 #pragma once
 
 #include "cuda/eigh/numbers.cuh"

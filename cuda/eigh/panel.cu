@@ -1,9 +1,9 @@
 // A panel of Householder's reduction, for matrices that stay in global memory.
 //
 // The rest of the matrix is only read: the panel's reflectors V and their partners W correct each
-// product, and a product of theirs updates it afterwards. A team's warps share the triangle's tiles,
-// and its blocks share the rows of the vectors. They meet twice a column, and every sum has a fixed
-// order. Bound by reading the triangle.
+// product, and a product of theirs updates it afterwards. A team's warps share the triangle's
+// tiles, and its blocks share the rows of the vectors. They meet twice a column, and every sum has
+// a fixed order. Bound by reading the triangle.
 #include "cuda/eigh/panel_tile.cuh"
 #include "cuda/eigh/team.cuh"
 #include "cuda/runtime/plan_check.h"
@@ -145,9 +145,9 @@ class Panel {
       const int piece = own + (v.k % 2 ? turns - 1 - turn : turn) * warps, part = piece % parts_;
       const TrianglePlace fromEnd(piece / parts_);
       const int row = tiles_ - 1 - fromEnd.line, column = tiles_ - 1 - fromEnd.along;
-      form += multiplyTile(m_.a, m_.pitch, v, row * kTileSide + part * height, height,
-                           column * kTileSide, slot(slotByRow(row, column)),
-                           slot(row * parts_ + part));
+      form +=
+          multiplyTile(m_.a, m_.pitch, v, row * kTileSide + part * height, height,
+                       column * kTileSide, slot(slotByRow(row, column)), slot(row * parts_ + part));
     }
     return form;
   }
@@ -156,7 +156,8 @@ class Panel {
   __device__ void gatherSums(int k) const {
     const int i = k - first_;
     for (int done = warpId() * 4; done < 2 * i + 2; done += blockDim.x / 8) {
-      const int index = done + laneId() / 8, t = index < 2 * i ? index / 2 + index % 2 * kPanel : kDots;
+      const int index = done + laneId() / 8,
+                t = index < 2 * i ? index / 2 + index % 2 * kPanel : kDots;
       const bool ofPivot = index == 2 * i + 1;
       const T* const from = ofPivot ? slot(firstSlot(k)) + k + 1 : dots(t);
       const int64_t step = ofPivot ? m_.pitch : 1;

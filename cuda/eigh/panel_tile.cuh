@@ -1,5 +1,5 @@
-// A warp's part of the product of a symmetric matrix with a reflector. It reads a piece of the upper
-// triangle once, and uses each entry for its row and for its column.
+// A warp's part of the product of a symmetric matrix with a reflector. It reads a piece of the
+// upper triangle once, and uses each entry for its row and for its column.
 #pragma once
 
 #include "cuda/eigh/numbers.cuh"
@@ -52,7 +52,8 @@ __device__ __forceinline__ T multiplyTile(const T* a, int pitch, const Reflector
     for (int i = 0; i < kDown * kAcross; ++i) {
       const int r = i / kAcross, c = i % kAcross, row = first + down + 4 * r;
       const bool wanted = row > v.k && row < v.n && columnOf(c) + kWord > row && columnOf(c) < v.n;
-      const uint4* const from = reinterpret_cast<const uint4*>(corner + 4 * r * pitch + columnOf(c));
+      const uint4* const from =
+          reinterpret_cast<const uint4*>(corner + 4 * r * pitch + columnOf(c));
       words[r][c] = bitCast<Word<T>>(wanted ? __ldcg(from) : uint4{});
     }
     const T ofLane = v(first + laneId());

@@ -25,8 +25,9 @@ struct Reduction {
 
   __host__ __device__ Reduction part(int64_t first, int64_t count) const {
     const int64_t skipped = first * n;
-    return {a + first * stride(), count,         n,               pitch, diagonal + skipped,
-            beside + skipped,     tau + skipped, largest + first, fault};
+    return {
+        a + first * stride(), count,           n,    pitch, diagonal + skipped, beside + skipped,
+        tau + skipped,        largest + first, fault};
   }
 };
 

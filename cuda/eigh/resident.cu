@@ -1,8 +1,8 @@
 // Householder's reduction of a matrix that lies in the shared memory of a team of blocks.
 //
-// Whole rows are dealt out in turn. One pass over them applies a step's update and multiplies by the
-// next reflector. The blocks then trade that product and the next column, and each makes the same
-// w and the same reflector for itself, so they meet only once a column.
+// Whole rows are dealt out in turn. One pass over them applies a step's update and multiplies by
+// the next reflector. The blocks then trade that product and the next column, and each makes the
+// same w and the same reflector for itself, so they meet only once a column.
 #include "cuda/eigh/mail.cuh"
 #include "cuda/eigh/team.cuh"
 #include "cuda/runtime/memory_pool.h"
@@ -62,14 +62,25 @@ class Resident {
       advance(k, own);
       if (k + 1 == steps) return store(steps);
       if (rowIn(dead) == k + 1) ++dead;
-      // The block with the last row stays to the end.
       if (dead == slots_) return;
-      const int slices = sweep(k + 1, dead);
-      trade(k + 1, dead, slices, own);
+      const Sums sums{dead, sweep(k + 1, dead)};
+      if (blocks_ == 1) {
+        forEntries(k + 1, [&](int e, int j) { own[e] = numbersOf(k + 1, sums, j - dead); });
+        continue;
+      }
+      send(k + 1, sums);
+      // Nobody would wait for a block that has sent its last, so it must not read on.
+      if (rowIn(slots_ - 1) == k + 2 && k + 2 < steps && !reports_) return;
+      receive(k + 1, own);
     }
   }
 
  private:
+  // What a sweep left: `slices` partial sums for each row from slot `dead` on.
+  struct Sums {
+    int dead, slices;
+  };
+
   __device__ int rowIn(int slot) const { return slot * blocks_ + rank_; }
   __device__ T* line(int slot) const { return rows_ + slot * layout_.pitch; }
   __device__ T& entry(int i, int j) const {
@@ -156,20 +167,24 @@ class Resident {
     return sums[0] + sums[1];
   }
 
-  // Gives each thread its entries of the product with reflector k, and of column k + 1.
-  __device__ void trade(int k, int dead, int slices, Numbers (&own)[kMostEntries]) {
-    const int live = slots_ - dead, apart = ceilDiv(live, 8) * 8;
-    const auto numbersOf = [&](int place) {
-      T product = 0;
+  // A live row's entries of the product with reflector k, and of column k + 1.
+  __device__ Numbers numbersOf(int k, Sums sums, int place) const {
+    const int apart = ceilDiv(slots_ - sums.dead, 8) * 8;
+    T product = 0;
 #pragma unroll 4
-      for (int slice = 0; slice < slices; ++slice) product += sums_[slice * apart + place];
-      return Numbers{product, line(dead + place)[k + 1]};
-    };
-    if (blocks_ == 1) return forEntries(k, [&](int e, int j) { own[e] = numbersOf(j - dead); });
+    for (int slice = 0; slice < sums.slices; ++slice) product += sums_[slice * apart + place];
+    return {product, line(sums.dead + place)[k + 1]};
+  }
+
+  __device__ void send(int k, Sums sums) const {
     const Mail<T> mail(boxes_, order_, k);
-    for (int place = threadIdx.x; place < live; place += blockDim.x) {
-      mail.send(rowIn(dead + place), numbersOf(place));
+    for (int place = threadIdx.x; place < slots_ - sums.dead; place += blockDim.x) {
+      mail.send(rowIn(sums.dead + place), numbersOf(k, sums, place));
     }
+  }
+
+  __device__ void receive(int k, Numbers (&own)[kMostEntries]) {
+    const Mail<T> mail(boxes_, order_, k);
     __syncwarp();
     typename Mail<T>::Letter letters[kMostEntries];
     patience_.await([&] {
@@ -183,7 +198,8 @@ class Resident {
 
   // The sum over the warps that hold entries past k. Only they get it.
   __device__ T fold(int k, T x, T* room) const {
-    const int warps = min(ceilDiv(order_ - k - 1, kWarpSize), static_cast<int>(blockDim.x) / kWarpSize);
+    const int warps =
+        min(ceilDiv(order_ - k - 1, kWarpSize), static_cast<int>(blockDim.x) / kWarpSize);
     const bool holds = threadIdx.x < warps * kWarpSize;
     if (holds) x = foldLanes(x);
     if (holds && laneId() == 0) room[threadIdx.x / kWarpSize] = x;
@@ -222,7 +238,8 @@ class Resident {
     if (k + 1 + threadIdx.x < order_) {
       const Reflection<T> h(head, squares);
       tau_ = h.tau;
-      forEntries(k, [&](int e, int j) { next[j] = j > k + 2 ? own[e].column * h.factor : j - k - 1; });
+      forEntries(k,
+                 [&](int e, int j) { next[j] = j > k + 2 ? own[e].column * h.factor : j - k - 1; });
       if (threadIdx.x == 0) {
         if (k >= 0) next[k] = 0;
         if (reports_) report(first_ + k + 1, own[0].column, h);

@@ -1,9 +1,9 @@
 // Divide and conquer for tridiagonal matrices of any order.
 //
-// A matrix is padded to a power of two of equal leaves, which blocks solve on chip. Each level above
-// takes the three steps of secular.cuh with a thread to an entry, and then one batched product: the
-// vectors of each part times its half of the rows of the merge's. The padding is joined to nothing,
-// and its eigenvalues sort last.
+// A matrix is padded to a power of two of equal leaves, which blocks solve on chip. Each level
+// above takes the three steps of secular.cuh with a thread to an entry, and then one batched
+// product: the vectors of each part times its half of the rows of the merge's. The padding is
+// joined to nothing, and its eigenvalues sort last.
 #include "cuda/common/launch.cuh"
 #include "cuda/eigh/conquer.cuh"
 #include "cuda/eigh/tridiagonal.h"
@@ -32,7 +32,7 @@ struct Entries {
   Root<T>* roots;
   Eigenpair<T>* pairs;
   T* beside;
-  T* largest;  // [batch]
+  T* largest;    // [batch]
   int* sources;  // Of the last merge's columns, in the order of their values.
   int64_t count;
   int order;
@@ -103,7 +103,8 @@ __global__ void __launch_bounds__(kMostLeaf)
   entries.setPair(first + j, pair, 2 * leaf);
   if (!vectors) return;
 #pragma unroll 4
-  for (int r = 0; r < leaf; ++r) vectors[(first + r) * leaf + j] = memory.lines[j * memory.pitch + r];
+  for (int r = 0; r < leaf; ++r)
+    vectors[(first + r) * leaf + j] = memory.lines[j * memory.pitch + r];
 }
 
 template <class T>

@@ -16,9 +16,10 @@ struct TridiagonalJob {
   int64_t batch = 1;
   int64_t planned = 1;  // The batch that the order of the sums is chosen for.
   int n = 1;
-  const T* diagonal = nullptr;  // [batch][n]. A member with NaN or Inf is solved as if it were zero.
-  const T* beside = nullptr;    // [batch][n]: entry i joins rows i and i + 1. The last is not read.
-  T* values = nullptr;          // [batch][n], rising.
+  const T* diagonal =
+      nullptr;                // [batch][n]. A member with NaN or Inf is solved as if it were zero.
+  const T* beside = nullptr;  // [batch][n]: entry i joins rows i and i + 1. The last is not read.
+  T* values = nullptr;        // [batch][n], rising.
   // Null, or [batch][order][order] for an order of paddedOrder(n). In the first n rows, column j is
   // the unit vector of values[j], of either sign.
   T* vectors = nullptr;

@@ -11,8 +11,8 @@ enum class EighRoute { Tiny, Block, Blocked };
 
 // A stage of the reduction to tridiagonal form.
 struct EighStage {
-  int steps = 0;    // With none, the stage is left out.
-  int blocks = 1;   // To each matrix.
+  int steps = 0;   // With none, the stage is left out.
+  int blocks = 1;  // To each matrix.
   int threads = 32;
   int64_t members = 1;  // In each launch.
 
