@@ -13,6 +13,7 @@ import { openDevice } from 'batchlin';
 import { parseVariant } from '../test/support/variants.js';
 import { choice } from './options.js';
 import { choleskySections, variantSection } from './sanitize/cholesky.js';
+import { eighSection } from './sanitize/eigh.js';
 import { expertSections } from './sanitize/experts.js';
 import { factorSections } from './sanitize/factors.js';
 import { methodSections } from './sanitize/methods.js';
@@ -45,6 +46,7 @@ const sections: Sections = new Map([
     `tiles/${dtype}`,
     () => launchTiles(device, dtype),
   ]),
+  ['eigh', eighSection(device)],
   ...expertSections(device),
   ...factorSections(device),
   ...methodSections(device),

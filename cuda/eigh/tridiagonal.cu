@@ -4,6 +4,7 @@
 // above takes the three steps of secular.cuh with a thread to an entry, and then one batched
 // product: the vectors of each part times its half of the rows of the merge's. The padding is
 // joined to nothing, and its eigenvalues sort last.
+#pragma nv_diag_suppress 554
 #include "cuda/common/launch.cuh"
 #include "cuda/eigh/conquer.cuh"
 #include "cuda/eigh/tridiagonal.h"
