@@ -19,6 +19,7 @@ import { factorSections } from './sanitize/factors.js';
 import { methodSections } from './sanitize/methods.js';
 import { launchProducts } from './sanitize/products.js';
 import type { Section, Sections } from './sanitize/section.js';
+import { svdSections } from './sanitize/svd.js';
 import { launchTiles } from './sanitize/tiles.js';
 
 const MOST_SHOWN = 12;
@@ -50,6 +51,7 @@ const sections: Sections = new Map([
   ...expertSections(device),
   ...factorSections(device),
   ...methodSections(device),
+  ...svdSections(device),
 ]);
 
 function sectionNamed(name: string): [string, Section] {

@@ -15,6 +15,7 @@
 #include "cuda/experts/experts.h"
 #include "cuda/host/link.h"
 #include "cuda/linear/linear.h"
+#include "cuda/lstsq/lstsq.h"
 #include "cuda/matmul/matmul.h"
 #include "cuda/qr/qr.h"
 #include "cuda/runtime/context.h"
@@ -28,6 +29,7 @@
 #include "cuda/runtime/memory_pool.h"
 #include "cuda/solve/solve.h"
 #include "cuda/strided/strided.h"
+#include "cuda/svd/svd.h"
 #include "cuda/symmetry/symmetry.h"
 #include "cuda/top_k/top_k.h"
 #include "cuda/update/update.h"
@@ -137,6 +139,10 @@ class CudaBackend final : public Backend {
   void linear(const LinearParams& params) override { cuda::linear(context_, params); }
   void route(const RouterParams& params) override { cuda::route(context_, params); }
   void experts(const ExpertsParams& params) override { cuda::experts(context_, params); }
+
+  void svd(const SvdParams& params) override { cuda::svd(context_, params); }
+  void lstsq(const LstsqParams& params) override { cuda::lstsq(context_, params); }
+  void pinv(const PinvParams& params) override { cuda::pinv(context_, params); }
 
   void solve(const SolveParams& params) override { cuda::solve(context_, params); }
   void invert(const InverseParams& params) override { cuda::invert(context_, params); }

@@ -1,29 +1,152 @@
-// Chooses the GPU route of lstsq.
+// Chooses the GPU route of lstsq and of pinv.
 import { invalid } from '../errors.js';
+import type { Switches } from '../switches.js';
+import { planQr, qrPlanArguments, type QrPlan } from './qr.js';
+import { chooseGpuSolve } from './solve-gpu.js';
+import { SOLVE_ROUTES, type SpdRoute } from './solve-types.js';
 import type { LstsqProblem, PinvProblem, SpectralPlan } from './spectra-types.js';
+import { bidiagonal, bytesOf, chipPlanArguments, planChip, sheet } from './svd-chip.js';
+import type { ChipPlan } from './svd-chip.js';
+import { dividedElements, groupSizeOf, planSquareSvd, svdPlanArguments } from './svd-gpu.js';
+import { MOST_GROUP, SMALL_ORDER, SMALL_ROWS, type SvdGpuPlan } from './svd-gpu.js';
 import type { DeviceFacts } from './types.js';
 
-/** A route crosses as its index. */
-export const LSTSQ_GPU_ROUTES: readonly string[] = [];
+/** In the order of LstsqRoute in native/core/lstsq_plan.h: a route crosses as its index. */
+export const LSTSQ_GPU_ROUTES: readonly string[] = ['small', 'tall', 'blocked'];
 
-export type LstsqGpuPlan = SpectralPlan;
+/** With more right-hand sides than this, products beat a thread to each. */
+const SMALL_COLUMNS = 128;
+/** A matrix that this many members share is worth factoring once, if it is not tiny. */
+const SHARED_FROM = { members: 64, order: 9 };
 
-export function planGpuLstsq(problem: LstsqProblem, facts: DeviceFacts): LstsqGpuPlan {
-  throw invalid('ERR_OPTION', 'device', `one with a route for n = ${problem.n}`, facts.id);
+/** LstsqPlan of native/core/lstsq_plan.h. */
+export interface LstsqGpuPlan extends SpectralPlan {
+  readonly groupSize: number;
+  readonly chip?: ChipPlan;
+  readonly qr?: QrPlan;
+  readonly inverse?: SpdRoute;
+  readonly substitution?: SpdRoute;
+  readonly svd?: SvdGpuPlan;
+}
+
+export type PinvGpuPlan = LstsqGpuPlan;
+
+/** As cuda/lstsq/routes.h has it: the tall form of the matrix, and which system it is in. */
+interface Systems extends Omit<LstsqProblem, 'ridged'> {
+  readonly rows: number;
+  readonly order: number;
+  readonly leastNorm: boolean;
+}
+
+function planOnChip(
+  { batch, dtype, rows, order, k }: Systems,
+  facts: DeviceFacts,
+): ChipPlan | undefined {
+  const sheets = [rows, order].map((height) => sheet(height, order) + sheet(height, k));
+  const rest = sheet(order, order) + bidiagonal(order) + 3 * order + k;
+  const elements = sheets.reduce((sum, each) => sum + each, rest);
+  return planChip({ batch, dtype, elements, lines: order + Math.max(order, k) }, facts);
+}
+
+function planByQr(
+  systems: Systems,
+  facts: DeviceFacts,
+  switches: Switches,
+): [LstsqGpuPlan | undefined, LstsqGpuPlan] {
+  const { matrices, dtype, rows, order, leastNorm } = systems;
+  const k = (systems.k * systems.batch) / matrices;
+  const elements =
+    rows * (k + (leastNorm ? order : 0)) +
+    (5 * order + 8) * (order + k) +
+    (order > SMALL_ORDER ? dividedElements(order, order, true) : 0);
+  const batch = groupSizeOf(matrices, elements * bytesOf(dtype), facts);
+  const mode = leastNorm && k > 0 ? 'reduced' : 'r';
+  const qr = planQr({ batch, m: rows, n: order, dtype, mode, extra: leastNorm ? 0 : k }, facts);
+  const shared = { groupSize: batch, qr };
+  const first = `QR takes route '${qr.route}'`;
+
+  const chip = planOnChip({ ...systems, batch, rows: order, k }, facts);
+  const triangles = { batch, matrices: batch, sides: batch, n: order, dtype, upper: true };
+  const solveRoute = (columns: number): SpdRoute =>
+    chooseGpuSolve(
+      { ...triangles, op: 'solveTriangular', k: columns, precision: 'full', jittered: false },
+      facts,
+      switches,
+    ).route;
+  return [
+    chip && { ...shared, route: 'tall', chip, reason: `${first}, and R is solved on chip` },
+    {
+      ...shared,
+      route: 'blocked',
+      inverse: solveRoute(order),
+      substitution: solveRoute(Math.max(k, 1)),
+      svd: planSquareSvd({ batch, n: order, dtype, vectors: k > 0 }, facts),
+      reason: `${first}, and R is solved by substitution unless a member needs its SVD`,
+    },
+  ];
+}
+
+function planSystems(systems: Systems, facts: DeviceFacts, switches: Switches): LstsqGpuPlan {
+  const { batch, matrices, m, n, rows, order, k, route } = systems;
+  const size = `${m} × ${n}`;
+  const chip = planOnChip(systems, facts);
+  const small = chip && {
+    route: 'small',
+    groupSize: Math.min(batch, MOST_GROUP),
+    chip,
+    reason: `${size} is factored and solved in shared memory`,
+  };
+  const repeats = batch / matrices;
+  const isShared = repeats >= SHARED_FROM.members && order >= SHARED_FROM.order;
+  const suitsChip = order <= SMALL_ORDER && k <= SMALL_COLUMNS;
+  if (small && route === undefined && suitsChip && rows <= SMALL_ROWS && !isShared) return small;
+
+  const [tall, blocked] = planByQr(systems, facts, switches);
+  if (route === undefined) {
+    const plan = tall && suitsChip && k * repeats <= SMALL_COLUMNS ? tall : blocked;
+    return { ...plan, reason: `${size} is factored in device memory. ${plan.reason}` };
+  }
+  const forced = [small, tall, blocked].find((plan) => plan?.route === route);
+  if (forced) return { ...forced, reason: `the route option forces it. ${forced.reason}` };
+  const expected = `of a size that fits shared memory, with its right-hand sides, for route '${route}'`;
+  throw invalid('ERR_OPTION', 'a', expected, size);
+}
+
+export function planGpuLstsq(
+  problem: LstsqProblem,
+  facts: DeviceFacts,
+  switches: Switches,
+): LstsqGpuPlan {
+  const { m, n } = problem;
+  const form = { rows: Math.max(m, n), order: Math.min(m, n), leastNorm: m < n };
+  return planSystems({ ...problem, ...form }, facts, switches);
+}
+
+/** The pseudo-inverse, or its transpose, is the least-norm solution for the identity. */
+export function planGpuPinv(
+  problem: PinvProblem,
+  facts: DeviceFacts,
+  switches: Switches,
+): PinvGpuPlan {
+  const { batch, m, n } = problem;
+  const order = Math.min(m, n);
+  const form = { rows: Math.max(m, n), order, leastNorm: true, matrices: batch, k: order };
+  return planSystems({ ...problem, ...form }, facts, switches);
 }
 
 /** As LstsqPlan::read in native/core/lstsq_plan.h. */
-export function lstsqPlanArguments(plan: LstsqGpuPlan): (number | boolean)[] {
-  return [LSTSQ_GPU_ROUTES.indexOf(plan.route)];
+export function lstsqPlanArguments(plan: LstsqGpuPlan): number[] {
+  const solves = [plan.inverse, plan.substitution].map((route) =>
+    (SOLVE_ROUTES as readonly string[]).indexOf(route ?? 'tiled'),
+  );
+  return [
+    LSTSQ_GPU_ROUTES.indexOf(plan.route),
+    plan.groupSize,
+    ...chipPlanArguments(plan.chip),
+    ...qrPlanArguments(plan.qr),
+    ...solves,
+    ...svdPlanArguments(plan.svd),
+  ];
 }
 
-export type PinvGpuPlan = SpectralPlan;
-
-export function planGpuPinv(problem: PinvProblem, facts: DeviceFacts): PinvGpuPlan {
-  throw invalid('ERR_OPTION', 'device', `one with a route for n = ${problem.n}`, facts.id);
-}
-
-/** As PinvPlan::read in native/core/lstsq_plan.h. */
-export function pinvPlanArguments(plan: PinvGpuPlan): (number | boolean)[] {
-  return [LSTSQ_GPU_ROUTES.indexOf(plan.route)];
-}
+export const pinvPlanArguments = lstsqPlanArguments;

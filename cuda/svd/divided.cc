@@ -1,0 +1,145 @@
+// The SVD of large matrices: a reduction to a bidiagonal, divide and conquer, and the reflectors
+// applied to its vectors. Values alone need neither the merges' products nor the last step.
+#include <utility>
+
+#include "cuda/common/geometry.h"
+#include "cuda/qr/qr.h"
+#include "cuda/runtime/checkpoint.h"
+#include "cuda/runtime/plan_check.h"
+#include "cuda/svd/steps.h"
+
+namespace batchlin::cuda::singular {
+namespace {
+
+// The shares of the time, for a caller who watches.
+constexpr double kReduced = 0.7, kDivided = 0.85, kHalfApplied = 0.92;
+
+int64_t inRuns(int64_t length) { return ceilDiv(length, kRun) * kRun; }
+
+// `found` is [heads, taus][side][batch][order].
+template <class T>
+void reduce(const Context& context, const Matrices<T>& p, const MatrixBatch<T>& tall,
+            const int* keys, T* found, const DividedPlan& plan, int64_t planned,
+            const Watch& watch) {
+  const int64_t pitches = inRuns(p.rows()) + inRuns(p.order()), lines = p.batch * p.order();
+  const int64_t sums = plan.mostParts * kPanelDepth;
+  const Scratch<T> space(context, p.batch * (pitches * (1 + kPanelDepth) + 2 * sums));
+  const Scratch<unsigned> counters(context, p.batch * Reduction<T>::kCounterPitch);
+  // A matrix of zeros is passed over, and is then updated by panels that nothing has written.
+  space.clear(context);
+  if (plan.mostParts > 1) counters.clear(context);
+  T* free = space.get();
+  const auto take = [&](int64_t each) { return std::exchange(free, free + p.batch * each); };
+  const auto side = [&](int index, int64_t length, int64_t stride) {
+    return ReductionSide<T>{.length = length,
+                            .stride = stride,
+                            .pitch = inRuns(length),
+                            .pending = take(inRuns(length)),
+                            .panel = take(length * kPanelDepth),
+                            .sums = take(sums),
+                            .heads = found + index * lines,
+                            .taus = found + (2 + index) * lines};
+  };
+  const Reduction<T> job{
+      tall.at,     p.batch,
+      tall.member, {side(0, p.rows(), tall.row), side(1, p.order(), tall.column)},
+      keys,        counters.get()};
+  reduceToBidiagonal(context, job, plan, planned, watch);
+}
+
+// Leaves the bidiagonal's triplets in the outputs.
+template <class T>
+void conquer(const Context& context, const Matrices<T>& p, const T* heads, const DividedPlan& plan,
+             int64_t planned, const Watch& watch) {
+  const int order = orderOf(p.order()), leaf = ceilDiv(order, 1 << plan.levels);
+  const int padded = leaf << plan.levels;
+  const int64_t slots = p.batch * padded, square = p.u ? slots * padded : 0;
+  const Scratch<T> lines(context, 3 * slots);
+  // Levels alternate between these two, and the root is in the larger.
+  const Scratch<T> larger(context, 2 * square), smaller(context, plan.levels > 0 ? square : 0);
+  const Scratch<T> weights(context, plan.levels > 0 ? 2 * square : 0);
+  const auto vectorsAt = [&](int depth) {
+    return p.u ? (depth % 2 == 0 ? larger : smaller).get() : nullptr;
+  };
+  Level<T> level{.d = heads,
+                 .e = heads + p.batch * order,
+                 .batch = p.batch,
+                 .order = order,
+                 .padded = padded,
+                 .size = leaf,
+                 .values = lines.get(),
+                 .first = lines.get() + slots,
+                 .last = lines.get() + 2 * slots,
+                 .vectors = vectorsAt(plan.levels),
+                 .fault = p.fault};
+
+  solveLeaves(context, level, plan.leaves);
+  for (int depth = plan.levels - 1; depth >= 0; --depth) {
+    const int64_t half = level.size, size = 2 * half, children = 2 * (padded / half);
+    T* const old = std::exchange(level.vectors, vectorsAt(depth));
+    level.size *= 2;
+    checkpoint(context, watch, static_cast<double>(half * half) / padded / padded);
+    mergeNodes(context, level, plan.termsPerLane, p.u ? weights.get() : nullptr);
+    if (!p.u) continue;
+    blockProduct<T>(context, p.batch * children, half, size, half, 1,
+                    blockOf(dense(old, half, half)),
+                    blockOf(dense(weights.get(), size, half).transposed()), 0,
+                    blockOf(dense(level.vectors, half, size)), planned * children);
+  }
+  const Scratch<int> sorted(context, slots);
+  sortSlots(context, level, false, plan.termsPerLane, sorted.get());
+  gatherTriplets(context, level, sorted.get(), p);
+}
+
+template <class T>
+void transformBack(const Context& context, const Matrices<T>& p, const MatrixBatch<T>& tall,
+                   const T* taus, const DividedPlan& plan, const Watch& watch) {
+  const int64_t n = p.order();
+  applyReflectors<T>(context,
+                     {.batch = p.batch,
+                      .m = p.rows(),
+                      .columns = p.width(),
+                      .count = n,
+                      .v = tall,
+                      .tau = taus,
+                      .tauStride = n,
+                      .c = p.left()},
+                     plan.left, watch.part(kDivided, kHalfApplied));
+  if (n == 1) return;
+  applyReflectors<T>(context,
+                     {.batch = p.batch,
+                      .m = n - 1,
+                      .columns = n,
+                      .count = n - 1,
+                      .v = tall.transposed().from(0, 1),
+                      .tau = taus + p.batch * n,
+                      .tauStride = n,
+                      .c = p.right().from(0, 1)},
+                     plan.right, watch.part(kHalfApplied, 1));
+}
+
+}  // namespace
+
+template <class T>
+void decomposeByDividing(const Context& context, const Matrices<T>& p, const DividedPlan& plan,
+                         int64_t planned, const Watch& watch) {
+  const Scratch<T> copy(context, p.batch * p.m * inRuns(p.n));
+  const Scratch<T> found(context, 4 * p.batch * p.order());
+  const Scratch<int> keys(context, p.batch);
+  const MatrixBatch<T> a = dense(copy.get(), p.m, inRuns(p.n));
+  const MatrixBatch<T> tall = p.wide() ? a.transposed() : a;
+
+  found.clear(context);
+  copyNormalised<T>(context, {dense(p.a, p.m, p.n), p.batch, p.m, p.n}, a, keys.get());
+  reduce(context, p, tall, keys.get(), found.get(), plan, planned, watch.part(0, kReduced));
+  conquer(context, p, found.get(), plan, planned, watch.part(kReduced, kDivided));
+  if (p.u) transformBack(context, p, tall, found.get() + 2 * p.batch * p.order(), plan, watch);
+  finishResults(context, p, keys.get());
+}
+
+template void decomposeByDividing(const Context&, const Matrices<float>&, const DividedPlan&,
+                                  int64_t, const Watch&);
+template void decomposeByDividing(const Context&, const Matrices<double>&, const DividedPlan&,
+                                  int64_t, const Watch&);
+
+}  // namespace batchlin::cuda::singular

@@ -1,0 +1,194 @@
+// What comes before and after the SVD of a large matrix: scaling, order, signs and NaN.
+#include "cuda/svd/entries.cuh"
+#include "cuda/svd/steps.h"
+
+namespace batchlin::cuda::singular {
+namespace {
+
+template <class T>
+__device__ __forceinline__ int exponentOf(const Unscaled<T>& from, const Entry& entry) {
+  return from.exponents ? from.exponents[entry.member * from.exponentStride + entry.column] : 0;
+}
+
+template <class T>
+struct Measure {
+  Unscaled<T> from;
+  int* keys;
+
+  __device__ void operator()(const Entry& run) const {
+    const Magnitude own =
+        measureRun(&at(from.a, {run.member, 0, run.column}), from.a.row, run.row, from.m);
+    raiseKey(keys + run.member, own.blank() ? own.key : own.key + exponentOf(from, run));
+  }
+};
+
+template <class T>
+struct Normalise {
+  Unscaled<T> from;
+  MatrixBatch<T> to;
+  const int* keys;
+
+  __device__ void operator()(const Entry& entry) const {
+    const Magnitude whole{keys[entry.member]};
+    at(to, entry) = entry.column < from.n && !whole.blank()
+                        ? scalbn(at(from.a, entry), exponentOf(from, entry) - whole.exponent())
+                        : T(0);
+  }
+};
+
+template <class T>
+struct Copy {
+  MatrixBatch<const T> from;
+  MatrixBatch<T> to;
+
+  __device__ void operator()(const Entry& entry) const { at(to, entry) = at(from, entry); }
+};
+
+template <class T>
+struct GatherValues {
+  Level<T> root;
+  const int* order;
+  T* s;
+
+  __device__ void operator()(const Entry& entry) const {
+    const int64_t slots = entry.member * root.padded;
+    s[entry.member * root.order + entry.column] =
+        root.values[slots + order[slots + root.order - 1 - entry.column]];
+  }
+};
+
+template <class T>
+struct GatherVectors {
+  Level<T> root;
+  const int* order;
+  const T* from;
+  T* to;
+  int64_t rows, columns;  // Of `to`.
+  bool inRows;            // Its vectors are rows.
+
+  __device__ void operator()(const Entry& entry) const {
+    const int64_t i = inRows ? entry.column : entry.row, place = inRows ? entry.row : entry.column;
+    const int64_t slots = entry.member * root.padded;
+    to[(entry.member * rows + entry.row) * columns + entry.column] =
+        i < root.order && place < root.order
+            ? from[(slots + i) * root.padded + order[slots + root.order - 1 - place]]
+            : T(i == place);
+  }
+};
+
+// A warp finds the first entry of largest magnitude in each `segment` entries of each row.
+template <class T>
+__global__ void __launch_bounds__(kEntryThreads)
+    findLargest(const T* x, int64_t rows, int64_t length, int segment, T* largest) {
+  const int64_t segments = ceilDiv(length, segment);
+  const int64_t task = int64_t{blockIdx.x} * (kEntryThreads / kWarpSize) + warpId();
+  awaitEarlierKernels();
+  if (task >= rows * segments) return;
+  const int64_t start = task % segments * segment;
+  const T* const run = x + task / segments * length + start;
+  const int count = static_cast<int>(min(int64_t{segment}, length - start));
+  T best = 0;
+  int where = 0;
+#pragma unroll 4
+  for (int i = laneId(); i < count; i += kWarpSize) {
+    const T own = run[i];
+    if (fabs(own) > fabs(best)) best = own, where = i;
+  }
+  for (int step = kWarpSize / 2; step > 0; step /= 2) {
+    const T other = __shfl_xor_sync(kAllLanes, best, step);
+    const int there = __shfl_xor_sync(kAllLanes, where, step);
+    if (fabs(other) > fabs(best) || (fabs(other) == fabs(best) && there < where)) {
+      best = other, where = there;
+    }
+  }
+  if (laneId() == 0) largest[task] = best;
+}
+
+template <class T>
+Scratch<T> largestOfRows(const Context& context, const T* x, int64_t rows, int64_t length) {
+  constexpr int kSegment = 4096;
+  const int64_t segments = ceilDiv(length, kSegment);
+  Scratch<T> largest(context, rows * segments);
+  launch<findLargest<T>>(context,
+                         {ceilDiv(rows * segments, kEntryThreads / kWarpSize), kEntryThreads}, x,
+                         rows, length, kSegment, largest.get());
+  if (segments == 1) return largest;
+  return largestOfRows(context, largest.get(), rows, segments);
+}
+
+template <class T>
+struct Orient {
+  MatrixBatch<T> x;
+  const T* largest;  // [batch][vtRows]
+  const int* keys;
+  int64_t vtRows, paired;  // Only the first `paired` vectors have a partner in vt.
+  bool inRows;
+
+  __device__ void operator()(const Entry& entry) const {
+    const int64_t vector = inRows ? entry.row : entry.column;
+    if (!Magnitude{keys[entry.member]}.finite()) {
+      at(x, entry) = notANumber<T>();
+    } else if (vector < paired && largest[entry.member * vtRows + vector] < 0) {
+      at(x, entry) = -at(x, entry);
+    }
+  }
+};
+
+template <class T>
+struct Restore {
+  MatrixBatch<T> s;
+  const int* keys;
+
+  __device__ void operator()(const Entry& entry) const {
+    at(s, entry) = Magnitude{keys[entry.member]}.restore(at(s, entry));
+  }
+};
+
+}  // namespace
+
+template <class T>
+void copyNormalised(const Context& context, const Unscaled<T>& from, MatrixBatch<T> to, int* keys) {
+  check(cudaMemsetAsync(keys, 0, from.batch * sizeof(int), context.stream), "clearing memory");
+  forEntries(context, {from.batch, ceilDiv(from.m, kMeasuredRows), from.n}, Measure<T>{from, keys});
+  forEntries(context, {from.batch, from.m, to.row}, Normalise<T>{from, to, keys});
+}
+
+template <class T>
+void copyMatrices(const Context& context, int64_t batch, int64_t rows, int64_t columns,
+                  MatrixBatch<const T> from, MatrixBatch<T> to) {
+  forEntries(context, {batch, rows, columns}, Copy<T>{from, to});
+}
+
+template <class T>
+void gatherTriplets(const Context& context, const Level<T>& root, const int* order,
+                    const Matrices<T>& p) {
+  forEntries(context, {p.batch, 1, root.order}, GatherValues<T>{root, order, p.s});
+  if (!p.u) return;
+  const T *const left = root.vectors, *const right = left + root.slots() * root.padded;
+  forEntries(context, {p.batch, p.m, p.uColumns()},
+             GatherVectors<T>{root, order, p.wide() ? right : left, p.u, p.m, p.uColumns(), false});
+  forEntries(context, {p.batch, p.vtRows(), p.n},
+             GatherVectors<T>{root, order, p.wide() ? left : right, p.vt, p.vtRows(), p.n, true});
+}
+
+template <class T>
+void finishResults(const Context& context, const Matrices<T>& p, const int* keys) {
+  forEntries(context, {p.batch, 1, p.order()}, Restore<T>{dense(p.s, 1, p.order()), keys});
+  if (!p.u) return;
+  const Scratch<T> largest = largestOfRows(context, p.vt, p.batch * p.vtRows(), p.n);
+  forEntries(context, {p.batch, p.m, p.uColumns()},
+             Orient<T>{p.uView(), largest.get(), keys, p.vtRows(), p.order(), false});
+  forEntries(context, {p.batch, p.vtRows(), p.n},
+             Orient<T>{p.vView().transposed(), largest.get(), keys, p.vtRows(), p.vtRows(), true});
+}
+
+#define INSTANTIATE(T)                                                                           \
+  template void copyNormalised(const Context&, const Unscaled<T>&, MatrixBatch<T>, int*);        \
+  template void copyMatrices(const Context&, int64_t, int64_t, int64_t, MatrixBatch<const T>,    \
+                             MatrixBatch<T>);                                                    \
+  template void gatherTriplets(const Context&, const Level<T>&, const int*, const Matrices<T>&); \
+  template void finishResults(const Context&, const Matrices<T>&, const int*);
+INSTANTIATE(float)
+INSTANTIATE(double)
+
+}  // namespace batchlin::cuda::singular

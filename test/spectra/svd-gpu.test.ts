@@ -1,0 +1,78 @@
+// The GPU's svd and lstsq under plans that only large or many matrices would be given: blocks that
+// share a reduction, deep trees, crowded blocks and several groups.
+import { expect, it } from 'vitest';
+
+import { lstsq, pinv, svd } from '../../lib/index.js';
+import { withSpectralPlan } from '../../lib/internal.js';
+import type { LstsqGpuPlan } from '../../lib/plan/lstsq-gpu.js';
+import type { DividedPlan, SvdGpuPlan } from '../../lib/plan/svd-gpu.js';
+import { describeGpu, floatTypes } from '../support/devices.js';
+import { FAMILIES, generalMatrices } from '../support/general-families.js';
+import { expectRatios, svdRatios } from './judges.js';
+
+const device = 'cuda';
+
+const dividing =
+  (change: Partial<DividedPlan>) =>
+  (plan: SvdGpuPlan): SvdGpuPlan => ({
+    ...plan,
+    divided: plan.divided && { ...plan.divided, ...change },
+  });
+
+describeGpu('the plans of svd and lstsq', () => {
+  for (const dtype of floatTypes) {
+    it.each<[string, Partial<DividedPlan>, number, number]>([
+      ['blocks that share a matrix', { mostParts: 3, partBytes: 64, threads: 64 }, 45, 38],
+      ['more blocks than lines', { mostParts: 7, partBytes: 4, threads: 32 }, 19, 42],
+      ['more lines than a block takes at once', { mostParts: 1, threads: 32 }, 70, 75],
+      ['leaves of one slot, and empty nodes', { levels: 6, termsPerLane: 1 }, 37, 37],
+      ['a lane to a root', { levels: 3, termsPerLane: 1024 }, 41, 41],
+    ])(`divides with %s: ${dtype}`, async (_, change, m, n) => {
+      const a = generalMatrices(FAMILIES, [FAMILIES.length, m, n], dtype);
+      const found = await withSpectralPlan(dividing(change), () =>
+        svd(a, { device, route: 'divided' }),
+      );
+      expectRatios(a, (member) => svdRatios(a, found, member), FAMILIES);
+    });
+
+    it.each([
+      [128, 1],
+      [16, 6],
+      [4, 24],
+    ])(`gives the same bits with %i members and %i workers: ${dtype}`, async (members, workers) => {
+      const side = members === 128 ? 3 : 9;
+      const a = generalMatrices(FAMILIES, [members + 21, side, side - 1], dtype);
+      const b = generalMatrices('normal', [side, 1], dtype);
+      const all = async () => [await svd(a, { device }), await lstsq(a, b, { device })];
+      const crowd = (plan: SvdGpuPlan): SvdGpuPlan => ({ ...plan, chip: { members, workers } });
+      expect(await withSpectralPlan(crowd, all)).toEqual(await all());
+    });
+
+    it(`takes a batch in groups: ${dtype}`, async () => {
+      const a = generalMatrices(['normal', 'deficient', 'large'], [5, 14, 9], dtype);
+      const b = generalMatrices('normal', [2, 5, 14, 2], dtype);
+      const all = async () => {
+        const results: unknown[] = [];
+        for (const route of ['small', 'divided', 'tall']) {
+          results.push(await svd(a, { device, route, full: true }));
+        }
+        for (const route of ['small', 'tall', 'blocked']) {
+          results.push(await lstsq(a, b, { device, route }), await pinv(a, { device, route }));
+        }
+        return results;
+      };
+      const inPairs = (plan: LstsqGpuPlan): LstsqGpuPlan => ({ ...plan, groupSize: 2 });
+      expect(await withSpectralPlan(inPairs, all)).toEqual(await all());
+    });
+  }
+
+  it.each<[string, (plan: SvdGpuPlan) => SvdGpuPlan]>([
+    ['a block that is not whole warps', dividing({ threads: 48 })],
+    ['too many leaves in a block', dividing({ leaves: { members: 256, workers: 1 } })],
+    ['a route without its blocks', (plan) => ({ ...plan, route: 'small' })],
+  ])('refuses %s', async (_, edit) => {
+    const a = generalMatrices('normal', [1, 24, 24], 'float64');
+    const call = withSpectralPlan(edit, () => svd(a, { device, route: 'divided' }));
+    await expect(call).rejects.toMatchObject({ code: 'ERR_OPTION' });
+  });
+});
