@@ -16,6 +16,7 @@ import { choleskySections, variantSection } from './sanitize/cholesky.js';
 import { eighSection } from './sanitize/eigh.js';
 import { expertSections } from './sanitize/experts.js';
 import { factorSections } from './sanitize/factors.js';
+import { luSections } from './sanitize/lu.js';
 import { methodSections } from './sanitize/methods.js';
 import { launchProducts } from './sanitize/products.js';
 import type { Section, Sections } from './sanitize/section.js';
@@ -50,6 +51,7 @@ const sections: Sections = new Map([
   ['eigh', eighSection(device)],
   ...expertSections(device),
   ...factorSections(device),
+  ...luSections(device),
   ...methodSections(device),
   ...svdSections(device),
 ]);

@@ -16,6 +16,7 @@
 #include "cuda/host/link.h"
 #include "cuda/linear/linear.h"
 #include "cuda/lstsq/lstsq.h"
+#include "cuda/lu/lu.h"
 #include "cuda/matmul/matmul.h"
 #include "cuda/qr/qr.h"
 #include "cuda/runtime/context.h"
@@ -147,6 +148,8 @@ class CudaBackend final : public Backend {
   void solve(const SolveParams& params) override { cuda::solve(context_, params); }
   void invert(const InverseParams& params) override { cuda::invert(context_, params); }
   void solveSpd(const SpdParams& params) override { cuda::solveSpd(context_, params); }
+  void lu(const LuParams& params) override { cuda::lu(context_, params); }
+  void luStep(const LuStep& step) override { cuda::luStep(context_, step); }
 
  private:
   struct Timer {

@@ -6,6 +6,7 @@ export type ErrorCode =
   | 'ERR_OPTION'
   | 'ERR_NOT_POSITIVE_DEFINITE'
   | 'ERR_NOT_SYMMETRIC'
+  | 'ERR_SINGULAR'
   | 'ERR_NO_DEVICE'
   | 'ERR_OUT_OF_MEMORY'
   | 'ERR_DISPOSED'
@@ -48,6 +49,21 @@ export class NotPositiveDefiniteError extends BatchlinError {
   constructor(info: Int32Array, indices: number[], message?: string) {
     message ??= `Expected a to be positive definite, but ${leadingMinor(info, indices)}.`;
     super('ERR_NOT_POSITIVE_DEFINITE', message);
+    this.info = info;
+    this.indices = indices;
+  }
+}
+
+/** Some matrices of a batch have no inverse, or are worse conditioned than `minRcond` allows. */
+export class SingularMatrixError extends BatchlinError {
+  override name = 'SingularMatrixError';
+  /** Per matrix: 0, the first pivot (from 1) that is zero or not finite, or n + 1 for minRcond. */
+  readonly info: Int32Array;
+  /** The flat batch indices of the matrices that failed. */
+  readonly indices: number[];
+
+  constructor(info: Int32Array, indices: number[], message = 'Expected a to be nonsingular.') {
+    super('ERR_SINGULAR', message);
     this.info = info;
     this.indices = indices;
   }

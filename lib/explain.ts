@@ -10,9 +10,11 @@ import type { LayerPlan, LayerPlans } from './explain-types.js';
 import * as OPS from './ops/index.js';
 import type { ExplainQrOptions } from './ops/qr/functions.js';
 import type { ExplainSpectralOptions } from './ops/spectra/functions.js';
+import type { ExplainLuOptions } from './ops/lu/functions.js';
 import type { ExplainTopKOptions } from './ops/top-k/functions.js';
 import type { FactorPlan } from './plan/factors.js';
 import type { LinearPlan } from './plan/linear.js';
+import type { LuOp, LuPlan } from './plan/lu-types.js';
 import type { MatmulPlan } from './plan/matmul-types.js';
 import type { QrPlan } from './plan/qr-types.js';
 import type { SolveOp, SolvePlan } from './plan/solve-types.js';
@@ -26,6 +28,7 @@ type AnyPlan =
   | MatmulPlan
   | LinearPlan
   | SolvePlan
+  | LuPlan
   | FactorPlan
   | QrPlan
   | TopKPlan
@@ -73,7 +76,11 @@ export function explain<Op extends keyof LayerPlans>(
   options: ExplainLayerOptions[Op],
 ): Promise<Explanation<LayerPlans[Op]>>;
 export function explain(
-  op: SolveOp | 'solveSpdEx',
+  op: LuOp | 'solveEx' | 'invEx',
+  options: ExplainLuOptions,
+): Promise<Explanation<LuPlan>>;
+export function explain(
+  op: SolveOp | 'solveSpdEx' | 'luSolve',
   options: ExplainSolveOptions,
 ): Promise<Explanation<SolvePlan>>;
 export function explain(

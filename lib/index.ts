@@ -3,7 +3,12 @@
 export { Device, type UploadOptions } from './device.js';
 export { listDevices, openDevice, type DeviceId, type DeviceOption } from './devices.js';
 export type { Dtype, TypedData } from './dtype.js';
-export { BatchlinError, NotPositiveDefiniteError, type ErrorCode } from './errors.js';
+export {
+  BatchlinError,
+  NotPositiveDefiniteError,
+  SingularMatrixError,
+  type ErrorCode,
+} from './errors.js';
 export { explain, type Explanation } from './explain.js';
 export type {
   ExplainFactorOptions,
@@ -72,6 +77,37 @@ export {
   type DequantizeOptions,
   type QuantizeOptions,
 } from './ops/linear/quantize.js';
+export {
+  det,
+  detSync,
+  inv,
+  invEx,
+  invExSync,
+  invSync,
+  lu,
+  luSolve,
+  luSolveSync,
+  luSync,
+  rcond,
+  rcondSync,
+  slogdet,
+  slogdetSync,
+  solve,
+  solveEx,
+  solveExSync,
+  solveSync,
+  type ExplainLuOptions,
+  type GeneralSolveSettings,
+  type InvExResult,
+  type InvSettings,
+  type LuMethodOptions,
+  type LuOptions,
+  type LuResult,
+  type LuSettings,
+  type LuSolveSettings,
+  type SlogdetResult,
+  type SolveExResult,
+} from './ops/lu/functions.js';
 export {
   matmul,
   matmulSync,
@@ -148,6 +184,7 @@ export type { ExpertsPlan, RouterPlan, RouterRoute } from './plan/experts.js';
 export type { FactorPlan, UpdateRoute } from './plan/factors.js';
 export type { FeedForwardPlan } from './plan/feed-forward.js';
 export type { LinearPlan, LinearRoute } from './plan/linear.js';
+export type { LuPlan, LuRoute } from './plan/lu-types.js';
 export type { MatmulPlan, MatmulPrecision, MatmulRoute } from './plan/matmul-types.js';
 export type { QrMode, QrPlan, QrRoute } from './plan/qr-types.js';
 export type { SolvePlan, SolveRoute, SpdRoute } from './plan/solve-types.js';

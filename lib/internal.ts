@@ -6,6 +6,7 @@ import { checkDtype, type Dtype } from './dtype.js';
 import { externalBuffers } from './host/block.js';
 import type { ExpertsPlan } from './plan/experts.js';
 import type { LinearPlan } from './plan/linear.js';
+import type { LuPlan } from './plan/lu-types.js';
 import type { MatmulPlan } from './plan/matmul-types.js';
 import type { QrPlan } from './plan/qr-types.js';
 import type { SolvePlan } from './plan/solve-types.js';
@@ -85,6 +86,11 @@ export function withLinearPlan<T>(edit: PlanEdit<LinearPlan>, fn: () => T): T {
 /** Passes every plan of moeFeedForward through `edit` while `fn` runs. */
 export function withExpertsPlan<T>(edit: PlanEdit<ExpertsPlan>, fn: () => T): T {
   return withEdit(planEdits.experts, edit, fn);
+}
+
+/** Passes every plan of LU through `edit` while `fn` runs. */
+export function withLuPlan<T>(edit: PlanEdit<LuPlan>, fn: () => T): T {
+  return withEdit(planEdits.lu, edit, fn);
 }
 
 /** Passes every plan of a solve through `edit` while `fn` runs. */

@@ -109,14 +109,15 @@ export const SWITCHES = {
   cooperative: declare(
     FLAG,
     true,
-    "Off, Cholesky avoids `'mcta'` and products with quantised weights avoid `'gemv'`.",
+    "Off, Cholesky avoids `'mcta'`, thread blocks share no panel of LU, and products with " +
+      "quantised weights avoid `'gemv'`.",
   ),
   cublasLt: declare(FLAG, true, 'Off, calls run as if cuBLASLt were not installed.'),
   fusion: declare(
     FLAG,
     true,
-    "Off, `solveSpd` avoids `'fused'`, and the gate and up products of a feed-forward layer are " +
-      'separate launches.',
+    "Off, `solveSpd` avoids `'fused'`, `solve`, `inv` and the determinants store their factors, " +
+      'and the gate and up products of a feed-forward layer are separate launches.',
   ),
   graphs: declare(FLAG, true, 'A graph captured while it is off submits its tasks one by one.'),
   log: declare(FLAG, false, "Prints each call's device, route and reason to standard error."),

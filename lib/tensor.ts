@@ -16,6 +16,10 @@ import type { FeedForwardMethodOptions } from './ops/layers/functions.js';
 import type { MoeFeedForwardMethodOptions, MoeRouteMethodOptions } from './ops/layers/functions.js';
 import type { Routing } from './ops/layers/functions.js';
 import type { LinearMethodOptions } from './ops/linear/functions.js';
+import type { GeneralSolveSettings, InvExOut, InvExResult } from './ops/lu/functions.js';
+import type { InvSettings, LuMethodOptions, LuOut, LuResult } from './ops/lu/functions.js';
+import type { LuSettings, LuSolveSettings, SlogdetOut, SlogdetResult } from './ops/lu/functions.js';
+import type { SolveExOut, SolveExResult } from './ops/lu/functions.js';
 import type { MatmulMethodOptions } from './ops/matmul/functions.js';
 import type { InverseSettings, SolveMethodOptions, SpdExOut } from './ops/solve/functions.js';
 import type { SpdExResult, SpdSettings, TriangularSettings } from './ops/solve/functions.js';
@@ -162,6 +166,46 @@ export class Tensor<D extends Dtype = Dtype> {
     options?: SolveMethodOptions<SpdSettings, SpdExOut>,
   ): SpdExResult<Tensor<D | E>> {
     return queue.SOLVE_SPD(this, b, options);
+  }
+
+  /** Queues P A = L U, by partial pivoting. */
+  lu(options?: LuMethodOptions<LuSettings, LuOut>): LuResult<Tensor<D>> {
+    return queue.LU(this, options);
+  }
+
+  /** Queues X of A X = B, where this and `permutation` are what lu() gave for A. */
+  luSolve<E extends Dtype = D>(
+    permutation: Tensor,
+    b: Tensor<E>,
+    options?: LuMethodOptions<LuSolveSettings>,
+  ): Tensor<D | E> {
+    return queue.LU_SOLVE(this, permutation, b, options);
+  }
+
+  /** Queues X of A X = B, for any square A. A failure is reported in `info`. */
+  solveEx<E extends Dtype = D>(
+    b: Tensor<E>,
+    options?: LuMethodOptions<GeneralSolveSettings, SolveExOut>,
+  ): SolveExResult<Tensor<D | E>> {
+    return queue.SOLVE(this, b, options);
+  }
+
+  /** Queues A⁻¹. A failure is reported in `info`. */
+  invEx(options?: LuMethodOptions<InvSettings, InvExOut>): InvExResult<Tensor<D>> {
+    return queue.INV(this, options);
+  }
+
+  det(options?: LuMethodOptions): Tensor<'float64'> {
+    return queue.DET(this, options);
+  }
+
+  slogdet(options?: LuMethodOptions<LuSettings, SlogdetOut>): SlogdetResult {
+    return queue.SLOGDET(this, options);
+  }
+
+  /** Queues an estimate of 1 / (‖A‖₁ ‖A⁻¹‖₁). */
+  rcond(options?: LuMethodOptions): Tensor<'float64'> {
+    return queue.RCOND(this, options);
   }
 
   /** Queues ln det A, where this is the Cholesky factor of A. */

@@ -4,6 +4,7 @@ import { describe } from 'vitest';
 import { choleskyRows } from './cholesky/rows.js';
 import { expertsRows } from './experts/rows.js';
 import { linearRows } from './linear/rows.js';
+import { luRows } from './lu/rows.js';
 import { matmulRows } from './matmul/rows.js';
 import { qrRows } from './qr/rows.js';
 import { solveRows } from './solve/rows.js';
@@ -17,6 +18,7 @@ import { updateRows } from './update/rows.js';
 export const operations: readonly Row[] = [
   ...choleskyRows,
   ...solveRows,
+  ...luRows,
   ...updateRows,
   ...matmulRows,
   ...linearRows,

@@ -25,16 +25,6 @@ inline bool isShared(const SolveParams& p, const Broadcast& operand) {
   return shared;
 }
 
-// The same systems, with what x holds as their right-hand sides.
-inline SolveParams inPlace(SolveParams p) {
-  p.b.data = p.x;
-  int64_t dense = p.n * p.k;
-  for (int axis = p.batchRank - 1; axis >= 0; dense *= p.batchSizes[axis--]) {
-    p.b.batchStrides[axis] = dense;
-  }
-  return p;
-}
-
 // n <= 48. With `inverting`, B is the identity and is not read, and X comes out exactly symmetric.
 void solveSmallFloat32(const Context& context, const SolveParams& params, bool inverting);
 void solveSmallFloat64(const Context& context, const SolveParams& params, bool inverting);

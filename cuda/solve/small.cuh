@@ -62,7 +62,12 @@ __device__ __forceinline__ void stageTriangles(typename Size::Word* to, const So
     auto* const triangle = to + member * Size::wordsOf(n);
     const int end = p.upper ? n : line + 1;
     for (int along = (p.upper ? line : 0) + threadIdx.x % kLanes; along < end; along += kLanes) {
-      copyAsyncOne(&Size::at(triangle, max(line, along), min(line, along)), from + along);
+      T* const element = &Size::at(triangle, max(line, along), min(line, along));
+      if (along == line && p.unitDiagonal) {
+        *element = 1;
+      } else {
+        copyAsyncOne(element, from + along);
+      }
     }
   }
 }

@@ -107,8 +107,12 @@ __global__ void __launch_bounds__(Shape::kThreads, kBlocksPerMultiprocessor<Shap
 
     const Window<T> diagonal = t.tile(tile, tile, flip);
     const Window<T> source = transposed(operand(p.b)).tile(group, tile, flip);
-    const T own = threadIdx.x < diagonal.rows ? *diagonal.at(threadIdx.x, threadIdx.x) : 0;
+    const bool divides = threadIdx.x < diagonal.rows && !p.unitDiagonal;
+    const T own = divides ? *diagonal.at(threadIdx.x, threadIdx.x) : 0;
     shared.triangle.fetch(diagonal);
+    if (p.unitDiagonal && threadIdx.x < kOrder) {
+      shared.triangle.reciprocals[threadIdx.x] = (threadIdx.x ^ flip) < diagonal.rows;
+    }
     Progress progress(pass.progress + chain, pass.progress + chain, step);
     if (__syncthreads_or(own != 0 && scaleForDivisor(own) != 1)) {
       if (step > firstStep) progress.await(step);

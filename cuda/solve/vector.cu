@@ -113,11 +113,12 @@ __device__ __forceinline__ T awaitUnknown(Word<T>* word, bool far) {
 // The first four warps solve the block's triangle, each its own run. A thread gives its row's sum,
 // and is told its unknown. Rows past the last hold anything, which reaches only more of them.
 template <class T, class Tell>
-__device__ __forceinline__ void substitute(Shared<T>& shared, T sum, int rows, Tell tell) {
+__device__ __forceinline__ void substitute(Shared<T>& shared, T sum, int rows, bool unit,
+                                           Tell tell) {
   const int row = threadIdx.x, own = warpId();
   const T* const l = shared.triangle + triangular(min(row, rows - 1));
   // A row with a faint diagonal is scaled as it is solved, which adds nothing to the chain.
-  const T diagonal = l[min(row, rows - 1)], scale = scaleForDivisor(diagonal);
+  const T diagonal = unit ? 1 : l[min(row, rows - 1)], scale = scaleForDivisor(diagonal);
   const T reciprocal = 1 / (diagonal * scale);
 #pragma unroll 1
   for (int run = 0; run * kWarpSize < rows; ++run) {
@@ -184,7 +185,8 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor<T>)
     if (half == 1) shared.sums[threadIdx.x - kRows] = sum;
     awaitCopies();
     __syncthreads();
-    substitute<T>(shared, half == 0 ? b - sum - shared.sums[threadIdx.x] : 0, rows, [&](T x) {
+    const T rest = half == 0 ? b - sum - shared.sums[threadIdx.x] : 0;
+    substitute<T>(shared, rest, rows, p.unitDiagonal, [&](T x) {
       if (top + kRows < n) handOver(solved + top + threadIdx.x, x);
       static_cast<T*>(p.x)[member * n * p.k + own] = x;
     });

@@ -7,6 +7,7 @@ export const planEdits = {
   spectral: [],
   solve: [],
   qr: [],
+  lu: [],
   matmul: [],
   linear: [],
   experts: [],

@@ -6,6 +6,8 @@ export { FEED_FORWARD } from './layers/feed-forward.js';
 export { MOE_FEED_FORWARD } from './layers/moe-feed-forward.js';
 export { MOE_ROUTE } from './layers/moe-route.js';
 export { LINEAR } from './linear/op.js';
+export { LU_SOLVE } from './lu/lu-solve.js';
+export { DET, INV, LU, RCOND, SLOGDET, SOLVE } from './lu/op.js';
 export { MATMUL } from './matmul/op.js';
 export { QR } from './qr/op.js';
 export { CHOLESKY_INVERSE, CHOLESKY_SOLVE, SOLVE_SPD, SOLVE_TRIANGULAR } from './solve/op.js';

@@ -81,7 +81,8 @@ function planFactor(
 }
 
 /** What rules out both routes that factor and solve at once. */
-function whyApart({ batch, matrices, sides, jittered }: SolveProblem): string | undefined {
+function whyApart({ batch, matrices, sides, jittered, judged }: SolveProblem): string | undefined {
+  if (judged) return 'there is a minRcond';
   if (jittered) return 'there is jitter';
   if (matrices < batch) return 'a is broadcast';
   return sides === batch || sides === 1 ? undefined : 'b is broadcast in part';

@@ -29,6 +29,8 @@ export interface SolveProblem {
   readonly upper: boolean;
   readonly precision: Precision;
   readonly jittered: boolean;
+  /** There is a minRcond. */
+  readonly judged?: boolean;
   /** Forces a route. A planner throws ERR_OPTION if it lacks the route or the call does not fit. */
   readonly route?: SpdRoute;
 }

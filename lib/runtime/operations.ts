@@ -26,6 +26,27 @@ export type FactoringArguments = [
   symmetryTolerance: number,
 ];
 
+export type ConditionArguments = [minRcond: number, probeRoute: number];
+
+export type LuArguments = [
+  route: number,
+  panelRows: number,
+  sharedRows: number,
+  mostBlocks: number,
+  outerWidth: number,
+  batch: number,
+  tensorCores: boolean,
+];
+
+type Systems = [
+  n: number,
+  k: number,
+  ...Batch,
+  varies: readonly Axes<boolean>[],
+  dtype: number,
+  solveRoute: number,
+];
+
 export type WeightsArguments = [format: number, n: number, k: number, promoted: boolean];
 
 export type LayoutArguments = [dtype: number, row: number, column: number, batch: Axes<number>];
@@ -71,6 +92,17 @@ export interface Operations {
     route: number,
     groupSize: number,
     FactoringArguments | [],
+    ConditionArguments | [],
+  ];
+  lu: [...Matrices, LuArguments];
+  luSolve: [...Systems, transposed: boolean];
+  general: [
+    kind: number,
+    ...Systems,
+    groupSize: number,
+    ConditionArguments,
+    LuArguments,
+    fused: boolean,
   ];
   matmul: [
     m: number,

@@ -16,6 +16,7 @@
 #include "native/ops/factors.h"
 #include "native/ops/feed_forward.h"
 #include "native/ops/linear.h"
+#include "native/ops/lu.h"
 #include "native/ops/matmul.h"
 #include "native/ops/qr.h"
 #include "native/ops/solve.h"
@@ -185,6 +186,9 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
       method<bind<ops::Linear>>("linear"),
       method<bind<ops::LogDet>>("logDet"),
       method<bind<ops::Lstsq>>("lstsq"),
+      method<bind<ops::Lu>>("lu"),
+      method<bind<ops::LuSolve>>("luSolve"),
+      method<bind<ops::General>>("general"),
       method<bind<ops::Map>>("map"),
       method<bind<ops::Matmul>>("matmul"),
       method<bind<ops::PackWeights>>("packWeights"),

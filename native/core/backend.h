@@ -32,6 +32,8 @@ struct LstsqParams;
 struct PinvParams;
 struct QrParams;
 struct SvdParams;
+struct LuParams;
+struct LuStep;
 
 class Backend {
  public:
@@ -119,6 +121,8 @@ class Backend {
   virtual void svd(const SvdParams&) { throw Error(ErrorCode::Option, "No route for svd."); }
   virtual void lstsq(const LstsqParams&) { throw Error(ErrorCode::Option, "No route for lstsq."); }
   virtual void pinv(const PinvParams&) { throw Error(ErrorCode::Option, "No route for pinv."); }
+  virtual void lu(const LuParams& params) = 0;
+  virtual void luStep(const LuStep& step) = 0;
 
   virtual void convertBlocks(const QuantisationParams&) {
     throw Error(ErrorCode::Option, "Only the CPU quantises and dequantises.");

@@ -36,8 +36,19 @@ struct SolveParams {
   SolveRoute route = SolveRoute::Panel;
   // The call has just factored its matrices, beside which one more pass over b costs little.
   bool followsFactoring = false;
+  bool unitDiagonal = false;  // T has ones there, whatever `t` holds.
   Watch watch;
 };
+
+// The same systems, with what x holds as their right-hand sides.
+inline SolveParams inPlace(SolveParams p) {
+  p.b.data = p.x;
+  int64_t dense = p.n * p.k;
+  for (int axis = p.batchRank - 1; axis >= 0; dense *= p.batchSizes[axis--]) {
+    p.b.batchStrides[axis] = dense;
+  }
+  return p;
+}
 
 struct InverseParams {
   const void* factor = nullptr;  // [batch][n][n], of which only one triangle is read.

@@ -32,25 +32,6 @@ void dropFirstAxis(SolveParams& params) {
   --params.batchRank;
 }
 
-// Calls `run` with consecutive parts of the job, each with workspace for its matrices of `t`. Those
-// that all steps of an axis share stay together, so that no matrix is in two parts.
-template <class Run>
-void inGroups(Backend& backend, const SolveJob& job, Run run) {
-  const int64_t count = job.countOf(job.params.t);
-  if (count <= job.groupSize || job.params.t.batchStrides[0] == 0) {
-    Buffer workspace(backend, count * job.matrixBytes());
-    return run(job, workspace.memory());
-  }
-  const int64_t steps = job.params.batchSizes[0], fitting = job.groupSize / (count / steps);
-  const int64_t most = std::max<int64_t>(fitting, 1);
-  for (int64_t first = 0; first < steps; first += most) {
-    SolveJob slice = sliceOf(job, first, std::min(most, steps - first));
-    slice.params.watch.reach(0);
-    if (fitting == 0) dropFirstAxis(slice.params);
-    inGroups(backend, slice, run);
-  }
-}
-
 void invert(Backend& backend, const SolveParams& params, const void* factor) {
   backend.invert({factor, params.x, params.batch, params.n, params.dtype, params.upper,
                   params.route, params.watch});
@@ -83,6 +64,23 @@ int64_t SolveJob::countOf(const Broadcast& operand) const {
   return count;
 }
 
+void inGroups(Backend& backend, const SolveJob& job,
+              const std::function<void(const SolveJob&, void*)>& run) {
+  const int64_t count = job.countOf(job.params.t);
+  if (count <= job.groupSize || job.params.t.batchStrides[0] == 0) {
+    Buffer workspace(backend, count * job.matrixBytes());
+    return run(job, workspace.memory());
+  }
+  const int64_t steps = job.params.batchSizes[0], fitting = job.groupSize / (count / steps);
+  const int64_t most = std::max<int64_t>(fitting, 1);
+  for (int64_t first = 0; first < steps; first += most) {
+    SolveJob slice = sliceOf(job, first, std::min(most, steps - first));
+    slice.params.watch.reach(0);
+    if (fitting == 0) dropFirstAxis(slice.params);
+    inGroups(backend, slice, run);
+  }
+}
+
 SolveJob factorFirst(Backend& backend, const SolveJob& job, void* factors) {
   const SolveParams& params = job.params;
   const int64_t count = job.countOf(params.t);
@@ -98,6 +96,18 @@ SolveJob factorFirst(Backend& backend, const SolveJob& job, void* factors) {
                              .plan = job.plan,
                              .watch = params.watch.part(0, share)};
   factorWithJitter(backend, first, job.jitter, nullptr);
+  if (job.condition.least > 0) {
+    estimateCondition(backend, {.a = first.a,
+                                .factor = factors,
+                                .info = job.info,
+                                .batch = count,
+                                .n = params.n,
+                                .dtype = params.dtype,
+                                .definite = true,
+                                .upper = params.upper,
+                                .check = job.condition,
+                                .watch = params.watch.part(share, share)});
+  }
   SolveJob rest;
   rest.params = params;
   rest.params.t.data = factors;

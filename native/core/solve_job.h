@@ -1,7 +1,10 @@
 // One call of any solve, as the binding reads it, for any back end.
 #pragma once
 
+#include <functional>
+
 #include "native/core/backend.h"
+#include "native/core/condition.h"
 #include "native/core/jitter.h"
 
 namespace batchlin {
@@ -17,7 +20,9 @@ struct SolveJob {
   int64_t groupSize = 1;    // The most matrices of `t` to hold in workspace.
   int32_t* info = nullptr;  // One for each matrix of `t`, if they are factored.
   CholeskyPlan plan;
-  Jitter jitter;  // Of Apart.
+  // These two are of Apart.
+  Jitter jitter;
+  ConditionCheck condition;
 
   bool factors() const { return kind >= SolveKind::Apart; }
   size_t matrixBytes() const { return params.n * params.n * sizeOf(params.dtype); }
@@ -28,7 +33,13 @@ struct SolveJob {
 
 void runSolve(Backend& backend, const SolveJob& job);
 
-// Factors every matrix of `t` into `factors`, which may be `t`, and gives the solve that remains.
+// Calls `run` with consecutive parts of the job, each with workspace for its matrices of `t`. Those
+// that all steps of an axis share stay together, so that no matrix is in two parts.
+void inGroups(Backend& backend, const SolveJob& job,
+              const std::function<void(const SolveJob&, void*)>& run);
+
+// Factors every matrix of `t` into `factors`, and gives the solve that remains. They may be `t`
+// itself, unless the condition is to be judged.
 SolveJob factorFirst(Backend& backend, const SolveJob& job, void* factors);
 
 }  // namespace batchlin

@@ -8,6 +8,7 @@
 #include "native/core/error.h"
 #include "native/cpu/context.h"
 #include "native/cpu/qr/qr.h"
+#include "native/cpu/lu/lu.h"
 #include "native/cpu/runtime/machine.h"
 #include "native/cpu/spectra/spectra.h"
 
@@ -133,6 +134,8 @@ class CpuBackend final : public Backend {
 
   void solve(const SolveParams& params) override { cpu::solve(context_, params); }
   void invert(const InverseParams& params) override { cpu::invert(context_, params); }
+  void lu(const LuParams& params) override { cpu::lu(context_, params); }
+  void luStep(const LuStep& step) override { cpu::luStep(context_, step); }
 
   void eigh(const EighParams& params) override { cpu::eigh(context_, params); }
   void svd(const SvdParams& params) override { cpu::svd(context_, params); }

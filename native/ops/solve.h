@@ -7,6 +7,10 @@
 
 namespace batchlin::ops {
 
+inline ConditionCheck readConditionCheck(Arguments& arguments) {
+  return {arguments.number("minRcond"), arguments.choice("the probes' route", SolveRoute::Vector)};
+}
+
 struct Solve final : Operation {
   SolveJob job;
   Factoring factoring;
@@ -26,6 +30,7 @@ struct Solve final : Operation {
     p.route = arguments.choice("route", SolveRoute::Vector);
     job.groupSize = arguments.integer("groupSize", 1);
     if (job.factors()) factoring = Factoring(arguments);
+    if (job.factors()) job.condition = readConditionCheck(arguments);
     job.plan = factoring.plan;
     job.jitter = factoring.jitter;
     if (!fitsKind()) refuse(ErrorCode::Shape, "the sizes", "those of this kind of solve");
@@ -53,8 +58,9 @@ struct Solve final : Operation {
     factoring.checkSymmetry(stage, p.t.data, job.countOf(p.t), p.n, p.dtype);
     if (!stage.streams || !job.factors() || !isShared(p, p.t)) return;
     // Matrices that every chunk needs are factored once. A GPU has a copy of its own to do that in.
-    void* const factors = stage.backend.sharesHostMemory() ? stage.hold(tElements * sizeOf(p.dtype))
-                                                           : const_cast<void*>(p.t.data);
+    const bool keepsMatrices = stage.backend.sharesHostMemory() || job.condition.least > 0;
+    void* const factors =
+        keepsMatrices ? stage.hold(tElements * sizeOf(p.dtype)) : const_cast<void*>(p.t.data);
     p.watch = stage.watch;
     job = factorFirst(stage.backend, job, factors);
     stage.watch = p.watch;
@@ -70,6 +76,7 @@ struct Solve final : Operation {
     const SolveParams& p = job.params;
     const bool dense = p.batchRank == 0 || (p.batchRank == 1 && !isShared(p, p.t));
     if (job.kind == SolveKind::Apart) return p.k > 0 || dense;
+    if (job.condition.least > 0) return false;
     if (job.kind == SolveKind::Invert) return dense && p.k == p.n;
     return p.k > 0 && (job.kind == SolveKind::Solve || dense);
   }

@@ -8,6 +8,7 @@ import { broadcastStrides, formatShape, type Shape } from '../../shape.js';
 import type { Tensor } from '../../tensor.js';
 import { isTensor } from '../../tensor-checks.js';
 import { readTensor } from '../../tensor-transfers.js';
+import { illConditioned } from '../solve/condition.js';
 import { postMap } from '../strided/launch.js';
 
 /** An operand that the matrices were made from, and the part of each member that was read. */
@@ -24,6 +25,8 @@ export interface FailedCall {
   readonly members: Shape;
   readonly suspects: readonly Suspect[];
   readonly advisesJitter?: boolean;
+  /** Given if the first failure is an estimate below it. */
+  readonly minRcond?: number;
 }
 
 /** The indices of the elements that the pivot of `row` is the first to depend on. */
@@ -79,8 +82,11 @@ function* findNonFinite(suspect: Suspect, member: Shape, row: number): Steps<str
 export function* notPositiveDefinite(
   info: Int32Array,
   failed: number[],
-  { call, subject, members, suspects, advisesJitter }: FailedCall,
+  { call, subject, members, suspects, advisesJitter, minRcond }: FailedCall,
 ): Steps<Error> {
+  if (minRcond) {
+    return new NotPositiveDefiniteError(info, failed, illConditioned(call, minRcond, info, failed));
+  }
   const [first] = failed;
   const strides = broadcastStrides(members, members.length);
   const member = members.map((size, axis) => Math.floor(first / (strides[axis] || 1)) % size);

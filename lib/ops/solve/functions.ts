@@ -28,6 +28,11 @@ export interface SpdSettings
   extends Omit<CholeskySettings, 'route'>, Pick<SolveSettings, 'vector'> {
   /** Forces a route; an error if the device lacks it or it cannot take the call. */
   route?: SpdRoute;
+  /**
+   * A matrix fails with `info` n + 1 if, scaled to a unit diagonal, its rcond is below this. By
+   * default 0: none is judged.
+   */
+  minRcond?: number;
 }
 
 export type SolveMethodOptions<Settings = SolveSettings, Out = Tensor> = Settings & {

@@ -1,5 +1,5 @@
 // From the shapes of a solve's operands to the sizes that a back end takes.
-import type { Operand, Operands } from '../../call/index.js';
+import { describedOther, type Operand, type Operands } from '../../call/index.js';
 import { widestType, type MatrixType } from '../../dtype.js';
 import { invalid } from '../../errors.js';
 import type { RawOptions } from '../../options.js';
@@ -33,6 +33,24 @@ export function takeSides(
   const shape = (length: number): Shape =>
     vector && n && length !== n && length % n === 0 ? [length / n, n] : [length];
   return take.input(value, name, { shape }).requireFloats();
+}
+
+/** For `explain`: by default, one vector for each matrix. */
+export function describedSides(matrices: Operand, options: RawOptions): Operand {
+  const vectors: Shape = matrices.shape.slice(0, -1);
+  return describedOther(matrices, options, options.vector ? vectors : [...vectors, 1]);
+}
+
+/** The systems, and the distinct matrices and right-hand sides among them. */
+export function countsOf({ batchSizes, varies }: SolveLayout): {
+  batch: number;
+  matrices: number;
+  sides: number;
+} {
+  const [matrices, sides = matrices] = varies.map((along) =>
+    elementsOf(batchSizes.filter((_, axis) => along[axis])),
+  );
+  return { batch: elementsOf(batchSizes), matrices, sides };
 }
 
 /** Gives the operands one type, and marks those that all steps of the first batch axis share. */

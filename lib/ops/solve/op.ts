@@ -1,5 +1,5 @@
 // The four solves, which differ in their operands and options, and in the kind of their native job.
-import { describedOther, edited, planEdits } from '../../call/index.js';
+import { edited, planEdits } from '../../call/index.js';
 import type { Job, Op, Operand, Operands, Output } from '../../call/index.js';
 import { checkMatrixType, DTYPE_CODES } from '../../dtype.js';
 import { requirePaired } from '../../labels.js';
@@ -9,12 +9,12 @@ import { planSolve } from '../../plan/solve.js';
 import { SOLVE_ROUTES, SPD_ROUTES } from '../../plan/solve-types.js';
 import type { SolveOp, SolvePlan, SolveProblem } from '../../plan/solve-types.js';
 import { choleskyLatency } from '../../plan/transfer.js';
-import { elementsOf } from '../../shape.js';
 import { switches } from '../../switches.js';
 import { notPositiveDefinite } from '../cholesky/failure.js';
 import { checkFactoring, FACTORING_NAMES, factoringArguments } from '../cholesky/op.js';
 import { symmetryScreen } from '../cholesky/op.js';
-import { layOutSolve, takeSides, unify } from './layout.js';
+import { checkMinRcond, conditionArguments } from './condition.js';
+import { countsOf, describedSides, layOutSolve, takeSides, unify } from './layout.js';
 
 /** As SolveKind in native/core/solve_job.h. */
 const KINDS = { solve: 0, invert: 1, apart: 2, fused: 3, refined: 4 };
@@ -52,12 +52,11 @@ function checkSolve(
   const upper = checkFlag(options.upper, 'upper');
   const system = systemOf(op, checkFlag(options.transpose, 'transpose'));
   const factoring = op === 'solveSpd' ? checkFactoring(take, own, options) : undefined;
-  const [matrices, sides = matrices] = varies.map((along) =>
-    elementsOf(batchSizes.filter((_, axis) => along[axis])),
-  );
+  const minRcond = checkMinRcond(options.minRcond);
+  const { batch, matrices, sides } = countsOf(layout);
   const problem: SolveProblem = {
     op,
-    batch: elementsOf(batchSizes),
+    batch,
     matrices,
     sides,
     n,
@@ -66,6 +65,7 @@ function checkSolve(
     upper,
     precision: factoring?.precision ?? 'full',
     jittered: factoring?.jitter !== undefined,
+    judged: minRcond > 0,
     route: checkChoice(options.route, factoring ? SPD_ROUTES : SOLVE_ROUTES, 'route'),
   };
   const outputs: Output[] = [{ key: 'solution', shape: layout.shape, dtype, mayBe: b ?? t }];
@@ -78,7 +78,7 @@ function checkSolve(
     items: hasWork ? (batchSizes[0] ?? 1) : 0,
     prefer: (traffic, cpu) => preferForSolve(problem, traffic, cpu),
     plan: ({ facts }) => edited(planSolve(plannable(problem), facts, switches()), planEdits.solve),
-    launch: (plan) => [
+    launch: (plan, { facts }) => [
       'solve',
       [
         kindOf(problem, plan),
@@ -94,6 +94,7 @@ function checkSolve(
         Math.max((SOLVE_ROUTES as readonly string[]).indexOf(plan.route), 0),
         plan.groupSize,
         factoring && plan.cholesky ? factoringArguments(factoring, plan.cholesky) : [],
+        factoring ? conditionArguments(minRcond, minRcond > 0 && problem, facts) : [],
       ],
     ],
     latency: (plan) => choleskyLatency(n, plan.cholesky),
@@ -105,6 +106,7 @@ function checkSolve(
         members: batchShape,
         suspects: [{ operand: t, part: upper ? 'upper' : 'lower' }],
         advisesJitter: !problem.jittered,
+        minRcond: info[failed[0]] > n ? minRcond : undefined,
       }),
   };
 }
@@ -120,10 +122,7 @@ function solveOp(name: SolveOp, first: string, settings: readonly string[]): Op<
     canReject: name === 'solveSpd',
     cpuRoutes: ['interleaved', 'panel'],
     described: hasSides ? ['otherShape', 'otherDtype'] : [],
-    standIns(t, options) {
-      const vectors = t.shape.slice(0, -1);
-      return [[t, describedOther(t, options, options.vector ? vectors : [...vectors, 1])]];
-    },
+    standIns: (t, options) => [[t, describedSides(t, options)]],
     check(take, args, options) {
       if (hasSides) requirePaired(args[0], args[1], options);
       const t = take.matrices(args[0], first, options);
@@ -138,4 +137,4 @@ const SIDES_NAMES = ['upper', 'vector', 'route'];
 export const CHOLESKY_SOLVE = solveOp('choleskySolve', 'factor', SIDES_NAMES);
 export const SOLVE_TRIANGULAR = solveOp('solveTriangular', 't', ['transpose', ...SIDES_NAMES]);
 export const CHOLESKY_INVERSE = solveOp('choleskyInverse', 'factor', ['upper', 'route']);
-export const SOLVE_SPD = solveOp('solveSpd', 'a', [...FACTORING_NAMES, 'vector']);
+export const SOLVE_SPD = solveOp('solveSpd', 'a', [...FACTORING_NAMES, 'vector', 'minRcond']);

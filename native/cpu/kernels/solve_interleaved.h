@@ -74,6 +74,7 @@ void solveInterleaved(const SolveParams& params, int64_t first, int64_t count, T
   for (int64_t at = first; at < first + count; at += W) {
     const int lanes = static_cast<int>(std::min<int64_t>(W, first + count - at));
     if (t.take(at, lanes)) t.interleave(l);
+    for (int i = 0; passes.unit && i < n; ++i) l[i * (n + 1)] = Isa<T>::splat(1);
     if (inverts) {
       std::fill_n(x, n * n, Vector<T>{});
       for (int i = 0; i < n; ++i) x[i * n + i] = Isa<T>::splat(1);

@@ -15,12 +15,12 @@ constexpr int kSubstitutionRun = 32;
 // apart, and its rows `step`. Negative strides make this the backward pass.
 template <class T, int Vectors = Isa<T>::kVectors>
 [[gnu::noinline]] void substitute(const T* l, int64_t down, int64_t across, int n, T* x, int step,
-                                  int pitch, int vectors, Lookahead& ahead) {
+                                  int pitch, int vectors, bool unit, Lookahead& ahead) {
   using I = Isa<T>;
   constexpr int kRows = I::kRows;
   if constexpr (Vectors > 1) {
     if (vectors < Vectors)
-      return substitute<T, Vectors - 1>(l, down, across, n, x, step, pitch, vectors, ahead);
+      return substitute<T, Vectors - 1>(l, down, across, n, x, step, pitch, vectors, unit, ahead);
   }
   for (int top = 0; top < n; top += kRows) {
     // Rows past the end repeat the last one, and are not stored.
@@ -68,8 +68,10 @@ template <class T, int Vectors = Isa<T>::kVectors>
       }
       const Vector<T> pivot = I::splat(rows[r][(top + r) * across]);
       BATCHLIN_UNROLL
-      for (int v = 0; v < Vectors; ++v)
-        store(x + (top + r) * step + v * pitch, total[r][v] /= pivot);
+      for (int v = 0; v < Vectors; ++v) {
+        if (!unit) total[r][v] /= pivot;
+        store(x + (top + r) * step + v * pitch, total[r][v]);
+      }
     }
   }
 }
@@ -109,7 +111,7 @@ void unpackColumns(const T* packed, int rows, int columns, Columns<T> to) {
 template <class T>
 void solveStrip(const Strip<T>& strip, T* scratch, Lookahead& ahead) {
   constexpr int W = kLanes<T>;
-  const auto [forward, backward, down, across] = strip.passes;
+  const auto [forward, backward, down, across, unit] = strip.passes;
   const int n = strip.rows, vectors = ceilDiv(strip.columns, W), pitch = n * W;
   ahead.pace((forward + backward) * n);
   TinyColumns<T> tiny[Isa<T>::kVectors];
@@ -117,10 +119,10 @@ void solveStrip(const Strip<T>& strip, T* scratch, Lookahead& ahead) {
     packColumns(strip.b.from(0, c), n, strip.columns - c, scratch + c * n);
     tiny[c / W].scale(scratch + c * n, n, W);
   }
-  if (forward) substitute(strip.l, down, across, n, scratch, W, pitch, vectors, ahead);
+  if (forward) substitute(strip.l, down, across, n, scratch, W, pitch, vectors, unit, ahead);
   if (backward) {
     substitute(strip.l + (n - 1) * (down + across), -across, -down, n, scratch + (n - 1) * W, -W,
-               pitch, vectors, ahead);
+               pitch, vectors, unit, ahead);
   }
   for (int c = 0; c < strip.columns; c += W) {
     tiny[c / W].undo(scratch + c * n, n, W);

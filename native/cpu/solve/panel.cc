@@ -159,7 +159,8 @@ class PanelSolve {
 
   void solveRows(bool forward, int64_t begin, int64_t end, bool untouched) {
     if (end - begin <= kMostStripRows) {
-      return solveBlock({forward, !forward, passes_.down, passes_.across}, begin, end, untouched);
+      const Passes one{forward, !forward, passes_.down, passes_.across, passes_.unit};
+      return solveBlock(one, begin, end, untouched);
     }
     const int64_t middle = begin + ceilDiv(end - begin, 2 * kMostLanes) * kMostLanes;
     solveRows(forward, forward ? begin : middle, forward ? middle : end, untouched);

@@ -24,13 +24,14 @@ constexpr T kColumnScale = kTinyColumn<T> / std::numeric_limits<T>::denorm_min()
 struct Passes {
   bool forward, backward;
   int64_t down, across;  // L's strides.
+  bool unit;             // Its diagonal counts as ones.
 };
 
 inline Passes passesOf(const SolveParams& params) {
   const bool both = params.system == System::Factored;
   const bool backward = params.upper != (params.system == System::Transposed);
   return {both || !backward, both || backward, params.upper ? 1 : params.n,
-          params.upper ? params.n : 1};
+          params.upper ? params.n : 1, params.unitDiagonal};
 }
 
 template <class T, class Params>

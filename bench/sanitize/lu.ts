@@ -1,0 +1,61 @@
+// Launches every kernel of LU and of the calls that rest on it.
+import { withLuPlan } from '#internal';
+import type { Device, LuPlan, Tensor } from 'batchlin';
+
+import { scrambled } from '../../test/lu/oracle.js';
+import type { FloatType } from '../../test/support/oracle.js';
+import { sides } from '../../test/support/solve-oracle.js';
+import { againstCpu, type Launch, type Sections } from './section.js';
+
+function everything([a, b]: Tensor[]): Tensor[] {
+  const { factor, permutation, info } = a.lu();
+  const turned = factor.luSolve(permutation, b, { transpose: true });
+  const results = [a.solveEx(b).solution, a.invEx().inverse, a.slogdet().logAbs];
+  return [factor, permutation, info, turned, ...results];
+}
+
+function planned(dtype: FloatType): Launch[] {
+  return [1, 2, 3, 4, 7, 13, 30, 45, 70].map((n) => ({
+    name: `n = ${n}`,
+    inputs: [scrambled([n < 32 ? 5 : 2], n, dtype), sides([n, n % 2 ? 1 : 4], dtype)],
+    unaligned: true,
+    call: everything,
+  }));
+}
+
+function estimates(dtype: FloatType): Launch[] {
+  return [5, 35].map((n) => ({
+    name: `rcond, n = ${n}`,
+    inputs: [scrambled([2], n, dtype), sides([n], dtype)],
+    call: ([a, b]) => [
+      a.invEx({ minRcond: 0.9 }).info,
+      a.matmul(a, { transposeB: true }).solveSpdEx(b, { minRcond: 1e-4 }).solution,
+    ],
+  }));
+}
+
+function blocked(dtype: FloatType): Launch[] {
+  const changes: [number, Partial<LuPlan>][] = [
+    [261, { outerWidth: 256 }],
+    [99, { panelRows: 32, sharedRows: 64 }],
+    [67, { panelRows: 32, sharedRows: 32, mostBlocks: 1, tensorCores: false }],
+  ];
+  return changes.map(([n, change]) => ({
+    name: `n = ${n}, ${JSON.stringify(change)}`,
+    inputs: [scrambled([], n, dtype)],
+    call([a], { kind }) {
+      const { factor, permutation } = withLuPlan(
+        (plan) => ({ ...plan, ...change }),
+        () => a.lu(kind === 'cuda' ? { route: 'blocked' } : {}),
+      );
+      return [factor, permutation];
+    },
+  }));
+}
+
+export function luSections(device: Device): Sections {
+  return new Map([
+    ['lu', againstCpu(device, (dtype) => [...planned(dtype), ...estimates(dtype)])],
+    ['lu/blocked', againstCpu(device, blocked)],
+  ]);
+}

@@ -1,0 +1,102 @@
+// How threads agree on a pivot: each row makes a claim, and the strongest wins.
+#pragma once
+
+#include "cuda/common/ptx.cuh"
+
+namespace batchlin::cuda {
+
+// The bits of a magnitude order as it does, with NaN above all. Of equals the lower tag wins.
+struct alignas(16) Claim {
+  uint32_t high = 0, low = 0;  // float32 has only the first.
+  uint32_t tag = kNobody;      // The row's place, and below that which line holds it.
+
+  static constexpr uint32_t kNobody = ~0u;
+  static constexpr int kHolderBits = 10;
+
+  __device__ static uint32_t tagOf(int place, int holder) { return place << kHolderBits | holder; }
+  __device__ static Claim of(float x, uint32_t tag) {
+    return {__float_as_uint(x) & INT32_MAX, 0, tag};
+  }
+  __device__ static Claim of(double x, uint32_t tag) {
+    const auto bits = bitCast<uint64_t>(x);
+    return {static_cast<uint32_t>(bits >> 32) & INT32_MAX, static_cast<uint32_t>(bits), tag};
+  }
+
+  __device__ int place() const { return tag >> kHolderBits; }
+  __device__ int holder() const { return tag & ((1 << kHolderBits) - 1); }
+  __device__ bool beats(const Claim& other) const {
+    return (high > other.high) |
+           (high == other.high) & ((low > other.low) | (low == other.low) & (tag < other.tag));
+  }
+};
+
+template <int Lanes, bool Least = false>
+__device__ __forceinline__ uint32_t extremeOfLanes(uint32_t x) {
+  if constexpr (Lanes == kWarpSize) {
+    return Least ? __reduce_min_sync(kAllLanes, x) : __reduce_max_sync(kAllLanes, x);
+  } else {
+#pragma unroll
+    for (int step = 1; step < Lanes; step *= 2) {
+      const uint32_t other = __shfl_xor_sync(kAllLanes, x, step);
+      x = Least ? min(x, other) : max(x, other);
+    }
+    return x;
+  }
+}
+
+// The strongest claim of each `Lanes` lanes. All of a warp makes the call.
+template <class T, int Lanes = kWarpSize>
+__device__ __forceinline__ Claim strongest(const Claim& own) {
+  Claim best{extremeOfLanes<Lanes>(own.high)};
+  bool leads = own.high == best.high;
+  if constexpr (Lanes < kWarpSize) {
+    // Such lanes have only shuffles, so they skip the rest unless there is a tie. Only the tag is
+    // then set.
+    const unsigned leaders = __ballot_sync(kAllLanes, leads);
+    if (__popc(leaders) == kWarpSize / Lanes) {
+      best.tag = __shfl_sync(kAllLanes, own.tag, __ffs(leaders >> (laneId() & -Lanes)) - 1, Lanes);
+      return best;
+    }
+  }
+  if constexpr (sizeof(T) == 8) {
+    best.low = extremeOfLanes<Lanes>(leads ? own.low : 0);
+    leads = leads && own.low == best.low;
+  }
+  best.tag = extremeOfLanes<Lanes, true>(leads ? own.tag : Claim::kNobody);
+  return best;
+}
+
+template <class T>
+__device__ __forceinline__ bool failsAsPivot(T x) {
+  return x == 0 || !isfinite(x);
+}
+
+// Divides the entries under a pivot by it, with one reciprocal and no branch. The correction makes
+// a quotient exact where it can be, so that equal rows cancel. Under a zero there are only zeros.
+template <class T>
+class PivotDivider {
+ public:
+  __device__ explicit PivotDivider(T pivot) {
+    constexpr T kFar = sizeof(T) == 4 ? T(0x1p64) : T(0x1p512);
+    const uint32_t size = Claim::of(pivot, 0).high;
+    scale_ = size < Claim::of(1 / kFar, 0).high ? kFar
+             : size > Claim::of(kFar, 0).high   ? 1 / kFar
+                                                : 1;
+    divisor_ = pivot == 0 ? 1 : pivot * scale_;
+    if constexpr (sizeof(T) == 4) {
+      reciprocal_ = roughReciprocal(divisor_);
+    } else {
+      reciprocal_ = 1 / divisor_;
+    }
+  }
+
+  __device__ T operator()(T x) const {
+    const T scaled = x * scale_, rough = scaled * reciprocal_;
+    return fma(fma(-rough, divisor_, scaled), reciprocal_, rough);
+  }
+
+ private:
+  T scale_, divisor_, reciprocal_;
+};
+
+}  // namespace batchlin::cuda

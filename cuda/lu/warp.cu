@@ -1,0 +1,223 @@
+// LU for n <= 32, and its solve, inverse or determinant: 8, 16 or 32 lanes take a matrix, a row
+// each (eliminate.cuh). A warp moves its matrices as one run, and waits for no other.
+#include "cuda/common/divisor.h"
+#include "cuda/common/launch.cuh"
+#include "cuda/lu/eliminate.cuh"
+#include "cuda/lu/routes.h"
+#include "cuda/runtime/plan_check.h"
+#include "native/core/determinant.h"
+
+namespace batchlin::cuda {
+namespace {
+
+constexpr int kWarps = 4;
+// From this many right-hand sides, each takes a lane. Fewer take all lanes in turn.
+constexpr int kManySides = 4;
+
+template <class T, int Lanes>
+struct WarpTile {
+  static constexpr int kPitch = RowShape<T, Lanes>::pitchFor(Lanes);
+  static constexpr int kMembers = kWarpSize / Lanes;
+
+  alignas(16) T lines[kWarpSize][kPitch];  // One for each lane.
+  int order[kWarpSize];                    // The permutations, Lanes apart.
+
+  // Calls visit(its index, the first lane of its member, row, column) for each element of a run.
+  template <class Visit>
+  __device__ static void forElements(int members, const Divisor& n, Visit visit) {
+    const int order = n.value();
+#pragma unroll 4
+    for (int at = laneId(); at < members * order * order; at += kWarpSize) {
+      const auto [line, column] = n.divide(at);
+      const int member = kMembers == 1 ? 0 : n.quotient(line);
+      visit(at, member * Lanes, line - member * order, column);
+    }
+  }
+};
+
+template <class T, int Lanes>
+struct LaneTeam {
+  WarpTile<T, Lanes>& tile;
+  Claim best = {};
+
+  __device__ uint32_t nominate(const Claim& claim, int) {
+    best = strongest<T, Lanes>(claim);
+    return best.tag;
+  }
+  __device__ PivotRow<T> elect(int) {
+    __syncwarp();
+    return {tile.lines[best.holder()], best.place()};
+  }
+};
+
+// One matrix, factored in its lines, as its lanes see it.
+template <class T, int Lanes>
+struct Factored {
+  T (*lines)[WarpTile<T, Lanes>::kPitch];
+  const int* order;
+  int n, lane;
+
+  __device__ T* row(int i) const { return lines[order[i]]; }
+
+  // Each lane brings a row of the permuted right-hand side, and gets its unknown.
+  __device__ T solveAcrossLanes(T x) const {
+    const T* const own = row(min(lane, n - 1));
+    for (int j = 0; j < n - 1; ++j) {
+      const T known = __shfl_sync(kAllLanes, x, j, Lanes);
+      if (lane > j) x = fma(-own[j], known, x);
+    }
+    const T pivot = own[min(lane, n - 1)];
+    for (int j = n - 1; j >= 0; --j) {
+      if (lane == j) x /= pivot;
+      const T known = __shfl_sync(kAllLanes, x, j, Lanes);
+      if (lane < j) x = fma(-own[j], known, x);
+    }
+    return x;
+  }
+
+  // A lane's own right-hand side, of which `side` gives a row. The unknowns go `step` apart.
+  template <class Side>
+  __device__ void solveInLane(Side side, T* to, int64_t step) const {
+    T x[Lanes];
+#pragma unroll
+    for (int i = 0; i < Lanes; ++i) x[i] = i < n ? side(order[i]) : 0;
+#pragma unroll
+    for (int i = 1; i < Lanes; ++i) {
+      if (i >= n) break;
+      T* const l = row(i);
+      Quad<T> quad;
+#pragma unroll
+      for (int j = 0; j < i; ++j) {
+        if (j % 4 == 0) quad = quadAt(l, j);
+        x[i] = fma(-quad.v[j % 4], x[j], x[i]);
+      }
+    }
+#pragma unroll
+    for (int i = Lanes - 1; i >= 0; --i) {
+      if (i >= n) continue;
+      T* const u = row(i);
+      Quad<T> quad;
+#pragma unroll
+      for (int j = Lanes - 1; j >= i; --j) {
+        if (j % 4 == 3) quad = j - 3 <= i || j - 3 < n ? quadAt(u, j - 3) : Quad<T>{};
+        x[i] = j > i ? fma(-quad.v[j % 4], x[j], x[i]) : x[i] / quad.v[j % 4];
+      }
+      to[i * step] = x[i];
+    }
+  }
+};
+
+// Which of this matrix's lanes hold `condition`.
+template <int Lanes>
+__device__ __forceinline__ unsigned lanesWith(bool condition) {
+  const unsigned all = __ballot_sync(kAllLanes, condition);
+  return all >> (laneId() & -Lanes) & kAllLanes >> (kWarpSize - Lanes);
+}
+
+template <int Lanes>
+__device__ __forceinline__ Determinant productOfLanes(double pivot) {
+  Determinant product;
+  product.multiply(pivot);
+#pragma unroll 1
+  for (int step = 1; step < Lanes; step *= 2) {
+    product = product * Determinant{__shfl_xor_sync(kAllLanes, product.fraction, step),
+                                    __shfl_xor_sync(kAllLanes, product.exponent, step)};
+  }
+  return product;
+}
+
+template <int Lanes, class T>
+__device__ __forceinline__ T scaleIfFaint(T* line, bool hasRow, int n) {
+  bool solid = false;
+  for (int c = 0; c < n && hasRow && !solid; ++c) solid = !(fabs(line[c]) < kFaintMatrix<T>);
+  return lanesWith<Lanes>(solid) ? 1 : kFaintMatrixScale<T>;
+}
+
+// With InLanes the goal is an inverse or many solutions, which take more registers than the others.
+template <class T, int Lanes, bool InLanes>
+__global__ void __launch_bounds__(kWarps* kWarpSize)
+    factorByWarps(const __grid_constant__ LuParams p, const Divisor order) {
+  using Tile = WarpTile<T, Lanes>;
+  __shared__ Tile tiles[kWarps];
+  Tile& tile = tiles[warpId()];
+  const int n = order.value(), lane = laneId() % Lanes, firstLane = laneId() - lane;
+  const int64_t first = (int64_t{blockIdx.x} * kWarps + warpId()) * Tile::kMembers;
+  const int64_t member = first + laneId() / Lanes;
+  const int members = static_cast<int>(min(p.batch - first, int64_t{Tile::kMembers}));
+  const bool exists = member < p.batch;
+  T* const line = tile.lines[laneId()];
+  // Whole quads are read. Lanes past the batch's end factor zeros.
+  for (int c = exists ? n : 0; c < n || c % 4 != 0; ++c) line[c] = 0;
+  awaitEarlierKernels();
+  if (members <= 0) return;
+
+  const T* const a = static_cast<const T*>(p.a) + first * n * n;
+  Tile::forElements(members, order, [&](int at, int top, int row, int column) {
+    copyAsyncOne(&tile.lines[top + row][column], a + at);
+  });
+  T scale = p.scales && exists ? static_cast<const T*>(p.scales)[member] : 1;
+  awaitCopies();
+  if (p.goal != LuGoal::Factor) scale = scaleIfFaint<Lanes>(line, lane < n, n);
+
+  LaneTeam<T, Lanes> team{tile};
+  const auto done = eliminate<T, Lanes, 1>({line, laneId(), lane, 0, lane < n}, n, scale, team);
+  const int info = __ffs(lanesWith<Lanes>(failsAsPivot(done.pivot)));
+  const int exchanges = __popc(lanesWith<Lanes>(done.exchanged));
+  tile.order[firstLane + done.places[0]] = lane;
+  if (p.info && exists && lane == 0) p.info[member] = info;
+  __syncwarp();
+
+  const Factored<T, Lanes> factored{tile.lines + firstLane, tile.order + firstLane, n, lane};
+  const T sideScale = info == 0 ? scale : T{quietNaN()};
+  const T* const b = static_cast<const T*>(p.b) + member * p.bStride;
+  T* const x = static_cast<T*>(p.x) + member * n * p.k;
+  if constexpr (InLanes) {
+#pragma unroll 1
+    for (int64_t c = lane; c < p.k && exists; c += Lanes) {
+      const auto side = [&](int i) { return sideScale * (p.b ? b[i * p.k + c] : T(i == c)); };
+      factored.solveInLane(side, x + c, p.k);
+    }
+  } else if (p.goal == LuGoal::Factor) {
+    T* const factor = static_cast<T*>(p.factor) + first * n * n;
+    Tile::forElements(members, order, [&](int at, int top, int row, int column) {
+      factor[at] = tile.lines[top + tile.order[top + row]][column];
+    });
+    if (exists && lane < n) p.permutation[member * n + lane] = factored.order[lane];
+    if (p.exchanges && exists && lane == 0) p.exchanges[member] = exchanges;
+  } else if (p.goal == LuGoal::Solve) {
+    const bool solves = exists && lane < n;
+    for (int64_t c = 0; c < p.k; ++c) {
+      const T side = solves ? sideScale * b[factored.order[lane] * p.k + c] : 0;
+      // x may be b, which the other lanes must have read.
+      __syncwarp();
+      const T unknown = factored.solveAcrossLanes(side);
+      if (solves) x[lane * p.k + c] = unknown;
+    }
+  } else {
+    Determinant product =
+        productOfLanes<Lanes>(done.pivot) * Determinant::start(exchanges, scale, n);
+    if (exists && lane == 0) product.store(p.determinants, member);
+  }
+}
+
+template <class T, int Lanes>
+void launchFor(const Context& context, const LuParams& p) {
+  const LaunchShape shape{ceilDiv(p.batch, kWarps * kWarpSize / Lanes), kWarps * kWarpSize};
+  const bool inLanes = p.goal == LuGoal::Invert || (p.goal == LuGoal::Solve && p.k >= kManySides);
+  withFlag(inLanes, [&]<bool InLanes>() {
+    launch<factorByWarps<T, Lanes, InLanes>>(context, shape, p, Divisor(p.n));
+  });
+}
+
+}  // namespace
+
+void luByWarps(const Context& context, const LuParams& p) {
+  requirePlan(p.n <= kWarpSize, "route 'warp' takes n up to 32");
+  withFloatType(p.dtype, [&]<class T>() {
+    if (p.n <= 8) return launchFor<T, 8>(context, p);
+    if (p.n <= 16) return launchFor<T, 16>(context, p);
+    launchFor<T, 32>(context, p);
+  });
+}
+
+}  // namespace batchlin::cuda
