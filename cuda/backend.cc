@@ -130,6 +130,10 @@ class CudaBackend final : public Backend {
   void map(const MapParams& params) override { cuda::map(context_, params); }
   void reduce(const ReduceParams& params) override { cuda::reduce(context_, params); }
   void qr(const QrParams& params) override { cuda::qr(context_, params); }
+  void gather(const GatherParams& params) override { cuda::gather(context_, params); }
+  void join(const JoinParams& params) override { cuda::join(context_, params); }
+  void softmax(const LineParams& params) override { cuda::softmax(context_, params); }
+  void cumsum(const LineParams& params) override { cuda::cumsum(context_, params); }
   void topK(const TopKParams& params) override { cuda::topK(context_, params); }
 
   size_t packedBytes(const WeightsShape& shape) const override { return cuda::packedBytes(shape); }

@@ -95,17 +95,20 @@ __device__ __forceinline__ void withData(void* data, Element type, Use use) {
 // Loads the element at each offset(i). The type is chosen once for all, so the loads are in flight
 // together.
 template <class T, int Count, class Offset>
-__device__ __forceinline__ void loadElements(const Strided& from, Offset offset,
-                                             T (&values)[Count]) {
-  if (!from.data) {
-#pragma unroll
-    for (int i = 0; i < Count; ++i) values[i] = static_cast<T>(generated(from, offset(i)));
-    return;
-  }
+__device__ __forceinline__ void loadStored(const Strided& from, Offset offset, T (&values)[Count]) {
   withData<T>(from.data, from.type, [&](const auto* data) {
 #pragma unroll
     for (int i = 0; i < Count; ++i) values[i] = convert<T>(data[offset(i)]);
   });
+}
+
+// The same for an operand that may be a number.
+template <class T, int Count, class Offset>
+__device__ __forceinline__ void loadElements(const Strided& from, Offset offset,
+                                             T (&values)[Count]) {
+  if (from.data) return loadStored(from, offset, values);
+#pragma unroll
+  for (int i = 0; i < Count; ++i) values[i] = static_cast<T>(generated(from, offset(i)));
 }
 
 // Calls use(data) for a result that is computed in T: only float64 gives int32.

@@ -22,17 +22,25 @@ constexpr T kInfinity = std::numeric_limits<T>::infinity();
 template <class T>
 constexpr int kMostExponent = std::numeric_limits<T>::max_exponent - 2;
 
+// The result of LogSumExp. See ReduceParams::sums.
+template <class T>
+struct Exponentials {
+  T value, sum;
+};
+
 // What turns a fold into an element of the result.
 template <class T>
 struct Ending {
   Strided out;
-  T length;
+  void* sums;
+  T divisor;
   int epsExponent;
   T eps;  // Over 4^epsExponent.
 
   explicit Ending(const ReduceParams& params)
       : out(params.out),
-        length(static_cast<T>(params.length)),
+        sums(params.sums),
+        divisor(static_cast<T>(params.divisor())),
         epsExponent(params.eps > 0 ? std::clamp(std::ilogb(params.eps) / 2, -kMostExponent<T>,
                                                 kMostExponent<T>)
                                    : -kMostExponent<T>),
@@ -42,6 +50,12 @@ struct Ending {
   __device__ void store(int64_t offset, int32_t index) const {
     static_cast<int32_t*>(out.data)[offset] = index;
   }
+  __device__ void store(int64_t offset, Exponentials<T> parts) const {
+    store(offset, parts.value);
+    if (sums) storeElement({sums, out.type}, offset, parts.sum);
+  }
+
+  __device__ T divided(T sum) const { return divisor == 1 ? sum : sum / divisor; }
 };
 
 namespace fold {
@@ -52,6 +66,11 @@ __device__ __forceinline__ T largestMagnitude(const T (&terms)[Count]) {
 #pragma unroll
   for (int i = 1; i < Count; ++i) largest = fmax(largest, fabs(terms[i]));
   return largest;
+}
+
+template <int Sign, class T>
+__device__ __forceinline__ T withSign(T x) {
+  return Sign < 0 ? -x : x;
 }
 
 template <class Stored>
@@ -83,7 +102,7 @@ struct Sum {
     sum.tidy();
   }
   __device__ void merge(const Sum& other) { sum.add(other.sum); }
-  __device__ T result(const Ending<T>&) const { return sum.value(); }
+  __device__ T result(const Ending<T>& ending) const { return ending.divided(sum.value()); }
 };
 
 // From its first large term on, the sum is scaled down, so that only the result can overflow.
@@ -112,32 +131,33 @@ struct Sum<float> {
     other.shrinkIf(factor != 1);
     sum.add(other.sum);
   }
-  __device__ float result(const Ending<float>&) const {
-    return sum.value() * (factor == 1 ? 1 : kLarge);
+  __device__ float result(const Ending<float>& ending) const {
+    return ending.divided(sum.value()) * (factor == 1 ? 1 : kLarge);
   }
 };
 
-template <class Value>
+// With a Sign of -1, this and Argmax fold the negated terms, which finds the smallest.
+template <class Value, int Sign>
 struct Max {
   using T = Value;
-  static constexpr T kPadding = -kInfinity<T>;
-  T largest = kPadding;
+  static constexpr T kPadding = -Sign * kInfinity<T>;
+  T largest = -kInfinity<T>;
 
   template <int Count>
   __device__ void add(const T (&terms)[Count], uint32_t, uint32_t) {
 #pragma unroll
-    for (const T term : terms) largest = largerOrNaN(largest, term);
+    for (const T term : terms) largest = largerOrNaN(largest, withSign<Sign>(term));
   }
   __device__ void merge(const Max& other) { largest = largerOrNaN(largest, other.largest); }
-  __device__ T result(const Ending<T>&) const { return largest; }
+  __device__ T result(const Ending<T>&) const { return withSign<Sign>(largest); }
 };
 
 // NaN is above every number, and a tie goes to the lower index. A thread's indices must rise.
-template <class Value>
+template <class Value, int Sign>
 struct Argmax {
   using T = Value;
-  static constexpr T kPadding = -kInfinity<T>;
-  T largest = kPadding;
+  static constexpr T kPadding = -Sign * kInfinity<T>;
+  T largest = -kInfinity<T>;
   int32_t index = 0;  // The answer if no term is above -Infinity.
 
   __device__ static bool isAbove(T a, T b) { return !(a <= b) & (b == b); }
@@ -147,8 +167,9 @@ struct Argmax {
     int best = -1;
 #pragma unroll
     for (int i = 0; i < Count; ++i) {
-      const bool above = isAbove(terms[i], largest);
-      largest = above ? terms[i] : largest;
+      const T term = withSign<Sign>(terms[i]);
+      const bool above = isAbove(term, largest);
+      largest = above ? term : largest;
       best = above ? i : best;
     }
     if (best >= 0) index = first + best * step;
@@ -195,8 +216,9 @@ struct LogSumExp {
     sum.add(lower);
     largest = largerOrNaN(largest, other.largest);
   }
-  __device__ T result(const Ending<T>&) const {
-    return isfinite(largest) ? addLog(largest, sum) : largest;
+  __device__ Exponentials<T> result(const Ending<T>& ending) const {
+    if (!isfinite(largest)) return {largest, static_cast<T>(quietNaN())};
+    return {ending.sums ? largest : addLog(largest, sum), sum.value()};
   }
 };
 
@@ -244,7 +266,7 @@ struct RootMeanSquare {
   __device__ T result(const Ending<T>& ending) {
     raiseTo(ending.epsExponent);
     const T eps = ending.eps * powerOfTwo(2 * (ending.epsExponent - exponent));
-    return sqrt(sum.value() / ending.length + eps) * powerOfTwo(exponent);
+    return sqrt(sum.value() / ending.divisor + eps) * powerOfTwo(exponent);
   }
 };
 
@@ -273,12 +295,14 @@ struct Squares {
 template <class Stored, class Use>
 void withFoldOf(ReduceOp op, Use use) {
   using T = Arithmetic<Stored>;
-  if (op == ReduceOp::Sum) use.template operator()<fold::Sum<Stored>>();
-  if (op == ReduceOp::Max) use.template operator()<fold::Max<T>>();
-  if (op == ReduceOp::Argmax) use.template operator()<fold::Argmax<T>>();
+  if (op == ReduceOp::Sum || op == ReduceOp::Mean) use.template operator()<fold::Sum<Stored>>();
+  if (op == ReduceOp::Max) use.template operator()<fold::Max<T, 1>>();
+  if (op == ReduceOp::Min) use.template operator()<fold::Max<T, -1>>();
+  if (op == ReduceOp::Argmax) use.template operator()<fold::Argmax<T, 1>>();
+  if (op == ReduceOp::Argmin) use.template operator()<fold::Argmax<T, -1>>();
   if constexpr (!std::is_integral_v<Stored>) {
     if (op == ReduceOp::LogSumExp) use.template operator()<fold::LogSumExp<Stored>>();
-    if (op == ReduceOp::RootMeanSquare) use.template operator()<fold::RootMeanSquare<T>>();
+    if (takesRoot(op)) use.template operator()<fold::RootMeanSquare<T>>();
   }
 }
 

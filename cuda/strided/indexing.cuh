@@ -7,6 +7,7 @@
 
 #include "cuda/common/divisor.h"
 #include "cuda/common/geometry.h"
+#include "native/core/error.h"
 #include "native/core/map_functions.h"
 
 namespace batchlin::cuda {
@@ -52,6 +53,34 @@ inline bool isDense(const Axes& axes, const Strided& operand) {
 // Whether all elements have the same offset.
 inline bool isUniform(const Axes& axes, const Strided& operand) {
   return offsetOf(axes, operand, axes.count - 1) == 0;
+}
+
+// Makes the operand start at this position of an axis.
+inline void advance(Strided& operand, int axis, int64_t position) {
+  const int64_t offset = position * operand.strides[axis];
+  if (operand.data) {
+    operand.data = static_cast<std::byte*>(operand.data) + offset * sizeOf(operand.type);
+  } else {
+    operand.constant = generated(operand, offset);
+  }
+}
+
+// Calls take(axis, first, size) for each half of the first axis that has several positions.
+template <class Take>
+void inHalves(const Axes& axes, Take take) {
+  int axis = 0;
+  while (axes.sizes[axis] == 1) ++axis;
+  const int64_t size = axes.sizes[axis];
+  take(axis, 0, size / 2);
+  take(axis, size / 2, size - size / 2);
+}
+
+inline void requireStreamInOrder(const MapParams& params) {
+  if (!isDense(params.axes, params.out) || !isDense(params.axes, params.inputs[0]) ||
+      !isUniform(params.axes, params.inputs[1]) || params.out.type == Element::Int32) {
+    throw Error(ErrorCode::Option,
+                "Expected random numbers to fill a dense float tensor in order.");
+  }
 }
 
 }  // namespace batchlin::cuda

@@ -192,11 +192,7 @@ __global__ void __launch_bounds__(kThreads)
 
 void fillNormal(const Context& context, const MapParams& params) {
   const Strided &counter = params.inputs[0], &seed = params.inputs[1];
-  if (!isDense(params.axes, params.out) || !isDense(params.axes, counter) ||
-      !isUniform(params.axes, seed) || params.out.type == Element::Int32) {
-    throw Error(ErrorCode::Option,
-                "Expected normal numbers to fill a dense float tensor in order.");
-  }
+  requireStreamInOrder(params);
   withFloatType(params.out.type, [&]<class Stored>() {
     for (int64_t done = 0, count; done < params.axes.count; done += count) {
       const uint64_t start = static_cast<uint64_t>(counter.constant) + done;

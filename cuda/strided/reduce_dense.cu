@@ -216,12 +216,12 @@ void reduceAs(const Context& context, const ReduceParams& params, const Extents&
 bool isPlain(const ReduceParams& params) {
   const Strided &a = params.inputs[0], &b = params.inputs[1];
   if (!a.data || params.length == 0 || params.op == ReduceOp::SquaredDistance) return false;
-  if (params.op == ReduceOp::RootMeanSquare &&
+  if (takesRoot(params.op) &&
       (b.data || b.constant != 0 || !isUniform(params.axes, b) || params.steps[1] != 0)) {
     return false;
   }
-  if (params.op == ReduceOp::Argmax) return true;
-  if (a.type == Element::Int32) return params.op == ReduceOp::Sum || params.op == ReduceOp::Max;
+  if (givesIndex(params.op)) return true;
+  if (a.type == Element::Int32) return params.op != ReduceOp::LogSumExp && !takesRoot(params.op);
   return a.type == Element::Float64 || isNarrow(params.out.type);
 }
 

@@ -1,4 +1,4 @@
-// Copies equally spaced runs of elements to shared memory, in whole chunks whatever their
+// Copies equally spaced runs of elements to shared memory and back, in whole chunks whatever their
 // alignment.
 //
 // Each element keeps its place in its chunk, so a run brings up to 15 bytes from either side of it.
@@ -32,6 +32,7 @@ class Staging {
     pitch_ = static_cast<int>(pitch);
     spacing_ = spacing;
     joined_ = pitch == length;
+    length_ = Divisor(length);
     chunks_ = Divisor((length + 2 * kChunk - 2) / kChunk);
   }
 
@@ -59,7 +60,41 @@ class Staging {
     return to + lead;
   }
 
+  // Writes what fetch gave to runs that are spaced as its were. Every thread of the block calls
+  // this, after a barrier. Nothing outside the runs is written.
+  template <int Threads>
+  __device__ void send(Stored* to, const Stored* tile, int runs, int length) const {
+    const bool alike = placeInChunk(to) == placeInChunk(tile);
+    if (joined_ || runs == 1) {
+      const int count = runs * length;
+      const int head = alike ? min(count, -placeInChunk(to) & (kChunk - 1)) : count;
+      const int tail = head + (count - head) / kChunk * kChunk;
+#pragma unroll 4
+      for (int at = head + threadIdx.x * kChunk; at < tail; at += Threads * kChunk) {
+        *reinterpret_cast<uint4*>(to + at) = *reinterpret_cast<const uint4*>(tile + at);
+      }
+      for (int at = threadIdx.x; at < head; at += Threads) to[at] = tile[at];
+      if (const int at = tail + threadIdx.x; at < count) to[at] = tile[at];
+    } else if (alike && (placeInChunk(to) | length | length_.value() | pitch_) % kChunk == 0) {
+      sendRuns<Threads, uint4>(to, tile, runs, length);
+    } else {
+      sendRuns<Threads, Stored>(to, tile, runs, length);
+    }
+  }
+
  private:
+  template <int Threads, class Word>
+  __device__ void sendRuns(Stored* to, const Stored* tile, int runs, int length) const {
+    constexpr int kPerWord = sizeof(Word) / sizeof(Stored);
+#pragma unroll 4
+    for (int at = threadIdx.x * kPerWord; at < runs * length_.value(); at += Threads * kPerWord) {
+      const auto [run, place] = length_.divide(at);
+      if (place >= length) continue;
+      *reinterpret_cast<Word*>(to + run * spacing_ + place) =
+          *reinterpret_cast<const Word*>(tile + run * pitch_ + place);
+    }
+  }
+
   template <int Threads>
   __device__ void copyRuns(uint32_t to, uintptr_t from, int runs, int length) const {
     constexpr int kBytes = sizeof(Stored);
@@ -87,6 +122,7 @@ class Staging {
   int pitch_ = 0;
   bool joined_ = false;  // The runs follow each other without a gap, here and there.
   int64_t spacing_ = 0;
+  Divisor length_;  // Of the longest run.
   Divisor chunks_;  // The most that a run touches.
 };
 

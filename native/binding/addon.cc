@@ -15,8 +15,11 @@
 #include "native/ops/experts.h"
 #include "native/ops/factors.h"
 #include "native/ops/feed_forward.h"
+#include "native/ops/gather.h"
+#include "native/ops/join.h"
 #include "native/ops/linear.h"
 #include "native/ops/lu.h"
+#include "native/ops/lines.h"
 #include "native/ops/matmul.h"
 #include "native/ops/qr.h"
 #include "native/ops/solve.h"
@@ -194,6 +197,10 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
       method<bind<ops::PackWeights>>("packWeights"),
       method<bind<ops::Pinv>>("pinv"),
       method<bind<ops::Reduce>>("reduce"),
+      method<bind<ops::Gather>>("gather"),
+      method<bind<ops::Join>>("join"),
+      method<bind<ops::Softmax>>("softmax"),
+      method<bind<ops::Cumsum>>("cumsum"),
       method<bind<ops::Router>>("router"),
       method<bind<ops::Solve>>("solve"),
       method<bind<ops::Svd>>("svd"),

@@ -27,6 +27,9 @@
 
 namespace batchlin {
 
+struct GatherParams;
+struct JoinParams;
+struct LineParams;
 struct EighParams;
 struct LstsqParams;
 struct PinvParams;
@@ -98,6 +101,10 @@ class Backend {
 
   virtual void map(const MapParams& params) = 0;
   virtual void reduce(const ReduceParams& params) = 0;
+  virtual void gather(const GatherParams& params) = 0;
+  virtual void join(const JoinParams& params) = 0;
+  virtual void softmax(const LineParams& params) = 0;
+  virtual void cumsum(const LineParams& params) = 0;
   virtual void topK(const TopKParams& params) = 0;
 
   // The size of quantised weights in the back end's own layout. Any thread may call this.

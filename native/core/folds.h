@@ -47,6 +47,15 @@ struct Largest {
   }
 };
 
+// Likewise, with NaN below every number.
+struct Smallest : Largest {
+  BATCHLIN_SHARED static FoldState none() { return {HUGE_VAL, HUGE_VAL}; }
+  BATCHLIN_SHARED static FoldState merge(FoldState a, FoldState b) {
+    const FoldState negated = Largest::merge({-a.value, a.extra}, {-b.value, b.extra});
+    return {-negated.value, negated.extra};
+  }
+};
+
 // The sum of the exponentials is exp(value) * (1 + extra), `value` being the largest term.
 struct LogSumExp : Sum {
   BATCHLIN_SHARED static FoldState none() { return {-HUGE_VAL, 0}; }
@@ -65,6 +74,8 @@ template <class Use>
 void withFold(const ReduceParams& params, Use use) {
   if (params.op == ReduceOp::Max || params.op == ReduceOp::Argmax) {
     use.template operator()<folds::Largest>();
+  } else if (params.op == ReduceOp::Min || params.op == ReduceOp::Argmin) {
+    use.template operator()<folds::Smallest>();
   } else if (params.op == ReduceOp::LogSumExp) {
     use.template operator()<folds::LogSumExp>();
   } else if (params.out.type == Element::Float64) {
@@ -76,16 +87,17 @@ void withFold(const ReduceParams& params, Use use) {
 
 // The result, from the state of all terms.
 BATCHLIN_SHARED inline double resultOf(const ReduceParams& params, FoldState state) {
-  if (params.op == ReduceOp::Max) return state.value;
-  if (params.op == ReduceOp::Argmax) return state.extra;
+  if (params.op == ReduceOp::Max || params.op == ReduceOp::Min || params.sums) return state.value;
+  if (givesIndex(params.op)) return state.extra;
   if (params.op == ReduceOp::LogSumExp) return state.value + std::log1p(state.extra);
   // The rounding error of an infinite sum is NaN.
   const double sum = state.extra == state.extra ? state.value + state.extra : state.value;
-  return params.op == ReduceOp::RootMeanSquare ? std::sqrt(sum / params.length + params.eps) : sum;
+  if (takesRoot(params.op)) return std::sqrt(sum / params.divisor() + params.eps);
+  return params.op == ReduceOp::Mean ? sum / params.divisor() : sum;
 }
 
-// The root mean square of one output's float64 terms, by way of a power of two that keeps their
-// squares in range.
+// The root mean square or norm of one output's float64 terms, by way of a power of two that keeps
+// their squares in range.
 inline double scaledRootMeanSquare(const ReduceParams& params, int64_t output) {
   const auto &a = params.inputs[0], &b = params.inputs[1];
   const int64_t starts[2] = {offsetOf(params.axes, a, output), offsetOf(params.axes, b, output)};
@@ -105,7 +117,7 @@ inline double scaledRootMeanSquare(const ReduceParams& params, int64_t output) {
     const double term = (read(0, k) - read(1, k)) * scale;
     sum = folds::CompensatedSum::merge(sum, {term * term, 0});
   }
-  return std::sqrt((sum.value + sum.extra) / params.length + params.eps * scale * scale) / scale;
+  return std::sqrt((sum.value + sum.extra) / params.divisor() + params.eps * scale * scale) / scale;
 }
 
 // The result of the output with this row-major index, for operands in host memory. It reads the
@@ -113,7 +125,7 @@ inline double scaledRootMeanSquare(const ReduceParams& params, int64_t output) {
 inline double resultOf(const ReduceParams& params, FoldState state, int64_t output) {
   constexpr double kLeastSafeRoot = 0x1p-480;  // Its square is 2^62 times the least normal number.
   const double result = resultOf(params, state);
-  if (params.op != ReduceOp::RootMeanSquare) return result;
+  if (!takesRoot(params.op)) return result;
   for (const Strided& input : params.inputs) {
     if (input.data && input.type != Element::Float64) return result;
   }

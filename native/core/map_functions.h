@@ -54,6 +54,25 @@ BATCHLIN_SHARED inline double normal(uint64_t index, uint64_t seed) {
   return radius * std::cos((bits.high >> 11) * 0x1p-53 * kTurn);
 }
 
+// Seeds are below 2^53, so this bit gives the uniform stream keys of its own.
+constexpr uint64_t kUniformKey = uint64_t{1} << 63;
+
+// The top `bits` bits of the uniform stream's number, as an integer.
+BATCHLIN_SHARED inline uint64_t uniformBits(uint64_t index, uint64_t seed, int bits) {
+  return philox(index, seed | kUniformKey).low >> (64 - bits);
+}
+
+BATCHLIN_SHARED inline double uniform(uint64_t index, uint64_t seed, int bits) {
+  return static_cast<double>(uniformBits(index, seed, bits) << (53 - bits)) * 0x1p-53;
+}
+
+// x / (1 + exp(-z)). Only exp(-|z|) is formed, so nothing overflows.
+template <class T>
+BATCHLIN_SHARED T logistic(T x, T z) {
+  const T small = std::exp(-std::abs(z));
+  return (z < 0 ? x * small : x) / (1 + small);
+}
+
 template <MapOp Op, class T>
 BATCHLIN_SHARED T mapped(T a, [[maybe_unused]] T b, [[maybe_unused]] T c) {
   if constexpr (Op == MapOp::Exp) a = std::exp(a);
@@ -61,6 +80,15 @@ BATCHLIN_SHARED T mapped(T a, [[maybe_unused]] T b, [[maybe_unused]] T c) {
   if constexpr (Op == MapOp::Sqrt) a = std::sqrt(a);
   if constexpr (Op == MapOp::Sin) a = std::sin(a);
   if constexpr (Op == MapOp::Cos) a = std::cos(a);
+  if constexpr (Op == MapOp::Abs) a = std::abs(a);
+  if constexpr (Op == MapOp::Neg) a = -a;
+  if constexpr (Op == MapOp::IsFinite) a = std::abs(a) < static_cast<T>(HUGE_VAL) ? 1 : 0;
+  if constexpr (Op == MapOp::Tanh) a = std::tanh(a);
+  if constexpr (Op == MapOp::Sigmoid) a = logistic<T>(1, a);
+  if constexpr (Op == MapOp::Silu) a = logistic(a, a);
+  if constexpr (Op == MapOp::Gelu) a = logistic(a, a * (T(kGeluLinear) + T(kGeluCubic) * a * a));
+  if constexpr (Op == MapOp::Log1p) a = std::log1p(a);
+  if constexpr (Op == MapOp::Expm1) a = std::expm1(a);
   if constexpr (Op == MapOp::Add) a = a + b;
   if constexpr (Op == MapOp::Sub) a = a - b;
   if constexpr (Op == MapOp::Mul) a = a * b;
@@ -68,9 +96,20 @@ BATCHLIN_SHARED T mapped(T a, [[maybe_unused]] T b, [[maybe_unused]] T c) {
   // Unlike fmax and fmin, these two pass a NaN on.
   if constexpr (Op == MapOp::Maximum) a = ((a > b) | (a != a)) ? a : b;
   if constexpr (Op == MapOp::Minimum) a = ((a < b) | (a != a)) ? a : b;
-  if constexpr (Op == MapOp::Normal && sizeof(T) == 8) a = normal(a, b);  // See MapParams::wide.
+  if constexpr (Op == MapOp::Pow) a = std::pow(a, b);
+  if constexpr (Op == MapOp::Greater) a = a > b ? 1 : 0;
+  if constexpr (Op == MapOp::AtLeast) a = a >= b ? 1 : 0;
+  if constexpr (Op == MapOp::Equal) a = a == b ? 1 : 0;
+  if constexpr (Op == MapOp::Unequal) a = a != b ? 1 : 0;
   if constexpr (Op == MapOp::Where) a = a != 0 ? b : c;
   if constexpr (Op == MapOp::Rescale) a = a / b * c;
+  if constexpr (Op == MapOp::Keep) a = a <= b ? c : 0;
+  if constexpr (Op == MapOp::Weigh) a = std::exp(a - b) / c;
+  if constexpr (sizeof(T) == 8) {  // See MapParams::computesInFloat64.
+    if constexpr (Op == MapOp::Normal) a = normal(a, b);
+    if constexpr (Op == MapOp::Ramp) a = std::fma(a, b, c);
+    if constexpr (Op == MapOp::Uniform) a = uniform(a, b, c);
+  }
   return a;
 }
 
@@ -84,7 +123,7 @@ template <MapOp From = MapOp::Copy, class Use>
 BATCHLIN_SHARED void withMapOp(MapOp op, Use use) {
   if (op == From) {
     use(MapOpTag<From>());
-  } else if constexpr (From != MapOp::Rescale) {
+  } else if constexpr (From != kLastMapOp) {
     withMapOp<static_cast<MapOp>(static_cast<int>(From) + 1)>(op, use);
   }
 }

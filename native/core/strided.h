@@ -54,16 +54,49 @@ enum class MapOp {
   Sqrt,
   Sin,
   Cos,
+  Abs,
+  Neg,
+  IsFinite,
+  Tanh,
+  Sigmoid,
+  Silu,
+  Gelu,  // In its tanh form.
+  Log1p,
+  Expm1,
   Add,
   Sub,
   Mul,
   Div,
   Maximum,
   Minimum,
+  Pow,
+  Greater,
+  AtLeast,
+  Equal,
+  Unequal,
   Normal,   // Number a of the standard normal stream with seed b.
   Where,    // a != 0 ? b : c
   Rescale,  // a / b * c
+  Keep,     // a <= b ? c : 0
+  Weigh,    // exp(a - b) / c
+  Ramp,     // a * b + c, in float64 and rounded once.
+  Uniform,  // Number a of the uniform stream with seed b, cut to c bits.
 };
+
+constexpr MapOp kLastMapOp = MapOp::Uniform;
+
+// Whether it gives 0 or 1.
+BATCHLIN_SHARED constexpr bool isPredicate(MapOp op) {
+  return op == MapOp::IsFinite || (op >= MapOp::Greater && op <= MapOp::Unequal);
+}
+
+// Whether its inputs are a counter and a seed.
+BATCHLIN_SHARED constexpr bool isRandom(MapOp op) {
+  return op == MapOp::Normal || op == MapOp::Uniform;
+}
+
+// Gelu is a / (1 + exp(-z)), where z has these coefficients: sqrt(8 / pi), and 0.044715 times that.
+constexpr double kGeluLinear = 1.5957691216057308, kGeluCubic = 0.07135481627260025;
 
 constexpr int kMostMapInputs = 3;
 
@@ -79,12 +112,25 @@ struct MapParams {
   Watch watch;
 
   // Whether the arithmetic is float64, which also holds every int32, and not float32.
-  bool wide() const {
-    bool any = op == MapOp::Normal || out.type == Element::Float64 || out.type == Element::Int32;
+  bool computesInFloat64() const {
+    // The int32 values that count are a predicate's inputs, and any other operation's result.
+    bool any = isRandom(op) || op == MapOp::Ramp || out.type == Element::Float64 ||
+               (out.type == Element::Int32 && !isPredicate(op));
     for (const Strided& input : inputs) {
-      any = any || input.type == Element::Float64 || exceedsFloat32(input.constant);
+      any = any || input.type == Element::Float64 || exceedsFloat32(input.constant) ||
+            (input.type == Element::Int32 && isPredicate(op)) || countsPastFloat32(input);
     }
     return any;
+  }
+
+  // Whether it is a number that grows by its strides, to where float32 skips integers.
+  bool countsPastFloat32(const Strided& input) const {
+    if (input.data) return false;
+    int64_t last = 0;
+    for (int axis = 0; axis < axes.rank; ++axis) {
+      last += (axes.sizes[axis] - 1) * input.strides[axis];
+    }
+    return last > 0 && std::abs(input.constant) + last > 0x1p24;
   }
 };
 
@@ -93,9 +139,21 @@ enum class ReduceOp {
   Max,
   Argmax,
   LogSumExp,
+  Mean,
+  Min,
+  Argmin,
   SquaredDistance,  // The sum of (a - b)^2.
   RootMeanSquare,   // sqrt(mean((a - b)^2) + eps)
+  Norm,             // sqrt(sum((a - b)^2) + eps)
 };
+
+constexpr ReduceOp kLastReduceOp = ReduceOp::Norm;
+
+BATCHLIN_SHARED constexpr bool takesRoot(ReduceOp op) { return op >= ReduceOp::RootMeanSquare; }
+
+BATCHLIN_SHARED constexpr bool givesIndex(ReduceOp op) {
+  return op == ReduceOp::Argmax || op == ReduceOp::Argmin;
+}
 
 BATCHLIN_SHARED constexpr int inputsOf(ReduceOp op) {
   return op < ReduceOp::SquaredDistance ? 1 : 2;
@@ -110,7 +168,15 @@ struct ReduceParams {
   int64_t steps[2] = {};  // The inputs' strides from one term to the next.
   Strided out;            // Disjoint from the inputs.
   double eps = 0;
+  // Keeps the parts of LogSumExp apart: `out` gets the largest term, and this, which is laid out
+  // alike, the sum of exp(term - largest). That is NaN unless the largest is finite.
+  void* sums = nullptr;
   Watch watch;
+
+  // Of the sum.
+  BATCHLIN_SHARED int64_t divisor() const {
+    return op == ReduceOp::Mean || op == ReduceOp::RootMeanSquare ? length : 1;
+  }
 };
 
 // Calls visit(axis, position) for each axis of the element with this row-major index, last first.

@@ -12,6 +12,7 @@ namespace batchlin {
 struct TopKParams {
   int64_t rows = 1, width = 1, k = 1;  // 1 <= k <= width <= 2^31.
   Element type = Element::Float32;
+  bool largest = true;         // Otherwise the order of the keys is reversed.
   const void* x = nullptr;     // [rows][width]
   void* values = nullptr;      // [rows][k]
   int32_t* indices = nullptr;  // [rows][k]
@@ -43,13 +44,14 @@ template <class Key>
 BATCHLIN_SHARED Ranked<Key> rankedAt(const TopKParams& params, int64_t row, int64_t index) {
   const int64_t at = row * params.width + index;
   const Key tie = ~static_cast<Key>(index);
+  const Key flip = params.largest ? 0 : ~Key{0};
   const Key* const words = static_cast<const Key*>(params.x);
   if constexpr (sizeof(Key) == 8) {
-    return {floatKey<Key>(words[at], 0x7ff0000000000000), tie};
+    return {floatKey<Key>(words[at], 0x7ff0000000000000) ^ flip, tie};
   } else {
-    if (params.type == Element::Float32) return {floatKey<Key>(words[at], 0x7f800000), tie};
-    if (params.type == Element::Int32) return {words[at] ^ 0x80000000, tie};
-    return {floatKey<uint16_t>(static_cast<const uint16_t*>(params.x)[at], 0x7c00), tie};
+    if (params.type == Element::Float32) return {floatKey<Key>(words[at], 0x7f800000) ^ flip, tie};
+    if (params.type == Element::Int32) return {words[at] ^ 0x80000000 ^ flip, tie};
+    return {floatKey<uint16_t>(static_cast<const uint16_t*>(params.x)[at], 0x7c00) ^ flip, tie};
   }
 }
 

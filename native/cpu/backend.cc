@@ -11,6 +11,7 @@
 #include "native/cpu/lu/lu.h"
 #include "native/cpu/runtime/machine.h"
 #include "native/cpu/spectra/spectra.h"
+#include "native/cpu/strided/methods.h"
 
 namespace batchlin {
 namespace cpu {
@@ -117,6 +118,10 @@ class CpuBackend final : public Backend {
   void map(const MapParams& params) override { cpu::map(context_, params); }
   void reduce(const ReduceParams& params) override { cpu::reduce(context_, params); }
   void qr(const QrParams& params) override { cpu::qr(context_, params); }
+  void gather(const GatherParams& params) override { cpu::gather(context_, params); }
+  void join(const JoinParams& params) override { cpu::join(context_, params); }
+  void softmax(const LineParams& params) override { cpu::softmax(context_, params); }
+  void cumsum(const LineParams& params) override { cpu::cumsum(context_, params); }
   void topK(const TopKParams& params) override { cpu::topK(context_, params); }
 
   // The CPU keeps GGUF's own layout.

@@ -49,16 +49,28 @@ struct Map final : OneCall<MapParams, &Backend::map> {
   size_t outElements, elements[kMostMapInputs] = {};
 
   explicit Map(Arguments& arguments) {
-    p.op = arguments.choice("the operation", MapOp::Rescale);
+    p.op = arguments.choice("the operation", kLastMapOp);
     p.axes = readAxes(arguments);
     outElements = readOut(arguments, p.axes, p.out);
     for (int at = 0; at < inputsOf(p.op); ++at) {
       elements[at] = readStrided(arguments, p.axes, p.inputs[at]);
-      // The generator converts its two inputs to unsigned integers.
+      // The generator converts its inputs to unsigned integers.
       const double value = p.inputs[at].constant;
-      if (p.op == MapOp::Normal && !(elements[at] == 0 && value >= 0 && value <= kMostExact)) {
+      if (isRandom(p.op) && !(elements[at] == 0 && value >= 0 && value <= kMostExact)) {
         refuse(ErrorCode::Option, "a seed and a counter", "numbers from 0 to 2^53 - 1");
       }
+    }
+    const Strided& bits = p.inputs[2];
+    if (p.op == MapOp::Uniform &&
+        (bits.constant < 1 || bits.constant > 53 || offsetOf(p.axes, bits, p.axes.count - 1) > 0)) {
+      refuse(ErrorCode::Option, "the bits of a uniform number", "from 1 to 53");
+    }
+    if (isPredicate(p.op) && p.out.type != Element::Int32)
+      refuse(ErrorCode::Option, "out", "int32");
+    // A copy keeps every bit, so int32 can take the quicker way of float32.
+    Strided& from = p.inputs[0];
+    if (p.op == MapOp::Copy && from.type == Element::Int32 && p.out.type == Element::Int32) {
+      from.type = p.out.type = Element::Float32;
     }
   }
 
@@ -78,7 +90,7 @@ struct Reduce final : OneCall<ReduceParams, &Backend::reduce> {
   size_t outElements, elements[2] = {};
 
   explicit Reduce(Arguments& arguments) {
-    p.op = arguments.choice("the operation", ReduceOp::RootMeanSquare);
+    p.op = arguments.choice("the operation", kLastReduceOp);
     p.length = arguments.integer("the axis's length");
     p.eps = arguments.number("eps");
     for (int at = 0; at < inputsOf(p.op); ++at) p.steps[at] = arguments.integer("a step");

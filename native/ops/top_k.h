@@ -11,6 +11,7 @@ struct TopK final : OneCall<TopKParams, &Backend::topK, &TopKParams::rows> {
     p.width = arguments.integer("width", 1, int64_t{1} << 31);
     p.k = arguments.integer("k", 1, p.width);
     p.type = arguments.choice("dtype", Element::Int32);
+    p.largest = arguments.flag("largest");
   }
 
   auto inputs() { return std::array{Port("x", p.x, extent(p.rows, p.width), sizeOf(p.type))}; }

@@ -1,5 +1,5 @@
-// exp, log and the sine, on vectors. Each is within about one unit in the last place, and a lane's
-// result does not depend on its neighbours. Part of body.h.
+// exp, log and the sine on vectors, each within about one unit in the last place, and what is made
+// of them. A lane's result does not depend on its neighbours. Part of body.h.
 #pragma once
 
 #include "native/cpu/kernels/vector.h"
@@ -108,6 +108,38 @@ BATCHLIN_INLINE Vector<T> logarithm(Vector<T> x) {
   result = x < Limits::infinity() ? result : x;
   result = x < 0 ? I::splat(Limits::quiet_NaN()) : result;
   return x == 0 ? I::splat(-Limits::infinity()) : result;
+}
+
+template <class T>
+BATCHLIN_INLINE Vector<T> exponentialLessOne(Vector<T> x) {
+  constexpr T kNear = 0.7;  // Beyond it, the subtraction loses a bit at most.
+  constexpr int kLast = sizeof(T) == 4 ? 9 : 17;
+  const Vector<T> series =
+      Isa<T>::subtractProduct(x, -x * x, alternatingSeries<T, overFactorial, 2, kLast>(-x));
+  const Vector<T> result = x * x < kNear * kNear ? series : exponential<T>(x) - 1;
+  return x == 0 ? x : result;
+}
+
+// The logarithm of the rounded sum, corrected to first order for that rounding.
+template <class T>
+BATCHLIN_INLINE Vector<T> logarithmOfOnePlus(Vector<T> x) {
+  const Vector<T> sum = 1 + x, correction = (x - (sum - 1)) / sum;
+  const Vector<T> result =
+      logarithm<T>(sum) + (correction == correction ? correction : Vector<T>{});
+  return x == 0 ? x : result;
+}
+
+template <class T>
+BATCHLIN_INLINE Vector<T> hyperbolicTangent(Vector<T> x) {
+  const Vector<T> t = exponentialLessOne<T>(2 * (x < 0 ? x : -x)), negative = t / (t + 2);
+  return x < 0 ? negative : x == 0 ? x : -negative;
+}
+
+// x / (1 + exp(-z)), as in native/core/map_functions.h.
+template <class T>
+BATCHLIN_INLINE Vector<T> logisticLanes(Vector<T> x, Vector<T> z) {
+  const Vector<T> small = exponential<T>(z < 0 ? z : -z);
+  return (z < 0 ? x * small : x) / (1 + small);
 }
 
 // For angles from -π/2 to π/2.

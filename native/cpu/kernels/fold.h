@@ -36,9 +36,10 @@ void foldPass(const Terms<T>& terms, double* values, double* extras, const doubl
           const V sum = value + term, ofTerm = sum - value;
           extra += (value - (sum - ofTerm)) + (term - ofTerm);
           value = sum;
-        } else if constexpr (Kind == FoldKind::Largest) {
+        } else if constexpr (Kind == FoldKind::Largest || Kind == FoldKind::Smallest) {
           // A NaN beats every number, and then nothing beats it.
-          const auto beaten = value == value, holds = term <= value;
+          const auto beaten = value == value;
+          const auto holds = Kind == FoldKind::Largest ? term <= value : term >= value;
           extra = holds ? extra : beaten ? Isa<double>::splat(row) : extra;
           value = holds ? value : beaten ? term : value;
         } else {
@@ -56,12 +57,14 @@ template <class T>
 void foldColumns(FoldKind kind, const Terms<T>& terms, double* values, double* extras) {
   constexpr int W = kLanes<double>;
   const bool sums = kind == FoldKind::Sum || kind == FoldKind::CompensatedSum;
+  const bool smallest = kind == FoldKind::Smallest;
   for (int c = 0; c < terms.columns; c += W) {
-    store(values + c, Isa<double>::splat(sums ? 0 : -HUGE_VAL));
+    store(values + c, Isa<double>::splat(sums ? 0 : smallest ? HUGE_VAL : -HUGE_VAL));
     store(extras + c, Vector<double>{});
   }
   if (kind == FoldKind::Sum) return foldPass<FoldKind::Sum>(terms, values, extras, nullptr);
   if (sums) return foldPass<FoldKind::CompensatedSum>(terms, values, extras, nullptr);
+  if (smallest) return foldPass<FoldKind::Smallest>(terms, values, extras, nullptr);
   foldPass<FoldKind::Largest>(terms, values, extras, nullptr);
   if (kind == FoldKind::Largest) return;
   alignas(kCacheLine) double places[kBatch];

@@ -142,7 +142,7 @@ struct RotatedStrip {
 // first-level cache.
 constexpr int64_t kBatch = 512;
 
-enum class FoldKind { Sum, CompensatedSum, Largest, LogSumExp };
+enum class FoldKind { Sum, CompensatedSum, Largest, Smallest, LogSumExp };
 
 constexpr int kLongestFoldedRow = 256;
 

@@ -10,6 +10,14 @@ BATCHLIN_INLINE Vector<T> mappedLanes(Vector<T> a, [[maybe_unused]] Vector<T> b,
   if constexpr (Op == MapOp::Exp) a = exponential<T>(a);
   if constexpr (Op == MapOp::Log) a = logarithm<T>(a);
   if constexpr (Op == MapOp::Sqrt) a = Isa<T>::sqrt(a);
+  if constexpr (Op == MapOp::Tanh) a = hyperbolicTangent<T>(a);
+  if constexpr (Op == MapOp::Sigmoid) a = logisticLanes<T>(Isa<T>::splat(1), a);
+  if constexpr (Op == MapOp::Silu) a = logisticLanes<T>(a, a);
+  if constexpr (Op == MapOp::Gelu) {
+    a = logisticLanes<T>(a, a * (T(kGeluLinear) + T(kGeluCubic) * a * a));
+  }
+  if constexpr (Op == MapOp::Log1p) a = logarithmOfOnePlus<T>(a);
+  if constexpr (Op == MapOp::Expm1) a = exponentialLessOne<T>(a);
   if constexpr (Op == MapOp::Add) a = a + b;
   if constexpr (Op == MapOp::Sub) a = a - b;
   if constexpr (Op == MapOp::Mul) a = a * b;
@@ -17,6 +25,7 @@ BATCHLIN_INLINE Vector<T> mappedLanes(Vector<T> a, [[maybe_unused]] Vector<T> b,
   if constexpr (Op == MapOp::Maximum) a = a > b ? a : a != a ? a : b;
   if constexpr (Op == MapOp::Minimum) a = a < b ? a : a != a ? a : b;
   if constexpr (Op == MapOp::Where) a = a != 0 ? b : c;
+  if constexpr (Op == MapOp::Weigh) a = exponential<T>(a - b) / c;
   return a;
 }
 
@@ -41,8 +50,9 @@ bool mapAnyOf(MapOp op, const T* a, const T* b, const T* c, T* out, int count) {
 template <class T>
 bool mapDense(MapOp op, const T* a, const T* b, const T* c, T* out, int count) {
   return mapAnyOf<T, MapOp::Copy, MapOp::Exp, MapOp::Log, MapOp::Sqrt, MapOp::Add, MapOp::Sub,
-                  MapOp::Mul, MapOp::Div, MapOp::Maximum, MapOp::Minimum, MapOp::Where>(op, a, b, c,
-                                                                                        out, count);
+                  MapOp::Mul, MapOp::Div, MapOp::Maximum, MapOp::Minimum, MapOp::Where, MapOp::Tanh,
+                  MapOp::Sigmoid, MapOp::Silu, MapOp::Gelu, MapOp::Log1p, MapOp::Expm1,
+                  MapOp::Weigh>(op, a, b, c, out, count);
 }
 
 template <class T>

@@ -9,6 +9,7 @@ namespace batchlin::cpu {
 template <class Fold>
 constexpr FoldKind kKindOf =
     std::is_same_v<Fold, folds::Largest>          ? FoldKind::Largest
+    : std::is_same_v<Fold, folds::Smallest>       ? FoldKind::Smallest
     : std::is_same_v<Fold, folds::LogSumExp>      ? FoldKind::LogSumExp
     : std::is_same_v<Fold, folds::CompensatedSum> ? FoldKind::CompensatedSum
                                                   : FoldKind::Sum;
@@ -86,7 +87,7 @@ class DenseFold {
                                  values, extras);
     const auto stateOf = [&](int64_t place, int64_t column) {
       const int64_t at = place * columns + column;
-      const bool indexes = kKindOf<Fold> == FoldKind::Largest;
+      const bool indexes = std::is_base_of_v<folds::Largest, Fold>;
       return FoldState{values[at], indexes ? begin + place + extras[at] * abreast : extras[at]};
     };
     for (int64_t column = 0; column < columns; ++column) {

@@ -120,7 +120,7 @@ void map(Context& context, const MapParams& params) {
   if (mapAsTranspose(context, params)) return;
   const int64_t count = params.axes.count, items = ceilDiv(count, kElementsPerItem);
   const Map work(context.kernels, params);
-  const auto run = params.wide() ? &Map::run<double> : &Map::run<float>;
+  const auto run = params.computesInFloat64() ? &Map::run<double> : &Map::run<float>;
   const int width = context.pool.widthFor(items, kCyclesPerElement * count);
   context.pool.forEach(items, width, [&](int64_t item, int) {
     const FloatMode mode(Subnormals::Keep);

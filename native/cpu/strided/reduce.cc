@@ -88,6 +88,13 @@ void writeResults(const ReduceParams& params, const Span& outputs, const FoldSta
   for (int64_t i = 0; i < outputs.count; ++i)
     results[i] = resultOf(params, states[i], outputs.first + i);
   writeSpan(outputs, results, params.out);
+  if (!params.sums) return;
+  for (int64_t i = 0; i < outputs.count; ++i) {
+    results[i] = std::isfinite(states[i].value) ? 1 + states[i].extra : NAN;
+  }
+  Strided sums = params.out;
+  sums.data = params.sums;
+  writeSpan(outputs, results, sums);
 }
 
 // Calls fold(outputs, begin, end, states) for groups of `perGroup` outputs and segments of terms.

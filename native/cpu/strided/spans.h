@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <type_traits>
@@ -18,27 +19,39 @@ struct Span {
   int64_t first, count;
 };
 
-// Calls visit(at, offset, length) for each part of the span that lies along the last axis.
-template <class Visit>
-void forEachRun(const Span& span, const Strided& operand, Visit visit) {
+// Calls visit(at, offsets, length) for each part of the span that lies along the last axis.
+template <size_t Count, class Visit>
+void forEachRun(const Span& span, const std::array<const Strided*, Count>& operands, Visit visit) {
   const Axes& axes = span.axes;
   const int last = axes.rank - 1;
-  int64_t positions[kMostAxes] = {}, offset = 0;
+  int64_t positions[kMostAxes] = {};
+  std::array<int64_t, Count> offsets{};
+  const auto move = [&](int axis, int64_t steps) {
+    for (size_t i = 0; i < Count; ++i) offsets[i] += steps * operands[i]->strides[axis];
+  };
   unravel(axes, span.first, [&](int axis, int64_t position) {
     positions[axis] = position;
-    if (axis != last) offset += position * operand.strides[axis];
+    move(axis, position);
   });
   for (int64_t at = 0, from = positions[last]; at < span.count; from = 0) {
     const int64_t length = std::min(axes.sizes[last] - from, span.count - at);
-    visit(at, offset + from * operand.strides[last], length);
+    visit(at, offsets, length);
     at += length;
+    if (from > 0) move(last, -from);
     for (int axis = last - 1; axis >= 0; --axis) {
-      offset += operand.strides[axis];
+      move(axis, 1);
       if (++positions[axis] < axes.sizes[axis]) break;
-      offset -= axes.sizes[axis] * operand.strides[axis];
+      move(axis, -axes.sizes[axis]);
       positions[axis] = 0;
     }
   }
+}
+
+// The same for one operand, and so with one offset.
+template <class Visit>
+void forEachRun(const Span& span, const Strided& operand, Visit visit) {
+  forEachRun<1>(span, {&operand},
+                [&](int64_t at, auto offsets, int64_t length) { visit(at, offsets[0], length); });
 }
 
 // Calls use(data) with the operand's own type. uint16_t stands for float16.
