@@ -99,12 +99,13 @@ const OTHERS: Family[] = [
       jobs: 'six whole jobs by the clock, each at three sizes',
       products: 'dense products of shapes drawn from --seed',
       methods: 'maps, reductions, transpose, squaredDistances and randn, likewise',
+      arrays: 'take, concat, permute, softmax and cumsum, likewise',
       triangular: 'solveTriangular, choleskySolve and choleskyInverse, likewise',
     },
     alias: 'everyday',
     byDefault: () => false,
     objection: ({ route }, name) =>
-      route && (name === 'jobs' || name === 'methods') ? 'does not take --route' : undefined,
+      route && ['jobs', 'methods', 'arrays'].includes(name) ? 'does not take --route' : undefined,
     run: runEverydayGroups,
   }),
   family({

@@ -12,6 +12,7 @@ import { openDevice } from 'batchlin';
 
 import { parseVariant } from '../test/support/variants.js';
 import { choice } from './options.js';
+import { arraySections } from './sanitize/arrays.js';
 import { choleskySections, variantSection } from './sanitize/cholesky.js';
 import { eighSection } from './sanitize/eigh.js';
 import { expertSections } from './sanitize/experts.js';
@@ -54,6 +55,7 @@ const sections: Sections = new Map([
   ...luSections(device),
   ...methodSections(device),
   ...svdSections(device),
+  ...arraySections(device),
 ]);
 
 function sectionNamed(name: string): [string, Section] {

@@ -6,12 +6,10 @@ import { Graph } from './graph.js';
 import { borrow, gather } from './host/gather.js';
 import { checkOrder, requireOrder, shapeOfMatrices, toSource } from './host/source.js';
 import type { DataOf, HostInput, IntegerInput } from './host/types.js';
-import {
-  queueEye,
-  queueRandn,
-  type CreatorOptions,
-  type RandnOptions,
-} from './ops/strided/creators.js';
+import { queueArange, queueEye, queueFull, queueRandom } from './ops/strided/creators.js';
+import type { ArangeOptions, CreatorOptions, RandnOptions } from './ops/strided/creators.js';
+import { queueConcat, queueStack } from './ops/strided/joining.js';
+import type { AxisOptions } from './ops/strided/picking.js';
 import { uploadWeights } from './ops/linear/weights-upload.js';
 import { checkFunction, checkOptions, refuseExtraArguments } from './options.js';
 import type { DeviceFacts } from './plan/types.js';
@@ -130,6 +128,27 @@ export class Device {
     return tensor;
   }
 
+  ones<D extends Dtype = 'float32'>(shape: Shape, options?: CreatorOptions<D>): Tensor<D> {
+    return queueFull('ones', this, shape, 1, options);
+  }
+
+  full<D extends Dtype = 'float32'>(
+    shape: Shape,
+    value: number,
+    options?: CreatorOptions<D>,
+  ): Tensor<D> {
+    return queueFull('full', this, shape, value, options);
+  }
+
+  /** start, start + step and so on, short of `end`. One number alone is the end, from 0. */
+  arange<D extends Dtype = 'float32'>(
+    start: number,
+    end?: number,
+    options?: ArangeOptions<D>,
+  ): Tensor<D> {
+    return queueArange(this, start, end, options);
+  }
+
   /** The n × n identity. */
   eye<D extends Dtype = 'float32'>(n: number, options?: CreatorOptions<D>): Tensor<D> {
     return queueEye(this, n, options);
@@ -137,7 +156,22 @@ export class Device {
 
   /** Standard normal numbers. Each depends on the seed and its flat index alone. */
   randn<D extends Dtype = 'float32'>(shape: Shape, options?: RandnOptions<D>): Tensor<D> {
-    return queueRandn(this, shape, options);
+    return queueRandom('randn', this, shape, options);
+  }
+
+  /** Uniform numbers in [0, 1). Each depends on the seed and its flat index alone. */
+  rand<D extends Dtype = 'float32'>(shape: Shape, options?: RandnOptions<D>): Tensor<D> {
+    return queueRandom('rand', this, shape, options);
+  }
+
+  /** The tensors one after another along an axis that they have. */
+  concat<D extends Dtype>(tensors: readonly Tensor<D>[], options?: AxisOptions): Tensor<D> {
+    return queueConcat(this, tensors, options);
+  }
+
+  /** Tensors of one shape, along a new axis. */
+  stack<D extends Dtype>(tensors: readonly Tensor<D>[], options?: AxisOptions): Tensor<D> {
+    return queueStack(this, tensors, options);
   }
 
   /**

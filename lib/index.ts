@@ -168,10 +168,11 @@ export {
   type QrResult,
   type QrSettings,
 } from './ops/qr/functions.js';
-export type { CreatorOptions, RandnOptions } from './ops/strided/creators.js';
+export type { ArangeOptions, CreatorOptions, RandnOptions } from './ops/strided/creators.js';
 export type { OutOption } from './ops/strided/method-rules.js';
-export type { SliceOptions } from './ops/strided/rearrange.js';
-export type { ReduceOptions, RmsNormOptions } from './ops/strided/reductions.js';
+export type { AxisOptions } from './ops/strided/picking.js';
+export type { SliceOptions, WindowsOptions } from './ops/strided/rearrange.js';
+export type { Averaged, Axes, ReduceOptions, RmsNormOptions } from './ops/strided/reductions.js';
 export {
   topK,
   topKSync,

@@ -1,5 +1,6 @@
 // An array on a device. Methods queue work and return at once; it takes effect in call order.
 import { inspect } from 'node:util';
+import { ArrayMethods } from './array-methods.js';
 import { methodsOf } from './call/method.js';
 import type { Fused } from './call/types.js';
 import type { Device } from './device.js';
@@ -29,12 +30,7 @@ import type { EighOut, EighResult, EighSettings, LstsqOut } from './ops/spectra/
 import type { LstsqResult, LstsqSettings, PinvSettings, SvdOut } from './ops/spectra/functions.js';
 import type { SpectralMethodOptions, SpectralSettings } from './ops/spectra/functions.js';
 import type { SvdResult, SvdSettings } from './ops/spectra/functions.js';
-import { queueAstype, queueBinary, queueUnary, queueWhere } from './ops/strided/elementwise.js';
-import type { OutOption } from './ops/strided/method-rules.js';
-import { checkSlice, queueAddDiagonal, queueDiagonal } from './ops/strided/rearrange.js';
-import { queueSlice, queueTranspose, type SliceOptions } from './ops/strided/rearrange.js';
-import { queueReduce, queueRmsNorm, queueSquaredDistances } from './ops/strided/reductions.js';
-import type { ReduceOptions, RmsNormOptions } from './ops/strided/reductions.js';
+import { checkSlice, queueSlice, type SliceOptions } from './ops/strided/rearrange.js';
 import type { TopKMethodOptions, TopKResult } from './ops/top-k/functions.js';
 import { refuseExtraArguments } from './options.js';
 import { adopt, disown, type Scope } from './runtime/scope.js';
@@ -47,7 +43,7 @@ import type { Weights } from './weights.js';
 
 const queue = methodsOf(OPS);
 
-export class Tensor<D extends Dtype = Dtype> {
+export class Tensor<D extends Dtype = Dtype> extends ArrayMethods<D> {
   static {
     Object.defineProperty(this.prototype, IS_TENSOR, { value: true });
     refuseExtraArguments(this.prototype, 'tensor', {
@@ -69,6 +65,7 @@ export class Tensor<D extends Dtype = Dtype> {
 
   /** @internal Takes over one use of `storage`, and freezes `shape`. */
   constructor(device: Device, shape: Shape, dtype: D, storage: Storage, offset = 0) {
+    super();
     this.device = device;
     this.shape = Object.freeze(shape);
     this.dtype = dtype;
@@ -294,104 +291,9 @@ export class Tensor<D extends Dtype = Dtype> {
     return queue.MOE_FEED_FORWARD(this, routing, options);
   }
 
-  add<E extends Dtype = D>(other: Tensor<E> | number, options?: OutOption): Tensor<D | E> {
-    return queueBinary('add', this, other, options);
-  }
-
-  sub<E extends Dtype = D>(other: Tensor<E> | number, options?: OutOption): Tensor<D | E> {
-    return queueBinary('sub', this, other, options);
-  }
-
-  mul<E extends Dtype = D>(other: Tensor<E> | number, options?: OutOption): Tensor<D | E> {
-    return queueBinary('mul', this, other, options);
-  }
-
-  div<E extends Dtype = D>(other: Tensor<E> | number, options?: OutOption): Tensor<D | E> {
-    return queueBinary('div', this, other, options);
-  }
-
-  maximum<E extends Dtype = D>(other: Tensor<E> | number, options?: OutOption): Tensor<D | E> {
-    return queueBinary('maximum', this, other, options);
-  }
-
-  minimum<E extends Dtype = D>(other: Tensor<E> | number, options?: OutOption): Tensor<D | E> {
-    return queueBinary('minimum', this, other, options);
-  }
-
-  exp(options?: OutOption): Tensor<D> {
-    return queueUnary('exp', this, options);
-  }
-
-  log(options?: OutOption): Tensor<D> {
-    return queueUnary('log', this, options);
-  }
-
-  sqrt(options?: OutOption): Tensor<D> {
-    return queueUnary('sqrt', this, options);
-  }
-
-  sin(options?: OutOption): Tensor<D> {
-    return queueUnary('sin', this, options);
-  }
-
-  cos(options?: OutOption): Tensor<D> {
-    return queueUnary('cos', this, options);
-  }
-
-  /** `a` where this is not zero, and `b` elsewhere. */
-  where(a: Tensor | number, b: Tensor | number, options?: OutOption): Tensor {
-    return queueWhere(this, a, b, options);
-  }
-
-  /** A copy of another type. To int32 it rounds towards zero and saturates, and NaN gives 0. */
-  astype<E extends Dtype>(dtype: E, options?: OutOption): Tensor<E> {
-    return queueAstype(this, dtype, options);
-  }
-
-  sum(axis?: number, options?: ReduceOptions): Tensor<D> {
-    return queueReduce('sum', this, axis, options);
-  }
-
-  max(axis?: number, options?: ReduceOptions): Tensor<D> {
-    return queueReduce('max', this, axis, options);
-  }
-
-  argmax(axis?: number, options?: ReduceOptions): Tensor<'int32'> {
-    return queueReduce('argmax', this, axis, options);
-  }
-
-  logSumExp(axis?: number, options?: ReduceOptions): Tensor<D> {
-    return queueReduce('logSumExp', this, axis, options);
-  }
-
   /** The k greatest along the last axis, falling. Ties go to the lower index; NaN is greatest. */
   topK(k: number, options?: TopKMethodOptions): TopKResult<Tensor<D>, Tensor<'int32'>> {
     return queue.TOP_K(this, k, options);
-  }
-
-  /** A copy with the last two axes swapped. */
-  transpose(options?: OutOption): Tensor<D> {
-    return queueTranspose(this, options);
-  }
-
-  /** A copy of the diagonal of each matrix on the last two axes. */
-  diagonal(options?: OutOption): Tensor<D> {
-    return queueDiagonal(this, options);
-  }
-
-  /** `amount` broadcasts with diagonal(): [n] is one for each row, [batch, 1] for each matrix. */
-  addDiagonal<E extends Dtype = D>(amount: Tensor<E> | number, options?: OutOption): Tensor<D | E> {
-    return queueAddDiagonal(this, amount, options);
-  }
-
-  /** [..., n, m], between the rows of this [..., n, d] and those of `y` [..., m, d]. */
-  squaredDistances<E extends Dtype = D>(y?: Tensor<E>, options?: OutOption): Tensor<D | E> {
-    return queueSquaredDistances(this, y === undefined ? this : y, options);
-  }
-
-  /** this / sqrt(mean(this²) + eps) · scale, the mean being along the last axis. */
-  rmsNorm(options?: RmsNormOptions): Tensor {
-    return queueRmsNorm(this, options);
   }
 
   /** Frees the memory once queued work and other views are done with it. Safe to repeat. */

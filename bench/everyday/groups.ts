@@ -13,6 +13,7 @@ import { figure, geometricMean, type Print } from '../report.js';
 import { Table } from '../table.js';
 import { efforts } from '../timing.js';
 import { isGpu } from '../workload.js';
+import { arrays } from './arrays.js';
 import { MICROSECONDS } from './draw.js';
 import { ANSWER_SAMPLES, jobs } from './jobs.js';
 import { methods } from './methods.js';
@@ -20,7 +21,7 @@ import { products } from './products.js';
 import type { Case, Measured, PeerResult, Suite } from './suite.js';
 import { triangular } from './triangular.js';
 
-const suites = { jobs, products, methods, triangular } satisfies Record<string, Suite>;
+const suites = { jobs, products, methods, arrays, triangular } satisfies Record<string, Suite>;
 
 export type EverydayGroup = keyof typeof suites;
 

@@ -13,36 +13,11 @@ import {
   type Reduction,
 } from './method-shapes.js';
 import { normalAt } from './normal-stream.js';
-import {
-  missOf,
-  readCrossings,
-  readElements,
-  readLines,
-  someLines,
-  workingEpsilon,
-  worstWithin,
-} from './sample.js';
-import { type Measured, type Measuring, type Suite, timeCall } from './suite.js';
+import { readCrossings, readElements, readLines, someLines } from './sample.js';
+import type { Measuring, Suite } from './suite.js';
+import { measureTrial, type Normal, normalOf, type Sampled, type Trial } from './trial.js';
 
 const SAMPLES = 32;
-/** In units of ε times an element's scale. A sum of more than 256 terms may have √terms. */
-const BOUND = 16;
-
-/** An element, what it should be, and the magnitude that its error is measured against. */
-interface Sampled {
-  value: number;
-  exact: number;
-  scale: number;
-}
-
-interface Trial {
-  call(out?: Tensor): Tensor;
-  sample(result: Tensor): Promise<Sampled[]>;
-  /** Of each element's sum. */
-  terms?: number;
-}
-
-type Normal = (shape: number[], seed: number) => Tensor;
 
 const FUNCTIONS: Record<Mapping['op'], (x: number, y: number) => number> = {
   add: (x, y) => x + y,
@@ -186,24 +161,11 @@ function normals(shape: number[], dtype: Float, { device }: Measuring): Trial {
 }
 
 function trialOf(one: Method, measuring: Measuring): Trial {
-  const { device, own } = measuring;
-  const normal: Normal = (shape, seed) => own(device.randn(shape, { dtype: one.dtype, seed }));
+  const normal = normalOf(one.dtype, measuring);
   if (one.op === 'randn') return normals(one.shape, one.dtype, measuring);
   if (one.op === 'transpose') return transposition(one.shape, normal);
   if (one.op === 'squaredDistances') return distances(one, normal);
   return 'axis' in one ? reduction(one, normal, measuring) : mapping(one, normal);
-}
-
-async function measure(one: Method, measuring: Measuring): Promise<Measured> {
-  const trial = trialOf(one, measuring);
-  const out = measuring.own(trial.call());
-  const microseconds = await timeCall(measuring.device, () => trial.call(out));
-  const errors = (await trial.sample(out)).map(({ value, exact, scale }) => {
-    // What has no scale is a copy or an index, and must be exact.
-    const miss = scale === 0 ? Math.abs(value - exact) : missOf(value, exact, one.dtype);
-    return miss === 0 ? 0 : miss / (workingEpsilon(one.dtype) * scale);
-  });
-  return { microseconds, error: worstWithin(errors, Math.max(BOUND, Math.sqrt(trial.terms ?? 1))) };
 }
 
 function label(one: Method): string {
@@ -221,5 +183,5 @@ export const methods: Suite<Method> = {
   cases: drawMethods,
   label,
   work: methodWork,
-  measure,
+  measure: (one, measuring) => measureTrial(trialOf(one, measuring), one.dtype, measuring),
 };

@@ -111,6 +111,11 @@ CALLS: dict[str, Callable[[Case, Any, Any], Any]] = {
     "transpose": lambda case, x, _: np.ascontiguousarray(x.mT),
     "squaredDistances": lambda case, x, y: squared_distances(x, y),
     "randn": lambda case, x, _: generator.standard_normal(x.shape, x.dtype),
+    "take": lambda case, x, indices: x.take(indices, 0),
+    "concat": lambda case, pieces, _: np.concatenate(pieces, case["axis"]),
+    "permute": lambda case, x, _: np.ascontiguousarray(x.transpose(case["axes"])),
+    "softmax": lambda case, x, _: special.softmax(x, case["axis"]),
+    "cumsum": lambda case, x, _: x.cumsum(case["axis"]),
     "solveTriangular": solve,
     "choleskySolve": solve,
     "choleskyInverse": solve,
@@ -144,6 +149,9 @@ class Peer:
     def normal(self, shape: list[int], dtype: str) -> ndarray:
         """float16 has no BLAS and hardly any vector code here, so the peer is given float32."""
         return generator.standard_normal(shape, "float32" if dtype == "float16" else dtype)
+
+    def indices(self, end: int, count: int) -> ndarray:
+        return generator.integers(end, size=count)
 
     def synchronize(self) -> None:
         """NumPy's calls have ended when they return."""

@@ -44,8 +44,18 @@ def method_operands(case: Case, peer: Any) -> list[Any]:
     return [x, y > 0 if op == "where" else peer.module.exp(y) if op == "div" else y]
 
 
+def array_operands(case: Case, peer: Any) -> list[Any]:
+    shape, dtype = case["shape"], case["dtype"]
+    if case["op"] == "take":
+        return [peer.normal(shape, dtype), peer.indices(shape[0], case["count"])]
+    axis = case["axis"]
+    return [[peer.normal([*shape[:axis], n, *shape[axis + 1 :]], dtype) for n in case["lengths"]], None]
+
+
 def operands_of(case: Case, peer: Any) -> list[Any]:
     """Always two, though a call may not need the second."""
     if case["op"] in PRODUCTS:
         return product_operands(case, peer)
+    if case["op"] in ("take", "concat"):
+        return array_operands(case, peer)
     return solve_operands(case, peer) if case["op"] in SOLVES else method_operands(case, peer)

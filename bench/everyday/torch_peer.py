@@ -83,6 +83,11 @@ CALLS: dict[str, Callable[[Case, Any, Any], Tensor]] = {
     "transpose": lambda case, x, _: x.mT.contiguous(),
     "squaredDistances": lambda case, x, y: torch.cdist(x, y) ** 2,
     "randn": lambda case, x, _: torch.randn_like(x),
+    "take": lambda case, x, indices: x.index_select(0, indices),
+    "concat": lambda case, pieces, _: torch.cat(pieces, case["axis"]),
+    "permute": lambda case, x, _: x.permute(case["axes"]).contiguous(),
+    "softmax": lambda case, x, _: x.softmax(case["axis"]),
+    "cumsum": lambda case, x, _: x.cumsum(case["axis"]),
     "solveTriangular": triangular,
     "choleskySolve": lambda case, t, b: torch.cholesky_solve(b, t, case["upper"]),
     "choleskyInverse": lambda case, t, _: torch.cholesky_inverse(t, case["upper"]),
@@ -119,6 +124,9 @@ class Peer:
 
     def normal(self, shape: list[int], dtype: str) -> Tensor:
         return torch.randn(shape, dtype=getattr(torch, dtype), device=self.device)
+
+    def indices(self, end: int, count: int) -> Tensor:
+        return torch.randint(end, [count], device=self.device)
 
     def synchronize(self) -> None:
         if self.on_gpu:

@@ -11,6 +11,8 @@ const normals = new Normals();
 function maps(dtype: FloatType): Launch[] {
   const calls: Record<string, Launch['call']> = {
     flat: ([x]) => [x.exp(), x.sin(), x.cos(), x.mul(x).add(1).log().sqrt(), x.div(3)],
+    costly: ([x, row]) => [x.tanh(), x.gelu(), x.abs().pow(row), x.expm1().log1p()],
+    predicates: ([x, row]) => [x.gt(row), x.isFinite(), x.astype('float16').le(0)],
     broadcast: ([x, row]) => [x.sub(row), x.minimum(row), row.maximum(0).where(x, 2)],
     strided: ([x, row]) => [x.transpose(), x.diagonal(), x.addDiagonal(row), x.addDiagonal(1)],
     types: ([x]) => [
@@ -18,7 +20,12 @@ function maps(dtype: FloatType): Launch[] {
       x.astype('float16'),
       x.astype('float32').astype('float64'),
     ],
-    creators: (_, device) => [device.eye(37, { dtype }), device.randn([1031], { dtype, seed: 1 })],
+    creators: (_, device) => [
+      device.eye(37, { dtype }),
+      device.randn([1031], { dtype, seed: 1 }),
+      device.rand([2051], { dtype, seed: 1 }),
+      device.arange(3, 1034, { dtype }),
+    ],
   };
   const inputs = [normals.draw([3, 37, 37], dtype), normals.draw([37], dtype)];
   return Object.entries(calls).map(([name, call]) => ({ name, inputs, unaligned: true, call }));
@@ -59,6 +66,8 @@ function reductions(dtype: FloatType): Launch[] {
     x.max(axis),
     x.argmax(axis),
     x.logSumExp(axis),
+    x.min(axis),
+    x.argmin(axis),
   ];
   const shapes = [
     [301, 5],
@@ -79,6 +88,9 @@ function reductions(dtype: FloatType): Launch[] {
       x.astype('float16').argmax(1),
       x.astype('int32').sum(0),
       x.rmsNorm(),
+      x.mean(0),
+      x.norm(1),
+      x.trace(),
       x.squaredDistances(x.slice(0, 2)),
     ],
   }));
@@ -114,7 +126,7 @@ function winners(dtype: FloatType): Launch[] {
     unaligned: true,
     call: ([x]) => {
       const { values, indices } = x.topK(k);
-      return [values, indices, values.astype('float16').topK(3).values];
+      return [values, indices, values.astype('float16').topK(3, { largest: false }).values];
     },
   }));
 }

@@ -171,7 +171,7 @@ export interface Operations {
     plan: [route: number, hopper: boolean, fused: boolean, tokens: number, groupSize: number],
   ];
   qr: [batch: number, m: number, mode: number, n: number, dtype: number, plan: number[]];
-  topK: [rows: number, width: number, k: number, dtype: number];
+  topK: [rows: number, width: number, k: number, dtype: number, largest: boolean];
   eigh: [batch: number, n: number, upper: boolean, vectors: boolean, SpectralArguments];
   svd: [batch: number, m: number, n: number, vectors: boolean, full: boolean, SpectralArguments];
   lstsq: [
@@ -187,6 +187,11 @@ export interface Operations {
   pinv: [batch: number, m: number, n: number, rcond: number, SpectralArguments];
   /** The result comes first among the operands. */
   map: [op: number, ...Batch, operands: StridedArguments[]];
+  /** The operands are x and the indices. */
+  gather: [length: number, step: number, ...Batch, operands: StridedArguments[]];
+  join: [dtype: number, rows: number, pitch: number, left: number, count: number, widths: number[]];
+  softmax: [sizes: Axes<number>, dtype: number];
+  cumsum: Operations['softmax'];
   reduce: [
     op: number,
     length: number,

@@ -1,6 +1,7 @@
 // The benchmark's seeded shapes.
 import { describe, expect, it } from 'vitest';
 
+import { arrayWork, drawArrays } from '../../bench/everyday/array-shapes.js';
 import { rooflineMicroseconds } from '../../bench/everyday/draw.js';
 import { drawMethods, methodWork } from '../../bench/everyday/method-shapes.js';
 import { drawProducts, productWork } from '../../bench/everyday/product-shapes.js';
@@ -10,6 +11,7 @@ const onGpu = (seed: number) => ({ seed, kind: 'cuda', scale: 1 }) as const;
 describe.each([
   ['products', drawProducts, productWork],
   ['methods', drawMethods, methodWork],
+  ['arrays', drawArrays, arrayWork],
 ])('the drawn %s', (_, draw, workOf) => {
   it('repeat for a seed, and are new for another', () => {
     expect(draw(onGpu(1))).toEqual(draw(onGpu(1)));

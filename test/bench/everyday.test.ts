@@ -30,12 +30,18 @@ function fakePeer(): string {
 
 describe.skipIf(!existsSync(program))('the benchmark of everyday work', () => {
   it('times and checks every drawn case', () => {
-    const { status, table, results } = bench(['products', 'methods', 'triangular', '--no-peer']);
+    const { status, table, results } = bench([
+      'products',
+      'methods',
+      'arrays',
+      'triangular',
+      '--no-peer',
+    ]);
     expect(status, table).toBe(0);
     const checked = ({ rows }) => rows.filter((row) => row.microseconds > 0 && row.error >= 0);
-    const { products, methods, triangular } = results;
-    expect([products, methods, triangular].map((one) => checked(one).length)).toEqual([
-      135, 84, 40,
+    const { products, methods, arrays, triangular } = results;
+    expect([products, methods, arrays, triangular].map((one) => checked(one).length)).toEqual([
+      135, 84, 50, 40,
     ]);
   });
 

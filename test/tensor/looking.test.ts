@@ -2,6 +2,7 @@
 import { inspect } from 'node:util';
 import { beforeAll, expect, it } from 'vitest';
 
+import { ArrayMethods } from '../../lib/array-methods.js';
 import { Device, openDevice, Tensor } from '../../lib/index.js';
 import { crossings } from '../../lib/internal.js';
 import { expectRefusal, valuesOf } from '../support/arrays.js';
@@ -85,6 +86,7 @@ describeDevices('a tensor', (id) => {
     const spared = ['constructor', 'toJSON', 'dispose', ...internal];
     for (const [self, { prototype }] of [
       [x, Tensor],
+      [x, ArrayMethods],
       [device, Device],
     ] as const) {
       for (const [name, { value }] of Object.entries(Object.getOwnPropertyDescriptors(prototype))) {

@@ -1,4 +1,5 @@
-// The native calls of the generic map and reduction, as native/ops/strided.h reads them.
+// The native calls of the tensor methods, as strided.h, gather.h, join.h and lines.h in native/ops
+// read them.
 import { DTYPE_CODES } from '../../dtype.js';
 import { invalid } from '../../errors.js';
 import { nativeCall, placeOf } from '../../runtime/operations.js';
@@ -9,14 +10,18 @@ import type { Tensor } from '../../tensor.js';
 // These three follow native/core/strided.h.
 const MOST_AXES = 8;
 const MAP_OPS = [
-  ...(['copy', 'exp', 'log', 'sqrt', 'sin', 'cos'] as const),
-  ...(['add', 'sub', 'mul', 'div', 'maximum', 'minimum', 'normal'] as const),
-  ...(['where', 'rescale'] as const),
+  ...(['copy', 'exp', 'log', 'sqrt', 'sin', 'cos', 'abs', 'neg', 'isFinite'] as const),
+  ...(['tanh', 'sigmoid', 'silu', 'gelu', 'log1p', 'expm1'] as const),
+  ...(['add', 'sub', 'mul', 'div', 'maximum', 'minimum', 'pow'] as const),
+  ...(['gt', 'ge', 'eq', 'ne', 'normal'] as const),
+  ...(['where', 'rescale', 'keep', 'weigh', 'ramp', 'uniform'] as const),
 ];
 const REDUCE_OPS = [
-  ...(['sum', 'max', 'argmax', 'logSumExp'] as const),
-  ...(['squaredDistance', 'rootMeanSquare'] as const),
+  ...(['sum', 'max', 'argmax', 'logSumExp', 'mean', 'min', 'argmin'] as const),
+  ...(['squaredDistance', 'rootMeanSquare', 'norm'] as const),
 ];
+// As in native/core/join.h.
+const MOST_PIECES = 7;
 
 export type MapOp = (typeof MAP_OPS)[number];
 export type ReduceOp = (typeof REDUCE_OPS)[number];
@@ -53,7 +58,7 @@ function layOut(shape: Shape, operands: readonly Strided[]): [sizes: number[], S
   return [sizes, list];
 }
 
-function post(launch: Launch, inputs: readonly Strided[], out: Tensor): void {
+function post(launch: Launch, inputs: readonly Pick<Strided, 'value'>[], out: Tensor): void {
   const places = inputs.map(({ value }) =>
     typeof value === 'number' ? undefined : placeOf(value),
   );
@@ -86,4 +91,36 @@ export function postReduce(
   const [sizes, operands] = layOut(shape, [dense, ...inputs]);
   const [code, steps] = [REDUCE_OPS.indexOf(op), inputs.map(({ step }) => step)];
   post(['reduce', [code, length, eps, steps, sizes.length, sizes, operands]], inputs, out);
+}
+
+/** Queues the pick of an element of `x` for each of `shape`, among `length` that lie a step apart. */
+export function postGather(
+  x: Required<Strided<Tensor>>,
+  indices: Strided<Tensor>,
+  length: number,
+  out: Tensor,
+  shape: Shape,
+): void {
+  if (out.bytes === 0) return;
+  const [sizes, operands] = layOut(shape, [x, indices]);
+  post(['gather', [length, x.step, sizes.length, sizes, operands]], [x, indices], out);
+}
+
+/** Queues the pieces side by side. All have `rows` rows, the type of `out`, and some elements. */
+export function postJoin(pieces: readonly Tensor[], rows: number, out: Tensor): void {
+  const widthOf = ({ shape }: Tensor) => elementsOf(shape) / rows;
+  const [dtype, to] = [DTYPE_CODES[out.dtype], placeOf(out)];
+  for (let first = 0, left = 0; first < pieces.length; first += MOST_PIECES) {
+    const some = pieces.slice(first, first + MOST_PIECES);
+    const widths = some.map(widthOf);
+    const launch: Launch = ['join', [dtype, rows, widthOf(out), left, some.length, widths]];
+    const inputs = [left > 0 ? to : undefined, ...some.map(placeOf)];
+    out.device.queue.post(nativeCall(launch, [to], inputs));
+    for (const width of widths) left += width;
+  }
+}
+
+/** Queues `op` along the middle one of three axes. */
+export function postLines(op: 'softmax' | 'cumsum', x: Tensor, sizes: Shape, out: Tensor): void {
+  if (out.bytes > 0) post([op, [sizes, DTYPE_CODES[x.dtype]]], [{ value: x }], out);
 }

@@ -1,15 +1,16 @@
-// The methods that pick or move elements: the generic map, with other strides.
+// The methods that move elements: the generic map, with other strides.
 import type { Dtype } from '../../dtype.js';
-import { invalid } from '../../errors.js';
+import { describe, invalid } from '../../errors.js';
 import { checkOptions } from '../../options.js';
 import { addsAsMatrix } from '../../plan/add-diagonal.js';
 import { broadcastStrides, checkAxis, checkBound, elementsOf } from '../../shape.js';
-import { requireBroadcast, type Shape } from '../../shape.js';
+import { formatShape, isCount, requireBroadcast, type Shape } from '../../shape.js';
 import type { Tensor } from '../../tensor.js';
 import { isTensor } from '../../tensor-checks.js';
+import { checkAxisList, checkOneAxis } from './axes.js';
 import { postMap, spread } from './launch.js';
 import { broadcastWith, checkOperand, commonType, OUT_ONLY, produce } from './method-rules.js';
-import { requireRank, SELF } from './method-rules.js';
+import { requireRank, SELF, type OutOption } from './method-rules.js';
 
 interface View {
   readonly shape: Shape;
@@ -28,7 +29,7 @@ function viewOf(x: Tensor, matrix: (rows: number, columns: number) => View): Vie
   };
 }
 
-function diagonalOf(x: Tensor): View {
+export function diagonalOf(x: Tensor): View {
   return viewOf(x, (rows, columns) => ({
     shape: [Math.min(rows, columns)],
     strides: [columns + 1],
@@ -85,6 +86,49 @@ export function queueTranspose<D extends Dtype>(x: Tensor<D>, options: unknown):
   const { out } = checkOptions(options, OUT_ONLY, 'tensor.transpose');
   const view = viewOf(x, (rows, columns) => ({ shape: [columns, rows], strides: [1, columns] }));
   return copyView(x, view, out);
+}
+
+export function queuePermute<D extends Dtype>(
+  x: Tensor<D>,
+  given: unknown,
+  options?: unknown,
+): Tensor<D> {
+  const { out } = checkOptions(options, OUT_ONLY, 'tensor.permute');
+  x.storage();
+  const axes = checkAxisList(given, 'axes', x.shape, true);
+  const own = broadcastStrides(x.shape, axes.length);
+  const [shape, strides] = [axes.map((axis) => x.shape[axis]), axes.map((axis) => own[axis])];
+  return copyView(x, { shape, strides }, out);
+}
+
+export interface WindowsOptions extends SliceOptions, OutOption {
+  /** From the start of one window to that of the next; 1 by default. */
+  step?: number;
+}
+
+export function queueWindows<D extends Dtype>(
+  x: Tensor<D>,
+  size: unknown,
+  options: unknown,
+): Tensor<D> {
+  const raw = checkOptions(options, ['axis', 'step', 'out'], 'tensor.windows');
+  const { step = 1, out } = raw;
+  x.storage();
+  const axis = checkOneAxis(raw.axis ?? 0, x.shape);
+  const length = x.shape[axis];
+  if (!isCount(size) || size > length) {
+    const expected = `an integer from 0 to ${length}, axis ${axis} of ${formatShape(x.shape)}`;
+    throw invalid('ERR_SHAPE', 'size', expected, describe(size));
+  }
+  if (!isCount(step) || step === 0) {
+    throw invalid('ERR_OPTION', 'step', 'a positive integer', describe(step));
+  }
+  const shape = [...x.shape, size + 0];
+  shape[axis] = Math.floor((length - size) / step) + 1;
+  const strides = broadcastStrides(x.shape, x.shape.length);
+  strides.push(strides[axis]);
+  strides[axis] *= Math.min(step, length);
+  return copyView(x, { shape, strides }, out);
 }
 
 export function queueDiagonal<D extends Dtype>(x: Tensor<D>, options: unknown): Tensor<D> {

@@ -2,13 +2,15 @@
 import type { Dtype } from '../../dtype.js';
 import { describe, invalid } from '../../errors.js';
 import { checkFlag, checkNumber, checkOptions } from '../../options.js';
-import { broadcastShapes, broadcastStrides, elementsOf, formatShape } from '../../shape.js';
-import { checkAxis, requireBroadcast } from '../../shape.js';
+import { broadcastShapes, broadcastStrides, formatShape } from '../../shape.js';
+import { checkAxis, requireBroadcast, type Shape } from '../../shape.js';
 import type { Tensor } from '../../tensor.js';
 import { checkTensor, isTensor } from '../../tensor-checks.js';
+import { checkAxisList, sizesAround } from './axes.js';
 import { postMap, postReduce, spread, type ReduceOp, type Strided } from './launch.js';
 import { checkOperand, commonType, OUT_ONLY, produce, requireFloat } from './method-rules.js';
 import { requireRank, SELF, type OutOption } from './method-rules.js';
+import { diagonalOf, queuePermute } from './rearrange.js';
 
 export interface ReduceOptions extends OutOption {
   /** Leaves the axis in the result, with size 1. */
@@ -22,13 +24,47 @@ export interface RmsNormOptions extends OutOption {
   scale?: Tensor | number;
 }
 
+/** One axis, a list of them, or undefined for all. */
+export type Axes = number | readonly number[];
+
+/** The type of a mean or a norm. */
+export type Averaged<D extends Dtype> = D extends 'int32' ? 'float64' : D;
+
+function givesIndex(op: ReduceOp): boolean {
+  return op === 'argmax' || op === 'argmin';
+}
+
 function requireTerms(op: ReduceOp, length: number): void {
-  if (length === 0 && (op === 'max' || op === 'argmax')) {
+  if (length === 0 && (op === 'max' || op === 'min' || givesIndex(op))) {
     throw invalid('ERR_SHAPE', `the axis of ${op}`, 'of size 1 or more', 'an empty one');
   }
-  if (length > 2 ** 31 && op === 'argmax') {
-    throw invalid('ERR_SHAPE', 'the axis of argmax', 'of size 2^31 or less', String(length));
+  if (length > 2 ** 31 && givesIndex(op)) {
+    throw invalid('ERR_SHAPE', `the axis of ${op}`, 'of size 2^31 or less', String(length));
   }
+}
+
+/** Whether each axis is folded. */
+function checkFolded(op: ReduceOp, axis: unknown, shape: Shape): boolean[] {
+  const folded = new Array<boolean>(shape.length).fill(false);
+  if (!Array.isArray(axis) || givesIndex(op)) return folded.fill(true, ...checkAxis(axis, shape));
+  for (const at of checkAxisList(axis, 'axis', shape)) folded[at] = true;
+  return folded;
+}
+
+const ORIGIN = { value: 0, strides: [0, 0], step: 0 };
+
+function postFold(op: ReduceOp, x: Tensor, folded: readonly boolean[], to: Tensor): void {
+  const start = Math.max(folded.indexOf(true), 0);
+  const end = folded.lastIndexOf(true) + 1;
+  if (x.shape.some((size, at) => at >= start && at < end && !folded[at] && size !== 1)) {
+    // A copy brings the folded axes together, which keeps the result to one rounding.
+    const order = folded.map((_, at) => at).sort((a, b) => Number(folded[a]) - Number(folded[b]));
+    const together = order.map((at) => folded[at]);
+    return x.device.scope(() => postFold(op, queuePermute(x, order), together, to));
+  }
+  const [before, length, step] = sizesAround(x.shape, start, end);
+  const input = { value: x, strides: [length * step, 1], step };
+  postReduce(op, op === 'norm' ? [input, ORIGIN] : [input], length, to, { shape: [before, step] });
 }
 
 export function queueReduce<D extends Dtype>(
@@ -40,19 +76,34 @@ export function queueReduce<D extends Dtype>(
   const { out, keepDims } = checkOptions(options, ['keepDims', 'out'], `tensor.${op}`);
   x.storage();
   if (op === 'logSumExp') requireFloat(x, SELF);
-  const [start, end] = checkAxis(axis, x.shape);
-  const [before, folded, after] = [
-    x.shape.slice(0, start),
-    x.shape.slice(start, end),
-    x.shape.slice(end),
-  ];
-  const [length, step] = [elementsOf(folded), elementsOf(after)];
+  const folded = checkFolded(op, axis, x.shape);
+  const keeps = checkFlag(keepDims, 'keepDims');
+  const shape: number[] = [];
+  let length = 1;
+  for (let at = 0; at < folded.length; at++) {
+    if (folded[at]) length *= x.shape[at];
+    if (keeps || !folded[at]) shape.push(folded[at] ? 1 : x.shape[at]);
+  }
   requireTerms(op, length);
-  const shape = [...before, ...(checkFlag(keepDims, 'keepDims') ? folded.fill(1) : []), ...after];
-  const dtype = op === 'argmax' ? 'int32' : x.dtype;
-  const input = { value: x, strides: [length * step, 1], step };
+  const widens = x.dtype === 'int32' && (op === 'mean' || op === 'norm');
+  const dtype = givesIndex(op) ? 'int32' : widens ? 'float64' : x.dtype;
   return produce(x.device, { shape, dtype, out, apart: { [SELF]: x } }, (to) =>
-    postReduce(op, [input], length, to, { shape: [elementsOf(before), step] }),
+    postFold(op, x, folded, to),
+  );
+}
+
+export function queueTrace<D extends Dtype>(x: Tensor<D>, options: unknown): Tensor<D> {
+  const { out } = checkOptions(options, OUT_ONLY, 'tensor.trace');
+  const diagonal = diagonalOf(x);
+  const last = diagonal.shape.length - 1;
+  const input = {
+    value: x,
+    strides: diagonal.strides.slice(0, last),
+    step: diagonal.strides[last],
+  };
+  const shape = diagonal.shape.slice(0, last);
+  return produce(x.device, { shape, dtype: x.dtype, out, apart: { [SELF]: x } }, (to) =>
+    postReduce('sum', [input], diagonal.shape[last], to),
   );
 }
 

@@ -16,12 +16,15 @@ export interface TopKResult<Values, Indices> {
 export interface TopKMethodOptions<Out = Tensor> {
   /** Either or both. They are disjoint from each other, and tensors also from the input. */
   out?: Partial<TopKResult<Out, Out>>;
+  /** With false, the k least, rising. NaN is still greatest, and ties go to the lower index. */
+  largest?: boolean;
   route?: TopKRoute;
 }
 
 export interface TopKOptions<Out> extends TopKMethodOptions<Out>, FunctionOptions {}
 
-export interface ExplainTopKOptions extends DescribedCall, Pick<TopKMethodOptions, 'route'> {
+export interface ExplainTopKOptions
+  extends DescribedCall, Pick<TopKMethodOptions, 'largest' | 'route'> {
   k: number;
 }
 
