@@ -19,6 +19,7 @@
 #include "cuda/lu/lu.h"
 #include "cuda/matmul/matmul.h"
 #include "cuda/qr/qr.h"
+#include "cuda/pivoted/pivoted.h"
 #include "cuda/runtime/context.h"
 #include "cuda/runtime/crash.h"
 #include "cuda/runtime/crossings.h"
@@ -28,6 +29,7 @@
 #include "cuda/runtime/graph.h"
 #include "cuda/runtime/handle.h"
 #include "cuda/runtime/memory_pool.h"
+#include "cuda/segments/segments.h"
 #include "cuda/solve/solve.h"
 #include "cuda/strided/strided.h"
 #include "cuda/svd/svd.h"
@@ -117,6 +119,10 @@ class CudaBackend final : public Backend {
   void choleskyUpdate(const UpdateParams& params) override {
     cuda::choleskyUpdate(context_, params);
   }
+  void choleskyPivoted(const PivotedParams& params) override {
+    cuda::choleskyPivoted(context_, params);
+  }
+  void sumSegments(const SegmentParams& params) override { cuda::sumSegments(context_, params); }
   void measureDiagonals(const DiagonalParams& params) override {
     cuda::measureDiagonals(context_, params);
   }

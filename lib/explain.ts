@@ -7,6 +7,7 @@ import type { ExplainFactorOptions, ExplainLayerOptions } from './explain-types.
 import type { ExplainLinearOptions, ExplainMatmulOptions } from './explain-types.js';
 import type { ExplainOptions, ExplainSolveOptions, FactorOpName } from './explain-types.js';
 import type { LayerPlan, LayerPlans } from './explain-types.js';
+import type { ExplainPivotedOptions } from './ops/factors/functions.js';
 import * as OPS from './ops/index.js';
 import type { ExplainQrOptions } from './ops/qr/functions.js';
 import type { ExplainSpectralOptions } from './ops/spectra/functions.js';
@@ -17,6 +18,7 @@ import type { LinearPlan } from './plan/linear.js';
 import type { LuOp, LuPlan } from './plan/lu-types.js';
 import type { MatmulPlan } from './plan/matmul-types.js';
 import type { QrPlan } from './plan/qr-types.js';
+import type { PivotedPlan } from './plan/pivoted.js';
 import type { SolveOp, SolvePlan } from './plan/solve-types.js';
 import type { SpectralPlan } from './plan/spectra-types.js';
 import type { TopKPlan } from './plan/top-k.js';
@@ -31,6 +33,7 @@ type AnyPlan =
   | LuPlan
   | FactorPlan
   | QrPlan
+  | PivotedPlan
   | TopKPlan
   | LayerPlan
   | SpectralPlan;
@@ -92,6 +95,10 @@ export function explain<Op extends keyof ExplainSpectralOptions>(
   options: ExplainSpectralOptions[Op],
 ): Promise<Explanation<SpectralPlan>>;
 export function explain(op: 'qr', options: ExplainQrOptions): Promise<Explanation<QrPlan>>;
+export function explain(
+  op: 'choleskyPivoted',
+  options: ExplainPivotedOptions,
+): Promise<Explanation<PivotedPlan>>;
 export function explain(op: 'topK', options: ExplainTopKOptions): Promise<Explanation<TopKPlan>>;
 export function explain(
   op: 'cholesky' | 'choleskyEx',

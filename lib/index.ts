@@ -36,6 +36,8 @@ export type { JitterOptions } from './ops/cholesky/jitter.js';
 export {
   choleskyLogDet,
   choleskyLogDetSync,
+  choleskyPivoted,
+  choleskyPivotedSync,
   choleskyUpdate,
   choleskyUpdateEx,
   choleskyUpdateExSync,
@@ -46,7 +48,14 @@ export {
   type UpdateMethodOptions,
   type UpdateOptions,
   type UpdateSettings,
+  type ExplainPivotedOptions,
+  type PivotedMethodOptions,
+  type PivotedOptions,
+  type PivotedResult,
+  type PivotedSettings,
 } from './ops/factors/functions.js';
+export type { PivotedPlan, PivotedRoute } from './plan/pivoted.js';
+export type { SegmentGramOptions, SegmentSumOptions } from './ops/segments/methods.js';
 export {
   feedForward,
   feedForwardSync,

@@ -11,6 +11,7 @@ import { forbiddenOverlap, overlapOf, type Overlap } from './host/out.js';
 import type { HostArray, HostInput } from './host/types.js';
 import type { CholeskyExResult, CholeskyMethodOptions } from './ops/cholesky/functions.js';
 import type { LogDetMethodOptions, UpdateExResult } from './ops/factors/functions.js';
+import type { PivotedMethodOptions, PivotedResult } from './ops/factors/functions.js';
 import type { UpdateMethodOptions } from './ops/factors/functions.js';
 import * as OPS from './ops/index.js';
 import type { FeedForwardMethodOptions } from './ops/layers/functions.js';
@@ -22,6 +23,8 @@ import type { InvSettings, LuMethodOptions, LuOut, LuResult } from './ops/lu/fun
 import type { LuSettings, LuSolveSettings, SlogdetOut, SlogdetResult } from './ops/lu/functions.js';
 import type { SolveExOut, SolveExResult } from './ops/lu/functions.js';
 import type { MatmulMethodOptions } from './ops/matmul/functions.js';
+import { queueSegmentGram, queueSegmentSum, type SegmentType } from './ops/segments/methods.js';
+import type { SegmentGramOptions, SegmentSumOptions } from './ops/segments/methods.js';
 import type { InverseSettings, SolveMethodOptions, SpdExOut } from './ops/solve/functions.js';
 import type { SpdExResult, SpdSettings, TriangularSettings } from './ops/solve/functions.js';
 import type { QrMethodOptions, QrResult } from './ops/qr/functions.js';
@@ -256,6 +259,27 @@ export class Tensor<D extends Dtype = Dtype> extends ArrayMethods<D> {
   /** Queues the pseudo-inverse of each matrix. */
   pinv(options?: SpectralMethodOptions<PinvSettings>): Tensor<D> {
     return queue.PINV(this, options);
+  }
+
+  /** Queues F with A ≈ F Fᵀ, where this is a positive semidefinite A. */
+  choleskyPivoted(options?: PivotedMethodOptions): PivotedResult<Tensor<D>> {
+    return queue.PIVOTED(this, options);
+  }
+
+  /** [groups, ...]: the sum of each group of rows. Group g is rows offsets[g] to offsets[g + 1]. */
+  segmentSum<W extends Dtype = never>(
+    offsets: Tensor,
+    options?: SegmentSumOptions<W>,
+  ): Tensor<SegmentType<D | W>> {
+    return queueSegmentSum(this, offsets, options);
+  }
+
+  /** [groups, d, e]: Σ wᵢ xᵢ yᵢᵀ over each group of rows, y being `other` or this. */
+  segmentGram<W extends Dtype = never, E extends Dtype = never>(
+    offsets: Tensor,
+    options?: SegmentGramOptions<W, E>,
+  ): Tensor<SegmentType<D | W | E>> {
+    return queueSegmentGram(this, offsets, options);
   }
 
   /** Queues alpha · op(act(gate) ⊙ this) op(b) + beta · residual. */

@@ -1,6 +1,7 @@
 // Every operation that the driver runs, for `explain` and the methods of a tensor.
 export { CHOLESKY } from './cholesky/op.js';
 export { LOG_DET } from './factors/log-det.js';
+export { PIVOTED } from './factors/pivoted.js';
 export { UPDATE } from './factors/update.js';
 export { FEED_FORWARD } from './layers/feed-forward.js';
 export { MOE_FEED_FORWARD } from './layers/moe-feed-forward.js';

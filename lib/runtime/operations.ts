@@ -80,6 +80,23 @@ export interface Operations {
     downdate: boolean,
     route: number,
   ];
+  pivoted: [
+    ...Matrices,
+    maxRank: number,
+    tolerance: number,
+    upper: boolean,
+    checkFinite: boolean,
+    plan: [route: number, threads: number, blocks: number],
+  ];
+  segments: [
+    sizes: [groups: number, rows: number, width: number],
+    dtype: number,
+    square: boolean,
+    other: Optional<[width: number]>,
+    weights: boolean,
+    indices: Optional<[xRows: number]>,
+    plan: [route: number, pieceRows: number, lanes: readonly number[], tile: readonly number[]],
+  ];
   solve: [
     kind: number,
     n: number,

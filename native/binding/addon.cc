@@ -22,6 +22,8 @@
 #include "native/ops/lines.h"
 #include "native/ops/matmul.h"
 #include "native/ops/qr.h"
+#include "native/ops/pivoted.h"
+#include "native/ops/segments.h"
 #include "native/ops/solve.h"
 #include "native/ops/spectra.h"
 #include "native/ops/strided.h"
@@ -196,12 +198,14 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
       method<bind<ops::Matmul>>("matmul"),
       method<bind<ops::PackWeights>>("packWeights"),
       method<bind<ops::Pinv>>("pinv"),
+      method<bind<ops::Pivoted>>("pivoted"),
       method<bind<ops::Reduce>>("reduce"),
       method<bind<ops::Gather>>("gather"),
       method<bind<ops::Join>>("join"),
       method<bind<ops::Softmax>>("softmax"),
       method<bind<ops::Cumsum>>("cumsum"),
       method<bind<ops::Router>>("router"),
+      method<bind<ops::Segments>>("segments"),
       method<bind<ops::Solve>>("solve"),
       method<bind<ops::Svd>>("svd"),
       method<bind<ops::Qr>>("qr"),

@@ -34,6 +34,8 @@ struct EighParams;
 struct LstsqParams;
 struct PinvParams;
 struct QrParams;
+struct PivotedParams;
+struct SegmentParams;
 struct SvdParams;
 struct LuParams;
 struct LuStep;
@@ -94,6 +96,8 @@ class Backend {
 
   virtual void cholesky(const CholeskyParams& params) = 0;
   virtual void choleskyUpdate(const UpdateParams& params) = 0;
+  virtual void choleskyPivoted(const PivotedParams& params) = 0;
+  virtual void sumSegments(const SegmentParams& params) = 0;
   virtual void measureDiagonals(const DiagonalParams& params) = 0;
   virtual void pickMatrices(const PickParams& params) = 0;
   virtual void findAsymmetry(const SymmetryParams& params) = 0;

@@ -12,6 +12,8 @@
 #include "native/cpu/runtime/machine.h"
 #include "native/cpu/spectra/spectra.h"
 #include "native/cpu/strided/methods.h"
+#include "native/cpu/pivoted/pivoted.h"
+#include "native/cpu/segments/segments.h"
 
 namespace batchlin {
 namespace cpu {
@@ -104,6 +106,10 @@ class CpuBackend final : public Backend {
   void choleskyUpdate(const UpdateParams& params) override {
     cpu::choleskyUpdate(context_, params);
   }
+  void choleskyPivoted(const PivotedParams& params) override {
+    cpu::choleskyPivoted(context_, params);
+  }
+  void sumSegments(const SegmentParams& params) override { cpu::sumSegments(context_, params); }
   void measureDiagonals(const DiagonalParams& params) override {
     cpu::measureDiagonals(context_, params);
   }

@@ -1,11 +1,14 @@
-// choleskyLogDet, choleskyUpdate and choleskyUpdateEx with their Sync twins, and their options.
+// choleskyLogDet, choleskyUpdate and choleskyPivoted in all their forms, and their options.
 import { functionsOf } from '../../call/awaited.js';
 import type { Beside, HostArray, HostOutput, Input, Into, Lease } from '../../call/types.js';
+import type { DescribedCall } from '../../call/types.js';
 import type { OutFor, Result, Returned, Ring, Tensor, Widest } from '../../call/types.js';
 import type { UpdateRoute } from '../../plan/factors.js';
+import type { PivotedRoute } from '../../plan/pivoted.js';
 import type { ExOut, RingExOut } from '../cholesky/functions.js';
 import type { SolveCallOptions, Solver } from '../solve/functions.js';
 import { LOG_DET } from './log-det.js';
+import { PIVOTED } from './pivoted.js';
 import { UPDATE } from './update.js';
 
 export interface LogDetMethodOptions<Out = Tensor> {
@@ -72,6 +75,49 @@ export interface UpdaterEx<Mode = 'async'> {
 
 type Updater<Mode = 'async'> = Solver<UpdateSettings, Mode>;
 
+export interface PivotedSettings {
+  /** The columns of the factor, and so the most steps. n by default. */
+  maxRank?: number;
+  /** It stops at a pivot of at most this times the largest diagonal entry. n ε by default. */
+  tolerance?: number;
+  /** Take the values from the upper triangle. By default they come from the lower. */
+  upper?: boolean;
+  /** With `false`, only the diagonal and the pivots' columns are read, and looked at for NaN and Inf. */
+  checkFinite?: boolean;
+  /** Forces a route; an error if the device lacks it or it cannot take the shape. */
+  route?: PivotedRoute;
+}
+
+export interface PivotedResult<Factor = Tensor> {
+  /** [..., n, maxRank], in A's own row order, so A ≈ F Fᵀ. Columns past `rank` are zeros. */
+  factor: Factor;
+  /** [..., n]: the pivots' rows in turn, and then the other rows, rising. */
+  permutation: Beside<Factor, 'int32'>;
+  /** Per matrix: the columns that were formed, or -1 if it has NaN or Inf. */
+  rank: Beside<Factor, 'int32'>;
+}
+
+export interface PivotedMethodOptions<Out = Tensor> extends PivotedSettings {
+  /** Any of the three. They are disjoint from each other and from the input. */
+  out?: Partial<Record<keyof PivotedResult, Out>>;
+}
+
+export type PivotedOptions<Out> = PivotedMethodOptions<Out> & SolveCallOptions;
+
+export interface ExplainPivotedOptions extends DescribedCall, PivotedSettings {}
+
+/** With a ring as `out`, `factor` is a lease on one of its slots. */
+export interface Pivoted<Mode = 'async'> {
+  <R extends Result>(
+    a: Input,
+    options: Into<PivotedOptions<never>, Ring<R>>,
+  ): Returned<PivotedResult<Lease<R>>, Mode>;
+  <A extends Input>(
+    a: A,
+    options?: PivotedOptions<OutFor<A>>,
+  ): Returned<PivotedResult<Widest<A>>, Mode>;
+}
+
 /** ln det A in float64, from the Cholesky factor of A. NaN for a factor that failed. */
 export const [choleskyLogDet, choleskyLogDetSync] = functionsOf<LogDet, LogDet<'sync'>>(LOG_DET);
 
@@ -82,4 +128,9 @@ export const [choleskyUpdate, choleskyUpdateSync] = functionsOf<Updater, Updater
 export const [choleskyUpdateEx, choleskyUpdateExSync] = functionsOf<UpdaterEx, UpdaterEx<'sync'>>(
   UPDATE,
   true,
+);
+
+/** F with A ≈ F Fᵀ, for a positive semidefinite A. It takes O(n · rank²) operations. */
+export const [choleskyPivoted, choleskyPivotedSync] = functionsOf<Pivoted, Pivoted<'sync'>>(
+  PIVOTED,
 );

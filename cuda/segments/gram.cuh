@@ -1,0 +1,99 @@
+// segmentGram: a warp to each tile of each piece of a group, with no shared memory and no waits.
+//
+// Of a square only the tiles on and below the diagonal are summed, and each is mirrored. A chain
+// that TF32 parts cannot sum accurately is summed again in ordinary arithmetic.
+#pragma once
+
+#include "cuda/common/launch.cuh"
+#include "cuda/runtime/plan_check.h"
+#include "cuda/segments/gram_chain.cuh"
+
+namespace batchlin::cuda {
+
+constexpr int kGramThreads = 64;
+
+template <int X, int Y>
+__device__ __forceinline__ TilePlace placeOfTile(const SegmentParams& p, int tile) {
+  if (tile == 0) return {0, 0, p.square};
+  if (!p.square) {
+    const int across = ceilDiv(static_cast<int>(p.otherWidth), 8 * Y);
+    return {tile / across * 8 * X, tile % across * 8 * Y, false};
+  }
+  int row = static_cast<int>(sqrtf(2.0f * tile));
+  while (triangular<int64_t>(row) > tile) --row;
+  const int column = tile - static_cast<int>(triangular<int64_t>(row));
+  return {row * 8 * X, column * 8 * Y, row == column};
+}
+
+template <class T, int X, int Y>
+__device__ __forceinline__ GramTile<T, X, Y> sumChain(const SegmentParams& p,
+                                                      const TilePlace& place, int begin, int rows) {
+  GramChain<T, X, Y> chain(p, place, begin, rows);
+  GramTile<T, X, Y> tile = {};
+  bool done = false;
+  if (p.plan.route == SegmentRoute::Tensor) {
+    if (X != Y || !place.diagonal) {
+      done = chain.template sumOnTensorCores<Right::Loaded>(tile);
+    } else if constexpr (X == Y) {
+      done = p.weights ? chain.template sumOnTensorCores<Right::Unweighted>(tile)
+                       : chain.template sumOnTensorCores<Right::Same>(tile);
+    }
+  }
+  if (!done) chain.sumPlainly(tile = {});
+  if constexpr (X == Y) {
+    if (place.diagonal) tile.symmetrise();
+  }
+  return tile;
+}
+
+// Registers are capped so that enough warps wait for rows at once.
+template <class T, int X, int Y>
+__global__ void __launch_bounds__(kGramThreads, sizeof(T) * X * Y > 64 ? 4 : 8)
+    gramKernel(const SegmentJob job, int tiles) {
+  awaitEarlierKernels();
+  admitNextKernel();
+  constexpr int kWarps = kGramThreads / kWarpSize;
+  const SegmentParams& p = job.p;
+  const int64_t tasks = job.pieces() * tiles, stride = int64_t{gridDim.x} * kWarps;
+#pragma unroll 1
+  for (int64_t task = int64_t{blockIdx.x} * kWarps + warpId(); task < tasks; task += stride) {
+    const int64_t number = tiles == 1 ? task : task / tiles;
+    const int index = static_cast<int>(task - number * tiles);
+    const Piece<T> piece = pieceAt<T>(job, number, index == 0 && laneId() == 0);
+    if (!piece.out) continue;
+    const TilePlace place = placeOfTile<X, Y>(p, index);
+    int first = 0;
+#pragma unroll 1
+    do {
+      const int rows = min(kSegmentChain, piece.rows - first);
+      GramTile<T, X, Y> tile = sumChain<T, X, Y>(p, place, piece.begin + first, rows);
+      if (first > 0) tile.addStored(p, piece.out, place);
+      tile.store(p, piece.out, place);
+      first += rows;
+      if (p.square && !place.diagonal && first == piece.rows)
+        tile.storeTransposed(p, piece.out, place);
+    } while (first < piece.rows);
+  }
+}
+
+template <class T, int X, int Y>
+void launchGram(const Context& context, const SegmentJob& job) {
+  const SegmentParams& p = job.p;
+  const int64_t down = ceilDiv(p.width, 8 * X);
+  const int64_t tiles = p.square ? triangular(down) : down * ceilDiv(p.otherWidth, 8 * Y);
+  requirePlan(std::max({p.width, p.otherWidth, tiles}) <= 1 << 30, "the rows are too wide");
+  const int64_t blocks = blocksFor(context, job.pieces() * tiles * kWarpSize, kGramThreads);
+  launch<gramKernel<T, X, Y>>(context, {blocks, kGramThreads}, job, static_cast<int>(tiles));
+}
+
+template <class T>
+void sumProducts(const Context& context, const SegmentJob& job) {
+  const int rows = job.p.plan.tileRows, columns = job.p.plan.tileColumns;
+  if (rows == 8 && columns == 8) return launchGram<T, 1, 1>(context, job);
+  if (rows == 16 && columns == 16) return launchGram<T, 2, 2>(context, job);
+  if (rows == 32 && columns == 32) return launchGram<T, 4, 4>(context, job);
+  requirePlan(rows == 32 && columns == 8 && !job.p.square, "there is no such tile");
+  launchGram<T, 4, 1>(context, job);
+}
+
+}  // namespace batchlin::cuda

@@ -1,0 +1,66 @@
+// segmentSum and segmentGram, which are methods of tensors, and so are never cut into items.
+#pragma once
+
+#include <string>
+
+#include "native/core/segments.h"
+#include "native/ops/operation.h"
+
+namespace batchlin::ops {
+
+class Segments final : public OneCall<SegmentParams, &Backend::sumSegments> {
+ public:
+  explicit Segments(Arguments& arguments) {
+    p.groups = arguments.integer("groups", 1, INT32_MAX - 1);
+    p.rows = static_cast<int>(arguments.integer("rows", 0, INT32_MAX));
+    p.width = arguments.integer("width", 1, INT32_MAX);
+    p.type = arguments.choice("dtype", Element::Int32);
+    p.square = arguments.flag("square");
+    hasOther_ = arguments.flag("other");
+    p.otherWidth = hasOther_  ? arguments.integer("otherWidth", 1, INT32_MAX)
+                   : p.square ? p.width
+                              : 1;
+    hasWeights_ = arguments.flag("weights");
+    hasIndices_ = arguments.flag("indices");
+    p.xRows = hasIndices_ ? static_cast<int>(arguments.integer("xRows", 0, INT32_MAX)) : p.rows;
+    p.plan.route = arguments.choice("route", SegmentRoute::Plain);
+    p.plan.pieceRows = static_cast<int>(arguments.integer("pieceRows", 1, 1 << 30));
+    for (int* size :
+         {&p.plan.lanesAcross, &p.plan.lanesDown, &p.plan.tileRows, &p.plan.tileColumns}) {
+      *size = static_cast<int>(arguments.integer("a size of the plan", 1, 32));
+    }
+    if (p.square && hasOther_) refuse(ErrorCode::Option, "other", "absent from a square");
+    const bool multiplies = p.square || hasOther_ || hasWeights_;
+    if (p.type == Element::Float16 || (p.type == Element::Int32 && multiplies)) {
+      refuse(ErrorCode::Dtype, "dtype", "float32 or float64, or int32 for a plain sum");
+    }
+  }
+
+  auto inputs() {
+    const size_t bytes = sizeOf(p.type);
+    return std::array{Port("x", p.x, extent(p.xRows, p.width), bytes),
+                      Port("offsets", p.offsets, p.groups + 1, sizeof(int32_t)),
+                      Port("other", p.other, extent(hasOther_, p.rows, p.otherWidth), bytes),
+                      Port("weights", p.weights, extent(hasWeights_, p.rows), bytes),
+                      Port("indices", p.indices, extent(hasIndices_, p.rows), sizeof(int32_t))};
+  }
+  auto outputs() {
+    return std::array{Port("out", p.out, extent(p.groups, p.width, p.otherWidth), sizeOf(p.type))};
+  }
+
+  void prepare(Stage& stage) override { p.fault = stage.flag; }
+
+  std::optional<Failure> fault() const override {
+    std::string message = "Expected offsets to lie from 0 to " + std::to_string(p.rows) +
+                          ", the number of rows, and never to fall";
+    if (hasIndices_) {
+      message += "; and indices to be in range for the " + std::to_string(p.xRows) + " rows of x";
+    }
+    return Failure{ErrorCode::Shape, message + ", but one is out of range or order."};
+  }
+
+ private:
+  bool hasOther_, hasWeights_, hasIndices_;
+};
+
+}  // namespace batchlin::ops
