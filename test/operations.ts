@@ -7,7 +7,6 @@ import { linearRows } from './linear/rows.js';
 import { luRows } from './lu/rows.js';
 import { matmulRows } from './matmul/rows.js';
 import { qrRows } from './qr/rows.js';
-import { pivotedRows } from './pivoted/rows.js';
 import { solveRows } from './solve/rows.js';
 import { spectraRows } from './spectra/rows.js';
 import { describeDevices, type DeviceId } from './support/devices.js';
@@ -21,7 +20,6 @@ export const operations: readonly Row[] = [
   ...solveRows,
   ...luRows,
   ...updateRows,
-  ...pivotedRows,
   ...matmulRows,
   ...linearRows,
   ...expertsRows,

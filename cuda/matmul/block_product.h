@@ -2,6 +2,7 @@
 // matmul's bound, between blocks of larger matrices.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 
 #include "cuda/runtime/context.h"
@@ -15,7 +16,10 @@ struct Block {
   T* at;
   int64_t row, column, member;
 
-  operator Block<const T>() const { return {at, row, column, member}; }
+  template <std::same_as<const T> U>
+  operator Block<U>() const {
+    return {at, row, column, member};
+  }
 
   // From this row and column on.
   Block from(int64_t top, int64_t start) const {

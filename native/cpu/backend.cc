@@ -7,13 +7,13 @@
 
 #include "native/core/error.h"
 #include "native/cpu/context.h"
-#include "native/cpu/qr/qr.h"
 #include "native/cpu/lu/lu.h"
+#include "native/cpu/pivoted/pivoted.h"
+#include "native/cpu/qr/qr.h"
 #include "native/cpu/runtime/machine.h"
+#include "native/cpu/segments/segments.h"
 #include "native/cpu/spectra/spectra.h"
 #include "native/cpu/strided/methods.h"
-#include "native/cpu/pivoted/pivoted.h"
-#include "native/cpu/segments/segments.h"
 
 namespace batchlin {
 namespace cpu {
