@@ -8,7 +8,7 @@ import type { LstsqProblem, PinvProblem, SpectralPlan } from './spectra-types.js
 import { bidiagonal, bytesOf, chipPlanArguments, planChip, sheet } from './svd-chip.js';
 import type { ChipPlan } from './svd-chip.js';
 import { dividedElements, groupSizeOf, planSquareSvd, svdPlanArguments } from './svd-gpu.js';
-import { MOST_GROUP, SMALL_ORDER, SMALL_ROWS, type SvdGpuPlan } from './svd-gpu.js';
+import { MOST_GROUP, NO_SVD, SMALL_ORDER, SMALL_ROWS, type SvdGpuPlan } from './svd-gpu.js';
 import type { DeviceFacts } from './types.js';
 
 /** In the order of LstsqRoute in native/core/lstsq_plan.h: a route crosses as its index. */
@@ -145,7 +145,7 @@ export function lstsqPlanArguments(plan: LstsqGpuPlan): number[] {
     ...chipPlanArguments(plan.chip),
     ...qrPlanArguments(plan.qr),
     ...solves,
-    ...svdPlanArguments(plan.svd),
+    ...svdPlanArguments(plan.svd ?? NO_SVD),
   ];
 }
 

@@ -176,18 +176,28 @@ export function planGpuSvd(problem: SvdProblem, facts: DeviceFacts): SvdGpuPlan 
   return { ...core, route, qr, reason: `${reason}. ${how}` };
 }
 
-/** As SvdPlan::read in native/core/svd_plan.h. A plan that is not needed may be left out. */
-export function svdPlanArguments(plan: SvdGpuPlan | undefined): number[] {
-  const divided = plan?.divided;
+/** What crosses in place of a plan that the call does not need. */
+export const NO_SVD: SvdGpuPlan = { route: 'small', groupSize: 1, reason: 'it is not needed' };
+
+/** As SvdPlan::read in native/core/svd_plan.h. */
+export function svdPlanArguments(plan: SvdGpuPlan): number[] {
+  const divided = plan.divided;
   return [
-    ...(plan ? [SVD_GPU_ROUTES.indexOf(plan.route), plan.groupSize] : [0, 1]),
-    ...chipPlanArguments(plan?.chip),
+    SVD_GPU_ROUTES.indexOf(plan.route),
+    plan.groupSize,
+    ...chipPlanArguments(plan.chip),
     ...(divided
-      ? [divided.threads, divided.mostParts, divided.partBytes, divided.levels, divided.termsPerLane]
+      ? [
+          divided.threads,
+          divided.mostParts,
+          divided.partBytes,
+          divided.levels,
+          divided.termsPerLane,
+        ]
       : [0, 1, 1, 0, 1]),
     ...chipPlanArguments(divided?.leaves),
     ...reflectorPlanArguments(divided?.left),
     ...reflectorPlanArguments(divided?.right),
-    ...qrPlanArguments(plan?.qr),
+    ...qrPlanArguments(plan.qr),
   ];
 }
