@@ -5,6 +5,7 @@ import type { Switches } from 'batchlin';
 
 import { rhoBounds } from '../test/support/contract.js';
 import { CONTESTS } from './ab/contests.js';
+import { parseSize, type Size } from './decompositions/shapes.js';
 import type { Float } from './products/inputs.js';
 import { parseTuning, type Tuning } from './products/tuning.js';
 
@@ -33,6 +34,7 @@ For everyday work, general and spectra (see bench/README.md):
   --seed N          draws the shapes; 1 by default
   --only PATTERN    only the rows whose name matches this regular expression
   --scale F         multiplies the work of every row
+  --shapes LIST     for general and spectra, rows of your own, such as 64x300,8x900x300
   --steps           also print the device time of each step of a job
   --peer NAME       pytorch or numpy; by default the first on a GPU and the second on the CPU
 
@@ -57,6 +59,7 @@ export interface Options {
   seed: number;
   only?: RegExp;
   scale: number;
+  shapes?: Size[];
   steps: boolean;
   peer?: 'pytorch' | 'numpy';
   help: boolean;
@@ -119,6 +122,7 @@ export function parseOptions(words: string[]): Options {
       seed: { type: 'string', default: '1' },
       only: { type: 'string' },
       scale: { type: 'string', default: '1' },
+      shapes: { type: 'string' },
       steps: { type: 'boolean', default: false },
       peer: { type: 'string' },
       help: { type: 'boolean', default: false },
@@ -144,6 +148,7 @@ export function parseOptions(words: string[]): Options {
     seed: seedOf(values.seed),
     only: values.only === undefined ? undefined : new RegExp(values.only),
     scale: scaleOf(values.scale),
+    shapes: values.shapes?.split(',').map(parseSize),
     steps: values.steps,
     peer: optionalChoice('peer', values.peer, ['pytorch', 'numpy']),
     help: values.help,

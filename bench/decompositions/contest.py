@@ -17,6 +17,8 @@ LOOP_MILLISECONDS = 10
 # cost at least this factor, where the arithmetic grows eightfold.
 PROBED_ORDER = 256
 LEAST_GROWTH = 3
+# A quicker trial may be mostly fixed costs, which do not grow.
+TELLING_MILLISECONDS = 10
 # A loop hides some of the latency of its first member.
 LOOP_ALLOWANCE = 2
 
@@ -70,7 +72,7 @@ class Contest:
         halvings = [2, 1] if limit < math.inf else [2]
         for times in halvings if case["n"] >= PROBED_ORDER else []:
             smaller = {**case, "m": case["m"] >> times, "n": case["n"] >> times}
-            yield smaller, limit / LEAST_GROWTH**times
+            yield smaller, min(limit, max(limit / LEAST_GROWTH**times, TELLING_MILLISECONDS))
         if case["batch"] >= 32 or case["n"] < PROBED_ORDER:
             yield {**case, "batch": max(case["batch"] // 16, 1)}, limit
 

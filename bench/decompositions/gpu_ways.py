@@ -164,7 +164,7 @@ class Peer:
         def in_steps(name: str, prepare: Callable[[int, Case], Run]) -> list[Way]:
             whole = Way(name, lambda one: prepare(one["batch"], one))
             parted = Way(f"{name} in parts", lambda one: prepare(PART, one))
-            return [whole, parted] if batch > 2 * PART - 1 else [whole]
+            return [whole, parted] if batch > PART else [whole]
 
         def batched(name: str) -> list[Way]:
             return in_steps(name, lambda step, one: self.direct(name, step, one))

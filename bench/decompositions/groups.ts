@@ -21,7 +21,12 @@ type Row = Case & (Figures | Failure);
 /** Either side's threads spin for a while after their work. */
 const CPU_REST_MILLISECONDS = 30;
 
-async function compare(one: Case, { device }: Context, peer?: Peer, route?: string): Promise<Figures> {
+async function compare(
+  one: Case,
+  { device }: Context,
+  peer?: Peer,
+  route?: string,
+): Promise<Figures> {
   const measured = await measure(one, device, route);
   if (!peer) return measured;
   const rest = device.kind === 'cpu' ? CPU_REST_MILLISECONDS : 0;
@@ -72,7 +77,12 @@ function summarise(print: Print, rows: Row[]): object[] {
   });
 }
 
-async function runGroup(cases: Case[], context: Context, peer?: Peer, route?: string): Promise<object> {
+async function runGroup(
+  cases: Case[],
+  context: Context,
+  peer?: Peer,
+  route?: string,
+): Promise<object> {
   const [{ op }] = cases;
   const { print } = context;
   print(`\n${op}${op === 'qr' ? " with mode 'r'" : ''}${peer ? `, against ${peer.title}` : ''}`);
@@ -94,7 +104,10 @@ async function runGroup(cases: Case[], context: Context, peer?: Peer, route?: st
   }
   const keyOf = ({ dtype, set }: Case): string => `${dtype} ${set}`;
   const summaries = [...new Set(rows.map(keyOf))].flatMap((key) =>
-    summarise(print, rows.filter((row) => keyOf(row) === key)),
+    summarise(
+      print,
+      rows.filter((row) => keyOf(row) === key),
+    ),
   );
   return { peer: peer?.title, rows, summaries };
 }
@@ -102,13 +115,13 @@ async function runGroup(cases: Case[], context: Context, peer?: Peer, route?: st
 export async function runDecompositionGroups(
   names: Group[],
   context: Context,
-  { seed, scale, dtype, only, route }: Options,
+  { seed, scale, dtype, only, route, shapes }: Options,
 ): Promise<object> {
   const { device, peers, print } = context;
   const wanted = (one: Case): boolean =>
     one.dtype === (dtype ?? one.dtype) && (only?.test(labelOf(one)) ?? true);
   const groups = names
-    .map((name) => casesOf(name, { seed, scale, kind: device.kind }).filter(wanted))
+    .map((name) => casesOf(name, { seed, scale, kind: device.kind }, shapes).filter(wanted))
     .filter((cases) => cases.length > 0);
   if (groups.length === 0) throw new Error('The options leave no case to run');
 
@@ -121,7 +134,9 @@ export async function runDecompositionGroups(
       opened.set(open, await open(device));
     } catch (error) {
       opened.set(open, undefined);
-      const remedy = lapack ? 'BATCHLIN_OPENBLAS to OpenBLAS' : 'BATCHLIN_PYTHON to a Python with its packages';
+      const remedy = lapack
+        ? 'BATCHLIN_OPENBLAS to OpenBLAS'
+        : 'BATCHLIN_PYTHON to a Python with its packages';
       print(`No peer: set ${remedy}. (${messageOf(error)})`);
     }
     return opened.get(open);
@@ -131,7 +146,10 @@ export async function runDecompositionGroups(
   try {
     for (const cases of groups) {
       const [{ op }] = cases;
-      results[op] = await runGroup(cases, context, await peerOf(op), route);
+      for (const forced of route?.split(',') ?? [undefined]) {
+        const key = forced ? `${op} ${forced}` : op;
+        results[key] = await runGroup(cases, context, await peerOf(op), forced);
+      }
     }
   } finally {
     for (const peer of opened.values()) peer?.close();

@@ -1,8 +1,10 @@
 // Times one row of a group of decompositions in batchlin, and checks its results.
 import { type Device, explain, type Tensor } from 'batchlin';
 
+import { messageOf } from '../failure.js';
 import { type Own, owning } from '../owning.js';
 import { timeCold } from '../products/trial.js';
+import { figure } from '../report.js';
 import { efforts } from '../timing.js';
 import { type Judge, judges, type Parts, worstRatio } from './ratios.js';
 import type { Case, Group } from './shapes.js';
@@ -59,7 +61,10 @@ export function measure(one: Case, device: Device, route?: string): Promise<Meas
       };
       try {
         const microseconds = await timeCold(device, pass, efforts.decompositions[device.kind]);
-        return [microseconds, await worstRatio(one, judge, { a, b, ...results })];
+        const ratio = await worstRatio(one, judge, { a, b, ...results }).catch((cause: unknown) => {
+          throw new Error(`${messageOf(cause)} (after ${figure(microseconds)} µs)`, { cause });
+        });
+        return [microseconds, ratio];
       } finally {
         drop();
       }

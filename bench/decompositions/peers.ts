@@ -62,7 +62,11 @@ class Python {
 
   constructor(device: Device) {
     const { id, kind, facts } = device;
-    const setting = { threads: facts.threads, effort: efforts.decompositions[kind], ballast: BALLAST };
+    const setting = {
+      threads: facts.threads,
+      effort: efforts.decompositions[kind],
+      ballast: BALLAST,
+    };
     const [python, script] = pythonCommand('decompositions/time_peer.py');
     this.#child = spawn(python, [script, id, JSON.stringify(setting)]);
     const complain = (text: unknown): void => {

@@ -30,7 +30,9 @@ function orthogonality(q: Tensor): Tensor {
 
 /** For `miss`, the error of an equation in the product of a and x. */
 function backward(miss: Tensor, a: Tensor, x: Tensor, size = sideOf(a)): Tensor {
-  return norm1(miss).div(norm1(a).mul(norm1(x))).div(size);
+  return norm1(miss)
+    .div(norm1(a).mul(norm1(x)))
+    .div(size);
 }
 
 /** For equations in AᵀA. LAPACK's m would let a very tall float32 matrix pass with any result. */

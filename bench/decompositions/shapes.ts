@@ -8,7 +8,7 @@ export type Group = (typeof GENERAL_GROUPS)[number] | 'eigh' | 'svd' | 'lstsq';
 
 export interface Size {
   /** The rows that are summed up together. */
-  set: 'fixed' | 'drawn' | 'tall' | 'many' | 'single';
+  set: 'fixed' | 'drawn' | 'tall' | 'many' | 'single' | 'given';
   batch: number;
   m: number;
   n: number;
@@ -65,7 +65,11 @@ function draw({ count, largest, elements }: Sweep, seed: number, anyHeight: bool
     least * (most / least) ** at;
   return Array.from({ length: count }, (_, range) => {
     const n = Math.floor(between(2, largest + 1, (range + uniform()) / count));
-    const [taller, by, size] = [uniform() < TALLER.share, between(1, TALLER.most), between(...elements)];
+    const [taller, by, size] = [
+      uniform() < TALLER.share,
+      between(1, TALLER.most),
+      between(...elements),
+    ];
     const m = anyHeight && taller ? Math.ceil(n * by) : n;
     return { set: 'drawn', batch: Math.ceil(size / (m * n)), m, n };
   });
@@ -82,7 +86,10 @@ function sizesOf(op: Group, { seed, kind }: Drawing): Size[] {
   const { largest, elements, single } = rows;
   const small = fixed
     .filter(({ n }) => n <= largest)
-    .map((size) => ({ ...size, batch: Math.min(size.batch, Math.ceil(elements[1] / size.n ** 2)) }));
+    .map((size) => ({
+      ...size,
+      batch: Math.min(size.batch, Math.ceil(elements[1] / size.n ** 2)),
+    }));
   return [...small, ...draw(rows, seed, false), { set: 'single', batch: 1, m: single, n: single }];
 }
 
@@ -95,10 +102,21 @@ function scaled(size: Size, scale: number): Size {
   return { ...size, batch: 1, m: Math.ceil(m * side), n: Math.ceil(n * side) };
 }
 
-export function casesOf(op: Group, drawing: Drawing): Case[] {
+/** `given` takes the place of the group's own sizes. */
+export function casesOf(op: Group, drawing: Drawing, given?: Size[]): Case[] {
+  const sizes = given ?? sizesOf(op, drawing);
   return (['float32', 'float64'] as const).flatMap((dtype) =>
-    sizesOf(op, drawing).map((size) => ({ op, dtype, ...scaled(size, drawing.scale) })),
+    sizes.map((size) => ({ op, dtype, ...scaled(size, drawing.scale) })),
   );
+}
+
+/** Takes 64x300 for 64 matrices of order 300, and 64x900x300 for ones with 900 rows. */
+export function parseSize(text: string): Size {
+  if (!/^[1-9]\d*(x[1-9]\d*){1,2}$/.test(text)) {
+    throw new Error(`--shapes takes a list such as 64x300,8x900x300, not "${text}"`);
+  }
+  const [batch, m, n = m] = text.split('x').map(Number);
+  return { set: 'given', batch, m, n };
 }
 
 export function labelOf({ set, batch, m, n }: Size): string {

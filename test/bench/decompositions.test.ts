@@ -59,5 +59,7 @@ it.skipIf(!existsSync(program))('times and checks every row, also where no peer 
   const results = JSON.parse(run.stdout);
   const checked = (name: string): number =>
     results[name].rows.filter((row) => row.microseconds > 0 && row.testRatio >= 0).length;
-  expect(['lu', 'qr', 'solve', 'inv', 'eigh', 'svd'].map(checked)).toEqual([16, 16, 16, 16, 12, 12]);
+  expect(['lu', 'qr', 'solve', 'inv', 'eigh', 'svd'].map(checked)).toEqual([
+    16, 16, 16, 16, 12, 12,
+  ]);
 });
