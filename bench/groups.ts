@@ -22,7 +22,7 @@ export interface Family<Name extends string = string> {
   /** Why the options do not suit these groups, in words that follow a group's name. */
   objection(options: Options, name: Name): string | undefined;
   /** Gives each group's results under its name. */
-  run(names: Name[], context: Context, options: Options): Promise<object>;
+  run(names: NoInfer<Name>[], context: Context, options: Options): Promise<object>;
 }
 
 /** Checks that a family's names are those that its `run` takes. */
