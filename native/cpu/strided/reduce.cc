@@ -84,6 +84,7 @@ void foldAcross(const ReduceParams& params, const Span& outputs, int64_t begin, 
 }
 
 void writeResults(const ReduceParams& params, const Span& outputs, const FoldState* states) {
+  if (outputs.count < 1) return;
   double results[kBatch];
   for (int64_t i = 0; i < outputs.count; ++i)
     results[i] = resultOf(params, states[i], outputs.first + i);
