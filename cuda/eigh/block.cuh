@@ -8,7 +8,7 @@
 #include "cuda/eigh/conquer.cuh"
 #include "cuda/eigh/routes.h"
 
-namespace batchlin::cuda {
+namespace batchlin::cuda::eigen {
 
 template <class T, int Most>
 class SmallEigh {
@@ -100,8 +100,8 @@ class SmallEigh {
       if (j_ == k) diagonal = row[0];
       if (place == 0) *head = row[0];
       const T x = j_ > k + 1 ? row[0] : 0, squares = Threads::fold(x * x, room(0));
-      const Reflection<T> h(*head, squares);
-      const T own = place == 0 ? 1 : x * h.factor;
+      const auto h = Householder<T>::of(*head, squares);
+      const T own = place == 0 ? 1 : x * h.scale;
       v[place] = own;
       if (j_ == k) memory_.beside[k] = h.beta, tau_ = h.tau;
       if (vectors_ && works_) vectors_[k * n_ + j_] = own;
@@ -224,4 +224,4 @@ void solveInCrews(const Context& context, const EighJob<T>& job) {
       elements);
 }
 
-}  // namespace batchlin::cuda
+}  // namespace batchlin::cuda::eigen

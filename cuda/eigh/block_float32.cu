@@ -1,6 +1,6 @@
 #include "cuda/eigh/block.cuh"
 
-namespace batchlin::cuda {
+namespace batchlin::cuda::eigen {
 
 void solveOnChip(const Context& context, const EighJob<float>& job) {
   if (job.n <= 16) return solveInCrews<float, 16>(context, job);
@@ -9,4 +9,4 @@ void solveOnChip(const Context& context, const EighJob<float>& job) {
   solveInCrews<float, kMostOnChip<float>>(context, job);
 }
 
-}  // namespace batchlin::cuda
+}  // namespace batchlin::cuda::eigen

@@ -1,6 +1,6 @@
 #include "cuda/eigh/block.cuh"
 
-namespace batchlin::cuda {
+namespace batchlin::cuda::eigen {
 
 void solveOnChip(const Context& context, const EighJob<double>& job) {
   if (job.n <= 16) return solveInCrews<double, 16>(context, job);
@@ -9,4 +9,4 @@ void solveOnChip(const Context& context, const EighJob<double>& job) {
   solveInCrews<double, kMostOnChip<double>>(context, job);
 }
 
-}  // namespace batchlin::cuda
+}  // namespace batchlin::cuda::eigen

@@ -5,7 +5,7 @@
 #include "cuda/common/geometry.h"
 #include "cuda/eigh/secular.cuh"
 
-namespace batchlin::cuda {
+namespace batchlin::cuda::eigen {
 
 // The threads of one matrix of at most `Most` rows: part of a warp, a warp, or a whole block.
 template <int Most>
@@ -152,4 +152,4 @@ __device__ __forceinline__ Eigenpair<T> conquer(const CrewMemory<T>& memory, int
   return pair;
 }
 
-}  // namespace batchlin::cuda
+}  // namespace batchlin::cuda::eigen

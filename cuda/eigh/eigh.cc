@@ -2,6 +2,8 @@
 // and conquer, and their vectors turned back by the reduction's reflectors.
 #include "cuda/eigh/eigh.h"
 
+#include <cmath>
+
 #include "cuda/common/geometry.h"
 #include "cuda/eigh/reduction.h"
 #include "cuda/eigh/tridiagonal.h"
@@ -15,24 +17,27 @@
 namespace batchlin::cuda {
 namespace {
 
+using namespace eigen;
+
 // Of the time with vectors, for progress.
 constexpr double kReduced = 0.7, kConquered = 0.85;
 // A watched launch of the routes on chip takes about this many entries.
 constexpr int64_t kStepEntries = 1 << 26;
 
-Team teamOf(const EighStage& stage) { return {stage.blocks, stage.threads}; }
-
 void requireStages(const Context& context, const EighPlan& plan, int n) {
-  requirePlan(plan.streamed.steps + plan.spread.steps + plan.alone.steps == n &&
-                  plan.streamed.steps % kPanel == 0 && plan.streamed.steps < n,
-              "the stages do not make up the reduction");
-  for (const EighStage& stage : {plan.streamed, plan.spread, plan.alone}) {
-    requirePlan(stage.threads >= 32 && (stage.threads & (stage.threads - 1)) == 0,
-                "a block's threads are no power of two");
-    const int places = context.facts.multiprocessors * (kMostTeamThreads / stage.threads);
-    requirePlan(stage.blocks == 1 || stage.members <= places / stage.blocks,
-                "the card cannot hold a launch's teams at once");
+  const auto [streamed, blocks, threads] = plan.streamed;
+  const int multiprocessors = context.facts.multiprocessors;
+  requirePlan(streamed % kPanel == 0 && streamed < n && (threads & (threads - 1)) == 0,
+              "the first stage is not of whole panels and warps");
+  bool fits =
+      blocks == 1 || plan.groupSize <= multiprocessors * (kMostTeamThreads / threads) / blocks;
+  int steps = streamed;
+  for (const HeldStage& stage : plan.heldStages()) {
+    fits &= stage.side == 1 || stage.members <= multiprocessors / (stage.side * stage.side);
+    steps += stage.steps;
   }
+  requirePlan(steps == n, "the stages do not make up the reduction");
+  requirePlan(fits, "the card cannot hold a launch's teams at once");
 }
 
 // Takes a panel's V and W from the upper triangle past it, in a few steps of a staircase.
@@ -55,9 +60,11 @@ void updateRest(const Context& context, const Reduction<T>& reduction, int first
 }
 
 template <class T>
-void reduceByPanels(const Context& context, const Reduction<T>& reduction, const EighStage& stage,
+void reduceByPanels(const Context& context, const Reduction<T>& reduction, const EighPlan& plan,
                     const Watch& watch) {
-  const size_t bytes = panelBytes(reduction, teamOf(stage));
+  const StreamedStage& stage = plan.streamed;
+  const Team team{stage.blocks, stage.threads};
+  const size_t bytes = panelBytes(reduction, team);
   const Workspace scratch(context.pool, reduction.batch * bytes);
   const int64_t counters = stage.blocks == 1 ? 0 : reduction.batch * kArrivalsApart;
   const size_t arrivalBytes = counters * (stage.steps / kPanel) * sizeof(unsigned);
@@ -69,30 +76,27 @@ void reduceByPanels(const Context& context, const Reduction<T>& reduction, const
                              static_cast<int64_t>(bytes / sizeof(T))};
   for (int first = 0; first < stage.steps; first += kPanel) {
     if (first > 0) checkpoint(context, watch, static_cast<double>(first) / stage.steps);
-    reducePanel(context, reduction, teamOf(stage), first, scratch.data(),
+    reducePanel(context, reduction, team, first, scratch.data(),
                 reinterpret_cast<unsigned*>(arrivals.data()) + first / kPanel * counters);
-    updateRest(context, reduction, first + kPanel, panel, stage.members);
+    updateRest(context, reduction, first + kPanel, panel, plan.groupSize);
   }
 }
 
 template <class T>
 void reduce(const Context& context, const Reduction<T>& reduction, const EighPlan& plan,
             const Watch& watch) {
-  if (plan.streamed.steps > 0) {
-    forGroups(context, watch, reduction.batch, plan.streamed.members,
-              [&](int64_t first, int64_t count, const Watch& part) {
-                reduceByPanels(context, reduction.part(first, count), plan.streamed, part);
-              });
-  }
+  // The time that is left goes as the square of the order, or thereabouts.
+  const auto share = [&](int steps) { return 1 - std::pow(1 - 1.0 * steps / reduction.n, 2); };
   int done = plan.streamed.steps;
-  for (const EighStage& stage : {plan.spread, plan.alone}) {
-    if (stage.steps == 0) continue;
-    forGroups(context, watch.part(1, 1), reduction.batch, stage.members,
+  if (done > 0) reduceByPanels(context, reduction, plan, watch.part(0, share(done)));
+  for (const HeldStage& stage : plan.heldStages()) {
+    const int end = done + stage.steps;
+    if (done > 0) checkpoint(context, watch, share(done));
+    forGroups(context, watch.part(share(done), share(end)), reduction.batch, stage.members,
               [&](int64_t first, int64_t count, const Watch&) {
-                reduceOnChip(context, reduction.part(first, count), teamOf(stage), done,
-                             done + stage.steps);
+                reduceOnChip(context, reduction.part(first, count), stage.side, done, end);
               });
-    done += stage.steps;
+    done = end;
   }
 }
 

@@ -3,7 +3,7 @@
 #include "cuda/eigh/numbers.cuh"
 #include "cuda/eigh/reduction.h"
 
-namespace batchlin::cuda {
+namespace batchlin::cuda::eigen {
 namespace {
 
 constexpr int kSide = kWarpSize;
@@ -14,7 +14,8 @@ using BitsOf = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
 
 template <class T>
 __device__ Scale<T> scaleOf(const Reduction<T>& reduction, int64_t member) {
-  return Scale<T>(bitCast<T>(static_cast<BitsOf<T>>(reduction.largest[member])));
+  const T largest = bitCast<T>(static_cast<BitsOf<T>>(reduction.largest[member]));
+  return Scale<T>(largest, 32 - __clz(reduction.n));
 }
 
 // A block's square of the upper triangle.
@@ -145,4 +146,4 @@ template void finishVectors(const Context&, const EighJob<float>&, const Reducti
 template void finishVectors(const Context&, const EighJob<double>&, const Reduction<double>&,
                             const double*, int);
 
-}  // namespace batchlin::cuda
+}  // namespace batchlin::cuda::eigen

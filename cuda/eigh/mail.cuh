@@ -1,64 +1,67 @@
-// How a team's blocks hand each other two numbers for each row at every step, with no barrier and
-// no fence: each word says itself whether it is new.
+// How a team's blocks hand each other numbers at every step, with no barrier and no fence: each
+// eight bytes say themselves whether they are new.
 //
-// The numbers are scaled to below 2, which frees the exponent's top bit for a stamp. Steps take
-// turns at two boxes, and a box's stamp flips at each use. A block sends step k + 2 only once it
-// has all of step k + 1, whose senders had read step k. The boxes start as zeros.
+// All numbers are below 2, which frees the exponent's top bit for a stamp. Steps take turns at two
+// boxes, which start as zeros, and a box's stamp flips at each use. A block sends step k + 2 only
+// once it has heard every other at step k + 1, by when they have all read step k.
 #pragma once
 
-#include "cuda/eigh/numbers.cuh"
+#include "cuda/eigh/team.cuh"
 
-namespace batchlin::cuda {
+namespace batchlin::cuda::eigen {
 
-template <class T>
+// The sixteen bytes of a Word, or of any other pair of eights.
+struct alignas(16) Letter {
+  uint64_t low, high;
+};
+
+struct Expected {
+  bool wanted;
+  int place;
+};
+
 class Mail {
  public:
-  static constexpr int kWords = sizeof(T) / 4;
+  __device__ Mail(Letter* boxes, int letters, int step)
+      : box_(boxes + step % 2 * letters), stamp_(step & 2 ? 0 : kStamp) {}
 
-  struct Letter {
-    uint64_t words[kWords];
-  };
-  struct Numbers {
-    T product, column;
-  };
-
-  __host__ __device__ static int64_t wordsFor(int rows) { return 2 * kWords * int64_t{rows}; }
-
-  __device__ Mail(uint64_t* boxes, int rows, int step)
-      : box_(boxes + step % 2 * kWords * rows), rows_(rows), stamp_(step & 2 ? 0 : kStamp) {}
-
-  __device__ void send(int row, Numbers numbers) const {
-    const Letter letter = bitCast<Letter>(Numbers{numbers.product * kDown, numbers.column * kDown});
-#pragma unroll
-    for (int i = 0; i < kWords; ++i) box_[i * rows_ + row] = (letter.words[i] & ~kStamp) | stamp_;
+  template <class T>
+  __device__ void send(int to, const Word<T>& word) const {
+    const Letter letter = bitCast<Letter>(word);
+    asm volatile("st.relaxed.gpu.global.v2.b64 [%0], {%1, %2};" ::"l"(box_ + to),
+                 "l"((letter.low & ~kStamp) | stamp_), "l"((letter.high & ~kStamp) | stamp_)
+                 : "memory");
   }
 
-  // Whether the letter is of this step.
-  __device__ bool fetch(int row, Letter& letter) const {
-    bool fresh = true;
+  // Waits for the letter that from(i) names, for each i. One that is not wanted gives zeros.
+  template <class T, int Count, class From>
+  __device__ __forceinline__ void receive(Word<T> (&words)[Count], From from,
+                                          Patience& patience) const {
+    Letter letters[Count];
+    patience.await([&] {
 #pragma unroll
-    for (int i = 0; i < kWords; ++i) {
-      letter.words[i] = box_[i * rows_ + row];
-      fresh &= (letter.words[i] & kStamp) == stamp_;
-    }
-    return fresh;
-  }
-
-  __device__ static Numbers open(Letter letter) {
+      for (int i = 0; i < Count; ++i) {
+        letters[i] = {stamp_, stamp_};
+        if (!from(i).wanted) continue;
+        asm volatile("ld.relaxed.gpu.global.v2.b64 {%0, %1}, [%2];"
+                     : "=l"(letters[i].low), "=l"(letters[i].high)
+                     : "l"(box_ + from(i).place));
+      }
+      uint64_t stale = 0;
 #pragma unroll
-    for (uint64_t& word : letter.words) word &= ~kStamp;
-    const Numbers numbers = bitCast<Numbers>(letter);
-    return {numbers.product * (1 / kDown), numbers.column * (1 / kDown)};
+      for (Letter& letter : letters) stale |= (letter.low ^= stamp_) | (letter.high ^= stamp_);
+      return (stale & kStamp) == 0;
+    });
+    __syncwarp();
+#pragma unroll
+    for (int i = 0; i < Count; ++i) words[i] = bitCast<Word<T>>(letters[i]);
   }
 
  private:
   static constexpr uint64_t kStamp = uint64_t{1} << 62;
-  // Entries start below 1, so none grows past n, and no product past 2n.
-  static constexpr T kDown = T(0x1p-24);
 
-  volatile uint64_t* box_;
-  int rows_;
+  Letter* box_;
   uint64_t stamp_;
 };
 
-}  // namespace batchlin::cuda
+}  // namespace batchlin::cuda::eigen

@@ -3,12 +3,12 @@
 
 #include <limits>
 
-#include "cuda/common/ptx.cuh"
+#include "cuda/common/scalar.cuh"
 
-namespace batchlin::cuda {
+namespace batchlin::cuda::eigen {
 
 template <class T>
-constexpr T kRoundoff = std::numeric_limits<T>::epsilon() / 2;
+constexpr T kRoundoff = kEpsilon<T> / 2;
 
 // Sixteen bytes, which move in one instruction.
 template <class T>
@@ -27,24 +27,17 @@ __device__ __forceinline__ const Word<T>& wordAt(const T* first) {
   return *reinterpret_cast<const Word<T>*>(first);
 }
 
-// These take normal numbers, are good to about a unit in the last place, and have no branches.
-__device__ __forceinline__ float reciprocal(float x) { return roughReciprocal(x); }
-
-__device__ __forceinline__ double reciprocal(double x) {
-#ifdef __NVCC__
-  double y;
-  asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(y) : "d"(x));
-  const double error = fma(-x, y, 1.0);
-  return fma(y, fma(error, error, error), y);
-#else
-  return 1 / x;
-#endif
+template <class T>
+__device__ __forceinline__ void addTo(Word<T>& sum, const Word<T>& x) {
+#pragma unroll
+  for (int e = 0; e < Word<T>::kSize; ++e) sum.v[e] += x.v[e];
 }
 
 template <class T>
-__device__ __forceinline__ T inverseRoot(T x) {
-  const T y = roughInverseRoot(x), error = fma(-x * y, y, T{1});
-  return fma(y * error, sizeof(T) == 8 ? fma(T{0.375}, error, T{0.5}) : T{0.5}, y);
+__device__ __forceinline__ T addProducts(T sum, const Word<T>& x, const Word<T>& y) {
+#pragma unroll
+  for (int e = 0; e < Word<T>::kSize; ++e) sum = fma(x.v[e], y.v[e], sum);
+  return sum;
 }
 
 // The magnitude of x, and Inf for NaN, so that a maximum keeps it.
@@ -53,12 +46,15 @@ __device__ __forceinline__ T sizeOf(T x) {
   return x == x ? fabs(x) : std::numeric_limits<T>::infinity();
 }
 
-// The power of two that takes a matrix's largest magnitude into [1/2, 1).
+// The power of two that takes a matrix's largest magnitude into [1/2, 1), or `headroom` bits
+// below that.
 template <class T>
 class Scale {
  public:
-  __device__ explicit Scale(T largest) : finite_(largest <= std::numeric_limits<T>::max()) {
+  __device__ explicit Scale(T largest, int headroom = 0)
+      : finite_(largest <= std::numeric_limits<T>::max()) {
     if (finite_) frexp(largest, &exponent_);
+    exponent_ += headroom;
     // It may be out of range itself, but its halves are not.
     first_ = ldexp(T{1}, -exponent_ / 2), second_ = ldexp(T{1}, -exponent_ + exponent_ / 2);
   }
@@ -72,26 +68,6 @@ class Scale {
   bool finite_;
   int exponent_ = 0;
   T first_, second_;
-};
-
-// I - tau v transpose(v) takes a column to (beta, 0, ...), with v = (1, its tail * factor).
-template <class T>
-struct Reflection {
-  // In a scaled matrix, a tail of fewer squares is nothing, and its squares may have underflowed.
-  static constexpr T kLeastSquares = sizeof(T) == 8 ? T(0x1p-900) : T(0x1p-100);
-
-  T beta, tau = 0, factor = 0;
-
-  __device__ Reflection(T head, T tailSquares) : beta(head) {
-    if (tailSquares < kLeastSquares) return;
-    const T squares = fma(head, head, tailSquares), inverse = inverseRoot(squares);
-    const T rough = squares * inverse;
-    const T norm = fma(fma(-rough, rough, squares), inverse / 2, rough), sum = fabs(head) + norm;
-    const T over = reciprocal(sum);
-    beta = -copysign(norm, head);
-    tau = fma(fabs(head), inverse, T{1});
-    factor = copysign(fma(fma(-sum, over, T{1}), over, over), head);
-  }
 };
 
 // Entry `index` of a triangle whose line i has i + 1 entries.
@@ -141,4 +117,4 @@ __device__ __forceinline__ T foldBlock(T x, T* room, Join join = {}) {
   return x;
 }
 
-}  // namespace batchlin::cuda
+}  // namespace batchlin::cuda::eigen

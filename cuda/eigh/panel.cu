@@ -8,7 +8,7 @@
 #include "cuda/eigh/team.cuh"
 #include "cuda/runtime/plan_check.h"
 
-namespace batchlin::cuda {
+namespace batchlin::cuda::eigen {
 namespace {
 
 constexpr int kMostParts = 2;  // Of a tile's rows, where there are few tiles to a warp.
@@ -62,8 +62,8 @@ class Panel {
     for (int k = first_; k < first_ + kPanel; ++k) {
       publish(squares, panel_ + layout_.squares, 0);
       barrier.wait();
-      const Reflection<T> h = reflect(k);
-      const Reflector<T> v{panel_ + layout_.column, h.factor, k, m_.n};
+      const Householder<T> h = reflect(k);
+      const Reflector<T> v{panel_ + layout_.column, h.scale, k, m_.n};
       keep(v);
       takeDots(v);
       publish(2 * multiply(v), dots(kDots), 1);
@@ -96,13 +96,13 @@ class Panel {
     if (threadIdx.x == 0) to[rank_] = x;
   }
 
-  __device__ Reflection<T> reflect(int k) const {
+  __device__ Householder<T> reflect(int k) const {
     const T* const column = panel_ + layout_.column;
     const T head = column[k + 1];
     T squares = 0;
 #pragma unroll 4
     for (int b = laneId(); b < blocks_; b += kWarpSize) squares += panel_[layout_.squares + b];
-    const Reflection<T> h(head, foldLanes(squares));
+    const auto h = Householder<T>::of(head, foldLanes(squares));
     if (rank_ == 0 && threadIdx.x == 0) {
       m_.diagonal[k] = column[k], m_.beside[k] = h.beta, m_.tau[k + 1] = h.tau;
     }
@@ -279,4 +279,4 @@ template void reducePanel(const Context&, const Reduction<float>&, Team, int, st
 template void reducePanel(const Context&, const Reduction<double>&, Team, int, std::byte*,
                           unsigned*);
 
-}  // namespace batchlin::cuda
+}  // namespace batchlin::cuda::eigen

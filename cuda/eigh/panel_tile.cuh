@@ -4,7 +4,7 @@
 
 #include "cuda/eigh/numbers.cuh"
 
-namespace batchlin::cuda {
+namespace batchlin::cuda::eigen {
 
 constexpr int kTileSide = 64;
 
@@ -96,4 +96,4 @@ __device__ __forceinline__ T multiplyTile(const T* a, int pitch, const Reflector
   return form;
 }
 
-}  // namespace batchlin::cuda
+}  // namespace batchlin::cuda::eigen

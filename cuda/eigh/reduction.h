@@ -5,7 +5,7 @@
 
 #include "cuda/eigh/routes.h"
 
-namespace batchlin::cuda {
+namespace batchlin::cuda::eigen {
 
 // Matrices on their way. Before step k, the upper triangle from row k on is what is left of one,
 // and row j < k holds reflector j from column j + 2 on. Columns from n to the pitch are zeros.
@@ -31,7 +31,7 @@ struct Reduction {
   }
 };
 
-// Copies the matrices in, scaled. One that is not finite becomes zeros.
+// Copies the matrices in, scaled to a Frobenius norm below 1. One that is not finite becomes zeros.
 template <class T>
 void beginReduction(const Context& context, const EighJob<T>& job, const Reduction<T>& reduction);
 
@@ -60,9 +60,12 @@ template <class T>
 void reducePanel(const Context& context, const Reduction<T>& reduction, Team team, int first,
                  std::byte* scratch, unsigned* arrivals);
 
-// Takes the steps from `first` until `end`, which may be n, with the matrices in shared memory.
-template <class T>
-void reduceOnChip(const Context& context, const Reduction<T>& reduction, Team team, int first,
+// Takes the steps from `first` until `end`, which may be n, with each matrix in the registers and
+// the shared memory of side² blocks.
+constexpr int kMostSide = 11;
+void reduceOnChip(const Context& context, const Reduction<float>& reduction, int side, int first,
+                  int end);
+void reduceOnChip(const Context& context, const Reduction<double>& reduction, int side, int first,
                   int end);
 
-}  // namespace batchlin::cuda
+}  // namespace batchlin::cuda::eigen

@@ -5,7 +5,7 @@
 
 #include "cuda/runtime/context.h"
 
-namespace batchlin::cuda {
+namespace batchlin::cuda::eigen {
 
 // As EighParams.
 template <class T>
@@ -36,4 +36,4 @@ void solveInThreads(const Context& context, const EighJob<T>& job);
 void solveOnChip(const Context& context, const EighJob<float>& job);
 void solveOnChip(const Context& context, const EighJob<double>& job);
 
-}  // namespace batchlin::cuda
+}  // namespace batchlin::cuda::eigen

@@ -11,7 +11,7 @@
 
 #include "cuda/eigh/numbers.cuh"
 
-namespace batchlin::cuda {
+namespace batchlin::cuda::eigen {
 
 // An eigenvalue of a part of the matrix, and the two ends of its vector.
 template <class T>
@@ -239,4 +239,4 @@ __device__ __forceinline__ int rankOf(int index, int size, Value value) {
   return rank;
 }
 
-}  // namespace batchlin::cuda
+}  // namespace batchlin::cuda::eigen

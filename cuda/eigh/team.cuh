@@ -7,7 +7,7 @@
 #include "cuda/common/launch.cuh"
 #include "cuda/eigh/reduction.h"
 
-namespace batchlin::cuda {
+namespace batchlin::cuda::eigen {
 
 template <auto Kernel, class... Arguments>
 void launchTeams(const Context& context, int64_t teams, Team team, size_t sharedBytes,
@@ -73,4 +73,4 @@ class TeamBarrier {
   Patience patience_;
 };
 
-}  // namespace batchlin::cuda
+}  // namespace batchlin::cuda::eigen

@@ -8,7 +8,7 @@
 #include "cuda/eigh/numbers.cuh"
 #include "cuda/eigh/routes.h"
 
-namespace batchlin::cuda {
+namespace batchlin::cuda::eigen {
 namespace {
 
 constexpr int kThreads = 64;
@@ -164,4 +164,4 @@ void solveInThreads(const Context& context, const EighJob<T>& job) {
 template void solveInThreads(const Context&, const EighJob<float>&);
 template void solveInThreads(const Context&, const EighJob<double>&);
 
-}  // namespace batchlin::cuda
+}  // namespace batchlin::cuda::eigen

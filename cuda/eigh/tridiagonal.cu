@@ -11,7 +11,7 @@
 #include "cuda/matmul/block_product.h"
 #include "cuda/runtime/memory_pool.h"
 
-namespace batchlin::cuda {
+namespace batchlin::cuda::eigen {
 namespace {
 
 constexpr int kMostLeaf = 64;
@@ -216,4 +216,4 @@ void solveTridiagonal(const Context& context, const TridiagonalJob<T>& job) {
 template void solveTridiagonal(const Context&, const TridiagonalJob<float>&);
 template void solveTridiagonal(const Context&, const TridiagonalJob<double>&);
 
-}  // namespace batchlin::cuda
+}  // namespace batchlin::cuda::eigen

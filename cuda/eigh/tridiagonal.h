@@ -9,7 +9,7 @@
 
 #include "cuda/runtime/context.h"
 
-namespace batchlin::cuda {
+namespace batchlin::cuda::eigen {
 
 template <class T>
 struct TridiagonalJob {
@@ -32,4 +32,4 @@ int paddedOrder(int n);
 template <class T>
 void solveTridiagonal(const Context& context, const TridiagonalJob<T>& job);
 
-}  // namespace batchlin::cuda
+}  // namespace batchlin::cuda::eigen

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "native/core/qr_plan.h"
 
@@ -9,38 +10,45 @@ namespace batchlin {
 
 enum class EighRoute { Tiny, Block, Blocked };
 
-// A stage of the reduction to tridiagonal form.
-struct EighStage {
-  int steps = 0;   // With none, the stage is left out.
+// The first steps of the reduction to tridiagonal form, while a matrix is too large for the chip.
+struct StreamedStage {
+  int steps = 0;
   int blocks = 1;  // To each matrix.
   int threads = 32;
-  int64_t members = 1;  // In each launch.
+};
 
-  template <class Source>
-  void read(Source& arguments) {
-    steps = static_cast<int>(arguments.integer("steps", 0, 1 << 21));
-    blocks = static_cast<int>(arguments.integer("blocks", 1, 4096));
-    threads = static_cast<int>(arguments.integer("threads", 32, 512));
-    members = arguments.integer("members", 1);
-  }
+// Further steps, with each matrix held by side² blocks.
+struct HeldStage {
+  int steps = 1, side = 1;
+  int64_t members = 1;  // In each launch.
 };
 
 struct EighPlan {
+  static constexpr int kMostHeld = 12;
+
   EighRoute route = EighRoute::Tiny;
   // The rest is for Blocked.
   int64_t groupSize = 1;  // Members in flight at once, which bounds the workspace.
-  // In turn: from global memory, in the shared memory of several blocks, and in that of one.
-  EighStage streamed, spread, alone;
+  StreamedStage streamed;
+  int heldCount = 0;
+  HeldStage held[kMostHeld];
   ReflectorPlan reflectors;
+
+  std::span<const HeldStage> heldStages() const { return {held, held + heldCount}; }
 
   // In the order of eighPlanArguments. `Source` is Arguments, whose header includes this one.
   template <class Source>
   void read(Source& arguments) {
+    const auto small = [&](const char* name, int least, int most) {
+      return static_cast<int>(arguments.integer(name, least, most));
+    };
     route = arguments.choice("route", EighRoute::Blocked);
     groupSize = arguments.integer("groupSize", 1);
-    streamed.read(arguments);
-    spread.read(arguments);
-    alone.read(arguments);
+    streamed = {small("steps", 0, 1 << 21), small("blocks", 1, 4096), small("threads", 32, 512)};
+    heldCount = small("stages", 0, kMostHeld);
+    for (int i = 0; i < heldCount; ++i) {
+      held[i] = {small("steps", 1, 1 << 21), small("side", 1, 64), arguments.integer("members", 1)};
+    }
     reflectors.read(arguments);
   }
 };

@@ -1,7 +1,8 @@
 // The GPU's plans for eigh on recorded cards, without an addon.
 import { describe, expect, test } from 'vitest';
 
-import { type EighGpuPlan, planGpuEigh, residentBytes } from '../../lib/plan/eigh-gpu.js';
+import { type EighGpuPlan, planGpuEigh } from '../../lib/plan/eigh-gpu.js';
+import { orderHeld } from '../../lib/plan/eigh-stages.js';
 import type { EighProblem } from '../../lib/plan/spectra-types.js';
 import { DEFAULT_SWITCHES } from '../../lib/switches.js';
 import { cards } from '../support/cards.js';
@@ -23,24 +24,23 @@ describe.each(Object.values(cards))('eigh on the $name', (card) => {
 
   /** What cuda/eigh/ would refuse. */
   function faultsOf(problem: Change): string[] {
-    const { streamed, spread, alone } = plan(problem);
-    const { n = 0, dtype } = problem;
+    const { groupSize, streamed, held } = plan(problem);
+    const { n = 0, dtype = 'float32' } = problem;
+    const { multiprocessors } = card;
     const checks: Record<string, boolean> = {
-      steps: streamed.steps + spread.steps + alone.steps === n,
+      stages: held.length <= 12,
       panels: streamed.steps % 32 === 0 && streamed.steps < n,
+      'streamed at once':
+        streamed.blocks === 1 ||
+        groupSize * streamed.blocks * streamed.threads <= 512 * multiprocessors,
     };
-    let order = n;
-    for (const [name, stage] of Object.entries({ streamed, spread, alone })) {
-      const { steps, blocks, threads, members } = stage;
-      const room = card.multiprocessors * (stage === streamed ? 512 / threads : 1);
-      checks[`${name} at once`] = blocks === 1 || blocks * members <= room;
-      if (stage !== streamed && steps > 0) {
-        const bytes = residentBytes(order, blocks, dtype === 'float64' ? 8 : 4);
-        checks[`${name} held`] = bytes <= card.sharedMemoryPerBlock && order <= 6 * threads;
-        checks[`${name} busy`] = blocks <= order;
-      }
+    let order = n - streamed.steps;
+    for (const { steps, side, members } of held) {
+      checks[`${order} at once`] = side === 1 || side * side * members <= multiprocessors;
+      checks[`${order} held`] = steps > 0 && order <= orderHeld(side, dtype, card);
       order -= steps;
     }
+    checks.steps = order === 0;
     const failed = Object.keys(checks).filter((name) => !checks[name]);
     return failed.map((name) => `${JSON.stringify(problem)}: ${name}`);
   }
@@ -51,7 +51,7 @@ describe.each(Object.values(cards))('eigh on the $name', (card) => {
     [{ n: 64, dtype: 'float64', batch: 1000 }, 'block'],
     [{ n: 140, batch: 1000 }, 'resident'],
     [{ n: 500 }, 'spread'],
-    [{ n: 500, batch: 1000 }, 'streamed'],
+    [{ n: 500, batch: 1000 }, 'spread'],
     [{ n: 8192 }, 'streamed'],
     [{ n: 5, route: 'streamed' }, 'streamed'],
   ])('%j takes %s', (change, route) => expect(plan(change).route).toBe(route));
@@ -68,6 +68,13 @@ describe.each(Object.values(cards))('eigh on the $name', (card) => {
     expect(all.flatMap(faultsOf)).toEqual([]);
   });
 
+  test('a long batch moves to ever smaller teams as its matrices shrink', () => {
+    const sides = plan({ n: 1000, batch: 200 }).held.map(({ side }) => side);
+    expect(sides).toEqual(sides.toSorted((a, b) => b - a));
+    expect(sides[0]).toBeGreaterThan(2);
+    expect(sides.at(-1)).toBe(1);
+  });
+
   test('the workspace of a long batch is a part of the card', () => {
     const { groupSize } = plan({ n: 1000, batch: 100_000 });
     expect(groupSize * 3.5 * 4e6).toBeLessThan(card.totalMemory / 4);
@@ -76,8 +83,8 @@ describe.each(Object.values(cards))('eigh on the $name', (card) => {
 
   test('no block waits for another while the cooperative switch is off', () => {
     for (const problem of PROBLEMS) {
-      const { streamed, spread } = plan(problem, false);
-      expect([streamed.blocks, spread.steps]).toEqual([1, 0]);
+      const { streamed, held } = plan(problem, false);
+      expect(Math.max(streamed.blocks, ...held.map(({ side }) => side))).toBe(1);
     }
     expect(() => plan({ route: 'spread' }, false)).toThrow(/cooperative/);
   });
@@ -85,7 +92,7 @@ describe.each(Object.values(cards))('eigh on the $name', (card) => {
   test.each<Change>([
     { n: 9, route: 'tiny' },
     { n: 129, route: 'block' },
-    { n: 300, route: 'resident' },
-    { n: 4000, route: 'spread' },
+    { n: 385, route: 'resident' },
+    { n: 4225, route: 'spread' },
   ])('%j is refused', (change) => expect(() => plan(change)).toThrow(/at most \d+ for route/));
 });
