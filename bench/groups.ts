@@ -1,4 +1,5 @@
 // The one table of the benchmark's groups: --help, the default run and the dispatch come from it.
+import { runAls } from './als/group.js';
 import { runCallGroups } from './calls/groups.js';
 import type { Context } from './context.js';
 import { runDecompositionGroups } from './decompositions/groups.js';
@@ -107,6 +108,16 @@ const OTHERS: Family[] = [
     objection: ({ route }, name) =>
       route && ['jobs', 'methods', 'arrays'].includes(name) ? 'does not take --route' : undefined,
     run: runEverydayGroups,
+  }),
+  family({
+    heading: 'Groups of unequal size, by the clock; only by name:',
+    groups: {
+      als: 'alternating least squares, against PyTorch or on the CPU a JavaScript loop',
+    },
+    byDefault: () => false,
+    objection: ({ route, dtype }) =>
+      dtype === 'float16' ? 'does not take float16' : route && 'does not take --route',
+    run: (_, context, options) => runAls(context, options),
   }),
   family({
     heading: 'General matrices, on fixed shapes and those of --seed; on the CPU against OpenBLAS:',

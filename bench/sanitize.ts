@@ -19,8 +19,10 @@ import { expertSections } from './sanitize/experts.js';
 import { factorSections } from './sanitize/factors.js';
 import { luSections } from './sanitize/lu.js';
 import { methodSections } from './sanitize/methods.js';
+import { pivotedSection } from './sanitize/pivoted.js';
 import { launchProducts } from './sanitize/products.js';
 import type { Section, Sections } from './sanitize/section.js';
+import { segmentsSection } from './sanitize/segments.js';
 import { svdSections } from './sanitize/svd.js';
 import { launchTiles } from './sanitize/tiles.js';
 
@@ -52,6 +54,8 @@ const sections: Sections = new Map([
   ['eigh', eighSection(device)],
   ...expertSections(device),
   ...factorSections(device),
+  ['pivoted', pivotedSection(device)],
+  ['segments', segmentsSection(device)],
   ...luSections(device),
   ...methodSections(device),
   ...svdSections(device),

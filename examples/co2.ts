@@ -26,7 +26,7 @@ function covariance(gap: Tensor, trend: Tensor | number, memory: Tensor | number
   const rise = bell(gap.div(trend)).mul(200 ** 2);
   const cycle = bell(gap.mul(Math.PI).sin().div(0.65));
   const seasons = cycle.mul(bell(gap.div(100))).mul(2.5 ** 2);
-  const departures = gap.div(memory).mul(-1).exp();
+  const departures = gap.div(memory).neg().exp();
   return rise.add(seasons).add(departures);
 }
 
@@ -75,8 +75,9 @@ async function main(device: Device, path = RECORD, chart = CHART): Promise<void>
   const at = await device.upload({ data: years, shape: [years.length, 1] });
   const ranked = await rank(t, y);
   const [offset, spread] = device.scope(() => predict(t, y, at, ranked[0]));
-  const mean = Array.from((await offset.read()).data, (ppm) => ppm + level);
-  const deviation = Array.from((await spread.read()).data);
+  const [mean, deviation] = (await device
+    .stack([offset.add(level), spread])
+    .toArray()) as number[][];
   const milliseconds = (performance.now() - started).toFixed(1);
 
   const shape = [ranked.length, n, n];

@@ -11,22 +11,12 @@ const [STATE, MEASURED] = [6, 3];
 const DT = 0.5; // Seconds in a step.
 
 async function main(device: Device): Promise<void> {
-  const matrix = (
-    rows: number,
-    columns: number,
-    entry: (i: number, j: number) => number,
-  ): Promise<Tensor> => {
-    const data = Float32Array.from({ length: rows * columns }, (_, at) =>
-      entry(Math.floor(at / columns), at % columns),
-    );
-    return device.upload({ data, shape: [rows, columns] });
-  };
   // A state moves as F x + G a, with a random acceleration a, and is seen as H x plus noise.
-  const F = await matrix(STATE, STATE, (i, j) => (j === i ? 1 : j === i + MEASURED ? DT : 0));
-  const G = await matrix(STATE, MEASURED, (i, j) =>
-    i === j ? DT ** 2 / 2 : i === j + MEASURED ? DT : 0,
-  );
-  const H = await matrix(MEASURED, STATE, (i, j) => Number(i === j));
+  const [I, O] = [device.eye(MEASURED), device.zeros([MEASURED, MEASURED])];
+  const beside = (...blocks: Tensor[]): Tensor => device.concat(blocks, { axis: 1 });
+  const F = device.concat([beside(I, I.mul(DT)), beside(O, I)]);
+  const G = device.concat([I.mul(DT ** 2 / 2), I.mul(DT)]);
+  const H = beside(I, O);
   const Q = G.matmul(G, { transposeB: true });
 
   let seed = 0;
@@ -58,15 +48,11 @@ async function main(device: Device): Promise<void> {
   const started = performance.now();
   for (let step = 0; step < STEPS; step++) device.scope(() => filter(simulate()));
 
-  const error = x.sub(truth).reshape([FILTERS, STATE]);
-  const rootMean = (squares: Tensor): Tensor => squares.sum(0).div(FILTERS).sqrt();
-  const results = [
-    rootMean(error.mul(error)),
-    rootMean(P.diagonal()),
-    x.slice(-1),
-    truth.slice(-1),
-  ];
-  const columns = await Promise.all(results.map((tensor) => tensor.read()));
+  const error = x.sub(truth).pow(2).mean(0).sqrt();
+  const expected = P.diagonal().mean(0).sqrt();
+  const columns = [device.arange(STATE), error, expected, x.slice(-1), truth.slice(-1)];
+  const table = beside(...columns.map((column) => column.reshape([STATE, 1])));
+  const rows = (await table.toArray()) as number[][];
   const milliseconds = (performance.now() - started).toFixed(1);
 
   console.log(
@@ -75,7 +61,7 @@ async function main(device: Device): Promise<void> {
   console.log('State   0 to 2 are the position (m), and 3 to 5 the velocity (m/s)');
   printTable(
     { State: 0, 'RMS error': 4, 'Expected by the filters': 4, 'Last filter': 3, 'Its target': 3 },
-    Array.from({ length: STATE }, (_, i) => [i, ...columns.map(({ data }) => data[i])]),
+    rows,
   );
 }
 

@@ -36,9 +36,8 @@ function improve(x: Tensor, shares: Tensor): Record<'weights' | 'means' | 'likel
     .add(features * Math.log(2 * Math.PI))
     .mul(-0.5)
     .add(weights.log());
-  const evidence = joint.logSumExp(1, { keepDims: true });
-  joint.sub(evidence).exp({ out: shares });
-  return { weights, means, likelihood: evidence.sum(-1) };
+  joint.softmax(1, { out: shares });
+  return { weights, means, likelihood: joint.logSumExp(1).sum(-1) };
 }
 
 async function main(device: Device, path = PENGUINS): Promise<void> {
@@ -51,13 +50,8 @@ async function main(device: Device, path = PENGUINS): Promise<void> {
     FEATURES.map((name) => penguins.map((penguin) => Number(penguin[name]))),
   );
 
-  const shares = device.scope(() => {
-    const noise = device.randn([STARTS, COMPONENTS, 1, penguins.length], {
-      seed: 1,
-      dtype: 'float64',
-    });
-    return noise.sub(noise.logSumExp(1, { keepDims: true })).exp();
-  });
+  const shape = [STARTS, COMPONENTS, 1, penguins.length];
+  const shares = device.randn(shape, { seed: 1, dtype: 'float64' }).softmax(1);
   for (let round = 1; round < ROUNDS; round++) device.scope(() => void improve(x, shares));
   const { weights, means, likelihood } = device.scope(() => improve(x, shares));
 
@@ -67,9 +61,9 @@ async function main(device: Device, path = PENGUINS): Promise<void> {
     Array.from(scores, (score, start) => [start, score]),
   );
 
-  const [best] = (await likelihood.argmax().read()).data;
+  const best = likelihood.argmax();
   const ofBest = async (tensor: Tensor): Promise<number[]> =>
-    Array.from((await tensor.slice(best, best + 1).read()).data);
+    Array.from((await tensor.take(best).read()).data);
   const [sizes, centres, labels] = await Promise.all(
     [weights, means, shares.argmax(1)].map(ofBest),
   );

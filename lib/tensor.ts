@@ -271,7 +271,7 @@ export class Tensor<D extends Dtype = Dtype> extends ArrayMethods<D> {
     offsets: Tensor,
     options?: SegmentSumOptions<W>,
   ): Tensor<SegmentType<D | W>> {
-    return queueSegmentSum(this, offsets, options);
+    return queueSegmentSum(this, offsets, options) as Tensor<SegmentType<D | W>>;
   }
 
   /** [groups, d, e]: Σ wᵢ xᵢ yᵢᵀ over each group of rows, y being `other` or this. */

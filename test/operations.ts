@@ -6,6 +6,7 @@ import { expertsRows } from './experts/rows.js';
 import { linearRows } from './linear/rows.js';
 import { luRows } from './lu/rows.js';
 import { matmulRows } from './matmul/rows.js';
+import { pivotedRows } from './pivoted/rows.js';
 import { qrRows } from './qr/rows.js';
 import { solveRows } from './solve/rows.js';
 import { spectraRows } from './spectra/rows.js';
@@ -20,6 +21,7 @@ export const operations: readonly Row[] = [
   ...solveRows,
   ...luRows,
   ...updateRows,
+  ...pivotedRows,
   ...matmulRows,
   ...linearRows,
   ...expertsRows,

@@ -14,7 +14,6 @@ constexpr int kGramThreads = 64;
 
 template <int X, int Y>
 __device__ __forceinline__ TilePlace placeOfTile(const SegmentParams& p, int tile) {
-  if (tile == 0) return {0, 0, p.square};
   if (!p.square) {
     const int across = ceilDiv(static_cast<int>(p.otherWidth), 8 * Y);
     return {tile / across * 8 * X, tile % across * 8 * Y, false};
@@ -25,20 +24,13 @@ __device__ __forceinline__ TilePlace placeOfTile(const SegmentParams& p, int til
   return {row * 8 * X, column * 8 * Y, row == column};
 }
 
-template <class T, int X, int Y>
+template <class T, int X, int Y, Right From>
 __device__ __forceinline__ GramTile<T, X, Y> sumChain(const SegmentParams& p,
                                                       const TilePlace& place, int begin, int rows) {
   GramChain<T, X, Y> chain(p, place, begin, rows);
   GramTile<T, X, Y> tile = {};
-  bool done = false;
-  if (p.plan.route == SegmentRoute::Tensor) {
-    if (X != Y || !place.diagonal) {
-      done = chain.template sumOnTensorCores<Right::Loaded>(tile);
-    } else if constexpr (X == Y) {
-      done = p.weights ? chain.template sumOnTensorCores<Right::Unweighted>(tile)
-                       : chain.template sumOnTensorCores<Right::Same>(tile);
-    }
-  }
+  const bool done =
+      p.plan.route == SegmentRoute::Tensor && chain.template sumOnTensorCores<From>(tile);
   if (!done) chain.sumPlainly(tile = {});
   if constexpr (X == Y) {
     if (place.diagonal) tile.symmetrise();
@@ -47,13 +39,19 @@ __device__ __forceinline__ GramTile<T, X, Y> sumChain(const SegmentParams& p,
 }
 
 // Registers are capped so that enough warps wait for rows at once.
-template <class T, int X, int Y>
-__global__ void __launch_bounds__(kGramThreads, sizeof(T) * X * Y > 64 ? 4 : 8)
-    gramKernel(const SegmentJob job, int tiles) {
+template <class T, int X, int Y, Right From>
+constexpr int kGramBlocks = sizeof(T) * X* Y > 64                          ? 4
+                            : sizeof(T) * X* Y > 32 && From != Right::Same ? 6
+                                                                           : 8;
+
+template <class T, int X, int Y, Right From>
+__global__ void __launch_bounds__(kGramThreads, kGramBlocks<T, X, Y, From>)
+    gramKernel(const SegmentJob job, int allTiles) {
   awaitEarlierKernels();
   admitNextKernel();
   constexpr int kWarps = kGramThreads / kWarpSize;
   const SegmentParams& p = job.p;
+  const int tiles = From == Right::Loaded ? allTiles : 1;
   const int64_t tasks = job.pieces() * tiles, stride = int64_t{gridDim.x} * kWarps;
 #pragma unroll 1
   for (int64_t task = int64_t{blockIdx.x} * kWarps + warpId(); task < tasks; task += stride) {
@@ -61,12 +59,13 @@ __global__ void __launch_bounds__(kGramThreads, sizeof(T) * X * Y > 64 ? 4 : 8)
     const int index = static_cast<int>(task - number * tiles);
     const Piece<T> piece = pieceAt<T>(job, number, index == 0 && laneId() == 0);
     if (!piece.out) continue;
-    const TilePlace place = placeOfTile<X, Y>(p, index);
+    const TilePlace place =
+        From == Right::Loaded ? placeOfTile<X, Y>(p, index) : TilePlace{0, 0, true};
     int first = 0;
 #pragma unroll 1
     do {
       const int rows = min(kSegmentChain, piece.rows - first);
-      GramTile<T, X, Y> tile = sumChain<T, X, Y>(p, place, piece.begin + first, rows);
+      GramTile<T, X, Y> tile = sumChain<T, X, Y, From>(p, place, piece.begin + first, rows);
       if (first > 0) tile.addStored(p, piece.out, place);
       tile.store(p, piece.out, place);
       first += rows;
@@ -83,7 +82,18 @@ void launchGram(const Context& context, const SegmentJob& job) {
   const int64_t tiles = p.square ? triangular(down) : down * ceilDiv(p.otherWidth, 8 * Y);
   requirePlan(std::max({p.width, p.otherWidth, tiles}) <= 1 << 30, "the rows are too wide");
   const int64_t blocks = blocksFor(context, job.pieces() * tiles * kWarpSize, kGramThreads);
-  launch<gramKernel<T, X, Y>>(context, {blocks, kGramThreads}, job, static_cast<int>(tiles));
+  const auto launchFor = [&]<Right From>() {
+    launch<gramKernel<T, X, Y, From>>(context, {blocks, kGramThreads}, job,
+                                      static_cast<int>(tiles));
+  };
+  if constexpr (X == Y) {
+    if (p.square && tiles == 1) {
+      return withFlag(p.weights, [&]<bool Weighs>() {
+        launchFor.template operator()<Weighs ? Right::Unweighted : Right::Same>();
+      });
+    }
+  }
+  launchFor.template operator()<Right::Loaded>();
 }
 
 template <class T>

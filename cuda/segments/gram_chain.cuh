@@ -10,8 +10,8 @@ namespace batchlin::cuda {
 
 constexpr int kRowsPerLane = kSegmentRun / 4;
 
-// Where the right operand comes from: a load of its own, or the left one's, with or without
-// weights.
+// Where the right operand comes from. For a square of one tile it is the left one, as that is or as
+// it was before the weights.
 enum class Right { Loaded, Same, Unweighted };
 
 // A run, for 16 x 8 of the sums, is two steps of a tensor core.

@@ -56,21 +56,16 @@ void sumSegments(const Context& context, const SegmentParams& p) {
   requirePlan(p.plan.route != SegmentRoute::Panel, "route 'panel' is the CPU's");
   const int windows = p.rows > p.plan.pieceRows ? ceilDiv<int64_t>(p.rows, p.plan.pieceRows) : 0;
   const Workspace slots(context.pool,
-                        std::max<size_t>(windows * p.width * p.otherWidth * sizeOf(p.type), 1));
+                        std::max<size_t>(windows * p.width * p.otherWidth * sizeOf(p.dtype), 1));
   const Workspace notes(context.pool, std::max(windows, 1) * sizeof(WindowNote));
   const SegmentJob job{p, windows, slots.data(), reinterpret_cast<WindowNote*>(notes.data())};
 
-  if (p.plan.route == SegmentRoute::Sum) {
-    sumRows(context, job);
-  } else {
-    requirePlan(p.type != Element::Int32 && (p.square || p.other || p.rows == 0),
-                "a sum of rows takes route 'sum'");
-    p.type == Element::Float32 ? sumProducts<float>(context, job)
-                               : sumProducts<double>(context, job);
-  }
-  if (p.type == Element::Float32) return join<float>(context, job);
-  if (p.type == Element::Float64) return join<double>(context, job);
-  join<uint32_t>(context, job);
+  const bool isSum = p.plan.route == SegmentRoute::Sum;
+  requirePlan(isSum || p.square || p.other || p.rows == 0, "a sum of rows takes route 'sum'");
+  withFloatType(p.dtype, [&]<class T>() {
+    isSum ? sumRows(context, job) : sumProducts<T>(context, job);
+    join<T>(context, job);
+  });
 }
 
 }  // namespace batchlin::cuda

@@ -114,9 +114,7 @@ void sumRows(const Context& context, const SegmentJob& job) {
   const SegmentParams& p = job.p;
   requirePlan(p.otherWidth == 1 && !p.square, "route 'sum' gives one column");
   requirePlan(kWarpSize % (p.plan.lanesAcross * p.plan.lanesDown) == 0, "teams must divide a warp");
-  if (p.type == Element::Float32) return launchSum<float>(context, job);
-  if (p.type == Element::Float64) return launchSum<double>(context, job);
-  launchSum<uint32_t>(context, job);
+  withFloatType(p.dtype, [&]<class T>() { launchSum<T>(context, job); });
 }
 
 }  // namespace batchlin::cuda

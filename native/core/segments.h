@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
+#include "native/core/params.h"
 #include "native/core/shared.h"
-#include "native/core/strided.h"
 #include "native/core/watch.h"
 
 namespace batchlin {
@@ -39,8 +39,8 @@ struct SegmentParams {
   const void* weights = nullptr;                  // [rows], or null.
   const int32_t* indices = nullptr;               // [rows], or null.
   void* out = nullptr;                            // [groups][width][otherWidth]
-  Element type = Element::Float32;                // Not float16. int32 only for a plain sum.
-  bool square = false;                            // The result is then exactly symmetric.
+  Dtype dtype = Dtype::Float32;
+  bool square = false;  // The result is then exactly symmetric.
   SegmentPlan plan;
   int32_t* fault = nullptr;  // Set to 1 for a bad offset or index, which is never followed.
   Watch watch;

@@ -14,7 +14,7 @@ class Segments final : public OneCall<SegmentParams, &Backend::sumSegments> {
     p.groups = arguments.integer("groups", 1, INT32_MAX - 1);
     p.rows = static_cast<int>(arguments.integer("rows", 0, INT32_MAX));
     p.width = arguments.integer("width", 1, INT32_MAX);
-    p.type = arguments.choice("dtype", Element::Int32);
+    p.dtype = arguments.choice("dtype", Dtype::Float64);
     p.square = arguments.flag("square");
     hasOther_ = arguments.flag("other");
     p.otherWidth = hasOther_  ? arguments.integer("otherWidth", 1, INT32_MAX)
@@ -30,14 +30,10 @@ class Segments final : public OneCall<SegmentParams, &Backend::sumSegments> {
       *size = static_cast<int>(arguments.integer("a size of the plan", 1, 32));
     }
     if (p.square && hasOther_) refuse(ErrorCode::Option, "other", "absent from a square");
-    const bool multiplies = p.square || hasOther_ || hasWeights_;
-    if (p.type == Element::Float16 || (p.type == Element::Int32 && multiplies)) {
-      refuse(ErrorCode::Dtype, "dtype", "float32 or float64, or int32 for a plain sum");
-    }
   }
 
   auto inputs() {
-    const size_t bytes = sizeOf(p.type);
+    const size_t bytes = sizeOf(p.dtype);
     return std::array{Port("x", p.x, extent(p.xRows, p.width), bytes),
                       Port("offsets", p.offsets, p.groups + 1, sizeof(int32_t)),
                       Port("other", p.other, extent(hasOther_, p.rows, p.otherWidth), bytes),
@@ -45,7 +41,7 @@ class Segments final : public OneCall<SegmentParams, &Backend::sumSegments> {
                       Port("indices", p.indices, extent(hasIndices_, p.rows), sizeof(int32_t))};
   }
   auto outputs() {
-    return std::array{Port("out", p.out, extent(p.groups, p.width, p.otherWidth), sizeOf(p.type))};
+    return std::array{Port("out", p.out, extent(p.groups, p.width, p.otherWidth), sizeOf(p.dtype))};
   }
 
   void prepare(Stage& stage) override { p.fault = stage.flag; }

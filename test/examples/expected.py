@@ -1,4 +1,4 @@
-"""Writes expected.json: the tables of the three examples, by scikit-learn and NumPy in float64.
+"""Writes expected.json: the tables of the examples, by scikit-learn and NumPy in float64.
 
 Run it from the project's root, after `npm install`: python3 test/examples/expected.py
 """
@@ -19,17 +19,27 @@ from sklearn.mixture import GaussianMixture
 DATA = Path("node_modules/vega-datasets/data")
 
 
-def randn(shape, seed):
-    """The stream of device.randn, as docs/tensors.md defines it, for counters and seeds below 2^32."""
+def philox(shape, key):
+    """The top 53 bits of each half of Philox4x32-10's output, for counters below 2^32."""
     low = np.uint64(0xFFFFFFFF)
     x0 = np.arange(np.prod(shape), dtype=np.uint64)
     x1 = x2 = x3 = np.zeros_like(x0)
     for turn in range(10):
-        k0, k1 = (np.uint64(key % 2**32) for key in (seed + turn * 0x9E3779B9, turn * 0xBB67AE85))
+        k0, k1 = (np.uint64(k % 2**32) for k in (key + turn * 0x9E3779B9, (key >> 32) + turn * 0xBB67AE85))
         p0, p1 = x0 * np.uint64(0xD2511F53), x2 * np.uint64(0xCD9E8D57)
         x0, x1, x2, x3 = (p1 >> 32) ^ x1 ^ k0, p1 & low, (p0 >> 32) ^ x3 ^ k1, p0 & low
-    u, v = (((x1 << 32 | x0) >> 11) + 1) / 2.0**53, ((x3 << 32 | x2) >> 11) / 2.0**53
-    return (np.sqrt(-2 * np.log(u)) * np.cos(2 * np.pi * v)).reshape(shape)
+    return ((x1 << 32 | x0) >> 11).reshape(shape), ((x3 << 32 | x2) >> 11).reshape(shape)
+
+
+def randn(shape, seed):
+    """The stream of device.randn, as docs/tensors.md defines it."""
+    u, v = philox(shape, seed)
+    return np.sqrt(-2 * np.log((u + 1) / 2.0**53)) * np.cos(2 * np.pi * (v / 2.0**53))
+
+
+def rand(shape, seed):
+    """That of device.rand."""
+    return philox(shape, seed + 2**63)[0] / 2.0**53
 
 
 def co2():
@@ -99,11 +109,38 @@ def kalman(filters=100_000, steps=30, dt=0.5):
     return [np.column_stack([range(6), *spreads, x[-1], truth[-1]])]
 
 
+def als(users=5000, items=1000, rank=8):
+    def predict(p, q, u, i):
+        return np.einsum("nk,nk->n", p[u], q[i])
+
+    def ratings(count, seed):
+        u, i = ((rand(count, seed + k) ** 2 * end).astype(int) for k, end in enumerate((users, items)))
+        hidden = randn((users, rank), 1), randn((items, rank), 2)
+        return u, i, predict(*hidden, u, i) + 0.5 * randn(count, seed)
+
+    def fit(fixed, ids, count, others, values):
+        # The penalty is further rows of each regression, so that no Gram matrix is formed.
+        def regress(own):
+            x, y = np.vstack([fixed[others[own]], np.eye(rank)]), np.append(values[own], np.zeros(rank))
+            return np.linalg.lstsq(x, y)[0]
+
+        ends = np.bincount(ids, minlength=count).cumsum()
+        return np.array([regress(own) for own in np.split(ids.argsort(), ends[:-1])])
+
+    sets = ratings(300_000, 3), ratings(20_000, 5)
+    (u, i, values), q, rows = sets[0], randn((items, rank), 7), []
+    for sweep in range(10):
+        p = fit(q, u, users, i, values)
+        q = fit(p, i, items, u, values)
+        rows.append([sweep + 1, *(np.sqrt(np.mean((predict(p, q, *s[:2]) - s[2]) ** 2)) for s in sets)])
+    return [rows]
+
+
 def written(example):
     tables = [",\n      ".join(map(json.dumps, np.round(table, 7).tolist())) for table in example()]
     body = ",\n".join(f"    [\n      {table}\n    ]" for table in tables)
     return f'  "{example.__name__}": [\n{body}\n  ]'
 
 
-text = ",\n".join(written(example) for example in (co2, mixture, kalman))
+text = ",\n".join(written(example) for example in (als, co2, mixture, kalman))
 Path(__file__).with_suffix(".json").write_text(f"{{\n{text}\n}}\n")

@@ -50,6 +50,8 @@ describe.skipIf(!existsSync(inProject('build/js/examples')))('examples', () => {
       expect(svg.match(/<circle/g)?.length).toBeGreaterThanOrEqual(741);
     });
 
+    it('alternating least squares', () => expectTables('als', '--device', id));
+
     it('the Gaussian mixture', () =>
       expectTables('mixture', '--device', id, dataFile('penguins.json')));
 

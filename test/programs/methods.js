@@ -13,8 +13,12 @@ const tensors = new Map();
  * @returns {Promise<unknown>}
  */
 async function uploaded(value) {
-  if (value?.residual) return { ...value, residual: await uploaded(value.residual) };
-  if (!value?.data) return value;
+  if (value?.constructor !== Object) return value;
+  if (!value.data) {
+    const options = { ...value };
+    for (const key of Object.keys(options)) options[key] = await uploaded(options[key]);
+    return options;
+  }
   if (!tensors.has(value)) tensors.set(value, await device.upload(value));
   return tensors.get(value);
 }

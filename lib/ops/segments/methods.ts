@@ -1,10 +1,10 @@
 // The tensor methods over groups of rows, segmentSum and segmentGram, and their options.
 import type { Job, Op, Operand, Operands } from '../../call/index.js';
-import { methodsOf } from '../../call/method.js';
+import { methodsOf, optionNamesOf } from '../../call/method.js';
 import type { Tensor } from '../../call/types.js';
 import { DTYPE_CODES, widestType, type Dtype } from '../../dtype.js';
 import { invalid } from '../../errors.js';
-import type { RawOptions } from '../../options.js';
+import { checkOptions, type RawOptions } from '../../options.js';
 import { ONE_READING } from '../../plan/placement.js';
 import { planSegments, SEGMENT_ROUTES, type SegmentPlan } from '../../plan/segments.js';
 import { checkShape, elementsOf, formatShape } from '../../shape.js';
@@ -57,7 +57,7 @@ function check(
   const other = take.optional(options.other, 'other')?.requireFloats();
   const weights = take.optional(options.weights, 'weights')?.requireFloats();
   const indices = take.optional(options.indices, 'indices')?.restrictTo(['int32']);
-  if (isGram || weights) x.requireFloats();
+  x.requireFloats();
   requireRank(x, isGram ? 2 : Infinity, isGram ? '[rows, d] or [rows]' : '[rows, ...]');
   requireRank(offsets, 1, '[groups + 1]');
   requireRank(other, 2, '[rows, e] or [rows]');
@@ -74,8 +74,7 @@ function check(
   }
 
   const floats = [x, other, weights];
-  const widest = widestType(floats) === 'float64' ? 'float64' : 'float32';
-  const dtype = x.dtype === 'int32' ? x.dtype : widest;
+  const dtype = widestType(floats) === 'float64' ? 'float64' : 'float32';
   for (const operand of floats) if (operand) operand.dtype = dtype;
   const [left, right] = [x.shape.slice(1), isGram ? (other ?? x).shape.slice(1) : []];
   const shape = checkShape([groups, ...left, ...right], 'the result');
@@ -117,7 +116,17 @@ const GRAM: Op<SegmentPlan> = {
   check: (take, args, options) => check(take, args, options, true),
 };
 
-export const { queueSegmentSum, queueSegmentGram } = methodsOf({
-  queueSegmentSum: SUM,
-  queueSegmentGram: GRAM,
-});
+const queue = methodsOf({ SUM, GRAM });
+
+export const queueSegmentGram = queue.GRAM;
+
+/** Integers are summed in float64, which is exact up to 2^53, and then saturate as in `sum`. */
+export function queueSegmentSum(x: Tensor, offsets: Tensor, options?: SegmentSumOptions): Tensor {
+  if (x.dtype !== 'int32' || options?.weights) return queue.SUM(x, offsets, options);
+  const { out, ...rest } = checkOptions(options, optionNamesOf(SUM), 'tensor.segmentSum');
+  return x.device.scope(() =>
+    queue
+      .SUM<Tensor>(x.astype('float64'), offsets, rest)
+      .astype('int32', { out: out as Tensor<'int32'> | undefined }),
+  );
+}

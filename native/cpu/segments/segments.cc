@@ -112,8 +112,8 @@ void sumAll(Context& context, const SegmentParams& p) {
     T* const own = scratch.data() + slot * kScratch;
     if (isSum) {
       runWidest<SumKernel<T>>(context, p, stretch, own);
-    } else if constexpr (std::is_floating_point_v<T>) {
-      if (!p.square || left <= top) runWidest<GramKernel<T>>(context, p, stretch, own);
+    } else if (!p.square || left <= top) {
+      runWidest<GramKernel<T>>(context, p, stretch, own);
     }
     tally.add(1);
   });
@@ -137,12 +137,10 @@ void sumSegments(Context& context, const SegmentParams& p) {
   }
   if (!isSound(p)) {
     *p.fault = 1;
-    std::memset(p.out, 0, p.groups * p.width * p.otherWidth * sizeOf(p.type));
+    std::memset(p.out, 0, p.groups * p.width * p.otherWidth * sizeOf(p.dtype));
     return;
   }
-  if (p.type == Element::Float32) return sumAll<float>(context, p);
-  if (p.type == Element::Float64) return sumAll<double>(context, p);
-  sumAll<uint32_t>(context, p);
+  p.dtype == Dtype::Float32 ? sumAll<float>(context, p) : sumAll<double>(context, p);
 }
 
 }  // namespace batchlin::cpu
