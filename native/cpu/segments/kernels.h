@@ -15,7 +15,7 @@ constexpr int kSide = 128;
 constexpr int kScratch = kSide * kSide + 2 * kSegmentRun * kSide;
 
 template <class T>
-struct Stretch {
+struct RowRun {
   const int32_t* offsets;  // Of `groups` groups.
   int64_t groups;
   T* out;  // The first one's result.
@@ -38,7 +38,7 @@ T factorAt(const void* factors, int64_t position) {
 template <class T>
 struct SumKernel {
   template <int Bytes>
-  static void addRun(const SegmentParams& p, const Stretch<T>& s, int64_t first, int count,
+  static void addRun(const SegmentParams& p, const RowRun<T>& s, int64_t first, int count,
                      T* sums) {
     using L = Lanes<T, Bytes>;
     const T* rows[kSegmentRun];
@@ -61,7 +61,7 @@ struct SumKernel {
   }
 
   template <int Bytes>
-  static void run(const SegmentParams& p, const Stretch<T>& s, T* scratch) {
+  static void run(const SegmentParams& p, const RowRun<T>& s, T* scratch) {
     for (int64_t g = 0; g < s.groups; ++g) {
       T* const out = s.out + g * p.width + s.top;
       const int64_t begin = s.offsets[g], end = s.offsets[g + 1];
@@ -86,7 +86,7 @@ class GramTile {
   static constexpr int kPatchRows = 4;
 
  public:
-  GramTile(const SegmentParams& p, const Stretch<T>& s, T* scratch)
+  GramTile(const SegmentParams& p, const RowRun<T>& s, T* scratch)
       : p_(p),
         s_(s),
         diagonal_(p.square && s.top == s.left),
@@ -176,7 +176,7 @@ class GramTile {
   }
 
   const SegmentParams& p_;
-  const Stretch<T>& s_;
+  const RowRun<T>& s_;
   const bool diagonal_;
   const int height_, pitch_;
   T *const sums_, *const lefts_, *const rights_;
@@ -185,7 +185,7 @@ class GramTile {
 template <class T>
 struct GramKernel {
   template <int Bytes>
-  static void run(const SegmentParams& p, const Stretch<T>& s, T* scratch) {
+  static void run(const SegmentParams& p, const RowRun<T>& s, T* scratch) {
     GramTile<T, Bytes> tile(p, s, scratch);
     for (int64_t g = 0; g < s.groups; ++g) {
       tile.sum(s.offsets[g], s.offsets[g + 1], s.out + g * p.width * p.otherWidth);

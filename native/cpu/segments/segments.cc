@@ -102,13 +102,13 @@ void sumAll(Context& context, const SegmentParams& p) {
     const Task& task = all.tasks[item / tiles];
     const int64_t top = item % tiles / across * height, left = item % across * kSide;
     const bool whole = task.slot < 0;
-    const Stretch<T> stretch{whole ? p.offsets + task.group : task.piece,
-                             task.groups,
-                             whole ? out + task.group * size : pieces.data() + task.slot * size,
-                             top,
-                             left,
-                             static_cast<int>(std::min(height, p.width - top)),
-                             static_cast<int>(std::min<int64_t>(kSide, p.otherWidth - left))};
+    const RowRun<T> stretch{whole ? p.offsets + task.group : task.piece,
+                            task.groups,
+                            whole ? out + task.group * size : pieces.data() + task.slot * size,
+                            top,
+                            left,
+                            static_cast<int>(std::min(height, p.width - top)),
+                            static_cast<int>(std::min<int64_t>(kSide, p.otherWidth - left))};
     T* const own = scratch.data() + slot * kScratch;
     if (isSum) {
       runWidest<SumKernel<T>>(context, p, stretch, own);
