@@ -124,4 +124,4 @@ function withEdit<Edit, T>(edits: Edit[], edit: Edit, fn: () => T): T {
   }
 }
 
-export { BULK_TILES, TILED_TILES } from './plan/matmul-tiles.js';
+export { sidesOf, TILES } from './plan/matmul-tiles.js';

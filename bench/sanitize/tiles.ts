@@ -1,5 +1,5 @@
 // Launches matmul's routes for operands of one type: 'shallow', and every tile of the other two.
-import { BULK_TILES, TILED_TILES, withMatmulPlan } from '#internal';
+import { sidesOf, TILES, withMatmulPlan } from '#internal';
 import type { Device, MatmulPlan, MatmulRoute, Tensor } from 'batchlin';
 
 import type { Float } from '../products/inputs.js';
@@ -16,19 +16,19 @@ interface Launch {
 const TOLERANCE: Record<Float, number> = { float16: 1e-2, float32: 1e-4, float64: 1e-12 };
 
 function launchesOf({ facts }: Device, dtype: Float): Launch[] {
-  const bulk = dtype === 'float16' && facts.hopper ? BULK_TILES : [];
-  const tiles = [
-    ...TILED_TILES[dtype].map((tile) => ({ route: 'tiled' as const, ...tile })),
-    ...bulk.map((tile) => ({ route: 'bulk' as const, ...tile })),
-  ].filter(({ kibibytes }) => 1024 * kibibytes <= facts.sharedMemoryPerBlock);
+  const tiles = (facts.hopper ? (['tiled', 'bulk'] as const) : (['tiled'] as const))
+    .flatMap((route) => TILES[route][dtype].map((tile) => ({ route, ...tile })))
+    .filter(({ kibibytes }) => 1024 * kibibytes <= facts.sharedMemoryPerBlock);
   return [
     { route: 'shallow', sizes: [67, 3, 531], form: 'plain' },
     { route: 'shallow', sizes: [301, 7, 12], form: 'transposed' },
     { route: 'shallow', sizes: [37, 13, 37], form: 'gram' },
     { route: 'thin', cut: { splits: 3 }, sizes: [3, 999, 2], form: 'transposed' },
-    ...tiles.flatMap(({ route, longer, shorter }): Launch[] => {
-      const cut = { tileRows: longer, tileColumns: shorter, splits: 1 };
-      const turned = { tileRows: shorter, tileColumns: longer, splits: 2 };
+    ...tiles.flatMap((tile): Launch[] => {
+      const { route, longer, shorter } = tile;
+      const [first, last = first] = sidesOf(route, tile);
+      const cut = { tileRows: first[0], tileColumns: first[1], splits: 1 };
+      const turned = { tileRows: last[0], tileColumns: last[1], splits: 2 };
       const side = longer === shorter ? longer + 5 : shorter - 1;
       // The first k passes through every stage twice.
       return [

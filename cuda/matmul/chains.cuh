@@ -11,15 +11,17 @@
 
 namespace batchlin::cuda {
 
-// The slabs of a chain.
-template <class Tile>
-int chainOf(int64_t k) {
+constexpr int kFloatRun = 16;  // The terms of a float32 run.
+
+// The slabs of a chain, where each has `depth` terms of type Element.
+template <class Element>
+int chainOf(int64_t k, int depth) {
   const double root = std::max(std::sqrt(k), 16.0);
   // Each float64 term, and each float32 run, costs at most half a rounding. Sixteen float16 terms
   // cost about one, as tensor cores round toward zero.
-  if (sizeof(typename Tile::Element) == 8) return static_cast<int>(root / Tile::kDepth) + 1;
-  const double terms = root * (Tile::kIsHalf ? 14 : Tile::kRun);
-  return std::max(static_cast<int>(terms / Tile::kDepth), 1);
+  constexpr size_t kBytes = sizeof(Element);
+  if (kBytes == 8) return static_cast<int>(root / depth) + 1;
+  return std::max(static_cast<int>(root * (kBytes == 2 ? 14 : kFloatRun) / depth), 1);
 }
 
 // Float totals are touched so seldom that they lie in local memory.
@@ -73,6 +75,13 @@ class TotalsInRegisters {
 
 // Where there are no registers for whole totals, each keeps its top 32 bits, and the next chain
 // starts from the rest.
+__device__ __forceinline__ void moveToTop(double& sum, int& top) {
+  const double total = sum + __hiloint2double(top, 0);
+  // Inf and NaN stay in the sum. So does what is nearly as large, as a float's test is cheaper.
+  top = isfinite(__int_as_float(__double2hiint(total))) ? __double2hiint(total) : 0;
+  sum = total - __hiloint2double(top, 0);
+}
+
 template <class Tile>
 class TopsInRegisters {
  public:
@@ -80,13 +89,7 @@ class TopsInRegisters {
 
   __device__ void take(typename Tile::Sums& sums) {
 #pragma unroll
-    for (int i = 0; i < Tile::kSums; ++i) {
-      const double total = Tile::at(sums, i) + __hiloint2double(tops_[i], 0);
-      // Inf and NaN stay in the sum.
-      const int top = __double2hiint(total);
-      tops_[i] = (top & INT32_MAX) < 0x7ff00000 ? top : 0;
-      Tile::at(sums, i) = total - __hiloint2double(tops_[i], 0);
-    }
+    for (int i = 0; i < Tile::kSums; ++i) moveToTop(Tile::at(sums, i), tops_[i]);
   }
 
   __device__ void addTo(typename Tile::Sums& sums) const {

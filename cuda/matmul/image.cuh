@@ -192,6 +192,16 @@ __device__ __forceinline__ void prefetchUpdated(const MatmulParams& p, const Por
   }
 }
 
+// A barrier of the threads that hold the tile's sums, which are the first of their block.
+template <class Tile>
+__device__ __forceinline__ void syncTile() {
+  if constexpr (Tile::kThreads == kWarpSize) {
+    __syncwarp();
+  } else {
+    NamedBarrier<1>::wait(Tile::kThreads / kWarpSize);
+  }
+}
+
 // A symmetric product's tile is stored a second time, transposed.
 template <class T, class Tile>
 __device__ __forceinline__ void storeThrough(const MatmulParams& p, const Portions& all,
@@ -206,11 +216,11 @@ __device__ __forceinline__ void storeThrough(const MatmulParams& p, const Portio
                          turned ? portion.top : portion.start,
                          turned ? portion.columns : portion.rows,
                          turned ? portion.rows : portion.columns, asItIs);
-    if (pass == 1) __syncthreads();
+    if (pass == 1) syncTile<Tile>();
     image.take(portion, sums, turned);
     // The two triangles of a diagonal tile make one image.
     if (portion.diagonal && pass == 0) continue;
-    __syncthreads();
+    syncTile<Tile>();
     if (asItIs) {
       image.template copy<Tile::kThreads>();
     } else if constexpr (sizeof(T) > 2) {
@@ -223,7 +233,8 @@ __device__ __forceinline__ void storeThrough(const MatmulParams& p, const Portio
   }
 }
 
-// All threads call this, once none has any other use for `memory`. The operands are `Element`s.
+// All of those threads call this, once none has any other use for `memory`. The operands are
+// `Element`s.
 template <class Element, class Tile>
 __device__ __forceinline__ void storePortion(const MatmulParams& p, const Portions& all,
                                              const Portion<Tile>& portion,

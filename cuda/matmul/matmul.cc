@@ -40,9 +40,20 @@ int64_t groupSize(const MatmulParams& params) {
 
 void multiplyTiled(const Context& context, const MatmulParams& p, Members members) {
   const OutStrides out = OutStrides::dense(p);
+  if (p.a.dtype == Dtype::Float16 &&
+      (!p.plan.tensorCores || std::min(p.plan.tileRows, p.plan.tileColumns) == 8) &&
+      multiplyByStretches(context, p, members))
+    return;
   if (p.a.dtype == Dtype::Float16) multiplyTiledFloat16(context, p, members, out);
   if (p.a.dtype == Dtype::Float32) multiplyTiledFloat32(context, p, members, out);
   if (p.a.dtype == Dtype::Float64) multiplyTiledFloat64(context, p, members, out);
+}
+
+void multiplyBulk(const Context& context, const MatmulParams& p, Members members) {
+  requirePlan(p.plan.hopper, "the bulk route needs Hopper");
+  requirePlan(p.a.dtype != Dtype::Float32, "the bulk route takes float16 and float64");
+  if (p.a.dtype == Dtype::Float16) multiplyBulkFloat16(context, p, members);
+  if (p.a.dtype == Dtype::Float64) multiplyBulkFloat64(context, p, members, OutStrides::dense(p));
 }
 
 void runRoute(const Context& context, const MatmulParams& params, Members members) {

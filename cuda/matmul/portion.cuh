@@ -45,8 +45,8 @@ struct Portion {
   bool diagonal;           // Of a symmetric product: only its lower triangle is needed.
   int warpTop, warpStart;  // Within the tile.
 
-  __device__ Portion(const MatmulParams& p, const Portions& all) {
-    const auto [run, tile] = all.tiles.divide(blockIdx.x);
+  __device__ Portion(const MatmulParams& p, const Portions& all, unsigned number) {
+    const auto [run, tile] = all.tiles.divide(number);
     const auto [member, ofK] = all.splitCount.divide(run);
     index = member, split = ofK;
     const int2 place = p.symmetric ? inTriangle(tile) : inBands(all, tile);
@@ -85,5 +85,39 @@ struct Portion {
     return {static_cast<int>(tile - triangular(row)), static_cast<int>(row)};
   }
 };
+
+// The portions of a thread block that stays to make many. Each round starts one place further on,
+// or some blocks might only ever get the small portions at the edges.
+class Rounds {
+ public:
+  __device__ explicit Rounds(const Portions& all) : count_(static_cast<unsigned>(all.blocks())) {}
+
+  __device__ bool any() const { return number() < count_; }
+  __device__ unsigned number() const { return first_ + place_; }
+  // The same, but what was made of the number before need not be kept in registers.
+  __device__ unsigned numberAnew() const {
+    unsigned anew = number();
+    asm volatile("" : "+r"(anew));
+    return anew;
+  }
+  __device__ void advance() {
+    first_ += gridDim.x;
+    place_ = place_ + 1 == gridDim.x ? 0 : place_ + 1;
+  }
+
+ private:
+  unsigned count_, first_ = 0, place_ = blockIdx.x;
+};
+
+// The first element of an operand that a portion reads.
+template <class T, class Tile>
+__device__ __forceinline__ const T* firstOf(const MatmulParams& p, const Portions& all,
+                                            const Portion<Tile>& portion, Side side) {
+  const LinedOperand& operand = side == Side::Left ? all.left : all.right;
+  return static_cast<const T*>(operand.data) +
+         offsetOf(p, operand, all.members.first + portion.index) +
+         (side == Side::Left ? portion.top : portion.start) * operand.rowStride +
+         portion.firstTerm * operand.columnStride;
+}
 
 }  // namespace batchlin::cuda

@@ -10,6 +10,9 @@
 namespace batchlin::cuda {
 namespace {
 
+constexpr size_t kMostHotBytes = 24 * 1024;
+constexpr int kLeastHotReaders = 512;
+
 bool updatesInPlace(const MatmulParams& p, OutStrides out) {
   const auto fits = [&](double x) {
     return p.dtype == Dtype::Float64 || (std::abs(x) >= FLT_MIN && std::abs(x) <= FLT_MAX);
@@ -49,6 +52,12 @@ Portions::Portions(const MatmulParams& p, Members members, OutStrides out, int d
   const int64_t down = ceilDiv(left.rows, height), across = ceilDiv(right.rows, width);
   requirePlan(down * across <= INT32_MAX / splits.count, "there are too many tiles");
   tiles = Divisor(p.symmetric ? triangular(down) : down * across);
+  const auto isHot = [&](const LinedOperand& operand, int64_t readers) {
+    return operand.rows * p.k * sizeOf(operand.dtype) <= kMostHotBytes &&
+           readers * (isShared(operand) ? members.count : 1) >= kLeastHotReaders;
+  };
+  left.keptInL1 = isHot(left, across), right.keptInL1 = isHot(right, down);
+  requirePlan(blocks() <= INT32_MAX, "there are too many tiles");
   wholeBands = static_cast<int>(down / kBandTiles);
   bandTiles = Divisor(std::min<int64_t>(down, kBandTiles) * across);
   lastBandHeight = Divisor(std::max<int64_t>(down % kBandTiles, 1));

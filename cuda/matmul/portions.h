@@ -18,6 +18,8 @@ struct LinedOperand : Matrices {
   int64_t rows;
   bool alongRows;  // The terms of a row are adjacent. Otherwise the rows are.
   int64_t pitch;   // Elements from one line to the next, or 0 if there is only one.
+  // It is so small, and read so often, that a few lines of L2 would hold up the whole card.
+  bool keptInL1 = false;
 };
 
 // A kernel has each tile one way round. For the other way it is `turned`: its portions are those of
@@ -26,7 +28,9 @@ struct Portions {
   // `depth` divides every run of k but the last.
   Portions(const MatmulParams& p, Members members, OutStrides out, int depth, bool turn);
 
-  int64_t blocks() const { return members.count * splits.count * tiles.value(); }
+  __host__ __device__ int64_t blocks() const {
+    return members.count * splits.count * tiles.value();
+  }
 
   Members members;
   bool turned;

@@ -35,7 +35,11 @@ void multiplyTiledFloat32(const Context& context, const MatmulParams& params, Me
 void multiplyTiledFloat64(const Context& context, const MatmulParams& params, Members members,
                           OutStrides out);
 void multiplyShallowly(const Context& context, const MatmulParams& params, Members members);
-void multiplyBulk(const Context& context, const MatmulParams& params, Members members);
+// Says whether it has the plan's tile, and so made the product.
+bool multiplyByStretches(const Context& context, const MatmulParams& params, Members members);
+void multiplyBulkFloat16(const Context& context, const MatmulParams& params, Members members);
+void multiplyBulkFloat64(const Context& context, const MatmulParams& params, Members members,
+                         OutStrides out);
 void multiplyOnTensorCores(const Context& context, const MatmulParams& params, Members members);
 
 // With `wanted`, a flag for each tile of kTile x kTile of each member, only those that are set.

@@ -30,6 +30,7 @@ struct ProductTile : SumTile<std::conditional_t<sizeof(T) == 8, double, float>, 
   using Source = std::conditional_t<kIsHalf, HalfSlabSource<Slab<Lines>, AlongRows>,
                                     SlabSource<Slab<Lines>, AlongRows>>;
 
+  static_assert(sizeof(T) != 4 || Run == kFloatRun);
   static constexpr int kLeftElements = Slab<Rows>::kElements;
   static constexpr int kStageElements = kLeftElements + Slab<Columns>::kElements;
 };
@@ -42,17 +43,15 @@ struct PortionOperand {
   const T* first;
   int64_t pitch, rowStride, termStride;
   int rows, terms;
-  bool alongRows;
+  bool alongRows, keptInL1;
 
   __device__ PortionOperand(const MatmulParams& p, const Portions& all,
                             const Portion<Tile>& portion, Side side) {
     const bool left = side == Side::Left;
     const LinedOperand& operand = left ? all.left : all.right;
     rowStride = operand.rowStride, termStride = operand.columnStride;
-    first = static_cast<const T*>(operand.data) +
-            offsetOf(p, operand, all.members.first + portion.index) +
-            (left ? portion.top : portion.start) * rowStride + portion.firstTerm * termStride;
-    pitch = operand.pitch, alongRows = operand.alongRows;
+    first = firstOf<T>(p, all, portion, side);
+    pitch = operand.pitch, alongRows = operand.alongRows, keptInL1 = operand.keptInL1;
     rows = left ? portion.rows : portion.columns, terms = portion.terms;
   }
 
@@ -194,7 +193,12 @@ class PortionProduct {
 
   __device__ void fetch(T* stage, int slab) const {
     if (slab < slabs_) {
-      forSlabs(stage, [&](const auto& source, T* own) { source.fetch(own, slab * Tile::kDepth); });
+      const int term = slab * Tile::kDepth;
+      left_.with([&](const auto& source) { source.fetch(stage, term, left_.keptInL1); });
+      if (!shared_) {
+        T* const second = stage + Tile::kLeftElements;
+        right_.with([&](const auto& source) { source.fetch(second, term, right_.keptInL1); });
+      }
     }
     commitCopies();
   }
@@ -240,7 +244,7 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kBlocks)
   extern __shared__ __align__(128) std::byte memory[];
   // At an offset that is always 0 but unknown to the compiler, these stay out of registers.
   alignas(16) float totals[Tile::kSums];
-  const Portion<Tile> portion(p, all);
+  const Portion<Tile> portion(p, all, blockIdx.x);
   const PortionProduct<Tile> product(p, all, portion, chain, totals + 4 * (chain == 0));
   awaitEarlierKernels();
   prefetchUpdated(p, all, portion);
@@ -258,7 +262,7 @@ template <class Tile>
 void multiplyByTile(const Context& context, const MatmulParams& p, Members members,
                     OutStrides out) {
   const Portions all(p, members, out, Tile::kDepth, p.plan.tileRows < p.plan.tileColumns);
-  const int chain = chainOf<Tile>(p.k);
+  const int chain = chainOf<typename Tile::Element>(p.k, Tile::kDepth);
   const size_t stages = std::min(ceilDiv(all.splits.terms, Tile::kDepth), Tile::kStages);
   const size_t bytes = std::max<size_t>(
       stages * Tile::kStageElements * sizeof(typename Tile::Element), Tile::kImageBytes);

@@ -9,6 +9,7 @@
 #include <algorithm>
 
 #include "cuda/common/fragment.cuh"
+#include "cuda/product/copy_word.cuh"
 #include "cuda/product/mma_tile.cuh"
 
 namespace batchlin::cuda {
@@ -59,7 +60,7 @@ class HalfSlabSource {
         aligned_(pitch % kHalvesInWord == 0 && misalignmentOf(first) == 0) {}
 
   // Starts the copies.
-  __device__ void fetch(__half* slab, int firstTerm) const {
+  __device__ void fetch(__half* slab, int firstTerm, bool keptInL1) const {
     if (!works()) return;
     const int terms = terms_ - firstTerm, lines = (AlongRows ? rows_ : terms) - line();
     const int length = (AlongRows ? terms : rows_) - word() * kHalvesInWord;
@@ -69,7 +70,7 @@ class HalfSlabSource {
     if (aligned_) {
 #pragma unroll
       for (int i = 0; i < kLines; i += kLinesAtOnce) {
-        copyAsyncPart<16>(to + i * kPitch, from + i * pitch_, i < lines ? bytes(length) : 0);
+        copyWord(to + i * kPitch, from + i * pitch_, i < lines ? bytes(length) : 0, keptInL1);
       }
       return;
     }
@@ -77,10 +78,10 @@ class HalfSlabSource {
     for (int i = 0; i < kLines; i += kLinesAtOnce) {
       const int shift = shiftOf(i), covered = i < lines ? length + shift : 0;
       const __half* const start = from + i * pitch_ - shift;
-      copyAsyncPart<16>(to + i * kPitch, start, bytes(covered));
+      copyWord(to + i * kPitch, start, bytes(covered), keptInL1);
       if (word() == kWords - 1) {
-        copyAsyncPart<16>(to + i * kPitch + kHalvesInWord, start + kHalvesInWord,
-                          bytes(min(covered - kHalvesInWord, shift)));
+        copyWord(to + i * kPitch + kHalvesInWord, start + kHalvesInWord,
+                 bytes(min(covered - kHalvesInWord, shift)), keptInL1);
       }
     }
   }

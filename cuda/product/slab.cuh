@@ -6,6 +6,7 @@
 // the terms of short ones.
 #pragma once
 
+#include "cuda/product/copy_word.cuh"
 #include "cuda/product/mma_tile.cuh"
 
 namespace batchlin::cuda {
@@ -48,11 +49,15 @@ class SlabFragments {
         row_(lane / 4 ^ (flip & 7)),
         term_(lane % 4) {}
 
-  // This lane's two terms of the eight from `firstTerm`, in its own of the eight rows from `top`.
-  __device__ Pair<T> pair(int top, int firstTerm) const {
+  // This lane's term of the four from `firstTerm`, in its own of the eight rows from `top`.
+  __device__ T one(int top, int firstTerm) const {
     const T* const first = first_ + top * (AlongRows ? Layout::kPitch : 1);
-    const int term = firstTerm + term_;
-    return {first[Layout::place(row_, term)], first[Layout::place(row_, term + 4)]};
+    return first[Layout::place(row_, firstTerm + term_)];
+  }
+
+  // Its two of the eight.
+  __device__ Pair<T> pair(int top, int firstTerm) const {
+    return {one(top, firstTerm), one(top, firstTerm + 4)};
   }
 
  private:
@@ -79,12 +84,12 @@ class SlabSource {
         aligned_(pitch % kWord == 0 && reinterpret_cast<uintptr_t>(first) % 16 == 0) {}
 
   // Starts the copies.
-  __device__ void fetch(T* slab, int firstTerm) const {
-    if (!aligned_) return fetchBy<1, false>(slab, firstTerm);
+  __device__ void fetch(T* slab, int firstTerm, bool keptInL1 = false) const {
+    if (!aligned_) return fetchBy<1, false>(slab, firstTerm, keptInL1);
     if (rows_ == Shape::kRows && firstTerm + Shape::kDepth <= terms_) {
-      return fetchBy<kWord, true>(slab, firstTerm);
+      return fetchBy<kWord, true>(slab, firstTerm, keptInL1);
     }
-    fetchBy<kWord, false>(slab, firstTerm);
+    fetchBy<kWord, false>(slab, firstTerm, keptInL1);
   }
 
   __device__ SlabFragments<Shape, AlongRows> fragments(const T* slab, int top) const {
@@ -118,7 +123,7 @@ class SlabSource {
 
   // Whole groups of eight rows are reversed here, and the rows within a group by the fragments.
   template <int Width, bool Whole>
-  __device__ void fetchBy(T* slab, int firstTerm) const {
+  __device__ void fetchBy(T* slab, int firstTerm, bool keptInL1) const {
     using Own = Share<Width>;
     if (!Own::works(thread_)) return;
     const int terms = terms_ - firstTerm, along = Own::along(thread_);
@@ -139,7 +144,7 @@ class SlabSource {
       if constexpr (Width == 1) {
         copyAsyncOrZero(to, from, first < lines);
       } else {
-        copyAsyncPart<16>(to, from, Whole ? 16 : first < lines ? bytes : 0);
+        copyWord(to, from, Whole ? 16 : first < lines ? bytes : 0, keptInL1);
       }
       from += Own::kLinesAtOnce * pitch_;
     }

@@ -1,12 +1,12 @@
 // Estimates the time of a product on a GPU by each route, tile and number of splits.
 import { sizeOf } from '../dtype.js';
-import { BULK_TILES, COSTS, PER_ALIGNED_BYTE, SPLIT_LAUNCH } from './matmul-tiles.js';
-import { TENSOR_COSTS, TENSOR_LAUNCHES, TILED_TILES } from './matmul-tiles.js';
-import type { Costs, ProductTile } from './matmul-tiles.js';
+import { COSTS, PER_ALIGNED_BYTE, SPLIT_LAUNCH } from './matmul-tiles.js';
+import { TENSOR_COSTS, TENSOR_LAUNCHES, sidesOf, TILES } from './matmul-tiles.js';
+import type { Costs, ProductTile, TiledRoute } from './matmul-tiles.js';
 import type { MatmulProblem, OperandStrides } from './matmul-types.js';
 import type { DeviceFacts } from './types.js';
 
-/** The limits of cuda/matmul/splits.cu and bulk.cu. */
+/** The limits of cuda/matmul/splits.cu and bulk_float16.cu. */
 const MOST_SPLITS = 4096;
 export const BULK_TERMS_OF_A_SPLIT = 2 ** 15;
 /** k is split so that the blocks fill the card this many times, unless they already do. */
@@ -91,20 +91,21 @@ export class ProductTimes {
   }
 
   /** Every plausible cut on the route. There is always one. */
-  cuts(route: 'tiled' | 'bulk'): TimedCut[] {
+  cuts(route: TiledRoute): TimedCut[] {
     const { n, symmetric } = this.problem;
     const cuts: TimedCut[] = [];
-    for (const tile of route === 'bulk' ? BULK_TILES : TILED_TILES[this.#type]) {
+    for (const tile of TILES[route][this.#type]) {
       const { longer, shorter } = tile;
       if (tile.kibibytes * 1024 > this.facts.sharedMemoryPerBlock) continue;
       if (symmetric && longer !== shorter && n > shorter) continue;
-      this.#addCuts(cuts, route, tile, longer, shorter);
-      if (longer !== shorter && !symmetric) this.#addCuts(cuts, route, tile, shorter, longer);
+      for (const [rows, columns] of sidesOf(route, tile).slice(0, symmetric ? 1 : 2)) {
+        this.#addCuts(cuts, route, tile, rows, columns);
+      }
     }
     return cuts;
   }
 
-  bestCut(route: 'tiled' | 'bulk'): TimedCut {
+  bestCut(route: TiledRoute): TimedCut {
     return this.cuts(route).reduce((a, b) => (b.nanoseconds < a.nanoseconds ? b : a));
   }
 
@@ -138,7 +139,7 @@ export class ProductTimes {
     const { batch, m, n, k } = this.problem;
     const { multiprocessors } = this.facts;
     const [costs, a, b, size] = [this.#costs, this.#a, this.#b, sizeOf(this.#type)];
-    const bulk = route === 'bulk';
+    const bulk = route === 'bulk' && this.#type === 'float16';
     const tiles = this.#tileCount(rows, columns);
     const fill = (m * n) / (Math.ceil(m / rows) * rows * Math.ceil(n / columns) * columns);
     const storing = costs.stored * fill * ((n * size) % 16 === 0 ? 1 : 1 + costs.unalignedResult);

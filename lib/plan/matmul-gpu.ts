@@ -79,7 +79,8 @@ function whyNotNarrowed({ dtype, k }: MatmulProblem): string | undefined {
 function whyNotBulk(problem: MatmulProblem, facts: DeviceFacts): string | undefined {
   const { m, n, k, dtype, dtypes } = problem;
   if (!facts.hopper) return facts.name;
-  if ((dtypes?.a ?? dtype) !== 'float16') return dtypes?.a ?? dtype;
+  const type = dtypes?.a ?? dtype;
+  if (type !== 'float16') return type === 'float64' ? whyNotBare(problem) : type;
   if (k < 1 || k > BULK_DEPTH_LIMIT) return `k = ${k}`;
   if (k > BULK_TERMS_OF_A_SPLIT && m * n > SPLIT_ELEMENTS_LIMIT)
     return `k = ${k} with so large a result`;
@@ -171,7 +172,8 @@ function forced(route: MatmulRoute, problem: MatmulProblem, facts: DeviceFacts):
     refuse(`float32 or float16 with k from 1 to ${TENSOR_DEPTH_LIMIT}`, whyNotNarrowed(problem));
   }
   if (route === 'tiled') refuse(bare, whyNotBare(problem));
-  if (route === 'bulk') refuse('float16 without a gate on Hopper', whyNotBulk(problem, facts));
+  if (route === 'bulk')
+    refuse('float16 or float64 without a gate on Hopper', whyNotBulk(problem, facts));
   if (route === 'shallow') {
     refuse(
       `${bare}, with k ≤ ${SHALLOW_LIMIT}`,
@@ -184,8 +186,8 @@ function forced(route: MatmulRoute, problem: MatmulProblem, facts: DeviceFacts):
 }
 
 /** The most members whose copied operands stay within the workspace. */
-function groupSize(route: MatmulRoute, { batch, m, n, k }: MatmulProblem): number {
-  if (route !== 'tensor' && route !== 'bulk') return batch;
+function groupSize(route: MatmulRoute, { batch, m, n, k, dtype }: MatmulProblem): number {
+  if (route !== 'tensor' && (route !== 'bulk' || dtype === 'float64')) return batch;
   const [unit, bytes] = route === 'tensor' ? [TILE, sizeOf('float32')] : [16, sizeOf('float16')];
   const padded = (size: number): number => Math.ceil(size / unit) * unit;
   const perMember = (padded(m) + padded(n)) * padded(k) * bytes;

@@ -5,7 +5,6 @@
 import type { MatmulProblem } from './matmul-types.js';
 
 export interface ProductTile {
-  /** A kernel takes a tile either way round. */
   readonly longer: number;
   readonly shorter: number;
   /** The terms of a slab. */
@@ -43,7 +42,7 @@ function tiles(rows: readonly (readonly number[])[]): ProductTile[] {
 type ByType<T> = Readonly<Record<MatmulProblem['dtype'], T>>;
 
 /** Route 'tiled', as in cuda/matmul/tiled_*.cu. */
-export const TILED_TILES: ByType<readonly ProductTile[]> = {
+const TILED_TILES: ByType<readonly ProductTile[]> = {
   float16: tiles([
     [128, 128, 32, 2, 80, 1390, 322, 709, 0.925],
     [128, 64, 32, 4, 45, 595, 182, 705, 1.52],
@@ -54,6 +53,8 @@ export const TILED_TILES: ByType<readonly ProductTile[]> = {
     [64, 16, 64, 6, 36, 201, 154, 498, 1.3],
     [32, 16, 32, 20, 12, 44.2, 67.1, 364, 1.28],
     [16, 16, 64, 24, 12, 32.3, 76.7, 395, 1.12],
+    [32, 8, 64, 20, 11, 100, 80, 400, 0],
+    [16, 8, 64, 20, 11, 100, 60, 400, 0],
   ]),
   float32: tiles([
     [128, 128, 32, 1, 102, 1140, 1530, 484, 0.17],
@@ -78,11 +79,33 @@ export const TILED_TILES: ByType<readonly ProductTile[]> = {
   ]),
 };
 
-/** Route 'bulk', as in cuda/matmul/bulk.cu. */
-export const BULK_TILES = tiles([
-  [256, 128, 64, 1, 193, 3420, 385, 565, 0.3],
-  [128, 128, 64, 2, 97, 1210, 287, 467, 0.3],
-]);
+/** Route 'bulk', as in cuda/matmul/bulk_*.cu. */
+const BULK_TILES: ByType<readonly ProductTile[]> = {
+  float16: tiles([
+    [256, 128, 64, 1, 227, 1200, 385, 400, 0],
+    [192, 128, 64, 1, 227, 900, 320, 400, 0],
+    [128, 128, 64, 1, 211, 600, 270, 300, 0],
+    [128, 64, 64, 1, 203, 400, 200, 200, 0],
+  ]),
+  float32: [],
+  float64: tiles([[128, 128, 16, 1, 197, 900, 640, 300, 0]]),
+};
+
+export type TiledRoute = 'tiled' | 'bulk';
+
+export const TILES: Record<TiledRoute, ByType<readonly ProductTile[]>> = {
+  tiled: TILED_TILES,
+  bulk: BULK_TILES,
+};
+
+const BULK_ROWS = 128;
+
+/** The rows and columns that a tile can have: 'tiled' takes it either way round. */
+export function sidesOf(route: TiledRoute, { longer, shorter }: ProductTile): [number, number][] {
+  const ways: [number, number][] = [[longer, shorter]];
+  if (longer !== shorter) ways.push([shorter, longer]);
+  return ways.filter(([rows]) => route === 'tiled' || rows === BULK_ROWS);
+}
 
 export interface Costs {
   /** The shares by which a full tile costs more than an empty one, to store and to multiply. */

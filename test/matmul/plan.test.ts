@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 
 import { layOut } from '../../lib/ops/matmul/layout.js';
 import { planGpuMatmul } from '../../lib/plan/matmul-gpu.js';
-import { TILED_TILES } from '../../lib/plan/matmul-tiles.js';
+import { TILES } from '../../lib/plan/matmul-tiles.js';
 import type { MatmulProblem } from '../../lib/plan/matmul-types.js';
 import { preferForMatmul } from '../../lib/plan/placement.js';
 import { cards } from '../support/cards.js';
@@ -53,7 +53,7 @@ describe.each(Object.entries(cards))('the GPU planner on %s', (_, card) => {
           route: 'tiled',
           symmetric: true,
         });
-        const tile = TILED_TILES[dtype].find(
+        const tile = TILES.tiled[dtype].find(
           ({ longer, shorter }) => longer === tileRows && shorter === tileColumns,
         );
         expect(1024 * (tile?.kibibytes ?? NaN)).toBeLessThanOrEqual(card.sharedMemoryPerBlock);
@@ -95,7 +95,7 @@ describe.each(Object.entries(cards))('the GPU planner on %s', (_, card) => {
     expect(() => plan(9, 9, 9, { route: 'tensor', dtype: 'float64' })).toThrow(/received float64/);
     expect(() => plan(9, 9, 9, { route: 'tiled', gated: true })).toThrow(/received a gate/);
     expect(() => plan(9, 9, 17, { route: 'shallow' })).toThrow(/k = 17/);
-    expect(() => plan(9, 9, 9, { route: 'bulk' })).toThrow(/float16 without a gate on Hopper/);
+    expect(() => plan(9, 9, 9, { route: 'bulk' })).toThrow(/or float64 without a gate on Hopper/);
     expect(() => plan(9, 9, 9, { route: 'panel' })).toThrow(/on cuda:0/);
   });
 });

@@ -1,9 +1,9 @@
 // Symmetric products, and the GPU's routes for operands of one type, against the float64 oracle:
-// 'shallow', and each tile of 'tiled' and 'bulk' either way round.
+// 'shallow', and each tile of 'tiled' and 'bulk', each way round that it has.
 import { beforeAll, beforeEach, describe, expect, test } from 'vitest';
 
 import { openDevice, type Device } from '../../lib/index.js';
-import { BULK_TILES, TILED_TILES } from '../../lib/plan/matmul-tiles.js';
+import { sidesOf, TILES } from '../../lib/plan/matmul-tiles.js';
 import { describeDevices } from '../support/devices.js';
 import type { ProductType } from '../support/product-oracle.js';
 import { multiply, requireAccurate, values } from '../support/products.js';
@@ -12,10 +12,9 @@ import { NOT_FINITE, SCALED, TRANSPOSES, trialOf, WIDE, type Sizes } from './rec
 
 const TYPES = ['float16', 'float32', 'float64'] as const;
 
-const CASES = [
-  ...TYPES.flatMap((type) => TILED_TILES[type].map((tile) => ({ route: 'tiled', type, ...tile }))),
-  ...BULK_TILES.map((tile) => ({ route: 'bulk', type: 'float16', ...tile })),
-] as ((typeof BULK_TILES)[number] & { route: 'tiled' | 'bulk'; type: ProductType })[];
+const CASES = (['tiled', 'bulk'] as const).flatMap((route) =>
+  TYPES.flatMap((type) => TILES[route][type].map((tile) => ({ route, type, ...tile }))),
+);
 
 /** Whole tiles, one element more or less, and less than one; on and off their alignment. */
 function* edges(rows: number, columns: number, type: ProductType): Generator<Trial> {
@@ -104,15 +103,12 @@ describeDevices('matmul by tiles', (id) => {
   describe.each(CASES)('$route, $type, $longer × $shorter', (tile) => {
     const { route, type, longer, shorter } = tile;
     const types = [type, type] as const;
-    const variant = (splits: number, turned = false, groupSize = 8): ProductVariant => ({
-      name: `${splits} splits${turned ? ', turned' : ''}`,
+    const ways = sidesOf(route, tile);
+    const [first, last] = [ways[0], ways[ways.length - 1]];
+    const variant = (splits: number, sides = first, groupSize = 8): ProductVariant => ({
+      name: `${splits} splits, ${sides.join(' × ')}`,
       route,
-      plan: {
-        tileRows: turned ? shorter : longer,
-        tileColumns: turned ? longer : shorter,
-        splits,
-        groupSize,
-      },
+      plan: { tileRows: sides[0], tileColumns: sides[1], splits, groupSize },
     });
     beforeEach(({ skip }) => {
       const { hopper, sharedMemoryPerBlock } = device.facts;
@@ -120,8 +116,8 @@ describeDevices('matmul by tiles', (id) => {
     });
 
     test('takes every edge, orientation and alignment', async () => {
-      await requireAccurate(device, variant(1), edges(longer, shorter, type));
-      await requireAccurate(device, variant(3, true, 1), edges(shorter, longer, type));
+      await requireAccurate(device, variant(1), edges(...first, type));
+      await requireAccurate(device, variant(3, last, 1), edges(...last, type));
     });
 
     test('takes more rows of tiles than a band, and broadcasts', () =>
@@ -130,6 +126,12 @@ describeDevices('matmul by tiles', (id) => {
         { a: values([2, 1, 19, 40], type, 1), b: values([3, 40, 24], type, 2) },
         { a: values([130, 40], type, 3), b: values([3, 40, 24], type, 4) },
       ]));
+
+    test('takes more portions than the card has places for', () => {
+      const members = Math.ceil(1.2 * tile.resident * device.facts.multiprocessors);
+      const trials = [3, 83].map((k) => trialOf([3, 5, k], { batch: [members], types }));
+      return requireAccurate(device, variant(1, first, members), trials);
+    });
 
     test('mirrors a symmetric product', async () => {
       const sides = longer === shorter ? [longer - 3, longer, 3 * longer + 1] : [shorter - 1];

@@ -1,0 +1,234 @@
+// Large float16 products on Hopper. A thread block stays on each multiprocessor for all its
+// portions: the copy engine fills a ring of stages straight from the operands, and two warpgroups
+// multiply them with wgmma.
+//
+// Tensor cores round toward zero, so a sum may not grow large in their hands. At intervals its top
+// eight bits move to a bfloat16 total, exactly, and they go on with the rest.
+#include <cuda_bf16.h>
+
+#include <cmath>
+
+#include "cuda/matmul/bulk_operand.h"
+#include "cuda/matmul/image.cuh"
+#include "cuda/matmul/warp_rows.cuh"
+#include "cuda/product/packed_product.cuh"
+#include "cuda/runtime/plan_check.h"
+
+namespace batchlin::cuda {
+namespace {
+
+// Past this, the rest that the tensor cores keep would itself cost too much accuracy.
+constexpr int kMostTerms = 1 << 15;
+constexpr int kBoxBytes = kBox * kBox * sizeof(__half);
+constexpr int kSwizzleBytes = 1024;
+
+constexpr int kRows = 128;
+constexpr int kFetchers = 128;  // A whole warpgroup, as only those can give up registers.
+
+template <int Columns, int Stages>
+struct BulkTile : SumTile<float, kRows, Columns, kMmaRows, Columns> {
+  static constexpr int kStages = Stages;
+  static constexpr int kLeftBytes = kRows / kBox * kBoxBytes;
+  static constexpr int kStageBytes = kLeftBytes + Columns / kBox * kBoxBytes;
+};
+
+template <class Tile>
+struct Ring {
+  std::byte stages[Tile::kStages][Tile::kStageBytes];
+  typename WarpRows<Tile>::Staging staging[kRows / kMmaRows];
+  PhaseBarrier full[Tile::kStages], free[Tile::kStages];
+};
+
+struct BulkJob {
+  BulkOperand left, right;
+  int chain;  // Slabs between two moves to the totals.
+  // Warps store their own rows. Otherwise a block has one portion, whose image takes the stages.
+  bool stays;
+};
+
+// One thread starts the copies of `Boxes` boxes of rows.
+template <bool AlongRows, int Boxes>
+__device__ __forceinline__ void fetchRows(std::byte* to, const BulkOperand& operand, int index,
+                                          int top, int term, PhaseBarrier& full) {
+#pragma unroll
+  for (int box = 0; box < Boxes; ++box) {
+    const int row = top + box * kBox;
+    asm volatile(
+        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
+        "[%0], [%1, {%2, %3, %4}], [%5];" ::"r"(sharedAddress(to + box * kBoxBytes)),
+        "l"(&operand.map), "r"(AlongRows ? term : row), "r"(AlongRows ? row : term),
+        "r"(operand.shared ? 0 : index), "r"(full.address())
+        : "memory");
+  }
+}
+
+// Of the 16 terms from `term` in a run of boxes.
+template <bool AlongRows>
+__device__ __forceinline__ uint64_t describeTerms(const std::byte* boxes, int term) {
+  constexpr int kTermBytes = (AlongRows ? 1 : kBox) * sizeof(__half);
+  return wgmma::describeSwizzled(boxes, kBoxBytes) + term * kTermBytes / 16;
+}
+
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+// An infinite sum stays where it is, as its total is the largest finite one.
+__device__ __forceinline__ void moveToTotals(float& x, float& y, uint32_t& totals) {
+  const float2 old = __bfloat1622float2(bitCast<__nv_bfloat162>(totals));
+  asm("cvt.rn.satfinite.bf16x2.f32 %0, %1, %2;" : "=r"(totals) : "f"(old.y + y), "f"(old.x + x));
+  const float2 now = __bfloat1622float2(bitCast<__nv_bfloat162>(totals));
+  x += old.x - now.x;
+  y += old.y - now.y;
+}
+
+template <class Tile, bool LeftAlongRows, bool RightAlongRows>
+__device__ __forceinline__ void fetchPortion(const BulkJob& job, const Portion<Tile>& portion,
+                                             Ring<Tile>& ring, RingCursor<Tile::kStages>& at) {
+#pragma unroll 1
+  for (int first = 0; first < portion.terms; first += kBox, at.advance()) {
+    ring.free[at.index].wait(at.parity ^ 1);
+    if (laneId() != 0) continue;
+    std::byte* const to = ring.stages[at.index];
+    PhaseBarrier& full = ring.full[at.index];
+    const int term = static_cast<int>(portion.firstTerm) + first;
+    HopperEngine::commit(full, Tile::kStageBytes);
+    fetchRows<LeftAlongRows, kRows / kBox>(to, job.left, portion.index, portion.top, term, full);
+    fetchRows<RightAlongRows, Tile::kColumns / kBox>(to + Tile::kLeftBytes, job.right,
+                                                     portion.index, portion.start, term, full);
+  }
+  __syncwarp();
+}
+
+template <class Tile, bool LeftAlongRows, bool RightAlongRows>
+__device__ __forceinline__ void sumSlabs(typename Tile::Sums& sums, int slabs, int chain,
+                                         Ring<Tile>& ring, RingCursor<Tile::kStages>& at) {
+  auto& blocks = reinterpret_cast<Fragment(&)[Tile::kColumns / kBlock]>(sums);
+  const int ownBox = warpId() / 4 * kBoxBytes;
+  uint32_t totals[Tile::kSums / 2] = {};
+  const auto release = [&](int stage) {
+    if (laneId() == 0) ring.free[stage].arrive();
+    __syncwarp();
+  };
+#pragma unroll 1
+  for (int slab = 0; slab < slabs;) {
+    if (slab > 0) {
+#pragma unroll
+      for (int i = 0; i < Tile::kSums; i += 2) {
+        moveToTotals(Tile::at(sums, i), Tile::at(sums, i + 1), totals[i / 2]);
+      }
+    }
+    const int end = min(slab + chain, slabs);
+    int before = -1;
+    wgmma::tie(blocks);
+#pragma unroll 1
+    do {
+      const std::byte* const stage = ring.stages[at.index];
+      ring.full[at.index].wait(at.parity);
+      wgmma::begin();
+#pragma unroll
+      for (int term = 0; term < kBox; term += kBlock) {
+        wgmma::addOriented<!LeftAlongRows, !RightAlongRows>(
+            blocks, describeTerms<LeftAlongRows>(stage + ownBox, term),
+            describeTerms<RightAlongRows>(stage + Tile::kLeftBytes, term));
+      }
+      wgmma::commit();
+      wgmma::awaitAllButLast();
+      if (before >= 0) release(before);
+      before = at.index;
+      at.advance();
+    } while (++slab < end);
+    wgmma::await(blocks);
+    release(before);
+  }
+  if (slabs <= chain) return;
+#pragma unroll
+  for (int i = 0; i < Tile::kSums; i += 2) {
+    const float2 total = __bfloat1622float2(bitCast<__nv_bfloat162>(totals[i / 2]));
+    Tile::at(sums, i) += total.x;
+    Tile::at(sums, i + 1) += total.y;
+  }
+}
+#endif
+
+template <class Tile, bool LeftAlongRows, bool RightAlongRows>
+__global__ void __launch_bounds__(Tile::kThreads + kFetchers, 1)
+    multiplyBoxes(const __grid_constant__ MatmulParams p, const __grid_constant__ Portions all,
+                  const __grid_constant__ BulkJob job) {
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+  extern __shared__ __align__(128) std::byte memory[];
+  auto& ring = *reinterpret_cast<Ring<Tile>*>(memory + -sharedAddress(memory) % kSwizzleBytes);
+  constexpr int kWarps = Tile::kThreads / kWarpSize;
+  if (threadIdx.x < Tile::kStages) {
+    ring.full[threadIdx.x].init(1);
+    ring.free[threadIdx.x].init(kWarps);
+    HopperEngine::fenceShared();
+  }
+  __syncthreads();
+  awaitEarlierKernels();
+  RingCursor<Tile::kStages> at;
+  const int warp = warpId();
+  if (warp >= kWarps) {
+    shrinkRegisters<40>();
+#pragma unroll 1
+    for (Rounds rounds(all); warp == kWarps && rounds.any(); rounds.advance()) {
+      fetchPortion<Tile, LeftAlongRows, RightAlongRows>(job, {p, all, rounds.number()}, ring, at);
+    }
+  } else {
+    growRegisters<232>();
+#pragma unroll 1
+    for (Rounds rounds(all); rounds.any(); rounds.advance()) {
+      typename Tile::Sums sums{};
+      const int slabs = ceilDiv(Portion<Tile>(p, all, rounds.number()).terms, kBox);
+      sumSlabs<Tile, LeftAlongRows, RightAlongRows>(sums, slabs, job.chain, ring, at);
+      const Portion<Tile> portion(p, all, rounds.numberAnew());
+      if (job.stays) {
+        WarpRows<Tile>(p, all, portion).store(sums, ring.staging[warp]);
+      } else {
+        syncTile<Tile>();
+        storePortion<__half>(p, all, portion, sums, ring.stages);
+      }
+    }
+  }
+#else
+  __trap();  // Reached only if the driver is told to ignore the machine code for this card.
+#endif
+}
+
+template <class Tile>
+bool multiplyIfPlanned(const Context& context, const MatmulParams& p, Members members) {
+  static_assert(Tile::kImageBytes <= Tile::kStages * Tile::kStageBytes);
+  if (p.plan.tileRows != kRows || p.plan.tileColumns != Tile::kColumns) return false;
+  const OutStrides out = OutStrides::dense(p);
+  const Portions all(p, members, out, kBox, false);
+  requirePlan(all.splits.terms <= kMostTerms, "the bulk route needs more splits for this k");
+  Workspace leftCopy(context.pool, 0), rightCopy(context.pool, 0);
+  BulkJob job;
+  job.left = describeForBulk(context, p, members, all.left, leftCopy);
+  job.right = p.symmetric ? job.left : describeForBulk(context, p, members, all.right, rightCopy);
+  // Tensor cores lose about one rounding for 16 terms.
+  job.chain = static_cast<int>(std::max(std::sqrt(p.k), 16.0) * kBlock / kBox);
+  multiplyInSplits(context, p, members, out, all.splits, [&](const MatmulParams& params) {
+    job.stays = WarpRows<Tile>::takes(params);
+    const int64_t most = job.stays ? context.facts.multiprocessors : all.blocks();
+    const LaunchShape shape{std::min(all.blocks(), most), Tile::kThreads + kFetchers,
+                            sizeof(Ring<Tile>) + kSwizzleBytes};
+    withFlag(all.left.alongRows, [&]<bool Left>() {
+      withFlag(all.right.alongRows, [&]<bool Right>() {
+        launch<multiplyBoxes<Tile, Left, Right>>(context, shape, params, all, job);
+      });
+    });
+  });
+  return true;
+}
+
+}  // namespace
+
+void multiplyBulkFloat16(const Context& context, const MatmulParams& p, Members members) {
+  requirePlan(p.k >= 1 && std::max({p.m, p.n, p.k}) <= INT32_MAX / 2,
+              "the bulk route takes sides from 1 to 2^30");
+  requirePlan(multiplyIfPlanned<BulkTile<64, 8>>(context, p, members) ||
+                  multiplyIfPlanned<BulkTile<128, 6>>(context, p, members) ||
+                  multiplyIfPlanned<BulkTile<192, 5>>(context, p, members) ||
+                  multiplyIfPlanned<BulkTile<256, 4>>(context, p, members),
+              "there is no such tile");
+}
+
+}  // namespace batchlin::cuda
