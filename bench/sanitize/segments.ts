@@ -12,11 +12,11 @@ function launches(dtype: FloatType): Launch[] {
       name: nameOf(recipe),
       inputs: [x, offsets, ...Object.values(options)],
       unaligned: at % 3 === 0,
-      call: ([rows, groups, ...rest]) =>
-        rows[method](
-          groups,
-          Object.fromEntries(Object.keys(options).map((key, i) => [key, rest[i]])),
-        ),
+      call([rows, groups, ...rest]) {
+        const given = Object.fromEntries(Object.keys(options).map((key, i) => [key, rest[i]]));
+        if (method === 'segmentSum') return rows.segmentSum(groups, given);
+        return rows.segmentGram(groups, given);
+      },
     };
   });
 }
