@@ -97,6 +97,20 @@ struct Larger {
   }
 };
 
+struct Smaller {
+  template <class T>
+  __device__ T operator()(T x, T y) const {
+    return x < y ? x : y;
+  }
+};
+
+struct Times {
+  template <class T>
+  __device__ T operator()(T x, T y) const {
+    return x * y;
+  }
+};
+
 // Over each `Lanes` adjacent lanes, which all get the same bits.
 template <int Lanes = kWarpSize, class T, class Join = Plus>
 __device__ __forceinline__ T foldLanes(T x, Join join = {}) {

@@ -4,7 +4,7 @@ namespace batchlin::cuda::eigen {
 
 void reduceOnChip(const Context& context, const Reduction<double>& reduction, int side, int first,
                   int end) {
-  reduceByEither<Holding<double, 8, 12, 2>, Holding<double, 16, 35, 1>>(context, reduction, side,
+  reduceByEither<Holding<double, 8, 12, 2>, Holding<double, 16, 37, 1>>(context, reduction, side,
                                                                         first, end);
 }
 

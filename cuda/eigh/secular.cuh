@@ -1,6 +1,6 @@
 // One merge of divide and conquer: the eigenvalues and vectors of diag(d) + rho z transpose(z), for
-// a tridiagonal matrix whose entries are below 1. A thread serves each entry of d, and reads the
-// arrays that all wrote in the step before, in shared or in global memory.
+// a tridiagonal matrix whose entries are below 1. A thread serves each entry of d, or a warp where
+// `Lanes` is 32. It reads the arrays that all wrote in the step before, in shared or global memory.
 //
 // Nothing is sorted, and nothing is serial. An entry with a negligible z is an eigenvalue already.
 // The others are poles, which are rounded to a grid far finer than the roundoff. Equal poles form a
@@ -8,6 +8,8 @@
 // pole, and the rest are eigenvalues. After Gu and Eisenstat, the vectors come from the z that has
 // exactly the computed roots, which keeps them orthogonal however close the poles are.
 #pragma once
+
+#include <climits>
 
 #include "cuda/eigh/numbers.cuh"
 
@@ -59,37 +61,41 @@ struct MergeEntry {
 };
 
 // The poles that equal one, and what else its root needs to know of the others.
-template <class T>
+template <class T, int Lanes>
 struct Cluster {
   T weight = 0, allWeight = 0, next = Pole<T>::kNone;
-  int first = 0;
+  int first = INT_MAX;
 
   __device__ Cluster(const Pole<T>* poles, int size, T at) {
 #pragma unroll 4
-    for (int i = size - 1; i >= 0; --i) {
+    for (int i = size - 1 - laneId() % Lanes; i >= 0; i -= Lanes) {
       const Pole<T> pole = poles[i];
       allWeight += pole.weight;
       if (pole.at == at) weight += pole.weight, first = i;
       if (pole.at > at && pole.at < next) next = pole.at;
     }
+    weight = foldLanes<Lanes>(weight), allWeight = foldLanes<Lanes>(allWeight);
+    next = foldLanes<Lanes>(next, Smaller{}), first = foldLanes<Lanes>(first, Smaller{});
   }
 };
 
 // The secular function 1 + sum of weight / (pole - x) at a root's estimate. With that at t times
 // the offset, `slope` is the derivative by t, and `bend` half of the second.
-template <class T>
+template <class T, int Lanes>
 struct Secular {
-  T value = 1, magnitude = 1, slope = 0, bend = 0;
+  T value = 0, magnitude = 0, slope = 0, bend = 0;
 
   __device__ Secular(const Pole<T>* poles, int size, Root<T> root) {
 #pragma unroll 4
-    for (int i = 0; i < size; ++i) {
+    for (int i = laneId() % Lanes; i < size; i += Lanes) {
       const Pole<T> pole = poles[i];
       const T inverse = reciprocal((pole.at - root.origin) - root.offset);
       const T term = pole.weight * inverse, ratio = root.offset * inverse, first = term * ratio;
       value += term, magnitude += fabs(term), slope += first;
       bend = fma(first, ratio, bend);
     }
+    value = 1 + foldLanes<Lanes>(value), magnitude = 1 + foldLanes<Lanes>(magnitude);
+    slope = foldLanes<Lanes>(slope), bend = foldLanes<Lanes>(bend);
   }
 };
 
@@ -108,9 +114,9 @@ __device__ __forceinline__ T graggStep(T value, T slope, T bend, T nearness, T l
 }
 
 // The root above a cluster. It starts halfway to the next pole, and goes toward the nearer one.
-template <class T>
+template <class T, int Lanes>
 __device__ __forceinline__ Root<T> findRoot(const Pole<T>* poles, int size, T at,
-                                            const Cluster<T>& cluster, int32_t* fault) {
+                                            const Cluster<T, Lanes>& cluster, int32_t* fault) {
   constexpr int kMostSteps = 80;
   // The error after a step is about the cube of the step.
   constexpr T kLastStep = sizeof(T) == 8 ? T(2e-6) : T(2e-3);
@@ -119,7 +125,7 @@ __device__ __forceinline__ Root<T> findRoot(const Pole<T>* poles, int size, T at
   T origin = at, sign = 1, weight = cluster.weight;
   T distance = isLast ? cluster.allWeight : gap / 2, low = 0, high = distance * T{1.5};
   for (int step = 0; step < kMostSteps; ++step) {
-    Secular<T> f(poles, size, {origin, sign * distance});
+    Secular<T, Lanes> f(poles, size, {origin, sign * distance});
     if (step == 0 && !isLast && f.value < 0) {
       origin = cluster.next, sign = -1, f.slope = -f.slope;
       // No weight is less.
@@ -147,13 +153,13 @@ struct Solved {
   T share, mirror;  // The share is its z over the norm of the cluster's.
 };
 
-template <class T>
+template <int Lanes = 1, class T>
 __device__ __forceinline__ Solved<T> solveEntry(const Pole<T>* poles, const MergeEntry<T>& entry,
                                                 const Eigenpair<T>& pair, int32_t* fault) {
   const Pole<T> pole = poles[entry.index];
   Solved<T> solved{{pair.value, 0}, 0, 0};
   if (pole.weight == 0) return solved;
-  const Cluster<T> cluster(poles, entry.size, pole.at);
+  const Cluster<T, Lanes> cluster(poles, entry.size, pole.at);
   const bool leads = cluster.first == entry.index;
   solved.share = copysign(T{1}, entry.zOf(pair));
   if (cluster.weight != pole.weight || !leads) {
@@ -170,7 +176,7 @@ __device__ __forceinline__ Solved<T> solveEntry(const Pole<T>* poles, const Merg
 }
 
 // The second step. Each root is set against the pole below it, so the product stays in range.
-template <class T>
+template <int Lanes = 1, class T>
 __device__ __forceinline__ Row<T> rowOf(const Pole<T>* poles, const Root<T>* roots,
                                         const MergeEntry<T>& entry, const Eigenpair<T>& pair,
                                         const Solved<T>& solved) {
@@ -178,19 +184,19 @@ __device__ __forceinline__ Row<T> rowOf(const Pole<T>* poles, const Root<T>* roo
   if (at == Pole<T>::kNone) return {at, 0, 0, end};
   T product = 1, own = 0;
 #pragma unroll 4
-  for (int j = 0; j < entry.size; ++j) {
+  for (int j = laneId() % Lanes; j < entry.size; j += Lanes) {
     const Root<T> root = roots[j];
     const T toRoot = (root.origin - at) + root.offset, toPole = poles[j].at - at;
     const T ratio = toRoot * reciprocal(toPole);
     if (root.offset != 0 && toPole != 0) product *= ratio;
     if (root.offset != 0 && toPole == 0) own = toRoot;
   }
-  product *= own;
+  product = foldLanes<Lanes>(product, Times{}) * foldLanes<Lanes>(own);
   return {at, solved.share * product * inverseRoot(product), solved.mirror, end};
 }
 
 // The third step: a column of the merge's vectors, and the eigenpair that it makes.
-template <class T>
+template <class T, int Lanes = 1>
 class Column {
  public:
   __device__ Column(const Row<T>* rows, const MergeEntry<T>& entry, Root<T> root)
@@ -199,14 +205,16 @@ class Column {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
 #pragma unroll 4
-      for (int i = half * entry.left; i < (half ? entry.size : entry.left); ++i) {
+      for (int i = half * entry.left + laneId() % Lanes; i < (half ? entry.size : entry.left);
+           i += Lanes) {
         const Row<T> row = rows[i];
         const T x = (*this)(row, i);
         squares = fma(x, x, squares), ends[half] = fma(x, row.end, ends[half]);
       }
     }
-    scale_ = inverseRoot(squares);
-    pair_ = {root.origin + root.offset, ends[0] * scale_, ends[1] * scale_};
+    scale_ = inverseRoot(foldLanes<Lanes>(squares));
+    pair_ = {root.origin + root.offset, foldLanes<Lanes>(ends[0]) * scale_,
+             foldLanes<Lanes>(ends[1]) * scale_};
   }
 
   // Times scale(), this is its entry in row i.
@@ -227,16 +235,16 @@ class Column {
 };
 
 // How many of the values come before this one in rising order. value(i) gives each.
-template <class T, class Value>
+template <class T, int Lanes = 1, class Value>
 __device__ __forceinline__ int rankOf(int index, int size, Value value) {
   const T own = value(index);
   int rank = 0;
 #pragma unroll 4
-  for (int i = 0; i < size; ++i) {
+  for (int i = laneId() % Lanes; i < size; i += Lanes) {
     const T other = value(i);
     rank += other < own || (other == own && i < index);
   }
-  return rank;
+  return foldLanes<Lanes>(rank);
 }
 
 }  // namespace batchlin::cuda::eigen

@@ -1,21 +1,23 @@
 // Divide and conquer for tridiagonal matrices of any order.
 //
 // A matrix is padded to a power of two of equal leaves, which blocks solve on chip. Each level
-// above takes the three steps of secular.cuh with a thread to an entry, and then one batched
-// product: the vectors of each part times its half of the rows of the merge's. The padding is
-// joined to nothing, and its eigenvalues sort last.
-#pragma nv_diag_suppress 554
+// above takes the three steps of secular.cuh with a thread or a warp to an entry, and then one
+// batched product: the vectors of each part times its half of the rows of the merge's. The padding
+// is joined to nothing, and its eigenvalues sort last.
 #include "cuda/common/launch.cuh"
 #include "cuda/eigh/conquer.cuh"
 #include "cuda/eigh/tridiagonal.h"
 #include "cuda/matmul/block_product.h"
 #include "cuda/runtime/memory_pool.h"
+#include "cuda/runtime/plan_check.h"
 
 namespace batchlin::cuda::eigen {
 namespace {
 
 constexpr int kMostLeaf = 64;
-constexpr int kThreads = 64, kTearThreads = 256;
+constexpr int kThreads = 128, kTearThreads = 256;
+// A warp to an entry spends more on its sums, but takes only as many steps as its own root needs.
+constexpr int kWarpsFromSize = 512, kWarpsUpToEntries = 128;  // The latter for each multiprocessor.
 constexpr int kPadding = 4;  // Above the eigenvalues of a scaled matrix.
 
 int levelsOf(int n) {
@@ -35,8 +37,7 @@ struct Entries {
   T* beside;
   T* largest;    // [batch]
   int* sources;  // Of the last merge's columns, in the order of their values.
-  int64_t count;
-  int order;
+  int count, order;
 
   static constexpr size_t kBytes = sizeof(Row<T>) + sizeof(Solved<T>) + sizeof(Pole<T>) +
                                    sizeof(Root<T>) + sizeof(Eigenpair<T>) + 2 * sizeof(T) +
@@ -52,18 +53,21 @@ struct Entries {
   }
 
   // Of the merge that makes parts of `size`. Its first entry is at - index.
-  __device__ MergeEntry<T> entryAt(int64_t at, int size) const {
+  __device__ MergeEntry<T> entryAt(int at, int size) const {
     const int index = at % size;
     return {index, size / 2, size, beside[at - index + size / 2 - 1]};
   }
 
-  __device__ void setPair(int64_t at, const Eigenpair<T>& pair, int nextSize) const {
+  __device__ void setPair(int at, const Eigenpair<T>& pair, int nextSize) const {
     pairs[at] = pair;
     poles[at] = entryAt(at, nextSize).poleOf(pair);
   }
 };
 
-__device__ int64_t ownEntry() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
+template <int Lanes>
+__device__ int ownEntry() {
+  return blockIdx.x * (kThreads / Lanes) + (Lanes == 1 ? threadIdx.x : warpId());
+}
 
 // Scales and pads a matrix, and takes from its diagonal what the merges will add.
 template <class T>
@@ -108,69 +112,100 @@ __global__ void __launch_bounds__(kMostLeaf)
     vectors[(first + r) * leaf + j] = memory.lines[j * memory.pitch + r];
 }
 
-template <class T>
+template <class T, int Lanes>
 __global__ void rootsKernel(const Entries<T> entries, int size, int32_t* fault) {
-  const int64_t at = ownEntry();
+  const int at = ownEntry<Lanes>();
   awaitEarlierKernels();
   if (at >= entries.count) return;
   const MergeEntry<T> entry = entries.entryAt(at, size);
   const Solved<T> solved =
-      solveEntry(entries.poles + at - entry.index, entry, entries.pairs[at], fault);
-  entries.solved[at] = solved, entries.roots[at] = solved.root;
+      solveEntry<Lanes>(entries.poles + at - entry.index, entry, entries.pairs[at], fault);
+  if (laneId() % Lanes == 0) entries.solved[at] = solved, entries.roots[at] = solved.root;
 }
 
-template <class T>
+template <class T, int Lanes>
 __global__ void rowsKernel(const Entries<T> entries, int size) {
-  const int64_t at = ownEntry();
+  const int at = ownEntry<Lanes>();
   awaitEarlierKernels();
   if (at >= entries.count) return;
   const MergeEntry<T> entry = entries.entryAt(at, size);
-  const int64_t first = at - entry.index;
-  entries.rows[at] = rowOf(entries.poles + first, entries.roots + first, entry, entries.pairs[at],
-                           entries.solved[at]);
+  const int first = at - entry.index;
+  const Row<T> row = rowOf<Lanes>(entries.poles + first, entries.roots + first, entry,
+                                  entries.pairs[at], entries.solved[at]);
+  if (laneId() % Lanes == 0) entries.rows[at] = row;
 }
 
-template <class T>
+template <class T, int Lanes>
 __global__ void sortKernel(const TridiagonalJob<T> job, const Entries<T> entries) {
-  const int64_t at = ownEntry(), member = at / entries.order, first = member * entries.order;
+  const int at = ownEntry<Lanes>(), member = at / entries.order, first = member * entries.order;
   awaitEarlierKernels();
   if (at >= entries.count) return;
   const auto value = [&](int i) {
     const Root<T> root = entries.roots[first + i];
     return root.origin + root.offset;
   };
-  const int index = at - first, rank = rankOf<T>(index, entries.order, value);
+  const int index = at - first, rank = rankOf<T, Lanes>(index, entries.order, value);
+  if (laneId() % Lanes > 0) return;
   entries.sources[first + rank] = index;
   if (rank < job.n) {
-    job.values[member * job.n + rank] = Scale<T>(entries.largest[member]).undo(value(index));
+    job.values[int64_t{member} * job.n + rank] =
+        Scale<T>(entries.largest[member]).undo(value(index));
   }
 }
 
-template <class T>
+// The upper and the lower half of each merge's vectors, laid out for adjacent lanes to write.
+template <int Lanes, class T>
+__host__ __device__ Block<T> halvesOf(T* merged, int64_t half) {
+  return {merged, Lanes == 1 ? 2 * half : 1, Lanes == 1 ? 1 : half, 2 * half * half};
+}
+
+template <class T, int Lanes>
 __global__ void columnsKernel(const Entries<T> entries, int size, T* merged) {
-  const int64_t at = ownEntry();
+  const int at = ownEntry<Lanes>();
   awaitEarlierKernels();
   if (at >= entries.count) return;
   MergeEntry<T> entry = entries.entryAt(at, size);
   const int place = entry.index;
-  const int64_t first = at - place;
+  const int first = at - place;
   if (size == entries.order) entry.index = entries.sources[at];
   const Row<T>* __restrict__ const rows = entries.rows + first;
-  const Column<T> column(rows, entry, entries.roots[first + entry.index]);
-  if (size < entries.order) entries.setPair(at, column.pair(), 2 * size);
+  const Column<T, Lanes> column(rows, entry, entries.roots[first + entry.index]);
+  if (size < entries.order && laneId() % Lanes == 0) entries.setPair(at, column.pair(), 2 * size);
   if (!merged) return;
-  T* const to = merged + first * size + place;
+  const int half = size / 2;
+  const Block<T> halves = halvesOf<Lanes>(merged + int64_t{first} * size, half);
   // Rows are read in runs, since a store would hold up the loads behind it.
   constexpr int kRun = 4;
-  for (int top = 0; top < size; top += kRun) {
-    T run[kRun];
+  for (int part = 0; part < 2; ++part) {
+    T* const to = halves.at + part * halves.member + place * halves.column;
+    for (int top = laneId() % Lanes; top < half; top += kRun * Lanes) {
+      T run[kRun];
 #pragma unroll
-    for (int i = 0; i < kRun; ++i) run[i] = column(rows[min(top + i, size - 1)], top + i);
+      for (int i = 0; i < kRun; ++i) {
+        const int row = part * half + min(top + i * Lanes, half - 1);
+        run[i] = column(rows[row], row);
+      }
 #pragma unroll
-    for (int i = 0; i < kRun; ++i) {
-      if (top + i < size) to[int64_t{top + i} * size] = run[i] * column.scale();
+      for (int i = 0; i < kRun; ++i) {
+        if (top + i * Lanes < half) to[(top + i * Lanes) * halves.row] = run[i] * column.scale();
+      }
     }
   }
+}
+
+// Merges parts of `half` rows in pairs. Gives the halves of the merges' vectors, if there are any.
+template <int Lanes, class T>
+Block<T> mergeLevel(const Context& context, const TridiagonalJob<T>& job, const Entries<T>& entries,
+                    int half, T* merged) {
+  const LaunchShape shape{ceilDiv(entries.count, kThreads / Lanes), kThreads};
+  const int size = 2 * half;
+  launch<rootsKernel<T, Lanes>>(context, shape, entries, size, job.fault);
+  if (size == entries.order) launch<sortKernel<T, Lanes>>(context, shape, job, entries);
+  if (size < entries.order || merged) {
+    launch<rowsKernel<T, Lanes>>(context, shape, entries, size);
+    launch<columnsKernel<T, Lanes>>(context, shape, entries, size, merged);
+  }
+  return halvesOf<Lanes>(merged, half);
 }
 
 }  // namespace
@@ -183,9 +218,10 @@ int paddedOrder(int n) {
 template <class T>
 void solveTridiagonal(const Context& context, const TridiagonalJob<T>& job) {
   const int levels = levelsOf(job.n), order = paddedOrder(job.n), leaf = order >> levels;
+  requirePlan(job.batch * order <= 1 << 30, "a group is too large");
   const Workspace memory(context.pool, job.batch * order * Entries<T>::kBytes);
   const Entries<T> entries(memory.data(), job.batch, order);
-  const size_t squares = job.vectors ? entries.count * order * sizeof(T) : 0;
+  const size_t squares = job.vectors ? job.batch * order * order * sizeof(T) : 0;
   const Workspace merges(context.pool, squares), halves(context.pool, squares / 2);
   T* const merged = reinterpret_cast<T*>(merges.data());
   // The levels take turns, so that the last one ends in the result.
@@ -197,18 +233,15 @@ void solveTridiagonal(const Context& context, const TridiagonalJob<T>& job) {
   const size_t leafBytes = CrewMemory<T>::elementsFor(crew, parts ? leaf : 0, leaf) * sizeof(T);
   launch<leafKernel<T>>(context, {job.batch << levels, crew, leafBytes}, entries, leaf, parts,
                         job.fault);
-  const LaunchShape shape{ceilDiv(entries.count, kThreads), kThreads};
+  const bool few = job.planned * order <= kWarpsUpToEntries * context.facts.multiprocessors;
   for (int64_t half = leaf; half < order; half *= 2) {
-    const int size = 2 * half;
-    launch<rootsKernel<T>>(context, shape, entries, size, job.fault);
-    if (size == order) launch<sortKernel<T>>(context, shape, job, entries);
-    if (size == order && !job.vectors) return;
-    launch<rowsKernel<T>>(context, shape, entries, size);
-    launch<columnsKernel<T>>(context, shape, entries, size, merged);
+    const auto merge =
+        few || 2 * half >= kWarpsFromSize ? mergeLevel<kWarpSize, T> : mergeLevel<1, T>;
+    const Block<T> halves = merge(context, job, entries, half, merged);
     if (!job.vectors) continue;
-    blockProduct<T>(context, entries.count / half, half, size, half, 1,
-                    {parts, half, 1, half * half}, {merged, size, 1, half * size}, 0,
-                    {next, size, 1, half * size}, job.planned * order / half);
+    blockProduct<T>(context, entries.count / half, half, 2 * half, half, 1,
+                    {parts, half, 1, half * half}, halves, 0, {next, 2 * half, 1, halves.member},
+                    job.planned * order / half);
     std::swap(parts, next);
   }
 }

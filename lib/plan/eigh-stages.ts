@@ -21,7 +21,7 @@ const MOST_SIDE = 11;
  */
 const HOLDINGS = {
   float32: { word: 4, groups: 6, kept: 43, paired: 3, fixedBytes: 11_808 },
-  float64: { word: 2, groups: 4, kept: 35, paired: 2, fixedBytes: 16_432 },
+  float64: { word: 2, groups: 4, kept: 37, paired: 2, fixedBytes: 16_432 },
 };
 
 /** Estimates, in cycles of a multiprocessor. */
