@@ -3,7 +3,7 @@ import { inspect } from 'node:util';
 import { checkDtype, sizeOf, type Dtype, type TypedData } from './dtype.js';
 import { invalid } from './errors.js';
 import { Graph } from './graph.js';
-import { borrow, gather } from './host/gather.js';
+import { borrow, denseCopyOf } from './host/copying.js';
 import { checkOrder, requireOrder, shapeOfMatrices, toSource } from './host/source.js';
 import type { DataOf, HostInput, IntegerInput } from './host/types.js';
 import { queueArange, queueEye, queueFull, queueRandom } from './ops/strided/creators.js';
@@ -269,7 +269,7 @@ export class Device {
     const borrowed = borrow(source, dtype);
     const leave = borrowed ? undefined : yield* this.admission.enter(bytes);
     try {
-      const data = borrowed ?? (yield* gather(source, dtype));
+      const data = borrowed ?? (yield* denseCopyOf(source, dtype));
       const storage = yield* retryIfOutOfMemory(() => this.#store(data));
       return new Tensor(this, source.shape, dtype, storage);
     } finally {

@@ -2,7 +2,7 @@
 import { allocate, type ArrayOfDtype, type Dtype } from './dtype.js';
 import { invalid } from './errors.js';
 import { fromFloat16 } from './host/float16.js';
-import { borrow, gatherInto, requireLength } from './host/gather.js';
+import { borrow, copyDense, requireLength } from './host/copying.js';
 import { nest, requireNestable, type Nested } from './host/looking.js';
 import { hostArray } from './host/out.js';
 import { toSource } from './host/source.js';
@@ -56,7 +56,7 @@ export function* writeTensor(tensor: Tensor, host: unknown): Steps<void> {
   const borrowed = borrow(source, dtype);
   const data = borrowed ?? allocate(dtype, elementsOf(shape), 'overwritten');
   requireLength(data, elementsOf(shape), 'host');
-  const prepare = borrowed ? undefined : gatherInto(data, dtype, source);
+  const prepare = borrowed ? undefined : copyDense(data, dtype, source);
   yield* device.queue
     .request((native, reported) => native.upload(reported, data, ...to), prepare)
     .value();

@@ -1,7 +1,7 @@
 // One input of a call, in one form however it came, and its way to the addon.
 import { allocate, allocateBytes, sizeOf, type Dtype, type TypedData } from '../dtype.js';
 import { invalid } from '../errors.js';
-import { borrow, copyInSlices, gatherInto, isResizable, requireLength } from '../host/gather.js';
+import { borrow, copyInSlices, copyDense, isResizable, requireLength } from '../host/copying.js';
 import { hostOverlap, type Overlap } from '../host/out.js';
 import type { Source } from '../host/source.js';
 import { quantizedBytes, type QuantizedType } from '../quantised/formats.js';
@@ -132,7 +132,7 @@ export class Operand {
     if (!copy) return;
     if (this.format) return yield* copyInSlices(copy, memory as Uint8Array, `${this.name}.bytes`);
     const source = this.#adapt?.(memory as Source) ?? memory;
-    yield* gatherInto(copy as TypedData, this.dtype, source as Source);
+    yield* copyDense(copy as TypedData, this.dtype, source as Source);
   }
 
   /** For once the call that took its place is queued, or will not be. */

@@ -2,7 +2,7 @@
 import type { Device } from '../device.js';
 import type { TypedData } from '../dtype.js';
 import { describe, invalid } from '../errors.js';
-import { copyInSlices, lendable, zeroInSlices, zeros } from '../host/gather.js';
+import { copyInSlices, lendable, zeroInSlices, zeros } from '../host/copying.js';
 import { checkHostOut, forbiddenOverlap, hostArray, hostOverlap } from '../host/out.js';
 import { checkOptions, isPlain } from '../options.js';
 import { checkBlocksOut } from '../quantised/formats.js';

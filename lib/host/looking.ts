@@ -6,7 +6,7 @@ import { runSync, type Steps } from '../runtime/steps.js';
 import { elementsOf, formatShape, type Shape } from '../shape.js';
 import { isTensor } from '../tensor-checks.js';
 import { fromFloat16 } from './float16.js';
-import { Pacer, refuseElement, ROW_COST } from './gather.js';
+import { Pacer, refuseElement, ROW_COST } from './copying.js';
 import { toSource, type Row, type Source } from './source.js';
 import type { HostInput } from './types.js';
 

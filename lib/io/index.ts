@@ -2,7 +2,7 @@
 import { extname } from 'node:path';
 
 import { BatchlinError, describe, invalid } from '../errors.js';
-import { borrow, gather } from '../host/gather.js';
+import { borrow, denseCopyOf } from '../host/copying.js';
 import { toSource } from '../host/source.js';
 import type { HostArray, HostInput } from '../host/types.js';
 import { checkOptions } from '../options.js';
@@ -83,7 +83,7 @@ async function toFileArray(input: HostInput): Promise<FileArray> {
   const dtype = source.dtype === 'float16' ? 'float32' : source.dtype;
   const data = source.shape.includes(0)
     ? new ARRAY_TYPES[dtype](0)
-    : (borrow(source, dtype) ?? (await runAsync(gather(source, dtype))));
+    : (borrow(source, dtype) ?? (await runAsync(denseCopyOf(source, dtype))));
   const { labels } = input as { labels?: unknown };
   return { data, shape: source.shape, dtype, labels } as FileArray;
 }

@@ -1,6 +1,6 @@
 // Writes a matrix in Matrix Market's array format, which runs down the columns in turn.
 import { invalid } from '../errors.js';
-import { requireLength } from '../host/gather.js';
+import { requireLength } from '../host/copying.js';
 import { formatShape } from '../shape.js';
 import { writeAtomically } from './atomic.js';
 import type { FileArray } from './dense.js';

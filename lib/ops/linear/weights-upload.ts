@@ -3,7 +3,7 @@ import type { Device } from '../../device.js';
 import { allocate, allocateBytes, sizeOf, type Dtype, type TypedData } from '../../dtype.js';
 import { BatchlinError, invalid } from '../../errors.js';
 import { pinnedArray } from '../../host/block.js';
-import { copyInSlices, gatherInto, isResizable } from '../../host/gather.js';
+import { copyInSlices, copyDense, isResizable } from '../../host/copying.js';
 import { toSource } from '../../host/source.js';
 import type { HostInput } from '../../host/types.js';
 import { checkChoice, checkFlag, checkOptions } from '../../options.js';
@@ -85,7 +85,7 @@ async function uploadDense(device: Device, host: unknown, resident: boolean): Pr
     return new Weights(device, shape, dtype, storage);
   }
   const copy = await hostRoom(device, dtype, elementsOf(shape));
-  await runAsync(gatherInto(copy, dtype, source));
+  await runAsync(copyDense(copy, dtype, source));
   return new Weights(device, shape, dtype, copy);
 }
 

@@ -134,7 +134,7 @@ export function refuseElement(source: Source, index: Shape, element: unknown, dt
 }
 
 /** Fills `to`, whose type is `dtype`, with the source's elements in row-major order. */
-export function* gatherInto(to: TypedData, dtype: Dtype, source: Source): Steps<void> {
+export function* copyDense(to: TypedData, dtype: Dtype, source: Source): Steps<void> {
   const { shape, contiguous } = source;
   const widens = dtype === 'float32' || dtype === 'float64';
   if (contiguous && (source.dtype === dtype || (widens && source.dtype !== 'float16'))) {
@@ -164,8 +164,8 @@ export function* gatherInto(to: TypedData, dtype: Dtype, source: Source): Steps<
   }
 }
 
-export function* gather(source: Source, dtype: Dtype): Steps<TypedData> {
+export function* denseCopyOf(source: Source, dtype: Dtype): Steps<TypedData> {
   const data = allocate(dtype, elementsOf(source.shape), 'overwritten');
-  yield* gatherInto(data, dtype, source);
+  yield* copyDense(data, dtype, source);
   return data;
 }
