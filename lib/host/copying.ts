@@ -97,8 +97,9 @@ const ROUNDINGS: Record<Dtype, (value: number) => number> = {
 
 /** Undefined if the type cannot hold it exactly. */
 function exactly(integer: bigint, dtype: Dtype): number | undefined {
-  const value = ROUNDINGS[dtype](Number(integer));
-  return Number.isFinite(value) && BigInt(value) === integer ? value : undefined;
+  const nearest = Number(integer);
+  if (ROUNDINGS[dtype](nearest) !== nearest) return undefined;
+  return Number.isSafeInteger(nearest) || BigInt(nearest) === integer ? nearest : undefined;
 }
 
 /** Writes columns [begin, end) of a row at `to[at + column]`. Gives the first that it cannot, or -1. */
