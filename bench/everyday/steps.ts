@@ -20,9 +20,12 @@ function spell(value: unknown): string {
 /** The calls that `run` itself makes, in order. Their results go to `own`. */
 function record(run: () => unknown, own: Own): Recorded[] {
   const recorded: Recorded[] = [];
-  const originals = Object.entries(Object.getOwnPropertyDescriptors(Tensor.prototype))
-    .filter(([name, { value }]) => name !== 'constructor' && typeof value === 'function')
-    .map(([name]): [object, string] => [Tensor.prototype, name])
+  const originals = [Tensor.prototype, Object.getPrototypeOf(Tensor.prototype) as object]
+    .flatMap((owner) =>
+      Object.entries(Object.getOwnPropertyDescriptors(owner))
+        .filter(([name, { value }]) => name !== 'constructor' && typeof value === 'function')
+        .map(([name]): [object, string] => [owner, name]),
+    )
     .concat([[Device.prototype, 'randn']])
     .map(([owner, name]) => ({ owner, name, method: Reflect.get(owner, name) as Method }));
   let depth = 0;

@@ -6,41 +6,8 @@ import type { ReadOptions } from '../io/reading.js';
 import { checkChoice } from '../options.js';
 import { PRECISIONS, type Precision } from '../plan/types.js';
 import { DEVICE_ID, SWITCHES } from '../switches.js';
+import { COMMANDS, type Command, type CommandName } from './commands.js';
 import { fileFlags, parseFileFlags, type Prefix } from './file-flags.js';
-
-export const HELP = `Usage:
-  batchlin cholesky IN [-o OUT]   the Cholesky factor of each matrix
-  batchlin solve A B [-o OUT]     X of A X = B
-  batchlin logdet IN [-o OUT]     ln det of each matrix
-  batchlin doctor [--json]        what this machine offers, and a self-test
-
-Files are .npy, .npz, Matrix Market or tables of text, gzipped or not.
-Without -o, CSV goes to standard output.
-
-Options:
-  -o, --output OUT      write to OUT, in the format of its extension
-  --upper               read the upper triangle; cholesky gives U with A = U'U
-  --precision P         the narrowest arithmetic allowed: full, float32, float16 or float8
-  --dtype T             float32 or float64; by default float64, unless the files are float32
-  --jitter              add a little to the diagonal of each matrix that has no factor
-  --device D            auto, cpu, cuda or cuda:N
-  --no-check-symmetric  do not compare the two triangles
-  --vector              solve: B is a batch of vectors, [..., n]
-  --by-position         pair rows and columns as they lie, whatever their labels
-  --shard I/N           take slice I of N of the batch, counting from 1
-  --chunk COUNT         hold this many matrices at a time
-  -h, --help
-  -v, --version
-
-How to read the files. For one file of solve, put a- or b- in front: --b-columns gain
-  --header, --no-header, --header-line N    whether a table has a row of names, or which
-  --labels, --no-labels, --label-column C   whether its first column is labels, or which is
-  --columns C,C,...     the columns to read, by name or counting from 1
-  --delimiter D         a character, tab or space
-  --decimal M           . or ,
-  --missing nan         read blank cells and NA as NaN
-  --member NAME         which array of an .npz
-`;
 
 const FLAGS = {
   output: { type: 'string', short: 'o' },
@@ -50,7 +17,14 @@ const FLAGS = {
   jitter: { type: 'boolean' },
   device: { type: 'string' },
   'no-check-symmetric': { type: 'boolean' },
+  general: { type: 'boolean' },
+  'min-rcond': { type: 'string' },
   vector: { type: 'boolean' },
+  result: { type: 'string' },
+  full: { type: 'boolean' },
+  intercept: { type: 'boolean' },
+  ridge: { type: 'string' },
+  rcond: { type: 'string' },
   'by-position': { type: 'boolean' },
   shard: { type: 'string' },
   chunk: { type: 'string' },
@@ -62,18 +36,16 @@ const FLAGS = {
 const FOR_ALL = fileFlags('');
 const FOR_ONE = { ...fileFlags('a-'), ...fileFlags('b-') };
 
-const SHARED = Object.keys({ ...FLAGS, ...FOR_ALL }).filter(
-  (flag) => flag !== 'vector' && flag !== 'json',
-);
-
-const COMMANDS = {
-  cholesky: { operands: ['IN'], flags: SHARED },
-  solve: { operands: ['A', 'B'], flags: [...SHARED, 'vector', ...Object.keys(FOR_ONE)] },
-  logdet: { operands: ['IN'], flags: SHARED },
-  doctor: { operands: [], flags: ['json'] },
-};
-
-type Command = keyof typeof COMMANDS;
+const SHARED = [
+  'output',
+  'dtype',
+  'device',
+  'by-position',
+  'shard',
+  'chunk',
+  ...Object.keys(FOR_ALL),
+];
+const NAMES = [...Object.keys(COMMANDS).filter((name) => !name.includes(' ')), 'doctor'];
 
 export type FloatType = 'float32' | 'float64';
 
@@ -92,19 +64,27 @@ export interface JobFile {
 
 /** A request for arithmetic on files. */
 export interface Job {
-  readonly command: Exclude<Command, 'doctor'>;
+  readonly command: CommandName;
+  readonly matrices: Command['matrices'];
   readonly files: readonly JobFile[];
   /** What was said of all the files. */
   readonly reading: ReadOptions;
   readonly byPosition: boolean;
   readonly output: string | undefined;
+  /** The one to give, of several results. Without it an .npz takes them all. */
+  readonly result: string | undefined;
   readonly upper: boolean;
   readonly precision: Precision;
   readonly dtype: FloatType | undefined;
   readonly jitter: boolean;
   readonly device: string;
   readonly checkSymmetric: boolean;
+  readonly minRcond: number;
   readonly vector: boolean;
+  readonly full: boolean;
+  readonly intercept: boolean;
+  readonly ridge: number | undefined;
+  readonly rcond: number | undefined;
   readonly shard: Shard | undefined;
   readonly chunk: number | undefined;
 }
@@ -126,6 +106,31 @@ function parseChunk(text: string): number {
   throw invalid('ERR_OPTION', '--chunk', 'a positive integer', describe(text));
 }
 
+function parseAmount(text: string | undefined, flag: string, most = Infinity): number | undefined {
+  if (text === undefined) return text;
+  const amount = /^[\d.]/.test(text) ? Number(text) : NaN;
+  if (Number.isFinite(amount) && amount <= most) return amount;
+  const expected = most < Infinity ? `a number from 0 to ${most}` : 'a number from 0 up';
+  throw invalid('ERR_OPTION', flag, expected, describe(text));
+}
+
+function requireFitting(
+  command: string,
+  { operands, flags }: Pick<Command, 'operands' | 'flags'>,
+  given: string[],
+  paths: string[],
+): void {
+  const stray = given.find((flag) => !flags.includes(flag));
+  if (stray) {
+    const unless = command === 'solve' && stray === 'min-rcond' ? ' without --general' : '';
+    throw new BatchlinError('ERR_OPTION', `${command} does not take --${stray}${unless}.`);
+  }
+  if (paths.length !== operands.length) {
+    const [expected, received] = [operands.join(' '), paths.map(describe).join(' ')];
+    throw invalid('ERR_OPTION', `the files of ${command}`, expected || 'none', received || 'none');
+  }
+}
+
 export function formatOf(output: string): string | undefined {
   const formats = ['.npy', '.mtx', '.csv', '.tsv', '.npz'];
   return checkChoice(extname(output).toLowerCase(), formats, 'the extension of OUT');
@@ -138,28 +143,34 @@ export function parseRequest(argv: readonly string[]): Request {
     options: { ...FOR_ALL, ...FOR_ONE, ...FLAGS },
     allowPositionals: true,
   });
-  const [name, ...paths] = positionals;
-  if (values.help || name === 'help') return { command: 'help' };
+  const [word, ...paths] = positionals;
+  if (values.help || word === 'help') return { command: 'help' };
   if (values.version) return { command: 'version' };
 
-  const command = checkChoice(name, Object.keys(COMMANDS) as Command[], 'the command');
-  if (!command) throw invalid('ERR_OPTION', 'the first argument', 'a command', 'none');
-  const { operands, flags } = COMMANDS[command];
-  const stray = Object.keys(values).find((flag) => !flags.includes(flag));
-  if (stray) throw new BatchlinError('ERR_OPTION', `${command} does not take --${stray}.`);
-  if (paths.length !== operands.length) {
-    const [expected, received] = [operands.join(' '), paths.map(describe).join(' ')];
-    throw invalid('ERR_OPTION', `the files of ${command}`, expected || 'none', received || 'none');
+  const name = checkChoice(word, NAMES, 'the command');
+  if (!name) throw invalid('ERR_OPTION', 'the first argument', 'a command', 'none');
+  if (name === 'doctor') {
+    requireFitting(name, { operands: [], flags: ['json'] }, Object.keys(values), paths);
+    return { command: name, json: values.json ?? false };
   }
-  if (command === 'doctor') return { command, json: values.json ?? false };
+  const command = (name === 'solve' && values.general ? 'solve --general' : name) as CommandName;
+  const { operands, matrices, results = [], ...own }: Command = COMMANDS[command];
+  const flags = [...SHARED, ...own.flags, ...(operands.length > 1 ? Object.keys(FOR_ONE) : [])];
+  requireFitting(command, { operands, flags }, Object.keys(values), paths);
 
-  const { device = 'auto', output, shard, chunk } = values;
-  if (output !== undefined) formatOf(output);
+  const { device = 'auto', output, shard, chunk, intercept = false } = values;
+  const takesAll = output !== undefined && formatOf(output) === '.npz';
+  const ridge = parseAmount(values.ridge, '--ridge');
+  if (intercept && ridge) {
+    const remedy = 'Centre the columns of X and Y instead, or give X its own column of ones.';
+    throw new BatchlinError('ERR_OPTION', `--ridge would shrink the --intercept too. ${remedy}`);
+  }
   if (!DEVICE_ID.test(device)) {
     throw invalid('ERR_OPTION', '--device', SWITCHES.device.kind.expected, describe(device));
   }
   return {
     command,
+    matrices,
     files: paths.map((path, at) => {
       const prefix = paths.length === 1 ? '' : at === 0 ? 'a-' : 'b-';
       return { path, prefix, own: parseFileFlags(values, prefix) };
@@ -167,13 +178,19 @@ export function parseRequest(argv: readonly string[]): Request {
     reading: parseFileFlags(values, ''),
     byPosition: values['by-position'] ?? false,
     output,
+    result: checkChoice(values.result, results, '--result') ?? (takesAll ? undefined : results[0]),
     upper: values.upper ?? false,
     precision: checkChoice(values.precision, PRECISIONS, '--precision') ?? 'full',
     dtype: checkChoice<FloatType>(values.dtype, ['float32', 'float64'], '--dtype'),
     jitter: values.jitter ?? false,
     device,
     checkSymmetric: !values['no-check-symmetric'],
+    minRcond: parseAmount(values['min-rcond'], '--min-rcond', 1) ?? 0,
     vector: values.vector ?? false,
+    full: values.full ?? false,
+    intercept,
+    ridge,
+    rcond: parseAmount(values.rcond, '--rcond'),
     shard: shard === undefined ? undefined : parseShard(shard),
     chunk: chunk === undefined ? undefined : parseChunk(chunk),
   };

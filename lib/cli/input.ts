@@ -1,7 +1,7 @@
 // Opens an input file: a plain .npy file to be read a range at a time, and any other kind whole.
 import { stat } from 'node:fs/promises';
 import type { Labels } from '../io/csv-labels.js';
-import { ARRAY_TYPES, type FileDtype } from '../io/dense.js';
+import { allocate, ARRAY_TYPES, type FileDtype } from '../io/dense.js';
 import { openNpy } from '../io/npy.js';
 import { isNpy } from '../io/npy-header.js';
 import { readFile } from '../io/read.js';
@@ -78,6 +78,26 @@ export function reorder(input: Input, axis: Axis, order: number[]): Input {
         }
       }
       return data;
+    },
+  };
+}
+
+/** Matrices with a column of ones in front of those of `input`. */
+export function withIntercept(input: Input): Input {
+  const n = input.shape[input.shape.length - 1];
+  const columns = input.labels?.columns;
+  return {
+    ...input,
+    shape: [...input.shape.slice(0, -1), n + 1],
+    labels: input.labels && { ...input.labels, columns: columns && ['intercept', ...columns] },
+    async read(begin, end, [m], dtype) {
+      const data = await input.read(begin, end, [m, n], dtype);
+      const wider = allocate(input, [(end - begin) * m, n + 1], dtype).data as Floats;
+      for (let [from, to] = [0, 0]; to < wider.length;) {
+        wider[to++] = 1;
+        for (let j = 0; j < n; j++) wider[to++] = data[from++];
+      }
+      return wider;
     },
   };
 }

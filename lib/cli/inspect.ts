@@ -1,8 +1,9 @@
-// Looks at the numbers that go in and come out: for NaN, asymmetry and pivots lost in rounding.
+// Looks at the numbers that go in and come out: for NaN, asymmetry, and matrices singular to rounding.
 import { EPSILON } from '../dtype.js';
 import { BatchlinError } from '../errors.js';
 import { quote } from '../io/reading.js';
-import type { FloatType } from './arguments.js';
+import type { FloatType, Job } from './arguments.js';
+import { generalAdvice, type CommandName } from './commands.js';
 import type { Floats } from './input.js';
 import type { Operand } from './problem.js';
 
@@ -32,7 +33,7 @@ export class Tally {
 export interface Findings {
   readonly jitter: Tally;
   readonly asymmetry: Tally;
-  readonly pivots: Tally;
+  readonly singular: Tally;
   readonly sides: Tally;
 }
 
@@ -40,27 +41,33 @@ export function nameMatrix({ input }: Operand, matrix: number): string {
   return input.shape.length > 2 ? `matrix ${matrix} of ${input.name}` : input.name;
 }
 
-function nameElement({ input: { labels } }: Operand, i: number, j: number): string {
-  const [rows, columns] = [labels?.rows ?? labels?.columns, labels?.columns ?? labels?.rows];
-  if (!rows || !columns) return `(${i}, ${j})`;
-  return `(${quote(rows[i]).slice(1, -1)}, ${quote(columns[j]).slice(1, -1)})`;
+function nameElement({ input: { labels }, symmetric }: Operand, i: number, j: number): string {
+  const nameOf = (at: number, own?: string[], other?: string[]): string => {
+    const names = own ?? (symmetric ? other : undefined);
+    return names ? quote(names[at]).slice(1, -1) : String(at);
+  };
+  const { rows, columns } = labels ?? {};
+  return `(${nameOf(i, rows, columns)}, ${nameOf(j, columns, rows)})`;
 }
 
-const counting = ({ input }: Operand): string => (input.labels ? '' : ', counting from 0');
+function counting({ input: { labels }, symmetric }: Operand): string {
+  return (symmetric ? labels : labels?.rows && labels.columns) ? '' : ', counting from 0';
+}
 
 function notFinite(a: Operand, matrix: number, value: number, i: number, j: number): Error {
   const place = `${nameElement(a, i, j)}${counting(a)}`;
-  const message = `${nameMatrix(a, matrix)} has ${value} at ${place}, and so has no factor.`;
-  return new BatchlinError('ERR_NOT_POSITIVE_DEFINITE', message);
+  const message = `${nameMatrix(a, matrix)} has ${value} at ${place}, where a finite number is needed.`;
+  return new BatchlinError('ERR_FORMAT', message);
 }
 
-/** For one matrix, in the triangle that is read. */
-export function requireFinite(a: Operand, matrix: number, data: Floats, upper: boolean): void {
-  const [n] = a.item;
-  for (let i = 0; i < n; i++) {
-    for (let j = upper ? i : 0; j < (upper ? n : i + 1); j++) {
-      if (!Number.isFinite(data[i * n + j])) throw notFinite(a, matrix, data[i * n + j], i, j);
-    }
+/** For the matrices from `first` on. Of symmetric ones, only the triangle that is read counts. */
+export function requireFinite({ upper }: Job, a: Operand, data: Floats, first: number): void {
+  const [m, n] = a.item;
+  for (let at = 0; at < data.length; at++) {
+    if (Number.isFinite(data[at])) continue;
+    const [i, j] = [Math.floor(at / n) % m, at % n];
+    if (a.symmetric && (upper ? j < i : j > i)) continue;
+    throw notFinite(a, first + Math.floor(at / (m * n)), data[at], i, j);
   }
 }
 
@@ -77,12 +84,18 @@ function isRounding(below: number, above: number, scale: number): boolean {
   return gap < 1.5 * digit && digit <= COARSEST_DIGIT * scale;
 }
 
+function largestOf(data: Floats): number {
+  let largest = 0;
+  for (const value of data) if (Math.abs(value) > largest) largest = Math.abs(value);
+  return largest;
+}
+
 /** For a chunk that is not symmetric to the rounding of its type: throws, unless rounding explains it. */
 export function judgeAsymmetry(
+  command: CommandName,
   a: Operand,
   data: Floats,
   first: number,
-
   tally: Tally,
 ): void {
   const [n] = a.item;
@@ -90,16 +103,19 @@ export function judgeAsymmetry(
   const tolerance = single ? ROUNDED_APART : 64 * EPSILON.float64;
   for (let [start, matrix] = [0, first]; start < data.length; start += n * n, matrix++) {
     const root = (k: number): number => Math.sqrt(Math.abs(data[start + k * (n + 1)]));
+    // The diagonal of an indefinite matrix may be zeros, and eigenvalues feel only the norm.
+    const largest = command === 'eigh' ? largestOf(data.subarray(start, start + n * n)) : 0;
     for (let i = 0; i < n; i++) {
       for (let j = 0; j < i; j++) {
         const [below, above] = [data[start + i * n + j], data[start + j * n + i]];
         if (!Number.isFinite(below)) throw notFinite(a, matrix, below, i, j);
         if (!Number.isFinite(above)) throw notFinite(a, matrix, above, j, i);
-        if (!(Math.abs(below - above) > tolerance * root(i) * root(j))) continue;
+        const scale = Math.max(root(i) * root(j), largest);
+        if (!(Math.abs(below - above) > tolerance * scale)) continue;
         const pair = (): string =>
           `${below} at ${nameElement(a, i, j)} and ${above} at ${nameElement(a, j, i)}${counting(a)}`;
         const name = nameMatrix(a, matrix);
-        if (isRounding(below, above, root(i) * root(j))) {
+        if (isRounding(below, above, scale)) {
           tally.add(matrix, () => `${name} is symmetric only to rounding: it has ${pair()}`);
           continue;
         }
@@ -107,7 +123,7 @@ export function judgeAsymmetry(
           ? 'Its rows and columns have the same labels in different orders, and were paired by ' +
             'label. If it is the labels that are out of order, mend them.'
           : 'With --no-check-symmetric only the lower triangle is read, or with --upper the upper.';
-        const message = `${name} is not symmetric: it has ${pair()}. ${cause}`;
+        const message = `${name} is not symmetric: it has ${pair()}. ${cause} ${generalAdvice(command)}`;
         throw new BatchlinError('ERR_NOT_SYMMETRIC', message);
       }
     }
@@ -120,9 +136,8 @@ export function diagonalsOf(data: Floats, n: number): Float64Array {
   return diagonals;
 }
 
-/** A pivot of no more than this share of its diagonal element is rounding error. */
-function pivotFloor({ input, item: [n] }: Operand, dtype: FloatType): number {
-  return 8 * Math.sqrt(n) * ROUNDING[input.dtype === 'float32' ? 'float32' : dtype];
+function roundingOf({ input }: Operand, dtype: FloatType): number {
+  return ROUNDING[input.dtype === 'float32' ? 'float32' : dtype];
 }
 
 /** `diagonals` are those of the matrices that `factors` come from. */
@@ -134,7 +149,9 @@ export function judgePivots(
   tally: Tally,
 ): void {
   const [n] = a.item;
-  const floor = pivotFloor(a, factors instanceof Float32Array ? 'float32' : 'float64');
+  const dtype = factors instanceof Float32Array ? 'float32' : 'float64';
+  // A pivot of no more than this share of its diagonal element is rounding error.
+  const floor = 8 * Math.sqrt(n) * roundingOf(a, dtype);
   const labels = a.input.labels?.rows ?? a.input.labels?.columns;
   for (let at = 0; at < diagonals.length; at++) {
     const k = at % n;
@@ -146,6 +163,45 @@ export function judgePivots(
       `${labels ? quote(labels[k]) : `${k}${counting(a)},`} is ${share.toExponential(1)} of its ` +
       'diagonal element. That row may repeat another, or be a sum of others as totals are';
     tally.add(matrix, describe);
+  }
+}
+
+/** Throws for an rcond that is below --min-rcond. */
+export function judgeConditions(
+  { minRcond }: Job,
+  a: Operand,
+  dtype: FloatType,
+  rconds: Float64Array,
+  first: number,
+  tally: Tally,
+): void {
+  const floor = Math.max(roundingOf(a, dtype), minRcond);
+  for (let at = 0; at < rconds.length; at++) {
+    if (!(rconds[at] < floor)) continue;
+    const [name, rcond] = [nameMatrix(a, first + at), rconds[at].toExponential(1)];
+    if (rconds[at] < minRcond) {
+      const message = `${name} has an rcond of ${rcond}, which is below --min-rcond ${minRcond}.`;
+      throw new BatchlinError('ERR_SINGULAR', message);
+    }
+    const describe = (): string =>
+      `${name} is singular to rounding, or badly scaled: its rcond is ${rcond}, so the result may ` +
+      'have no right digit. --min-rcond refuses such a matrix, and lstsq takes it';
+    tally.add(first + at, describe, -rconds[at]);
+  }
+}
+
+export function judgeRanks(a: Operand, ranks: Int32Array, first: number, tally: Tally): void {
+  const [m, n] = a.item;
+  for (let at = 0; at < ranks.length; at++) {
+    if (ranks[at] === n) continue;
+    const cause =
+      ranks[at] === m
+        ? 'It has fewer rows than columns'
+        : 'A column may be a sum of others, or in far smaller units than they are';
+    const describe = (): string =>
+      `${nameMatrix(a, first + at)} has rank ${ranks[at]} but ${n} columns, so many sets of ` +
+      `coefficients fit alike, and the one of least norm is given. ${cause}`;
+    tally.add(first + at, describe, n - ranks[at]);
   }
 }
 

@@ -1,8 +1,9 @@
 // The command line as a function, from arguments to an exit status.
 import { BatchlinError } from '../errors.js';
 import { version } from '../runtime/package.js';
-import { HELP, parseRequest, type Request } from './arguments.js';
+import { parseRequest, type Request } from './arguments.js';
 import { examine, formatReport } from './doctor.js';
+import { HELP } from './help.js';
 import { runJob } from './run.js';
 import { messageOf, print, unlessAborted, type Streams } from './streams.js';
 

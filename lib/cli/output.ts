@@ -1,33 +1,39 @@
-// Where a result goes, a chunk at a time: to a file that appears whole, or to standard output.
+// Where the results go, a chunk at a time: to a file that appears whole, or to standard output.
 import { invalid } from '../errors.js';
 import { AtomicFile } from '../io/atomic.js';
 import { csvText, markFor } from '../io/csv-write.js';
 import { allocate } from '../io/dense.js';
 import { writeMatrix } from '../io/index.js';
-import { createNpy, DEFAULT_MEMBER } from '../io/npy-write.js';
-import { elementsOf, formatShape } from '../shape.js';
+import { createNpy } from '../io/npy-write.js';
+import { createNpz } from '../io/npz-write.js';
+import { elementsOf, formatShape, type Shape } from '../shape.js';
 import { formatOf } from './arguments.js';
-import type { Floats } from './input.js';
 import type { Problem } from './problem.js';
+import type { Computed, Result } from './results.js';
 import { print, unlessAborted, type Streams } from './streams.js';
 
-export interface Output {
-  /** Whether the format keeps labels. */
+export interface Output<Part = Computed> {
+  /** Whether it shows labels. */
   readonly labelled?: boolean;
-  /** The next members of the result. */
-  append(data: Floats): Promise<void>;
+  /** The next members. */
+  append(part: Part): Promise<void>;
   commit(): Promise<void>;
   /** Drops what it can of what was appended. It does nothing after `commit`. */
   abandon(): Promise<void>;
 }
 
+type Data = Computed[string]['data'];
+
+/** With the shape of all that this run gives. */
+type Whole = Result & { readonly shape: Shape };
+
 const nothing = (): Promise<void> => Promise.resolve();
 
 function appendText(
-  { shape, item, labels }: Problem,
+  { shape, item, labels }: Whole,
   delimiter: string,
   write: (text: string) => Promise<void>,
-): Output['append'] {
+): Output<Data>['append'] {
   let continued = false;
   return async (data) => {
     if (data.length === 0) return;
@@ -45,13 +51,13 @@ function appendText(
 
 async function openText(
   path: string,
-  problem: Problem,
+  result: Whole,
   delimiter: string,
   signal?: AbortSignal,
-): Promise<Output> {
+): Promise<Output<Data>> {
   const file = await AtomicFile.create(path);
-  await file.write(markFor(problem.labels));
-  const append = appendText(problem, delimiter, (text) => {
+  await file.write(markFor(result.labels));
+  const append = appendText(result, delimiter, (text) => {
     signal?.throwIfAborted();
     return file.write(text);
   });
@@ -59,7 +65,7 @@ async function openText(
 }
 
 /** The format runs down the columns, so it has to wait for the last row. */
-function openMatrixMarket(path: string, { shape, resultType }: Problem): Output {
+function openMatrixMarket(path: string, { shape, dtype }: Whole): Output<Data> {
   if (shape.length > 2) {
     throw invalid(
       'ERR_SHAPE',
@@ -68,9 +74,9 @@ function openMatrixMarket(path: string, { shape, resultType }: Problem): Output 
       `${formatShape(shape)}, which .npy can hold`,
     );
   }
-  const whole = allocate({ name: path }, shape.length > 0 ? [...shape] : [1], resultType);
+  const whole = allocate({ name: path }, shape.length > 0 ? [...shape] : [1], dtype);
   let filled = 0;
-  function append(data: Floats): Promise<void> {
+  function append(data: Data): Promise<void> {
     whole.data.set(data, filled);
     filled += data.length;
     return nothing();
@@ -78,21 +84,42 @@ function openMatrixMarket(path: string, { shape, resultType }: Problem): Output 
   return { append, commit: () => writeMatrix(path, whole), abandon: nothing };
 }
 
-export async function openOutput(
+async function openSingle(
   path: string | undefined,
-  problem: Problem,
-  streams: Streams,
-): Promise<Output> {
-  const { stdout, signal } = streams;
+  result: Whole,
+  { stdout, signal }: Streams,
+): Promise<Output<Data>> {
   if (path === undefined) {
-    const append = appendText(problem, ',', (text) => unlessAborted(print(stdout, text), signal));
+    const append = appendText(result, ',', (text) => unlessAborted(print(stdout, text), signal));
     return { labelled: true, append, commit: nothing, abandon: nothing };
   }
   const format = formatOf(path);
-  if (format === '.npy' || format === '.npz') {
-    const member = format === '.npz' ? DEFAULT_MEMBER : undefined;
-    return createNpy(path, problem.shape, problem.resultType, member);
+  if (format === '.npy') return createNpy(path, result.shape, result.dtype);
+  if (format === '.mtx') return openMatrixMarket(path, result);
+  return openText(path, result, format === '.tsv' ? '\t' : ',', signal);
+}
+
+/** Only an .npz is given several results. */
+export async function openOutput(
+  path: string | undefined,
+  { batchShape, results }: Problem,
+  streams: Streams,
+): Promise<Output> {
+  const wholes = results.map((result) => ({ ...result, shape: [...batchShape, ...result.item] }));
+  if (path !== undefined && formatOf(path) === '.npz') {
+    // The first is the one that is written only once.
+    wholes.sort((p, q) => elementsOf(q.item) - elementsOf(p.item));
+    const archive = await createNpz(path, wholes);
+    return {
+      ...archive,
+      append: (part) => archive.append(wholes.map(({ name }) => part[name].data)),
+    };
   }
-  if (format === '.mtx') return openMatrixMarket(path, problem);
-  return openText(path, problem, format === '.tsv' ? '\t' : ',', signal);
+  const output = await openSingle(path, wholes[0], streams);
+  return {
+    labelled: output.labelled && wholes[0].labels !== undefined,
+    append: (part) => output.append(part[wholes[0].name].data),
+    commit: () => output.commit(),
+    abandon: () => output.abandon(),
+  };
 }

@@ -1,12 +1,12 @@
 // Checks that a job's inputs go together, and works out its sizes and its slice of the batch.
 import { requireHostRoom, sizeOf } from '../dtype.js';
 import { invalid } from '../errors.js';
-import type { Labels } from '../io/csv-labels.js';
 import { splitBatch } from '../plan/shards.js';
 import { elementsOf, formatShape, sameShape, type Shape } from '../shape.js';
 import type { FloatType, Job } from './arguments.js';
 import type { Input } from './input.js';
 import type { Operands } from './operands.js';
+import { resultsOf, type Result } from './results.js';
 
 /** The operands of a chunk take about this much: enough to fill a GPU, and little of a host. */
 const CHUNK_BYTES = 2 ** 27;
@@ -16,6 +16,8 @@ export interface Operand {
   readonly input: Input;
   readonly item: Shape;
   readonly count: number;
+  /** Either axis's labels then name both. */
+  readonly symmetric?: boolean;
 }
 
 export interface Problem {
@@ -27,11 +29,9 @@ export interface Problem {
   readonly end: number;
   /** The most members in memory at once. */
   readonly chunk: number;
-  /** The result's: of one member, and of all that this run takes. */
-  readonly item: Shape;
-  readonly shape: Shape;
-  readonly resultType: FloatType;
-  readonly labels: Labels | undefined;
+  /** The batch axes of all that this run gives. */
+  readonly batchShape: Shape;
+  readonly results: readonly Result[];
 }
 
 function split(input: Input, axes: number): Operand & { readonly batchShape: Shape } {
@@ -39,31 +39,25 @@ function split(input: Input, axes: number): Operand & { readonly batchShape: Sha
   return { input, item: input.shape.slice(-axes), count: elementsOf(batchShape), batchShape };
 }
 
-function labelsOf(job: Job, { a, b, names }: Operands, batchShape: Shape): Labels | undefined {
-  // A batch of vectors has a header only if its columns are not where B has them.
-  if (job.vector && b?.reordered) return { columns: names };
-  if (batchShape.length > 0 || job.shard) return undefined;
-  if (job.command !== 'solve') return job.command === 'cholesky' ? a.labels : undefined;
-  return { rows: names ?? b?.labels?.rows, columns: b?.labels?.columns };
-}
-
 /** How many of the `members` have anything to compute. A shape such as [2⁴⁰, 0] has no elements. */
-function busyMembers(members: number, a: Operand, item: Shape): number {
-  if (elementsOf(item) > 0) {
-    // No file bounds the log-determinants of empty matrices.
-    if (a.item[0] === 0) requireHostRoom(members * sizeOf('float64'));
-    return members;
-  }
-  return Math.min(members, a.item[0] === 0 ? 0 : a.count);
+function busyMembers(members: number, a: Operand, streamed: number, given: number): number {
+  if (given === 0) return Math.min(members, elementsOf(a.item) === 0 ? 0 : a.count);
+  // No file bounds the results of empty matrices.
+  if (streamed === 0 && members > 1) requireHostRoom(members * given * sizeOf('float64'));
+  return members;
 }
 
 export function pose(job: Job, inputs: Operands): Problem {
   const { a: matrices, b: sides } = inputs;
   const refuse = ({ name, shape }: Input, expected: string): Error =>
     invalid('ERR_SHAPE', name, `of shape ${expected}`, formatShape(shape));
-  const a = split(matrices, 2);
+  const a = { ...split(matrices, 2), symmetric: job.matrices === 'symmetric' };
   const [n, columns] = a.item;
-  if (a.item.length < 2 || n !== columns) throw refuse(matrices, '[n, n] or [..., n, n]');
+  if (job.matrices === 'any') {
+    if (a.item.length < 2) throw refuse(matrices, '[m, n] or [..., m, n]');
+  } else if (a.item.length < 2 || n !== columns) {
+    throw refuse(matrices, `[n, n] or [..., n, n]${sides ? ' (lstsq takes any [m, n])' : ''}`);
+  }
 
   const b = sides && split(sides, job.vector || sides.shape.length === 1 ? 1 : 2);
   let { batchShape } = a;
@@ -91,18 +85,18 @@ export function pose(job: Job, inputs: Operands): Problem {
     (sum, { item, count }) => sum + (count === 1 ? 0 : elementsOf(item)),
     0,
   );
-  const item = job.command === 'logdet' ? [] : (b ?? a).item;
-  const memberBytes = Math.max(streamed, elementsOf(item), 1) * sizeOf(dtype);
+  const batched = batchShape.length > 0 || job.shard !== undefined;
+  const results = resultsOf(job, inputs, { side: b?.item ?? [], dtype, batched });
+  const given = results.reduce((sum, { item }) => sum + elementsOf(item), 0);
+  const memberBytes = Math.max(streamed, given, 1) * sizeOf(dtype);
   return {
     a,
     b,
     dtype,
     begin,
-    end: begin + busyMembers(end - begin, a, item),
+    end: begin + busyMembers(end - begin, a, streamed, given),
     chunk: job.chunk ?? Math.ceil(CHUNK_BYTES / memberBytes),
-    item,
-    shape: [...(job.shard ? [end - begin] : batchShape), ...item],
-    resultType: job.command === 'logdet' ? 'float64' : dtype,
-    labels: labelsOf(job, inputs, batchShape),
+    batchShape: job.shard ? [end - begin] : batchShape,
+    results,
   };
 }

@@ -1,6 +1,9 @@
 // Runs a job: from its input files, through the arithmetic, to its output.
 import type { Job } from './arguments.js';
-import { prepare } from './compute.js';
+import { loaderOf } from './chunks.js';
+import type { CommandName } from './commands.js';
+import { prepareCholesky } from './compute-cholesky.js';
+import { prepareFit, prepareLu, prepareSpectrum } from './compute-general.js';
 import type { Input } from './input.js';
 import { Tally, type Findings } from './inspect.js';
 import { openOperands, type Warn } from './operands.js';
@@ -8,6 +11,17 @@ import { openOutput, type Output } from './output.js';
 import { pose, type Problem } from './problem.js';
 import { ProgressBar } from './progress.js';
 import { unlessAborted, type Streams } from './streams.js';
+
+const PREPARE: Record<CommandName, typeof prepareCholesky> = {
+  cholesky: prepareCholesky,
+  solve: prepareCholesky,
+  logdet: prepareCholesky,
+  'solve --general': prepareLu,
+  inv: prepareLu,
+  eigh: prepareSpectrum,
+  svd: prepareSpectrum,
+  lstsq: prepareFit,
+};
 
 function report({ jitter, ...doubts }: Findings, { stderr }: Streams, warn: Warn): void {
   for (const { count, example } of Object.values(doubts)) {
@@ -29,10 +43,12 @@ async function runProblem(
   const findings = {
     jitter: new Tally(),
     asymmetry: new Tally(),
-    pivots: new Tally(),
+    singular: new Tally(),
     sides: new Tally(),
   };
-  const compute = begin < end ? await prepare(job, problem, findings) : undefined;
+  const load = loaderOf(job, problem, findings);
+  const compute =
+    begin < end ? await PREPARE[job.command](job, problem, load, findings) : undefined;
   const bar = new ProgressBar(stderr);
   // Printed text cannot be taken back, so several chunks are first all tried without it.
   const passes = job.output === undefined && end - begin > chunk ? 2 : 1;
@@ -44,9 +60,9 @@ async function runProblem(
         const onProgress = (share: number): void =>
           bar.show((pass + (from - begin + share * (to - from)) / (end - begin)) / passes);
         onProgress(0);
-        const data = await compute(from, to, { signal, onProgress });
+        const part = await compute(from, to, { signal, onProgress });
         if (sharesScreen) bar.erase();
-        if (pass === passes - 1) await output.append(data);
+        if (pass === passes - 1) await output.append(part);
       }
     }
     signal?.throwIfAborted();
@@ -65,7 +81,7 @@ export async function runJob(job: Job, streams: Streams): Promise<void> {
     const operands = await unlessAborted(openOperands(job, inputs, warn), streams.signal);
     const problem = pose(job, operands);
     output = await openOutput(job.output, problem, streams);
-    if (operands.b?.reordered && !(output.labelled && problem.labels)) {
+    if (operands.b?.reordered && job.command === 'solve' && !output.labelled) {
       warn(
         `${operands.b.name} was paired by label, and the result is in the order of ${operands.a.name}.`,
       );

@@ -3,53 +3,15 @@ import { cholesky, choleskyLogDet, choleskySolve, choleskyUpdate, dequantize } f
 import { linear, matmul, moeFeedForward, moeRoute, quantize, solveSpd, topK } from '../index.js';
 import type { Device, HostArray, QuantizedArray } from '../index.js';
 import type { FloatType } from './arguments.js';
-
-type Rows = number[][];
-
-/** What the device gave, and what it should have. */
-type Outcome = [actual: HostArray, expected: Rows];
-
-export interface Case {
-  readonly op: string;
-  readonly route: string;
-  readonly dtype: FloatType | 'float16';
-  /** As a share of the answer's largest element. */
-  readonly tolerance: number;
-  run(): Promise<Outcome>;
-}
+import { decompositionCases } from './self-test-decompositions.js';
+import { host, pattern, product, tabulate, TOLERANCE, transposed } from './self-test-parts.js';
+import type { Case, Outcome, Rows } from './self-test-parts.js';
 
 /** Every route that limits the order takes the first. The second is more than two tiles of 128. */
 const [SMALL, LARGE] = [12, 272];
 const SMALL_ROUTES = ['interleaved', 'warp', 'small', 'fused', 'tiny', 'shallow'];
-const TOLERANCE = { float32: 1e-4, float64: 1e-12 };
 /** Products with quantised weights may narrow their activations. */
 const QUANTISED = { tolerance: 3e-2, width: 256 };
-
-function tabulate(rows: number, columns: number, at: (i: number, j: number) => number): Rows {
-  return Array.from({ length: rows }, (_, i) =>
-    Array.from({ length: columns }, (_, j) => at(i, j)),
-  );
-}
-
-/** From -1 to 1, and exact in every type. */
-const pattern = (i: number, j: number): number => (((7 * i + 13 * j + i * j) % 17) - 8) / 8;
-
-/** a bᵀ */
-function product(a: Rows, b: Rows): Rows {
-  return tabulate(a.length, b.length, (i, j) => {
-    const [p, q] = [a[i], b[j]];
-    let sum = 0;
-    for (let k = 0; k < p.length; k++) sum += p[k] * q[k];
-    return sum;
-  });
-}
-
-const transposed = (a: Rows): Rows => tabulate(a[0].length, a.length, (i, j) => a[j][i]);
-
-function host(rows: Rows, dtype: FloatType = 'float32'): HostArray<Float32Array | Float64Array> {
-  const data = (dtype === 'float32' ? Float32Array : Float64Array).from(rows.flat());
-  return { data, shape: [rows.length, rows[0].length] };
-}
 
 /** a = l lᵀ and a x = b, well conditioned. */
 type System = Record<'l' | 'a' | 'x' | 'b', Rows>;
@@ -192,5 +154,11 @@ function layerCases(device: Device): Case[] {
 export function casesOf(device: Device): Case[] {
   const systems = [SMALL, LARGE].map(makeSystem);
   const dense = (dtype: FloatType): Case[] => denseCases(device, dtype, systems);
-  return [...dense('float32'), ...dense('float64'), ...halfCases(device), ...layerCases(device)];
+  return [
+    ...dense('float32'),
+    ...dense('float64'),
+    ...decompositionCases(device),
+    ...halfCases(device),
+    ...layerCases(device),
+  ];
 }

@@ -1,7 +1,8 @@
 // Runs each route of a device on a small problem, and judges its answer.
 import type { Device } from '../device.js';
 import { BatchlinError } from '../errors.js';
-import { casesOf, type Case } from './self-test-cases.js';
+import { casesOf } from './self-test-cases.js';
+import type { Case } from './self-test-parts.js';
 import { messageOf } from './streams.js';
 
 export interface Verdict extends Pick<Case, 'op' | 'route' | 'dtype'> {

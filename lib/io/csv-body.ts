@@ -288,11 +288,17 @@ export class Body {
       names && label !== undefined ? pairLabels(this.#labels, names) : { kind: 'numbered' };
     if (!square || this.#widest > n || (kind !== 'same' && kind !== 'numbered'))
       throw this.#gap as Error;
-    if (n > 2 || kind === 'same') return;
     const { line } = table.body[Number(pattern === 'upper')];
+    const at = this.layout.from + Number(pattern === 'lower');
+    if (this.#voice.reading.general) {
+      const problem =
+        'only one triangle is filled in, and it is mirrored as in a symmetric matrix.';
+      return this.#voice.doubt(line, at, `${problem} If the other cells are zeros, write them.`);
+    }
+    if (n > 2 || kind === 'same') return;
     const problem =
       'the missing cell is filled in from across the diagonal, as in a symmetric matrix.';
     const remedy = `Fill it in, or read it as NaN with ${this.#voice.reading.spell('missing', 'nan')}.`;
-    this.#voice.doubt(line, this.layout.from + Number(pattern === 'lower'), `${problem} ${remedy}`);
+    this.#voice.doubt(line, at, `${problem} ${remedy}`);
   }
 }

@@ -47,6 +47,17 @@ export class NpyWriter {
 /** What np.savez calls an array that it is given no name for. */
 export const DEFAULT_MEMBER = 'arr_0';
 
+/** The size of the file of such an array. */
+export function npyBytes(shape: Shape, dtype: FileDtype): number {
+  const header = formatNpyHeader(DESCR_OF[dtype], shape);
+  return header.length + elementsOf(shape) * ARRAY_TYPES[dtype].BYTES_PER_ELEMENT;
+}
+
+export async function startNpy(file: Sink, shape: Shape, dtype: FileDtype): Promise<NpyWriter> {
+  await file.write(formatNpyHeader(DESCR_OF[dtype], shape));
+  return new NpyWriter(file, [...shape], dtype);
+}
+
 /** Nothing appears at `path` before `commit`. With a `member`, the file is an .npz of that one. */
 export async function createNpy(
   path: string | URL,
@@ -54,14 +65,12 @@ export async function createNpy(
   dtype: FileDtype,
   member?: string,
 ): Promise<NpyWriter> {
-  const header = formatNpyHeader(DESCR_OF[dtype], shape);
-  const bytes = header.length + elementsOf(shape) * ARRAY_TYPES[dtype].BYTES_PER_ELEMENT;
+  const size = npyBytes(shape, dtype);
   const file =
     member === undefined
       ? await AtomicFile.create(path)
-      : await intoZip(path, `${member}.npy`, bytes);
-  await file.write(header);
-  return new NpyWriter(file, [...shape], dtype);
+      : await intoZip(path, [{ name: `${member}.npy`, size }]);
+  return startNpy(file, shape, dtype);
 }
 
 export async function writeNpy(

@@ -52,6 +52,8 @@ export interface Side {
 export interface Reading {
   readonly options: ReadOptions;
   readonly side?: Side;
+  /** The matrix need not be symmetric, so one triangle may not stand for both. */
+  readonly general?: boolean;
   /** How the caller would give this option, for a message. */
   readonly spell: (option: keyof ReadOptions, value?: string | number | boolean) => string;
   readonly doubts: Doubt[];

@@ -1,4 +1,4 @@
-// Writes a zip archive of one stored member, as np.savez does, a part at a time.
+// Writes a zip archive of stored members, as np.savez does, a part at a time.
 import { PassThrough, type Readable } from 'node:stream';
 
 import { AtomicFile, type Sink } from './atomic.js';
@@ -7,13 +7,20 @@ import { piecesOf } from './ranges.js';
 /** The checksum of this much takes a few milliseconds. */
 const PIECE_BYTES = 2 ** 20;
 
-/** The member must come to `size` bytes. */
-export async function intoZip(path: string | URL, member: string, size: number): Promise<Sink> {
+/** The members are written in turn. Each must come to its `size`, at the end of a write. */
+export async function intoZip(
+  path: string | URL,
+  members: readonly { name: string; size: number }[],
+): Promise<Sink> {
   const { ZipFile } = await import('yazl');
-  const [zip, content] = [new ZipFile(), new PassThrough()];
+  const zip = new ZipFile();
   const archive = zip.outputStream as Readable;
   zip.on('error', (error: Error) => archive.destroy(error));
-  zip.addReadStream(content, member, { compress: false, size });
+  const unfinished = members.map(({ name, size }) => {
+    const content = new PassThrough();
+    zip.addReadStream(content, name, { compress: false, size });
+    return { content, left: size };
+  });
   zip.end();
 
   const file = await AtomicFile.create(path);
@@ -41,6 +48,10 @@ export async function intoZip(path: string | URL, member: string, size: number):
   return {
     name: file.name,
     async write(view) {
+      if (view.byteLength > 0 && unfinished[0].left === 0 && unfinished.length > 1)
+        unfinished.shift()?.content.end();
+      const [{ content }] = unfinished;
+      unfinished[0].left -= view.byteLength;
       for (const piece of piecesOf(view, PIECE_BYTES)) {
         if (failed) break;
         // A copy, as the piece may still wait in a stream when the caller reuses its memory.
@@ -52,7 +63,7 @@ export async function intoZip(path: string | URL, member: string, size: number):
       if (failed) await finish();
     },
     async commit() {
-      content.end();
+      for (const { content } of unfinished) content.end();
       await finish();
       await file.commit();
     },

@@ -2,13 +2,16 @@
 import { existsSync } from 'node:fs';
 import { afterEach, describe, expect, it, vi } from 'vitest';
 
-import { HELP } from '../../lib/cli/arguments.js';
 import type { Report } from '../../lib/cli/doctor.js';
+import { HELP } from '../../lib/cli/help.js';
 import { judge, selfTest } from '../../lib/cli/self-test.js';
 import { casesOf } from '../../lib/cli/self-test-cases.js';
 import { BatchlinError, config, openDevice, type Device } from '../../lib/index.js';
 import { LINEAR_ROUTES } from '../../lib/plan/linear.js';
+import { LU_ROUTES } from '../../lib/plan/lu-types.js';
 import { MATMUL_ROUTES } from '../../lib/plan/matmul-types.js';
+import { PIVOTED_ROUTES } from '../../lib/plan/pivoted.js';
+import { QR_ROUTES } from '../../lib/plan/qr-types.js';
 import { SPD_ROUTES } from '../../lib/plan/solve-types.js';
 import { CHOLESKY_ROUTES } from '../../lib/plan/types.js';
 import * as runtime from '../../lib/runtime/addon.js';
@@ -49,8 +52,12 @@ describe('doctor', () => {
     const routesOf = (op: RegExp): Set<string> =>
       new Set(cases.filter((test) => op.test(test.op)).map(({ route }) => route));
     expect(routesOf(/^cholesky$/)).toEqual(new Set(CHOLESKY_ROUTES));
-    expect(routesOf(/solve/i)).toEqual(new Set(SPD_ROUTES));
+    expect(routesOf(/^(choleskySolve|solveSpd)$/)).toEqual(new Set(SPD_ROUTES));
     expect(routesOf(/matmul/)).toEqual(new Set(MATMUL_ROUTES));
+    expect(routesOf(/^lu$/)).toEqual(new Set(LU_ROUTES));
+    expect(routesOf(/^qr$/)).toEqual(new Set(QR_ROUTES));
+    expect(routesOf(/Pivoted/)).toEqual(new Set(PIVOTED_ROUTES));
+    for (const op of [/eigh/, /svd/, /lstsq/]) expect(routesOf(op).size).toBeGreaterThan(4);
     expect(routesOf(/linear/)).toEqual(new Set(LINEAR_ROUTES));
   });
 

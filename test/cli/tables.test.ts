@@ -6,18 +6,14 @@ import { gzipSync } from 'node:zlib';
 import { describe, expect, it } from 'vitest';
 
 import { readMatrix, writeMatrix } from '../../lib/io/index.js';
-import { batchlin, type Run } from '../support/cli.js';
+import { runOnTables } from '../support/cli.js';
 import { inProject } from '../support/examples.js';
 import { dictionary, encode, npy, scratch } from '../support/files.js';
 import { zipOf } from '../support/zip.js';
 
 const { folder, save } = scratch('.csv');
 
-/** An argument with a `|`, which stands for a line break, is a file's content. */
-function run(...argv: string[]): Promise<Run> {
-  const words = argv.map((word) => (word.includes('|') ? save(word.replaceAll('|', '\n')) : word));
-  return batchlin([...words, '--device', 'cpu']);
-}
+const run = runOnTables(save);
 
 /** With these every step is exact. */
 const PLAIN = '4,2,0|2,5,2|0,2,17';

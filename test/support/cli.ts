@@ -28,3 +28,11 @@ export async function batchlin(argv: string[], streams: Partial<Streams> = {}): 
   });
   return { status, ...printed };
 }
+
+/** Runs on the CPU. An argument with a `|`, which stands for a line break, is a file's content. */
+export function runOnTables(
+  save: (content: string) => string,
+): (...argv: string[]) => Promise<Run> {
+  const wordOf = (word: string) => (word.includes('|') ? save(word.replaceAll('|', '\n')) : word);
+  return (...argv) => batchlin([...argv.map(wordOf), '--device', 'cpu']);
+}
