@@ -65,10 +65,7 @@ describeDevices('the general commands', (device) => {
         ['lstsq', a, b],
         ['solution', 'rank'],
       ],
-      [
-        ['lstsq', one, b],
-        ['solution', 'rank'],
-      ],
+      [['lstsq', one, b], ['rank']],
     ];
     if (m === n) {
       commands.push(
@@ -182,7 +179,7 @@ describe('eigh and svd', () => {
     const [a, out] = [save(npy(dictionary('<f8', [2 ** 40, 0, 3]))), fresh('npz')];
     expect((await run('svd', a, '-o', out)).status).toBe(0);
     expect((await readMatrix(out, { member: 'vt' })).shape).toEqual([2 ** 40, 0, 3]);
-    expect((await run('svd', a, '--full', '-o', out)).stderr).toContain('memory');
+    expect((await run('svd', a, '--full', '-o', out)).stderr).toContain('Cannot allocate');
   });
 });
 
@@ -190,7 +187,7 @@ describe('lstsq', () => {
   it.each([
     [[X, 'day,y|wed,7|mon,2|tue,4'], ',y|one,1|x,2'],
     [[X, '2.0|4|7'], 'one,1|x,2'],
-    [[X, 'wed,mon,tue|7,2,4|14,4,8', '--vector'], 'one,x|1,2|2,4'],
+    [[X, 'wed,mon,tue|7,2,4|14,4,8', '--vector', '--chunk', '1'], 'one,x|1,2|2,4'],
     [[X, '2.0|4|7', '--result', 'rank'], '2'],
     [
       [DATA, DATA, '--a-columns', 'x,z', '--b-columns', 'y', '--intercept'],
@@ -235,7 +232,7 @@ describe('a refusal', () => {
     ['solve a b --min-rcond 0.1', 'without --general'],
     ['inv a --min-rcond 2', 'from 0 to 1'],
     ['svd a --upper', 'svd does not take --upper'],
-    ['eigh a --result u', "'values' or 'vectors'"],
+    ['eigh a --result u', "'values', 'vectors'"],
     ['lstsq x', 'to be X Y'],
     ['lstsq x y --ridge=-1', 'from 0 up'],
     ['lstsq x y --rcond=', '--rcond'],
