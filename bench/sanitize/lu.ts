@@ -3,6 +3,7 @@ import { withLuPlan } from '#internal';
 import type { Device, LuPlan, Tensor } from 'batchlin';
 
 import { scrambled } from '../../test/lu/oracle.js';
+import { IN_MEMORY, widths } from '../../test/lu/blockings.js';
 import type { FloatType } from '../../test/support/oracle.js';
 import { sides } from '../../test/support/solve-oracle.js';
 import { againstCpu, type Launch, type Sections } from './section.js';
@@ -36,9 +37,10 @@ function estimates(dtype: FloatType): Launch[] {
 
 function blocked(dtype: FloatType): Launch[] {
   const changes: [number, Partial<LuPlan>][] = [
-    [261, { outerWidth: 256 }],
-    [99, { panelRows: 32, sharedRows: 64 }],
-    [67, { panelRows: 32, sharedRows: 32, mostBlocks: 1, tensorCores: false }],
+    [99, {}],
+    [261, { ...widths(64), stripThreads: 32, looksAhead: true }],
+    [135, { ...widths(64), outerWidth: 128, stripRows: 64, sharedRows: 64 }],
+    [67, { ...widths(32), ...IN_MEMORY, tensorCores: false }],
   ];
   return changes.map(([n, change]) => ({
     name: `n = ${n}, ${JSON.stringify(change)}`,

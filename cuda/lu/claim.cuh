@@ -66,6 +66,15 @@ __device__ __forceinline__ Claim strongest(const Claim& own) {
   return best;
 }
 
+// Blocks take their places in the order in which they start. So those of the earliest unfinished
+// panel are running, or are the next to start, however the card orders its blocks.
+__device__ __forceinline__ unsigned drawPlace(unsigned* tickets) {
+  __shared__ unsigned drawn;
+  if (threadIdx.x == 0) drawn = atomicInc(tickets, gridDim.x - 1);
+  __syncthreads();
+  return __shfl_sync(kAllLanes, drawn, 0);
+}
+
 template <class T>
 __device__ __forceinline__ bool failsAsPivot(T x) {
   return x == 0 || !isfinite(x);
@@ -83,11 +92,7 @@ class PivotDivider {
              : size > Claim::of(kFar, 0).high   ? 1 / kFar
                                                 : 1;
     divisor_ = pivot == 0 ? 1 : pivot * scale_;
-    if constexpr (sizeof(T) == 4) {
-      reciprocal_ = roughReciprocal(divisor_);
-    } else {
-      reciprocal_ = 1 / divisor_;
-    }
+    reciprocal_ = reciprocalOf(divisor_);
   }
 
   __device__ T operator()(T x) const {
@@ -96,6 +101,14 @@ class PivotDivider {
   }
 
  private:
+  __device__ static float reciprocalOf(float x) { return roughReciprocal(x); }
+  __device__ static double reciprocalOf(double x) {
+    double rough;
+    asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(rough) : "d"(x));
+    const double error = fma(-x, rough, 1.0);
+    return fma(rough, fma(error, error, error), rough);
+  }
+
   T scale_, divisor_, reciprocal_;
 };
 

@@ -38,7 +38,7 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
   int failed = 0, exchanges = 0;
   for (int row = warp; row < rows; row += kWarps) watch(element(row), row);
 
-  for (int step = 0; step < kPanelWidth; ++step) {
+  for (int step = 0; step < kNarrowWidth; ++step) {
     if (lane == step) claims[warp] = best;
     __syncthreads();
     const int chosen = strongest<T>(claims[lane]).tag;
@@ -75,7 +75,6 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
 
 }  // namespace
 
-// It has more rows than a thread block holds, and so all of its columns.
 template <class T>
 void factorPanelInMemory(const Context& context, const LuBatch<T>& batch, int left) {
   launch<factorInMemory<T>>(context, {batch.batch, kWarps * kWarpSize}, batch, left);

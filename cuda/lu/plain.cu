@@ -8,23 +8,28 @@ namespace batchlin::cuda {
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int kCopiedEach = 8;
+constexpr int kCopiedEach = 8, kCopiedRows = kThreads / kWarpSize;
 
+// A warp takes kCopiedEach runs of 32 elements from one row.
 template <class T>
 __global__ void __launch_bounds__(kThreads)
-    copyMatrices(T* to, const T* from, const T* scales, int64_t size, int blocksEach) {
-  const int64_t member = blockIdx.x / blocksEach;
-  const int64_t first = int64_t{blockIdx.x % blocksEach} * kThreads * kCopiedEach + threadIdx.x;
+    copyColumns(const LuBatch<T> batch, const LuSource<T> source, int left, int down, int across) {
+  const unsigned rest = blockIdx.x / across, member = rest / down;
+  const int row = rest % down * kCopiedRows + threadIdx.x / kWarpSize;
+  const int first = left + blockIdx.x % across * kCopiedEach * kWarpSize + laneId();
+  const int count = row < batch.n ? batch.n - first : 0;
+  T* const to = batch.at(member, row, first);
+  const T* const from = source.a + (to - batch.factor);
   awaitEarlierKernels();
-  const T scale = scales ? scales[member] : 1;
+  const T scale = source.scaleOf(member);
   T x[kCopiedEach];
 #pragma unroll
   for (int i = 0; i < kCopiedEach; ++i) {
-    if (first + i * kThreads < size) x[i] = from[member * size + first + i * kThreads];
+    if (i * kWarpSize < count) x[i] = from[i * kWarpSize];
   }
 #pragma unroll
   for (int i = 0; i < kCopiedEach; ++i) {
-    if (first + i * kThreads < size) to[member * size + first + i * kThreads] = x[i] * scale;
+    if (i * kWarpSize < count) to[i * kWarpSize] = x[i] * scale;
   }
 }
 
@@ -35,7 +40,7 @@ constexpr int kSide = 64, kApart = 16, kEach = kSide / kApart;
 template <class T>
 __global__ void __launch_bounds__(kThreads)
     subtractProduct(const LuBatch<T> batch, Span rows, Span columns, Span terms) {
-  __shared__ T l[kSide][kPanelWidth + 1], u[kPanelWidth][kSide];
+  __shared__ T l[kSide][kNarrowWidth + 1], u[kNarrowWidth][kSide];
   const int across = ceilDiv(columns.size(), kSide), down = ceilDiv(rows.size(), kSide);
   const int64_t member = blockIdx.x / across / down;
   const int top = rows.begin + blockIdx.x / across % down * kSide;
@@ -43,18 +48,18 @@ __global__ void __launch_bounds__(kThreads)
   const int y = threadIdx.x / kApart, x = threadIdx.x % kApart;
   awaitEarlierKernels();
   T total[kEach * kEach] = {};
-  for (int first = terms.begin; first < terms.end; first += kPanelWidth) {
+  for (int first = terms.begin; first < terms.end; first += kNarrowWidth) {
     __syncthreads();
-    for (int at = threadIdx.x; at < kSide * kPanelWidth; at += kThreads) {
-      const int row = min(top + at / kPanelWidth, rows.end - 1);
+    for (int at = threadIdx.x; at < kSide * kNarrowWidth; at += kThreads) {
+      const int row = min(top + at / kNarrowWidth, rows.end - 1);
       const int column = min(left + at % kSide, columns.end - 1);
-      l[at / kPanelWidth][at % kPanelWidth] = *batch.at(member, row, first + at % kPanelWidth);
+      l[at / kNarrowWidth][at % kNarrowWidth] = *batch.at(member, row, first + at % kNarrowWidth);
       u[at / kSide][at % kSide] = *batch.at(member, first + at / kSide, column);
     }
     __syncthreads();
     T sum[kEach * kEach] = {};
 #pragma unroll 4
-    for (int j = 0; j < kPanelWidth; ++j) {
+    for (int j = 0; j < kNarrowWidth; ++j) {
 #pragma unroll
       for (int i = 0; i < kEach * kEach; ++i) {
         sum[i] = fma(l[y + i / kEach * kApart][j], u[j][x + i % kEach * kApart], sum[i]);
@@ -73,10 +78,12 @@ __global__ void __launch_bounds__(kThreads)
 }  // namespace
 
 template <class T>
-void copyScaled(const Context& context, const LuBatch<T>& batch, const T* a, const T* scales) {
-  const int64_t size = int64_t{batch.n} * batch.n, each = ceilDiv(size, kThreads * kCopiedEach);
-  launch<copyMatrices<T>>(context, {batch.batch * each, kThreads}, batch.factor, a, scales, size,
-                          static_cast<int>(each));
+void copyScaled(const Context& context, const LuBatch<T>& batch, const LuSource<T>& source,
+                int left) {
+  const int down = ceilDiv(batch.n, kCopiedRows),
+            across = ceilDiv(batch.n - left, kCopiedEach * kWarpSize);
+  launch<copyColumns<T>>(context, {batch.batch * down * across, kThreads}, batch, source, left,
+                         down, across);
 }
 
 template <class T>
@@ -86,8 +93,8 @@ void updatePlainly(const Context& context, const LuBatch<T>& batch, Span rows, S
   launch<subtractProduct<T>>(context, {blocks, kThreads}, batch, rows, columns, terms);
 }
 
-template void copyScaled(const Context&, const LuBatch<float>&, const float*, const float*);
-template void copyScaled(const Context&, const LuBatch<double>&, const double*, const double*);
+template void copyScaled(const Context&, const LuBatch<float>&, const LuSource<float>&, int);
+template void copyScaled(const Context&, const LuBatch<double>&, const LuSource<double>&, int);
 template void updatePlainly(const Context&, const LuBatch<float>&, Span, Span, Span);
 template void updatePlainly(const Context&, const LuBatch<double>&, Span, Span, Span);
 

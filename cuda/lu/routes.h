@@ -7,19 +7,21 @@
 
 namespace batchlin::cuda {
 
-// Any goal, for n up to 4 and up to 32.
+// Any goal, for n up to 8 and up to 32.
 void luByThreads(const Context& context, const LuParams& params);
 void luByWarps(const Context& context, const LuParams& params);
+// Any but Invert, for n up to 128, or in float64 up to 64.
+void luByBlocks(const Context& context, const LuParams& params);
 
-constexpr int kPanelWidth = 32;
-template <class T>
-constexpr int kLargestWholeLu = 512 / sizeof(T);
-template <class T>
-constexpr int kMostPanelRows = 4096 / sizeof(T);
+struct Span {
+  int begin, end;
 
-// What a panel did to the rows, for one of its own top rows. Both are rows of the matrix.
+  __host__ __device__ int size() const { return end - begin; }
+};
+
+// What a panel did to the rows. Both are rows of the matrix.
 struct alignas(8) RowMove {
-  int source;  // Where the pivot row that is now here came from.
+  int source;  // Where the row that is now here came from.
   int target;  // Where the row that was here has gone.
 };
 
@@ -28,7 +30,7 @@ template <class T>
 struct LuBatch {
   T* factor;
   int32_t *permutation, *info, *exchanges;  // The first panel starts these. The last may be null.
-  RowMove* moves;                           // [batch][n]
+  RowMove* moves;  // [batch][n], for at least the pivot rows of the latest panel.
   int64_t batch;
   int n;
 
@@ -44,46 +46,76 @@ struct LuBatch {
   }
 };
 
-// A thread block to a matrix, for n up to kLargestWholeLu. `scales` may be null.
+// Where the matrices are read, which may be their factors' place, and what they are multiplied by.
 template <class T>
-void factorWhole(const Context& context, const LuBatch<T>& batch, const T* a, const T* scales);
+struct LuSource {
+  const T* a = nullptr;
+  const T* scales = nullptr;
 
-// These factor the panel whose corner is (left, left), and move its rows within its own columns.
-// The first two hold it in registers: one thread block, or as many as hold `blockRows` rows each.
-// `mail` is zeros before a matrix's first panel, and has mailBytes() for each block of that panel.
+  __device__ T scaleOf(int64_t member) const { return scales ? scales[member] : 1; }
+};
+
+// Any n, by the launchers below.
 template <class T>
-void factorPanel(const Context& context, const LuBatch<T>& batch, int left);
+void factorBlocked(const Context& context, const LuBatch<T>& batch, const LuSource<T>& source,
+                   const LuPlan& plan, const Watch& watch);
+
+constexpr int kMostStripThreads = 256, kMostThreadRows = 16;
+constexpr int kHeadingWords = 8;
+
+// Words of 16 bytes. For each group of as many steps as a word has elements, there is a heading and
+// then a word for each row. Before the first panel, whose stamp is true, all of it is zeros.
+struct StripMail {
+  std::byte* words = nullptr;
+  unsigned* tickets = nullptr;
+  int64_t memberWords = 0, groupWords = 0;
+  bool stamp = false;
+};
+
+// Between them, these two factor some columns from their diagonal down, and move the rows within
+// them. `threadRows` is 2, 4, 8 or 16, and no more than for the panel before.
+template <class T>
+void factorStrips(const Context& context, const LuBatch<T>& batch, const LuSource<T>& source,
+                  Span columns, const StripMail& mail, int threadRows);
+template <class T>
+void placeMultipliers(const Context& context, const LuBatch<T>& batch, Span columns,
+                      const StripMail& mail);
+
+constexpr int kNarrowWidth = 32;
+template <class T>
+constexpr int kMostSharedRows = 4096 / sizeof(T);
+
+// The same for kNarrowWidth columns from `left`: in the registers of as many thread blocks as hold
+// `blockRows` rows each, or in memory. `letters` is zeros before a matrix's first panel, and has
+// letterBytes() for each block of that panel.
 template <class T>
 void factorSharedPanel(const Context& context, const LuBatch<T>& batch, int left, int blockRows,
-                       void* mail);
+                       void* letters);
 template <class T>
 void factorPanelInMemory(const Context& context, const LuBatch<T>& batch, int left);
 
 template <class T>
-constexpr size_t mailBytes() {
-  return 2 * kPanelWidth * 2 * sizeof(T);
+constexpr size_t letterBytes() {
+  return 2 * kNarrowWidth * 2 * sizeof(T);
 }
-
-struct Span {
-  int begin, end;
-
-  __host__ __device__ int size() const { return end - begin; }
-};
 
 constexpr int kMostSolvedRows = 128;
 
-// Applies the moves of the panels in `pivots` to the other columns of `columns`, unless they are
-// `moved` already. With `solves`, the pivot rows right of those panels then become rows of U.
+// With `moves`, the moves of the panel `pivots` are made in all other columns, and `solved` starts
+// right after it. The pivot rows of `solved` then become rows of U. All of these spans are whole
+// narrow panels, unless they end the matrix.
 struct RowWork {
-  Span pivots, columns;
-  bool moved, solves;
+  Span pivots, solved;
+  bool moves;
 };
 
 template <class T>
 void finishRows(const Context& context, const LuBatch<T>& batch, const RowWork& work);
 
+// The columns from `left` on.
 template <class T>
-void copyScaled(const Context& context, const LuBatch<T>& batch, const T* a, const T* scales);
+void copyScaled(const Context& context, const LuBatch<T>& batch, const LuSource<T>& source,
+                int left);
 
 // factor[rows][columns] -= factor[rows][terms] factor[terms][columns], without tensor cores.
 template <class T>

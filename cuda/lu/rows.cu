@@ -1,131 +1,154 @@
-// Brings the columns beside some panels up to date with them: RowWork of routes.h.
+// Brings the columns beside a panel up to date with it: RowWork of routes.h.
 //
-// A thread takes one column, so no thread waits for another's rows. All of a panel's exchanges are
-// one gather. The solve is true substitution, 32 rows at a time, by strips of L in shared memory.
+// A block takes a few columns, a lane one or two of them, and a warp 16 of the pivot rows. All of
+// the panel's exchanges are one gather. The solve is true substitution, by L in shared memory.
 #include "cuda/common/launch.cuh"
-#include "cuda/lu/eliminate.cuh"
+#include "cuda/common/ptx.cuh"
 #include "cuda/lu/routes.h"
+#include "cuda/lu/word.cuh"
 
 namespace batchlin::cuda {
 namespace {
 
-constexpr int kThreads = 128;
-constexpr int kRows = kPanelWidth;
+constexpr int kRows = 16;
+constexpr int kMostThreads = kMostSolvedRows / kRows * kWarpSize;
 
-// `column` is null for a lane that has none.
-template <class T>
-__device__ __forceinline__ void moveRows(T* column, int64_t pitch, const RowMove* moves, int top,
-                                         int count) {
-  const int own = top + laneId();
-  const RowMove move = laneId() < count ? moves[own] : RowMove{own, own};
-  const unsigned arriving = __ballot_sync(kAllLanes, move.source != own);
-  const unsigned leaving = __ballot_sync(kAllLanes, move.target >= top + kRows);
-  T arrivals[kRows], leavers[kRows];
-#pragma unroll
-  for (int i = 0; i < kRows; ++i) {
-    const int source = __shfl_sync(kAllLanes, move.source, i);
-    if (column && arriving >> i & 1) arrivals[i] = column[source * pitch];
-    if (column && leaving >> i & 1) leavers[i] = column[(top + i) * pitch];
-  }
-#pragma unroll
-  for (int i = 0; i < kRows; ++i) {
-    const int target = __shfl_sync(kAllLanes, move.target, i);
-    if (column && arriving >> i & 1) column[(top + i) * pitch] = arrivals[i];
-    if (column && leaving >> i & 1) column[target * pitch] = leavers[i];
-  }
-}
+// A thread's columns are 32 apart, and the first `count` of them exist.
+template <class T, int Columns>
+struct Patch {
+  T x[kRows][Columns];
 
-// Rows [top, top + 32) of L, from column `left` to their diagonal.
+  __device__ void load(int i, const T* from, int count) {
+#pragma unroll
+    for (int c = 0; c < Columns; ++c) x[i][c] = c < count ? from[c * kWarpSize] : 0;
+  }
+
+  __device__ void store(int i, T* to, int count) const {
+#pragma unroll
+    for (int c = 0; c < Columns; ++c) {
+      if (c < count) to[c * kWarpSize] = x[i][c];
+    }
+  }
+
+  // Takes the multiples of `known` that a square of L says, or with Own its strict triangle.
+  template <bool Own>
+  __device__ void subtract(const Word<T>* square, const Patch& known) {
+    constexpr int kWord = Word<T>::kSize;
+#pragma unroll
+    for (int first = 0; first < kRows; first += kWord) {
+#pragma unroll
+      for (int i = Own ? first + 1 : 0; i < kRows; ++i) {
+        const Word<T> l = square[(i * kRows + first) / kWord];
+#pragma unroll
+        for (int at = 0; at < kWord * Columns; ++at) {
+          const int j = first + at / Columns, c = at % Columns;
+          if (!Own || j < i) x[i][c] = fma(-l.v[j - first], known.x[j][c], x[i][c]);
+        }
+      }
+    }
+  }
+};
+
+// A warp's rows of L up to their diagonal, square by square.
 template <class T>
-__device__ __forceinline__ void fetchStrip(T* strip, const T* from, int64_t pitch, int columns) {
+__device__ __forceinline__ void fetchSquares(T* squares, const T* from, int64_t pitch,
+                                             int columns) {
   for (int c = laneId(); c < columns; c += kWarpSize) {
 #pragma unroll
-    for (int r = warpId(); r < kRows; r += kThreads / kWarpSize) {
-      copyAsyncOne(strip + (c / kRows * kRows + r) * kRows + c % kRows, from + r * pitch + c);
-    }
-  }
-}
-
-// The last 32 of `rows` rows of a column, whose others are solved. `strip` is their squares of L.
-template <class T>
-__device__ __forceinline__ void substitute(T* column, int pitch, int rows, T* strip) {
-  T x[kRows] = {};
-  T* const own = column + (rows - kRows) * pitch;
-#pragma unroll 1
-  for (; column != own; column += kRows * pitch, strip += kRows * kRows) {
-    T known[kRows];
-#pragma unroll
-    for (int j = 0; j < kRows; ++j) known[j] = column[j * pitch];
-#pragma unroll
     for (int i = 0; i < kRows; ++i) {
-      T sum = 0;
-      Quad<T> l;
-#pragma unroll
-      for (int j = 0; j < kRows; ++j) {
-        if (j % 4 == 0) l = quadAt(strip, i * kRows + j);
-        sum = fma(l.v[j % 4], known[j], sum);
-      }
-      x[i] -= sum;
+      copyAsyncOne(squares + (c / kRows * kRows + i) * kRows + c % kRows, from + i * pitch + c);
     }
-  }
-#pragma unroll
-  for (int i = 0; i < kRows; ++i) x[i] += own[i * pitch];
-#pragma unroll
-  for (int i = 0; i < kRows; ++i) {
-    Quad<T> l;
-#pragma unroll
-    for (int j = 0; j < i; ++j) {
-      if (j % 4 == 0) l = quadAt(strip, i * kRows + j);
-      x[i] = fma(-l.v[j % 4], x[j], x[i]);
-    }
-    own[i * pitch] = x[i];
   }
 }
 
-// `before` of the columns lie left of the panels, and `count` in all.
-template <class T>
-__global__ void __launch_bounds__(kThreads, sizeof(T) == 4 ? 4 : 2)
-    finishColumns(const LuBatch<T> batch, const RowWork work, int before, int count) {
-  extern __shared__ float4 words[];
-  T* const strip = reinterpret_cast<T*>(words);
-  const int tiles = ceilDiv(count, kThreads), first = blockIdx.x % tiles * kThreads;
-  const int64_t member = blockIdx.x / tiles, n = batch.n;
-  const int index = first + threadIdx.x, begin = work.pivots.begin, end = work.pivots.end;
-  const int c = index < before ? work.columns.begin + index : work.columns.end - count + index;
-  T* const column = index < count ? batch.at(member, 0, c) : nullptr;
-  const bool solves = work.solves && min(first + kThreads, count) > before;
+// The first `solving` tiles of a matrix are solved, and the first `right` lie right of the panel.
+struct Tiles {
+  int solving, right, all;
+};
+
+template <class T, int Columns>
+__global__ void __launch_bounds__(kMostThreads, sizeof(T) * Columns == 4 ? 3 : 2)
+    finishColumns(const LuBatch<T> batch, const RowWork work, const Tiles tiles) {
+  constexpr int kTile = Columns * kWarpSize;
+  extern __shared__ float4 memory[];
+  __shared__ T known[2][kRows][kTile];
+  const int lane = laneId(), warp = warpId(), tile = blockIdx.x % tiles.all;
+  const int64_t member = blockIdx.x / tiles.all, n = batch.n;
+  const bool solves = tile < tiles.solving, isRight = tile < tiles.right;
+  const int left = isRight ? work.solved.begin + tile * kTile : (tile - tiles.right) * kTile;
+  const int end = !isRight ? work.pivots.begin : work.moves ? batch.n : work.solved.end;
+  const int count = ceilDiv(max(end - left - lane, 0), kWarpSize);
+  const int top = work.pivots.begin + warp * kRows, own = top + lane % kRows;
+  T* const column = batch.at(member, 0, left + lane);
+  T* const squares = reinterpret_cast<T*>(memory) + triangular(warp) * kRows * kRows;
   awaitEarlierKernels();
   admitNextKernel();
 
-  if (solves) fetchStrip(strip, batch.at(member, begin, begin), n, kRows);
-  const bool moves = !work.moved && first + warpId() * kWarpSize < count;
-  for (int top = begin; top < end && moves; top += kRows) {
-    moveRows(column, n, batch.moves + member * n, top, end - top);
+  const bool exists = own < work.pivots.end;
+  const RowMove move = work.moves && exists ? batch.moves[member * n + own] : RowMove{own, own};
+  if (solves)
+    fetchSquares(squares, batch.at(member, top, work.pivots.begin), n, (warp + 1) * kRows);
+  const unsigned arriving = __ballot_sync(kAllLanes, solves || move.source != own);
+  const unsigned leaving = __ballot_sync(kAllLanes, exists && move.target >= work.pivots.end);
+  Patch<T, Columns> patch, other;
+#pragma unroll
+  for (int i = 0; i < kRows; ++i) {
+    patch.load(i, column + __shfl_sync(kAllLanes, move.source, i) * n,
+               arriving >> i & 1 ? count : 0);
+    other.load(i, column + (top + i) * n, leaving >> i & 1 ? count : 0);
   }
-  for (int top = begin; top < end && solves; top += kRows) {
-    const int rows = top + kRows - begin;
-    if (top > begin) {
-      __syncthreads();
-      fetchStrip(strip, batch.at(member, top, begin), n, rows);
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < kRows; ++i) {
+    other.store(i, column + __shfl_sync(kAllLanes, move.target, i) * n,
+                leaving >> i & 1 ? count : 0);
+  }
+
+  awaitCopies();
+  const int turns = solves ? blockDim.x / kWarpSize : 0;
+#pragma unroll 1
+  for (int turn = 0; turn < turns; ++turn) {
+    const auto* const square = reinterpret_cast<const Word<T>*>(squares + turn * kRows * kRows);
+    if (warp == turn) {
+      patch.template subtract<true>(square, patch);
+#pragma unroll
+      for (int i = 0; i < kRows; ++i) patch.store(i, &known[turn % 2][i][lane], Columns);
     }
-    awaitCopies();
     __syncthreads();
-    if (column && index >= before) substitute(column + begin * n, batch.n, rows, strip);
+    if (warp <= turn) continue;
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) other.load(i, &known[turn % 2][i][lane], Columns);
+    patch.template subtract<false>(square, other);
   }
+#pragma unroll
+  for (int i = 0; i < kRows; ++i)
+    patch.store(i, column + (top + i) * n, arriving >> i & 1 ? count : 0);
+}
+
+template <class T, int Columns>
+void launchTiles(const Context& context, const LuBatch<T>& batch, const RowWork& work) {
+  const auto tilesOf = [](int columns) { return ceilDiv(columns, Columns * kWarpSize); };
+  const int solving = tilesOf(work.solved.size());
+  const int right = work.moves ? tilesOf(batch.n - work.pivots.end) : solving;
+  const Tiles tiles{solving, right, right + (work.moves ? tilesOf(work.pivots.begin) : 0)};
+  if (tiles.all == 0) return;
+  const int warps = ceilDiv(work.pivots.size(), kRows);
+  const size_t bytes = solving > 0 ? triangular(warps) * kRows * kRows * sizeof(T) : 0;
+  launch<finishColumns<T, Columns>>(context, {batch.batch * tiles.all, warps * kWarpSize, bytes},
+                                    batch, work, tiles);
 }
 
 }  // namespace
 
-// Panels that have columns to their right are whole.
+// Two columns to a lane halve the reads of L, but lengthen the chain. The bits are the same.
 template <class T>
 void finishRows(const Context& context, const LuBatch<T>& batch, const RowWork& work) {
-  const auto [pivots, columns, moved, solves] = work;
-  const int before = std::max(pivots.begin - columns.begin, 0);
-  const int count = before + columns.end - std::max(pivots.end, columns.begin);
-  if (count == 0) return;
-  const size_t bytes = solves ? pivots.size() * kRows * sizeof(T) : 0;
-  launch<finishColumns<T>>(context, {batch.batch * ceilDiv(count, kThreads), kThreads, bytes},
-                           batch, work, before, count);
+  if constexpr (sizeof(T) == 4) {
+    const bool crowded = batch.batch * batch.n > 2 * kWarpSize * context.facts.multiprocessors;
+    const bool wholeTiles = work.solved.end == batch.n || work.solved.size() % (2 * kWarpSize) == 0;
+    if (crowded && wholeTiles) return launchTiles<T, 2>(context, batch, work);
+  }
+  launchTiles<T, 1>(context, batch, work);
 }
 
 template void finishRows(const Context&, const LuBatch<float>&, const RowWork&);

@@ -92,7 +92,7 @@ class Letter {
 // L2. A block is at most a step ahead of another, so two boxes for each are enough.
 template <class T>
 struct SharedTeam {
-  static constexpr int kPitch = RowShape<T, kPanelWidth>::pitchFor(kPanelWidth);
+  static constexpr int kPitch = RowShape<T, kNarrowWidth>::pitchFor(kNarrowWidth);
 
   BlockTeam<T> block;
   Claim* remoteClaims;  // One for each warp.

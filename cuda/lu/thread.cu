@@ -1,4 +1,4 @@
-// LU for n <= 4, and its solve, inverse or determinant: a thread holds a matrix in registers.
+// LU for n <= 8, and its solve, inverse or determinant: a thread holds a matrix in registers.
 //
 // Bound by memory traffic, so a warp moves its 32 matrices as one run, through shared memory.
 #include "cuda/common/launch.cuh"
@@ -10,34 +10,46 @@
 namespace batchlin::cuda {
 namespace {
 
-constexpr int kWarps = 4;
+constexpr int kWarps = 2, kLargestOrder = 8;
 
-// Between `members` consecutive arrays in global memory and one in each lane. The odd pitch keeps
-// the lanes on different banks.
+// A tile has a warp's arrays of `Count`. An odd pitch keeps the lanes on different banks.
+template <int Count>
+__device__ __forceinline__ unsigned placeInTile(unsigned at) {
+  return Count % 2 ? at : at + at / Count;
+}
+
+// These go between `members` consecutive arrays in global memory and one in each lane.
 template <int Count, class V>
 __device__ __forceinline__ void loadEach(V* own, const V* from, int members, V* tile) {
-#pragma unroll
+#pragma unroll 8
   for (int i = 0; i < Count; ++i) {
-    const int at = i * kWarpSize + laneId();
-    if (at < members * Count) copyAsyncOne(tile + at / Count * (Count | 1) + at % Count, from + at);
+    const unsigned at = i * kWarpSize + laneId();
+    if (at < members * Count) copyAsyncOne(tile + placeInTile<Count>(at), from + at);
   }
   awaitCopies();
 #pragma unroll
-  for (int i = 0; i < Count; ++i)
-    own[i] = laneId() < members ? tile[laneId() * (Count | 1) + i] : 1;
+  for (int i = 0; i < Count; ++i) own[i] = tile[min(laneId(), members - 1) * (Count | 1) + i];
 }
 
-template <int Count, class V>
-__device__ __forceinline__ void storeEach(V* to, const V* own, int members, V* tile) {
+// `fill` writes this lane's array where it is told.
+template <int Count, class V, class Fill>
+__device__ __forceinline__ void storeEach(V* to, int members, V* tile, Fill fill) {
   __syncwarp();
-#pragma unroll
-  for (int i = 0; i < Count; ++i) tile[laneId() * (Count | 1) + i] = own[i];
+  fill(tile + laneId() * (Count | 1));
   __syncwarp();
-#pragma unroll
+#pragma unroll 8
   for (int i = 0; i < Count; ++i) {
-    const int at = i * kWarpSize + laneId();
-    if (at < members * Count) to[at] = tile[at / Count * (Count | 1) + at % Count];
+    const unsigned at = i * kWarpSize + laneId();
+    if (at < members * Count) to[at] = tile[placeInTile<Count>(at)];
   }
+}
+
+template <class V, int Count>
+__device__ __forceinline__ void storeArrays(V* to, int members, V* tile, const V (&own)[Count]) {
+  storeEach<Count>(to, members, tile, [&](V* line) {
+#pragma unroll
+    for (int i = 0; i < Count; ++i) line[i] = own[i];
+  });
 }
 
 template <class V>
@@ -110,7 +122,7 @@ struct Matrix {
     for (int i = N - 1; i >= 0; --i) {
 #pragma unroll
       for (int j = N - 1; j > i; --j) x[i] = fma(-a[i * N + j], x[j], x[i]);
-      to[i * step] = x[i] /= a[i * N + i];
+      to[i * step] = x[i] = PivotDivider<T>(a[i * N + i])(x[i]);
     }
   }
 };
@@ -136,22 +148,24 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
   const T sideScale = m.info == 0 ? scale : T{quietNaN()};
 
   if (p.goal == LuGoal::Factor) {
-    storeEach<N * N>(static_cast<T*>(p.factor) + first * N * N, m.a, members, tile);
-    storeEach<N>(p.permutation + first * N, m.order, members, reinterpret_cast<int*>(tile));
+    storeArrays(static_cast<T*>(p.factor) + first * N * N, members, tile, m.a);
+    storeArrays(p.permutation + first * N, members, reinterpret_cast<int*>(tile), m.order);
     if (p.exchanges && exists) p.exchanges[member] = m.exchanges;
   } else if (p.goal == LuGoal::Invert) {
-    T inverse[N * N];
-#pragma unroll
-    for (int c = 0; c < N; ++c)
-      m.solve([&](int i) { return sideScale * (i == c); }, inverse + c, N);
-    storeEach<N * N>(static_cast<T*>(p.x) + first * N * N, inverse, members, tile);
-  } else if (p.goal == LuGoal::Solve && exists) {
-    const T* const b = static_cast<const T*>(p.b) + member * p.bStride;
+    storeEach<N * N>(static_cast<T*>(p.x) + first * N * N, members, tile, [&](T* line) {
 #pragma unroll 1
-    for (int64_t c = 0; c < p.k; ++c) {
-      m.solve([&](int i) { return sideScale * b[i * p.k + c]; },
-              static_cast<T*>(p.x) + member * N * p.k + c, p.k);
-    }
+      for (int c = 0; c < N; ++c) m.solve([&](int i) { return sideScale * (i == c); }, line + c, N);
+    });
+  } else if (p.goal == LuGoal::Solve) {
+    const T* const b = static_cast<const T*>(p.b) + min(member, p.batch - 1) * p.bStride;
+    const auto solve = [&](int64_t c, T* to) {
+      m.solve([&](int i) { return sideScale * b[i * p.k + c]; }, to, p.k);
+    };
+    T* const x = static_cast<T*>(p.x);
+    if (p.k == 1)
+      return storeEach<N>(x + first * N, members, tile, [&](T* line) { solve(0, line); });
+#pragma unroll 1
+    for (int64_t c = 0; c < p.k && exists; ++c) solve(c, x + member * N * p.k + c);
   } else if (exists) {
     Determinant product = Determinant::start(m.exchanges, scale, N);
 #pragma unroll
@@ -160,17 +174,20 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
   }
 }
 
+template <class T, int N = kLargestOrder>
+void launchFor(const Context& context, const LuParams& p) {
+  if constexpr (N > 1) {
+    if (p.n < N) return launchFor<T, N - 1>(context, p);
+  }
+  constexpr int kThreads = kWarps * kWarpSize;
+  launch<factorByThreads<T, N>>(context, {ceilDiv(p.batch, kThreads), kThreads}, p);
+}
+
 }  // namespace
 
 void luByThreads(const Context& context, const LuParams& p) {
-  requirePlan(p.n <= 4, "route 'thread' takes n up to 4");
-  const LaunchShape shape{ceilDiv(p.batch, kWarps * kWarpSize), kWarps * kWarpSize};
-  withFloatType(p.dtype, [&]<class T>() {
-    if (p.n == 1) launch<factorByThreads<T, 1>>(context, shape, p);
-    if (p.n == 2) launch<factorByThreads<T, 2>>(context, shape, p);
-    if (p.n == 3) launch<factorByThreads<T, 3>>(context, shape, p);
-    if (p.n == 4) launch<factorByThreads<T, 4>>(context, shape, p);
-  });
+  requirePlan(p.n <= kLargestOrder, "route 'thread' takes n up to 8");
+  withFloatType(p.dtype, [&]<class T>() { launchFor<T>(context, p); });
 }
 
 }  // namespace batchlin::cuda

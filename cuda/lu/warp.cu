@@ -2,10 +2,9 @@
 // each (eliminate.cuh). A warp moves its matrices as one run, and waits for no other.
 #include "cuda/common/divisor.h"
 #include "cuda/common/launch.cuh"
-#include "cuda/lu/eliminate.cuh"
+#include "cuda/lu/factored.cuh"
 #include "cuda/lu/routes.h"
 #include "cuda/runtime/plan_check.h"
-#include "native/core/determinant.h"
 
 namespace batchlin::cuda {
 namespace {
@@ -50,87 +49,11 @@ struct LaneTeam {
   }
 };
 
-// One matrix, factored in its lines, as its lanes see it.
-template <class T, int Lanes>
-struct Factored {
-  T (*lines)[WarpTile<T, Lanes>::kPitch];
-  const int* order;
-  int n, lane;
-
-  __device__ T* row(int i) const { return lines[order[i]]; }
-
-  // Each lane brings a row of the permuted right-hand side, and gets its unknown.
-  __device__ T solveAcrossLanes(T x) const {
-    const T* const own = row(min(lane, n - 1));
-    for (int j = 0; j < n - 1; ++j) {
-      const T known = __shfl_sync(kAllLanes, x, j, Lanes);
-      if (lane > j) x = fma(-own[j], known, x);
-    }
-    const T pivot = own[min(lane, n - 1)];
-    for (int j = n - 1; j >= 0; --j) {
-      if (lane == j) x /= pivot;
-      const T known = __shfl_sync(kAllLanes, x, j, Lanes);
-      if (lane < j) x = fma(-own[j], known, x);
-    }
-    return x;
-  }
-
-  // A lane's own right-hand side, of which `side` gives a row. The unknowns go `step` apart.
-  template <class Side>
-  __device__ void solveInLane(Side side, T* to, int64_t step) const {
-    T x[Lanes];
-#pragma unroll
-    for (int i = 0; i < Lanes; ++i) x[i] = i < n ? side(order[i]) : 0;
-#pragma unroll
-    for (int i = 1; i < Lanes; ++i) {
-      if (i >= n) break;
-      T* const l = row(i);
-      Quad<T> quad;
-#pragma unroll
-      for (int j = 0; j < i; ++j) {
-        if (j % 4 == 0) quad = quadAt(l, j);
-        x[i] = fma(-quad.v[j % 4], x[j], x[i]);
-      }
-    }
-#pragma unroll
-    for (int i = Lanes - 1; i >= 0; --i) {
-      if (i >= n) continue;
-      T* const u = row(i);
-      Quad<T> quad;
-#pragma unroll
-      for (int j = Lanes - 1; j >= i; --j) {
-        if (j % 4 == 3) quad = j - 3 <= i || j - 3 < n ? quadAt(u, j - 3) : Quad<T>{};
-        x[i] = j > i ? fma(-quad.v[j % 4], x[j], x[i]) : x[i] / quad.v[j % 4];
-      }
-      to[i * step] = x[i];
-    }
-  }
-};
-
 // Which of this matrix's lanes hold `condition`.
 template <int Lanes>
 __device__ __forceinline__ unsigned lanesWith(bool condition) {
   const unsigned all = __ballot_sync(kAllLanes, condition);
   return all >> (laneId() & -Lanes) & kAllLanes >> (kWarpSize - Lanes);
-}
-
-template <int Lanes>
-__device__ __forceinline__ Determinant productOfLanes(double pivot) {
-  Determinant product;
-  product.multiply(pivot);
-#pragma unroll 1
-  for (int step = 1; step < Lanes; step *= 2) {
-    product = product * Determinant{__shfl_xor_sync(kAllLanes, product.fraction, step),
-                                    __shfl_xor_sync(kAllLanes, product.exponent, step)};
-  }
-  return product;
-}
-
-template <int Lanes, class T>
-__device__ __forceinline__ T scaleIfFaint(T* line, bool hasRow, int n) {
-  bool solid = false;
-  for (int c = 0; c < n && hasRow && !solid; ++c) solid = !(fabs(line[c]) < kFaintMatrix<T>);
-  return lanesWith<Lanes>(solid) ? 1 : kFaintMatrixScale<T>;
 }
 
 // With InLanes the goal is an inverse or many solutions, which take more registers than the others.
@@ -157,7 +80,9 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
   });
   T scale = p.scales && exists ? static_cast<const T*>(p.scales)[member] : 1;
   awaitCopies();
-  if (p.goal != LuGoal::Factor) scale = scaleIfFaint<Lanes>(line, lane < n, n);
+  if (p.goal != LuGoal::Factor && !lanesWith<Lanes>(lane < n && hasSolidEntry(line, n))) {
+    scale = kFaintMatrixScale<T>;
+  }
 
   LaneTeam<T, Lanes> team{tile};
   const auto done = eliminate<T, Lanes, 1>({line, laneId(), lane, 0, lane < n}, n, scale, team);
@@ -167,7 +92,8 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
   if (p.info && exists && lane == 0) p.info[member] = info;
   __syncwarp();
 
-  const Factored<T, Lanes> factored{tile.lines + firstLane, tile.order + firstLane, n, lane};
+  const Factored<T, Lanes> factored{tile.lines[firstLane], tile.order + firstLane, Tile::kPitch, n,
+                                    lane};
   const T sideScale = info == 0 ? scale : T{quietNaN()};
   const T* const b = static_cast<const T*>(p.b) + member * p.bStride;
   T* const x = static_cast<T*>(p.x) + member * n * p.k;
@@ -185,17 +111,16 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
     if (exists && lane < n) p.permutation[member * n + lane] = factored.order[lane];
     if (p.exchanges && exists && lane == 0) p.exchanges[member] = exchanges;
   } else if (p.goal == LuGoal::Solve) {
-    const bool solves = exists && lane < n;
+#pragma unroll 1
     for (int64_t c = 0; c < p.k; ++c) {
-      const T side = solves ? sideScale * b[factored.order[lane] * p.k + c] : 0;
-      // x may be b, which the other lanes must have read.
-      __syncwarp();
-      const T unknown = factored.solveAcrossLanes(side);
-      if (solves) x[lane * p.k + c] = unknown;
+      factored.template solveAcrossLanes<1>(
+          [&](int row) { return exists ? sideScale * b[row * p.k + c] : 0; },
+          [&](int row, T unknown) {
+            if (exists) x[row * p.k + c] = unknown;
+          });
     }
   } else {
-    Determinant product =
-        productOfLanes<Lanes>(done.pivot) * Determinant::start(exchanges, scale, n);
+    Determinant product = factored.productOfPivots() * Determinant::start(exchanges, scale, n);
     if (exists && lane == 0) product.store(p.determinants, member);
   }
 }

@@ -9,49 +9,60 @@ import type { DeviceFacts } from './types.js';
 const WARP = 32;
 /** The largest n of each route. A block has 512 bytes of registers for each row. */
 const LIMITS = {
-  float32: { thread: 4, warp: WARP, block: 128, blocked: Infinity },
-  float64: { thread: 4, warp: WARP, block: 64, blocked: Infinity },
+  float32: { thread: 8, warp: WARP, block: 128, blocked: Infinity },
+  float64: { thread: 8, warp: WARP, block: 64, blocked: Infinity },
 };
 
-/** As cuda/lu has them: the rows that a block's registers hold, and each one's shared memory. */
-const MOST_PANEL_ROWS = { float32: 1024, float64: 512 };
+/** As cuda/lu has them: the tallest strip, and its most threads. */
+const STRIP = { rows: 4096, threads: 256 };
+/** Of a taller panel: the rows that a block's registers hold, and each one's shared memory. */
+const MOST_SHARED_ROWS = { float32: 1024, float64: 512 };
 const LINE_BYTES = { float32: 144, float64: 304 };
 const FIXED_SHARED_BYTES = 4096;
 const MOST_BLOCKS = 64;
 /** Blocks that share a panel are no larger than they need be, while there are at most this many. */
 const FEW_BLOCKS = 8;
-const LEAST_SHARED_ROWS = 256;
 
-/** Products of depth 128 are bound by memory, which matters once the matrices leave the cache. */
-const OUTER_WIDTHS = { narrow: 128, wide: 512 };
-const WIDE_FROM = 5000;
+const PANEL_WIDTH = 128;
+/** Products of a panel's depth are bound by memory, which matters once a matrix leaves the cache. */
+const WIDE = { from: 5000, width: 512 };
+/** A matrix is one panel while each multiprocessor has at most this many of the batch's elements. */
+const ONE_PANEL_ELEMENTS = { float32: 40_000, float64: 20_000 };
+const ONE_PANEL_UP_TO = 1024;
+/** With more rows than this for each multiprocessor, panels leave no room for an update beside. */
+const LOOK_AHEAD_ROWS = 160;
 
 function chooseBlocking(
   { n, dtype, matrices }: LuProblem,
-  facts: DeviceFacts,
+  { multiprocessors, sharedMemoryPerBlock }: DeviceFacts,
   switches: Switches,
 ): LuBlocking {
-  const lines = (facts.sharedMemoryPerBlock - FIXED_SHARED_BYTES) / LINE_BYTES[dtype];
-  const whole = (rows: number): number =>
-    Math.min(Math.floor(rows / WARP) * WARP, MOST_PANEL_ROWS[dtype]);
+  const lines = (sharedMemoryPerBlock - FIXED_SHARED_BYTES) / LINE_BYTES[dtype] - MOST_BLOCKS;
+  const fitting = Math.min(Math.floor(lines / WARP) * WARP, MOST_SHARED_ROWS[dtype]);
   // Half of the card, so that two streams that each have part of a panel running can both go on.
-  const mostBlocks = Math.min(Math.floor(facts.multiprocessors / 2), MOST_BLOCKS);
-  const blocks = Math.min(FEW_BLOCKS, Math.max(facts.multiprocessors / matrices, 1));
-  const wanted = Math.max(Math.ceil(n / blocks / WARP) * WARP, LEAST_SHARED_ROWS);
+  const mostBlocks = Math.min(Math.floor(multiprocessors / 2), MOST_BLOCKS);
+  const rowsEach = (matrices * n) / multiprocessors;
+  const onePanel = n <= ONE_PANEL_UP_TO && rowsEach * n <= ONE_PANEL_ELEMENTS[dtype];
+  const panelWidth = onePanel ? Math.max(n, 1) : PANEL_WIDTH;
   return {
-    panelRows: whole(lines),
-    sharedRows: Math.min(wanted, whole(lines - MOST_BLOCKS)),
+    stripRows: STRIP.rows,
+    stripThreads: STRIP.threads,
+    sharedRows: Math.min(Math.ceil((n || 1) / FEW_BLOCKS / WARP) * WARP, fitting),
     mostBlocks: switches.cooperative ? Math.max(mostBlocks, 1) : 1,
-    outerWidth: n < WIDE_FROM ? OUTER_WIDTHS.narrow : OUTER_WIDTHS.wide,
+    panelWidth,
+    outerWidth: n < WIDE.from ? panelWidth : WIDE.width,
+    batch: Math.max(matrices, 1),
     tensorCores: switches.tensorCores,
+    looksAhead: !onePanel && rowsEach <= LOOK_AHEAD_ROWS,
   };
 }
 
 function describePanels(n: number, blocking: LuBlocking, switches: Switches): string {
-  const { panelRows, sharedRows, mostBlocks } = blocking;
+  const { stripRows, sharedRows, mostBlocks, panelWidth } = blocking;
   const blocks = Math.ceil(n / sharedRows);
-  if (n <= panelRows) return 'a thread block holds each panel';
-  if (blocks <= mostBlocks) return `up to ${blocks} thread blocks share a panel`;
+  if (n <= panelWidth) return 'a thread block holds each strip of the matrix';
+  if (n <= stripRows) return `a thread block holds each strip of a panel of ${panelWidth} columns`;
+  if (blocks <= mostBlocks) return `up to ${blocks} thread blocks share the tallest panels`;
   const why = switches.cooperative ? 'the card is too small to share them' : isOff('cooperative');
   return `the tallest panels stay in global memory, as ${why}`;
 }

@@ -26,11 +26,15 @@ export interface LuProblem {
 
 /** How route 'blocked' cuts a matrix. native/core/lu.h describes each. */
 export interface LuBlocking {
-  readonly panelRows: number;
+  readonly stripRows: number;
+  readonly stripThreads: number;
   readonly sharedRows: number;
   readonly mostBlocks: number;
+  readonly panelWidth: number;
   readonly outerWidth: number;
+  readonly batch: number;
   readonly tensorCores: boolean;
+  readonly looksAhead: boolean;
 }
 
 export interface LuPlan extends LuBlocking {

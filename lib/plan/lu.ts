@@ -14,17 +14,21 @@ const INTERLEAVED_LIMIT = 32;
 /** Past this, a group of matrices no longer fits the first-level cache. */
 const INTERLEAVED_UP_TO = 24;
 /** With more right-hand sides, solves of their own are the faster. */
-const FUSED_COLUMNS = { interleaved: 4, thread: 4, warp: 64 };
+const FUSED_COLUMNS = { interleaved: 4, thread: 4, warp: 64, block: 8 };
 
 /** On a GPU: for a launch, and for each column of a matrix however small the batch is. */
 const MICROSECONDS = { launch: 10, column: 0.8 };
 
 const UNBLOCKED: LuBlocking = {
-  panelRows: 0,
+  stripRows: 0,
+  stripThreads: 0,
   sharedRows: 0,
   mostBlocks: 1,
+  panelWidth: 1,
   outerWidth: 0,
+  batch: 1,
   tensorCores: false,
+  looksAhead: false,
 };
 
 function chooseCpuLu({ n, route }: LuProblem, facts: DeviceFacts): LuChoice {
@@ -42,7 +46,7 @@ function chooseCpuLu({ n, route }: LuProblem, facts: DeviceFacts): LuChoice {
 
 function canFuse(problem: LuProblem, { route }: LuChoice): boolean {
   const { op, batch, matrices, sides, n, k, judged } = problem;
-  if (route !== 'interleaved' && route !== 'thread' && route !== 'warp') return false;
+  if (route === 'panel' || route === 'blocked' || (route === 'block' && op === 'inv')) return false;
   if (op === 'lu' || op === 'rcond' || judged || n === 0) return false;
   if (op !== 'solve') return true;
   const dense = matrices === batch && (sides === batch || sides === 1);

@@ -30,12 +30,15 @@ export type ConditionArguments = [minRcond: number, probeRoute: number];
 
 export type LuArguments = [
   route: number,
-  panelRows: number,
+  stripRows: number,
+  stripThreads: number,
   sharedRows: number,
   mostBlocks: number,
+  panelWidth: number,
   outerWidth: number,
   batch: number,
   tensorCores: boolean,
+  looksAhead: boolean,
 ];
 
 type Systems = [

@@ -16,12 +16,15 @@ enum class LuRoute { Interleaved, Panel, Thread, Warp, Block, Blocked };
 // All but the route is of Blocked.
 struct LuPlan {
   LuRoute route = LuRoute::Panel;
-  int64_t panelRows = 0;   // The tallest panel that one thread block holds.
-  int64_t sharedRows = 0;  // What each block holds of a taller one.
-  int64_t mostBlocks = 1;  // That may share a panel. One that needs more stays in global memory.
-  int64_t outerWidth = 0;  // The columns between two updates of all that remains.
-  int64_t batch = 1;       // Of the whole call, for which the products are planned.
+  int64_t stripRows = 0;     // The tallest panel that strips take.
+  int64_t stripThreads = 0;  // A strip's threads take more rows each before they pass this number.
+  int64_t sharedRows = 0;    // What each thread block holds of a taller panel.
+  int64_t mostBlocks = 1;    // That may share a panel. One that needs more stays in global memory.
+  int64_t panelWidth = 0;    // Up to 128, or all of the matrix.
+  int64_t outerWidth = 0;    // The columns between two updates of all that remains.
+  int64_t batch = 1;         // Of the whole call, for which the products are planned.
   bool tensorCores = true;
+  bool looksAhead = false;  // A panel is factored during the update by the one before.
 };
 
 // A matrix with no element as large as this is multiplied by kFaintMatrixScale before it is
@@ -38,7 +41,7 @@ struct DeterminantResults {
   double *value = nullptr, *sign = nullptr, *logAbs = nullptr;
 };
 
-// All but Factor are fused: only Interleaved, Thread and Warp have them, and scale for themselves.
+// All but Factor are fused: Panel and Blocked lack them, and the others scale for themselves.
 enum class LuGoal { Factor, Solve, Invert, Determinant };
 
 struct LuParams {

@@ -12,12 +12,15 @@ constexpr int64_t kLargestLuOrder = INT32_MAX - 1;
 
 inline LuPlan readLuPlan(Arguments& arguments) {
   return {.route = arguments.choice("route", LuRoute::Blocked),
-          .panelRows = arguments.integer("panelRows"),
+          .stripRows = arguments.integer("stripRows"),
+          .stripThreads = arguments.integer("stripThreads"),
           .sharedRows = arguments.integer("sharedRows"),
           .mostBlocks = arguments.integer("mostBlocks", 1),
+          .panelWidth = arguments.integer("panelWidth", 1),
           .outerWidth = arguments.integer("outerWidth"),
           .batch = arguments.integer("the planned batch", 1),
-          .tensorCores = arguments.flag("tensorCores")};
+          .tensorCores = arguments.flag("tensorCores"),
+          .looksAhead = arguments.flag("looksAhead")};
 }
 
 struct Lu final : OneCall<LuParams, &Backend::lu, &LuParams::batch> {

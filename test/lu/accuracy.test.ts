@@ -12,6 +12,7 @@ import { EPSILON, matrixAt, ratioBound, transposed, vectorAt } from '../support/
 import type { FloatType } from '../support/oracle.js';
 import type { Floats } from '../support/row.js';
 import { sides } from '../support/solve-oracle.js';
+import { widths } from './blockings.js';
 import { columnsRatio, eliminate, exactRcond, identityOf, luRatio } from './oracle.js';
 import { by, type Way, waysOf } from './ways.js';
 
@@ -111,7 +112,7 @@ describeDevices('LU', (device) => {
       }
     });
 
-    const large = device === 'cpu' ? [1536] : [513, 1024, 1025, 2100];
+    const large = device === 'cpu' ? [1536] : [512, 513, 1024, 1025, 2100];
     test.for(large)('is accurate as planned for one large matrix, n = %i', async (n) => {
       const [a, b] = [sides([n, n], dtype, n), sides([n, 1], dtype)];
       expect(luRatio(a, await lu(a, { device }), 0, dtype)).toBeLessThanOrEqual(10);
@@ -121,7 +122,7 @@ describeDevices('LU', (device) => {
 
     test.runIf(device === 'cuda')('is accurate where many small blocks share a panel', async () => {
       const a = sides([2, 570, 570], dtype);
-      const way = { change: { panelRows: 32, sharedRows: 32 } };
+      const way = { change: { ...widths(128), stripRows: 128, sharedRows: 32 } };
       const factored = await by(way, () => lu(a, { device }));
       for (const member of [0, 1]) expect(luRatio(a, factored, member, dtype)).toBeLessThan(10);
     });

@@ -15,16 +15,16 @@ describe.each([...Object.values(cards), small])('LU on the $name', (card) => {
   function plan(change: Change, switches?: Partial<Switches>): LuPlan {
     const { batch = 100 } = change;
     const problem: LuProblem = {
-      ...{ op: 'solve', batch, matrices: batch, sides: batch, n: 8, k: 1 },
+      ...{ op: 'solve', batch, matrices: batch, sides: batch, n: 12, k: 1 },
       ...{ dtype: 'float32', judged: false },
     };
     return planLu({ ...problem, ...change }, card, { ...DEFAULT_SWITCHES, ...switches });
   }
 
   test.each<[Change, string, boolean]>([
-    [{ n: 4 }, 'thread', true],
+    [{ n: 8 }, 'thread', true],
     [{ n: 4, k: 5 }, 'thread', false],
-    [{ n: 5 }, 'warp', true],
+    [{ n: 9 }, 'warp', true],
     [{ n: 32, op: 'inv', k: 32 }, 'warp', true],
     [{ op: 'det', k: 0 }, 'warp', true],
     [{ op: 'rcond', k: 0 }, 'warp', false],
@@ -32,10 +32,12 @@ describe.each([...Object.values(cards), small])('LU on the $name', (card) => {
     [{ sides: 10 }, 'warp', false],
     [{ matrices: 1 }, 'warp', false],
     [{ judged: true }, 'warp', false],
-    [{ n: 33 }, 'block', false],
-    [{ n: 128 }, 'block', false],
+    [{ n: 33 }, 'block', true],
+    [{ n: 33, k: 9 }, 'block', false],
+    [{ n: 33, op: 'inv', k: 33 }, 'block', false],
+    [{ n: 128 }, 'block', true],
     [{ n: 129 }, 'blocked', false],
-    [{ n: 64, dtype: 'float64' }, 'block', false],
+    [{ n: 64, dtype: 'float64' }, 'block', true],
     [{ n: 65, dtype: 'float64' }, 'blocked', false],
   ])('%j takes %s', (change, route, fused) => {
     expect(plan(change)).toMatchObject({ route, fused });
@@ -52,16 +54,16 @@ describe.each([...Object.values(cards), small])('LU on the $name', (card) => {
     ['float64', 304],
   ] as const)('fits its %s panels to the card', (dtype, lineBytes) => {
     for (const [batch, n] of [1, 300].flatMap((of) => [200, 3000, 50_000].map((n) => [of, n]))) {
-      const { panelRows, sharedRows, mostBlocks } = plan({ batch, n, dtype });
-      const lines = Math.max(panelRows, sharedRows + mostBlocks);
+      const { sharedRows, mostBlocks } = plan({ batch, n, dtype });
+      const lines = sharedRows + mostBlocks;
       expect(lines * lineBytes).toBeLessThan(card.sharedMemoryPerBlock - 2048);
-      expect([panelRows % 32, sharedRows % 32]).toEqual([0, 0]);
+      expect(sharedRows % 32).toBe(0);
       expect(2 * mostBlocks).toBeLessThanOrEqual(card.multiprocessors);
     }
   });
 
   test('obeys the switches, and says so', () => {
-    expect(plan({ n: 3000 }, { cooperative: false, tensorCores: false })).toMatchObject({
+    expect(plan({ n: 5000 }, { cooperative: false, tensorCores: false })).toMatchObject({
       mostBlocks: 1,
       tensorCores: false,
       solveRoute: 'vector',

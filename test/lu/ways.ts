@@ -3,6 +3,7 @@ import { withLuPlan } from '../../lib/internal.js';
 import type { LuPlan, LuRoute } from '../../lib/plan/lu-types.js';
 import type { DeviceId } from '../support/devices.js';
 import type { FloatType } from '../support/oracle.js';
+import { IN_MEMORY, widths } from './blockings.js';
 
 export interface Way {
   name: string;
@@ -27,14 +28,16 @@ export function waysOf(id: DeviceId, dtype: FloatType): Way[] {
     change,
   });
   return [
-    plain('thread', [1, 2, 3, 4]),
+    plain('thread', [1, 2, 3, 4, 5, 6, 7, 8]),
     plain('warp', [1, 5, 8, 9, 16, 17, 31, 32]),
     plain('block', dtype === 'float32' ? [2, 33, 64, 65, 99, 128] : [2, 33, 50, 64]),
-    plain('blocked', [3, 32, 65, 129, 161]),
-    blocked('panels shared', [33, 131], { panelRows: 32, sharedRows: 64, mostBlocks: 4 }),
-    blocked('panels in memory', [70], { panelRows: 32, sharedRows: 32, mostBlocks: 1 }),
-    blocked('three widths', [291], { outerWidth: 256 }),
-    blocked('no tensor cores', [163], { tensorCores: false }),
+    blocked('one panel', [3, 32, 65, 130], { ...widths(256), stripThreads: 256 }),
+    blocked('panels', [64, 65, 129, 161], { ...widths(64), stripThreads: 32 }),
+    blocked('looking ahead', [390], { ...widths(128), stripThreads: 32, looksAhead: true }),
+    blocked('tall panels shared', [65, 131], { ...widths(64), stripRows: 64, sharedRows: 64 }),
+    blocked('tall panels in memory', [70], { ...widths(32), ...IN_MEMORY }),
+    blocked('wide updates', [291], { ...widths(64), outerWidth: 192, stripThreads: 64 }),
+    blocked('no tensor cores', [163], { ...widths(128), tensorCores: false }),
   ];
 }
 

@@ -29,10 +29,19 @@ function planning(problem: LuProblem): Pick<Job<LuPlan>, 'prefer' | 'plan' | 'la
   };
 }
 
-function luArguments(plan: LuPlan, { matrices }: LuProblem): LuArguments {
-  const { route, panelRows, sharedRows, mostBlocks, outerWidth, tensorCores } = plan;
-  const index = LU_ROUTES.indexOf(route);
-  return [index, panelRows, sharedRows, mostBlocks, outerWidth, matrices, tensorCores];
+function luArguments(plan: LuPlan): LuArguments {
+  return [
+    LU_ROUTES.indexOf(plan.route),
+    plan.stripRows,
+    plan.stripThreads,
+    plan.sharedRows,
+    plan.mostBlocks,
+    plan.panelWidth,
+    plan.outerWidth,
+    plan.batch,
+    plan.tensorCores,
+    plan.looksAhead,
+  ];
 }
 
 function launcher(
@@ -55,7 +64,7 @@ function launcher(
       SOLVE_ROUTES.indexOf(plan.solveRoute),
       plan.groupSize,
       conditionArguments(minRcond, estimates && problem, facts),
-      luArguments(plan, problem),
+      luArguments(plan),
       plan.fused,
     ],
   ];
@@ -90,7 +99,7 @@ export const LU: Op<LuPlan> = {
       ],
       items: n > 0 ? batch : 0,
       ...planning(problem),
-      launch: (plan) => ['lu', [batch, n, DTYPE_CODES[dtype], luArguments(plan, problem)]],
+      launch: (plan) => ['lu', [batch, n, DTYPE_CODES[dtype], luArguments(plan)]],
     };
   },
 };
