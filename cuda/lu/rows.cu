@@ -80,6 +80,10 @@ __global__ void __launch_bounds__(kMostThreads, sizeof(T) * Columns == 4 ? 3 : 2
   const int count = ceilDiv(max(end - left - lane, 0), kWarpSize);
   const int top = work.pivots.begin + warp * kRows, own = top + lane % kRows;
   T* const column = batch.at(member, 0, left + lane);
+  unsigned pitch = batch.n * sizeof(T);
+  const auto at = [&](unsigned row) {
+    return reinterpret_cast<T*>(reinterpret_cast<std::byte*>(column) + uint64_t{row} * pitch);
+  };
   T* const squares = reinterpret_cast<T*>(memory) + triangular(warp) * kRows * kRows;
   awaitEarlierKernels();
   admitNextKernel();
@@ -93,15 +97,13 @@ __global__ void __launch_bounds__(kMostThreads, sizeof(T) * Columns == 4 ? 3 : 2
   Patch<T, Columns> patch, other;
 #pragma unroll
   for (int i = 0; i < kRows; ++i) {
-    patch.load(i, column + __shfl_sync(kAllLanes, move.source, i) * n,
-               arriving >> i & 1 ? count : 0);
-    other.load(i, column + (top + i) * n, leaving >> i & 1 ? count : 0);
+    patch.load(i, at(__shfl_sync(kAllLanes, move.source, i)), arriving >> i & 1 ? count : 0);
+    other.load(i, at(top + i), leaving >> i & 1 ? count : 0);
   }
   __syncthreads();
 #pragma unroll
   for (int i = 0; i < kRows; ++i) {
-    other.store(i, column + __shfl_sync(kAllLanes, move.target, i) * n,
-                leaving >> i & 1 ? count : 0);
+    other.store(i, at(__shfl_sync(kAllLanes, move.target, i)), leaving >> i & 1 ? count : 0);
   }
 
   awaitCopies();
@@ -120,9 +122,10 @@ __global__ void __launch_bounds__(kMostThreads, sizeof(T) * Columns == 4 ? 3 : 2
     for (int i = 0; i < kRows; ++i) other.load(i, &known[turn % 2][i][lane], Columns);
     patch.template subtract<false>(square, other);
   }
+  // Hidden from the compiler, which would otherwise keep the rows' addresses through the solve.
+  asm volatile("" : "+r"(pitch));
 #pragma unroll
-  for (int i = 0; i < kRows; ++i)
-    patch.store(i, column + (top + i) * n, arriving >> i & 1 ? count : 0);
+  for (int i = 0; i < kRows; ++i) patch.store(i, at(top + i), arriving >> i & 1 ? count : 0);
 }
 
 template <class T, int Columns>
