@@ -17,13 +17,15 @@ struct alignas(16) Letter {
 
 struct Expected {
   bool wanted;
-  int place;
+  const Letter* at;
 };
 
 class Mail {
  public:
   __device__ Mail(Letter* boxes, int letters, int step)
       : box_(boxes + step % 2 * letters), stamp_(step & 2 ? 0 : kStamp) {}
+
+  __device__ const Letter* at(int place) const { return box_ + place; }
 
   template <class T>
   __device__ void send(int to, const Word<T>& word) const {
@@ -38,23 +40,26 @@ class Mail {
   __device__ __forceinline__ void receive(Word<T> (&words)[Count], From from,
                                           Patience& patience) const {
     Letter letters[Count];
+#pragma unroll
+    for (Letter& letter : letters) letter = {stamp_, stamp_};
     patience.await([&] {
 #pragma unroll
       for (int i = 0; i < Count; ++i) {
-        letters[i] = {stamp_, stamp_};
         if (!from(i).wanted) continue;
         asm volatile("ld.relaxed.gpu.global.v2.b64 {%0, %1}, [%2];"
                      : "=l"(letters[i].low), "=l"(letters[i].high)
-                     : "l"(box_ + from(i).place));
+                     : "l"(from(i).at));
       }
       uint64_t stale = 0;
 #pragma unroll
-      for (Letter& letter : letters) stale |= (letter.low ^= stamp_) | (letter.high ^= stamp_);
+      for (Letter& letter : letters) stale |= (letter.low ^ stamp_) | (letter.high ^ stamp_);
       return (stale & kStamp) == 0;
     });
     __syncwarp();
 #pragma unroll
-    for (int i = 0; i < Count; ++i) words[i] = bitCast<Word<T>>(letters[i]);
+    for (int i = 0; i < Count; ++i) {
+      words[i] = bitCast<Word<T>>(Letter{letters[i].low & ~kStamp, letters[i].high & ~kStamp});
+    }
   }
 
  private:

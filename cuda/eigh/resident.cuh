@@ -91,7 +91,7 @@ class Resident {
       const int groups = done ? groupsFor(rest, side_) : head.slot / kGroup + 1;
       __syncthreads();
       const T form = tile_.sweep(groups, shared_.sides, seat_, partials_);
-      if (done) return store(rest);
+      if (done) return keepReflector(head), store(rest);
       reinterpret_cast<T*>(shared_.forms)[threadIdx.x] = form;
       if (head.within == rowBand_ * kAcross + seat_.row) {
         tile_.copyRow(head.slot, shared_.c, seat_.column);
@@ -185,6 +185,7 @@ class Resident {
       if (side_ > 1) tradeScalars(head, mail, record, form);
       reflect(head, record, form);
     }
+    if (warp_ < words) keepReflector(head);
     if (warp_ < words && side_ > 1) entries = receiveEntries(mail);
     __syncthreads();
     if (warp_ < words) makeVectors(head, entries);
@@ -212,15 +213,16 @@ class Resident {
 
   __device__ __forceinline__ Entries receiveEntries(const Mail& mail) {
     constexpr int kAtOnce = 9;
-    const int own = addresses_.vector(ownBand(), 0) + warp_ * kAcross + ownPlace();
+    const Letter* own = mail.at(addresses_.vector(ownBand(), 0) + warp_ * kAcross + ownPlace());
     Entries entries{};
 #pragma unroll 1
     for (int first = 0; first <= 2 * side_; first += kAtOnce) {
       Word<T> words[kAtOnce];
       const auto from = [&](int i) {
-        return Expected{first + i <= 2 * side_, own + (first + i) * Addresses<Held>::kVector};
+        return Expected{i <= 2 * side_ - first, own + i * Addresses<Held>::kVector};
       };
       mail.receive(words, from, patience_);
+      own += kAtOnce * Addresses<Held>::kVector;
       if (first == 0) entries.c = words[0];
       if (first > 0) addTo(entries.product, words[0]);
 #pragma unroll
@@ -268,10 +270,12 @@ class Resident {
         mail.send(addresses_.record(columnBand_) + i, packed.words[i]);
     }
     Word<T> words[kRecord + kForms];
+    const Letter* const records = mail.at(addresses_.record(laneId()));
+    const Letter* const forms = mail.at(addresses_.form(laneId()));
     const auto from = [&](int i) {
-      if (i < kRecord) return Expected{laneId() < side_, addresses_.record(laneId()) + i};
-      const int block = (i - kRecord) * kWarpSize + laneId();
-      return Expected{block < side_ * side_, addresses_.form(block)};
+      const int skipped = (i - kRecord) * kWarpSize;
+      if (i < kRecord) return Expected{laneId() < side_, records + i};
+      return Expected{laneId() + skipped < side_ * side_, forms + skipped};
     };
     mail.receive(words, from, patience_);
     form = 0;
@@ -310,11 +314,17 @@ class Resident {
       if (below == 1 && ownSide()) shared_.headOfX = next;
     }
     setVectors(v, w, x);
-    // Every block has been heard, so all have their tiles, and the reflector may take their place.
-    if (rowBand_ != columnBand_ || ownSide()) return;
+  }
+
+  // Writes the step before's reflector to its pivot's row, while the warp would only wait. Every
+  // block has been heard since it loaded its tile from there.
+  __device__ __forceinline__ void keepReflector(const Head& head) const {
+    if (rowBand_ != columnBand_ || head.index == order_ - 2) return;
+    const auto& v = shared_.sides[0].v[warp_][ownPlace()];
 #pragma unroll
-    for (int e = 0; e < kWord; ++e) {
-      if (ownIndex(e) < head.index) entry(head.index + 1, ownIndex(e)) = v.v[e];
+    for (int pair = 0; pair < kWord; pair += 2) {
+      const int e = pair + ownSide();
+      if (ownIndex(e) <= head.index) entry(head.index + 2, ownIndex(e)) = v.v[e];
     }
   }
 
