@@ -52,7 +52,7 @@ struct Pivot {
   // One barrier, so consecutive calls must take turns with two arrays in shared memory.
   __device__ Pivot bestOfBlock(Pivot (&ofWarps)[kWarpSize]) const {
     const Pivot own = bestOfLanes();
-    if (laneId() == 0) ofWarps[warpId()] = own;
+    if (laneId() == 0) ofWarps[threadIdx.x / kWarpSize] = own;
     __syncthreads();
     return (laneId() < blockDim.x / kWarpSize ? ofWarps[laneId()] : none()).bestOfLanes();
   }

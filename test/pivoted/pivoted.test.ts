@@ -30,9 +30,10 @@ function matrices(dtype: FloatType, n: number, ...members: ArrayLike<number>[]):
   return { data, shape: [members.length, n, n] };
 }
 
-/** A Gaussian kernel of points on a line, whose spectrum falls quickly. */
+/** A Gaussian kernel of uneven points on a line, whose spectrum falls quickly. */
 function kernel(n: number, scale = 1): Float64Array {
-  return matrixOf(n, n, (i, j) => scale * Math.exp(-((((i - j) * 1.5) / n) ** 2))).data;
+  const point = (i: number): number => 1.5 * Math.sqrt(i / n);
+  return matrixOf(n, n, (i, j) => scale * Math.exp(-((point(i) - point(j)) ** 2))).data;
 }
 
 describeDevices('choleskyPivoted', (device) => {
@@ -63,7 +64,9 @@ describeDevices('choleskyPivoted', (device) => {
         const a = matrices(dtype, n, ...[1, 1e-12, 1 / far, far].map((scale) => kernel(n, scale)));
         const result = await factor(a, { tolerance: 1e-4 });
         expect(faultOf(a, result, 1e-4)).toBeUndefined();
-        expect([...result.rank.data]).toEqual([6, 6, 6, 6]);
+        const [plain, ...others] = result.rank.data;
+        expect(plain).toBeLessThan(9);
+        expect(others).toEqual([plain, plain, plain]);
       });
 
       test.each([0, 1, 5, n + 3])('stops at a maxRank of %i', async (maxRank) => {

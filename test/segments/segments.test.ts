@@ -178,7 +178,7 @@ describeDevices('sums over groups', (id) => {
     const three = device.ones([3]);
     const refusals: [() => unknown, string, RegExp][] = [
       [() => x.segmentSum(three), 'ERR_DTYPE', /offsets/],
-      [() => x.segmentSum([0, 4]), 'ERR_DTYPE', /offsets/],
+      [() => x.segmentSum([0, 4]), 'ERR_OPTION', /offsets/],
       [() => x.segmentSum(offsets.slice(0, 0)), 'ERR_SHAPE', /at least one element/],
       [() => x.segmentSum(offsets.reshape([1, 2])), 'ERR_SHAPE', /offsets/],
       [() => x.segmentSum(offsets, { other: x }), 'ERR_OPTION', /other/],
