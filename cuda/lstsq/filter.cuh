@@ -20,6 +20,21 @@ struct Damping {
 
   // s / (s^2 + ridge)
   __device__ T gain(T s) const { return 1 / (scalbn(s, -shift) + ridge / s); }
+
+  // The ridge is also the least squares of R under this multiple of the identity. In that order
+  // the reflectors lose nothing of R, however large the multiple.
+  __device__ T diagonal() const { return sqrt(scalbn(ridge, min(shift, kMostShift))); }
+  // The right-hand side's entry there.
+  __device__ T lift(T c) const { return scalbn(c, min(shift, kMostShift)); }
+
+  // Whether a substitution gives the solution if R has full rank. The argument bounds the squared
+  // norm of R's inverse.
+  __device__ bool allowsSubstitution(T inverseSquares) const {
+    return shift <= kMostShift && inverseSquares * kFaintSquare<T> < T(0.25);
+  }
+
+ private:
+  static constexpr int kMostShift = 24;
 };
 
 // Whether bounds on the squared norms of R and of its inverse show that every value counts. The

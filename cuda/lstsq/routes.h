@@ -2,7 +2,8 @@
 //
 // All work on W, the tall form of A, whose QR gives a square R. They solve W x = b in the least
 // squares, or transpose(W) x = b with the least norm. R's inverse shows for most members that every
-// singular value counts, and then a substitution is the answer. Only the others take R's SVD.
+// singular value counts, and then a substitution is the answer, after a second QR if there is a
+// ridge. Only the others take R's SVD.
 #pragma once
 
 #include "cuda/svd/routes.h"

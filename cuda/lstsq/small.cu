@@ -97,7 +97,7 @@ __device__ __forceinline__ void factor(const Team& team, const Sheet<T>& w, cons
   for (int k = 0; k < w.columns; ++k) {
     const Line<T> x = w.column(k);
     if (team.leads() || k + 1 + team.worker < w.columns + b.columns) {
-      const auto r = Reflector<T>::of(x[k], dot(x, x, k + 1, w.rows));
+      const auto r = Householder<T>::of(x[k], dot(x, x, k + 1, w.rows));
       team.share(k + 1, w.columns + b.columns, [&](int j) {
         reflect(r, x, j < w.columns ? w.column(j) : b.column(j - w.columns), k, w.rows);
       });
@@ -105,6 +105,13 @@ __device__ __forceinline__ void factor(const Team& team, const Sheet<T>& w, cons
     }
     __syncthreads();
   }
+}
+
+// A matrix that is R already needs no reflector.
+template <class T>
+__device__ __forceinline__ void takeAsFactored(const Team& team, const Sheet<T>& w, T* heads) {
+  team.share(0, w.columns, [&](int k) { heads[k] = w(k, k); });
+  __syncthreads();
 }
 
 // Solves with the leading n x n of R, or of its transpose, in place.
@@ -179,6 +186,32 @@ __device__ __forceinline__ int solveBySvd(const Job<T>& job, const Team& team, c
   return needed ? rank : n;
 }
 
+// Replaces the top of b with the solution under the ridge, where it is `wanted`.
+template <class T>
+__device__ __forceinline__ void solveDamped(const Job<T>& job, const Team& team, const T* heads,
+                                            const Damping<T>& damping, bool wanted) {
+  const int n = job.order, member = team.member;
+  const Sheet<T> w = job.w(member), b = job.sides(member);
+  const Sheet<T> stack = job.sheet(member, job.uAt, 2 * n, n);
+  const Sheet<T> sides = job.sheet(member, job.partsAt, 2 * n, job.k);
+  T* const stackHeads = job.space(member) + job.valuesAt;
+  const T diagonal = damping.diagonal();
+  team.share(0, n, [&](int i) {
+    for (int j = 0; j < n; ++j) {
+      stack(i, j) = i == j ? diagonal : T(0);
+      T& entry = job.p.leastNorm ? stack(n + j, i) : stack(n + i, j);
+      entry = i > j ? T(0) : i == j ? heads[j] : w(i, j);
+    }
+    for (int j = 0; j < job.k; ++j) sides(i, j) = 0, sides(n + i, j) = damping.lift(b(i, j));
+  });
+  __syncthreads();
+  factor(team, stack, sides, {stackHeads + n}, stackHeads);
+  team.share(0, wanted ? job.k : 0, [&](int j) {
+    substitute(stack, stackHeads, n, false, sides.column(j));
+    for (int i = 0; i < n; ++i) b(i, j) = sides(i, j);
+  });
+}
+
 template <class T>
 __device__ __forceinline__ void store(const Job<T>& job, int64_t first, int count) {
   const int entries = job.k > 0 ? job.x.elements.value() : 0;
@@ -210,20 +243,26 @@ __global__ void __launch_bounds__(kMostChipThreads) smallLstsq(const __grid_cons
   const Magnitude size = job.keys ? Magnitude{job.keys[first + min(member, count - 1)]} : own;
   const Damping<T> damping(p.filter, size);
   normaliseSides(job, team);
-  factor(team, w, b.firstColumns(p.leastNorm ? 0 : job.k), reflectors, heads);
+  if (job.keys) {
+    takeAsFactored(team, w, heads);
+  } else {
+    factor(team, w, b.firstColumns(p.leastNorm ? 0 : job.k), reflectors, heads);
+  }
 
   const Norms<T> norms =
       measure(team, w, heads, job.sheet(member, job.vAt, n, n), job.space(member) + job.valuesAt);
-  const bool serves = p.filter.ridge == 0 && isfinite(norms.inverseSquares);
+  const bool serves = damping.allowsSubstitution(norms.inverseSquares);
   const bool needed =
       !(serves && showsFullRank(norms.squares, norms.inverseSquares, p.filter.rcond));
   const int rank =
       __syncthreads_or(needed) ? solveBySvd(job, team, heads, damping, needed, serves) : n;
 
+  const bool substitutes = serves && rank == n, ridged = p.filter.ridge > 0;
+  if (ridged) solveDamped(job, team, heads, damping, substitutes);
   team.share(0, job.k, [&](int j) {
-    if (serves && rank == n) substitute(w, heads, n, p.leastNorm, b.column(j));
+    if (substitutes && !ridged) substitute(w, heads, n, p.leastNorm, b.column(j));
 #pragma unroll 1
-    for (int k = p.leastNorm ? n - 1 : -1; k >= 0; --k) {
+    for (int k = p.leastNorm && !job.keys ? n - 1 : -1; k >= 0; --k) {
       reflect(reflectors[k], w.column(k), b.column(j), k, w.rows);
     }
   });
@@ -247,9 +286,10 @@ void solveOnChip(const Context& context, const Systems<T>& p, int64_t first, int
   job.rows = static_cast<int>(p.rows());
   job.order = static_cast<int>(p.order());
   job.k = static_cast<int>(p.k);
-  job.uAt = space.takeSheet(job.order, job.order);
-  job.vAt = space.takeSheet(job.order, job.order);
-  job.partsAt = space.takeSheet(job.order, job.k);
+  // With a ridge, U's and V's room is also one stack.
+  job.uAt = space.takeSheet(2 * job.order, job.order);
+  job.vAt = job.uAt + job.order * pitchOf(job.order);
+  job.partsAt = space.takeSheet(p.filter.ridge > 0 ? 2 * job.order : job.order, job.k);
   job.valuesAt = space.take(Bidiagonal<T>::kVectors * job.order);
   job.factorAt = space.take(3 * job.order);
   job.keysAt = space.take(job.k);

@@ -1,33 +1,34 @@
 // Least squares with an R that is too large for shared memory: see routes.h.
 //
-// The host cannot know which members need the SVD, so it is always queued. The others give it
-// zeros, which it passes over.
+// Every member is solved by substitution. Those that need the SVD are then listed, and solved anew.
+// A graph cannot know how many they will be, so it queues the SVD for all, and fills up the list
+// with matrices of zeros.
 #include "cuda/lstsq/filter.cuh"
+#include "cuda/qr/qr.h"
 #include "cuda/solve/routes.h"
 #include "cuda/solve/solve.h"
 #include "cuda/svd/entries.cuh"
+#include "cuda/svd/steps.h"
 
 namespace batchlin::cuda::singular {
 namespace {
 
-// For each member. Both bounds start at 0.
-struct Verdict {
-  unsigned long long bounds[2];  // The bits of doubles: on the squared norms of R and its inverse.
-  int rank;
-  bool substitutes;
+// On the squared norms of a member's R and of its inverse. They are the bits of doubles, from 0.
+struct Bounds {
+  unsigned long long bits[2];
 
   template <class T>
-  __device__ T bound(int which) const {
-    return static_cast<T>(bitCast<double>(bounds[which]));
+  __device__ T of(int which) const {
+    return static_cast<T>(bitCast<double>(bits[which]));
   }
-  template <class T>
-  __device__ bool serves(const Filter<T>& filter) const {
-    return filter.ridge == 0 && isfinite(bound<T>(1));
-  }
-  template <class T>
-  __device__ bool needsSvd(const Filter<T>& filter) const {
-    return !(serves(filter) && showsFullRank(bound<T>(0), bound<T>(1), filter.rcond));
-  }
+};
+
+// A member that needs the SVD. All zeros stands for none.
+struct Doubt {
+  int64_t member;
+  int rank;
+  bool listed;
+  bool substitutes;  // Once the rank is known: whether the substitution stands.
 };
 
 template <class T>
@@ -40,7 +41,7 @@ struct Identity {
 // No eigenvalue of a Gram matrix is above its largest absolute row sum. A warp takes a row.
 template <class T>
 __global__ void __launch_bounds__(kEntryThreads)
-    boundGram(const T* gram, int64_t rows, int64_t n, int which, Verdict* verdicts) {
+    boundGram(const T* gram, int64_t rows, int64_t n, int which, Bounds* bounds) {
   const int64_t row = int64_t{blockIdx.x} * (kEntryThreads / kWarpSize) + warpId();
   awaitEarlierKernels();
   if (row >= rows) return;
@@ -49,19 +50,36 @@ __global__ void __launch_bounds__(kEntryThreads)
   for (int64_t j = laneId(); j < n; j += kWarpSize) sum += fabs(gram[row * n + j]);
   const double whole = sumOfLanes(sum, kWarpSize);
   // The bits of NaN are above those of every number.
-  if (laneId() == 0)
-    atomicMax(&verdicts[row / n].bounds[which], bitCast<unsigned long long>(whole));
+  if (laneId() == 0) atomicMax(&bounds[row / n].bits[which], bitCast<unsigned long long>(whole));
 }
 
+// Gives every member its full rank, for now. The list's order changes no result.
 template <class T>
-struct PickForSvd {
-  MatrixBatch<const T> r;
-  MatrixBatch<T> to;
-  const Verdict* verdicts;
-  Filter<T> filter;
+struct ListDoubts {
+  Triangles<T> p;
+  const Bounds* bounds;
+  Doubt* doubts;
+  int* count;
 
   __device__ void operator()(const Entry& entry) const {
-    at(to, entry) = verdicts[entry.member].needsSvd(filter) ? at(r, entry) : T(0);
+    const Magnitude size{p.keys[entry.member]};
+    const T squares = bounds[entry.member].of<T>(0), inverse = bounds[entry.member].of<T>(1);
+    const bool serves = Damping<T>(p.filter, size).allowsSubstitution(inverse);
+    if (p.rank) p.rank[entry.member] = size.finite() ? static_cast<int>(p.n) : -1;
+    if (!size.finite() || (serves && showsFullRank(squares, inverse, p.filter.rcond))) return;
+    doubts[atomicAdd(count, 1)] = {entry.member, 0, true, serves};
+  }
+};
+
+template <class T>
+struct Pick {
+  MatrixBatch<const T> from;
+  MatrixBatch<T> to;
+  const Doubt* doubts;
+
+  __device__ void operator()(const Entry& entry) const {
+    const Doubt& doubt = doubts[entry.member];
+    at(to, entry) = doubt.listed ? at(from, {doubt.member, entry.row, entry.column}) : T(0);
   }
 };
 
@@ -69,10 +87,11 @@ template <class T>
 struct CountValues {
   Triangles<T> p;
   const T* s;
-  Verdict* verdicts;
+  Doubt* doubts;
 
   __device__ void operator()(const Entry& entry) const {
-    Verdict& verdict = verdicts[entry.member];
+    Doubt& doubt = doubts[entry.member];
+    if (!doubt.listed) return;
     const T* const values = s + entry.member * p.n;
     int rank = 0;
     for (int end = static_cast<int>(p.n); rank < end;) {
@@ -83,9 +102,8 @@ struct CountValues {
         end = middle;
       }
     }
-    verdict.rank = verdict.needsSvd(p.filter) ? rank : static_cast<int>(p.n);
-    verdict.substitutes = verdict.serves(p.filter) && verdict.rank == p.n;
-    if (p.rank) p.rank[entry.member] = Magnitude{p.keys[entry.member]}.finite() ? verdict.rank : -1;
+    doubt.rank = rank, doubt.substitutes &= rank == p.n;
+    if (p.rank) p.rank[doubt.member] = rank;
   }
 };
 
@@ -93,51 +111,132 @@ template <class T>
 struct Amplify {
   Triangles<T> p;
   const T* s;
-  const Verdict* verdicts;
+  const Doubt* doubts;
   MatrixBatch<T> parts;
 
   __device__ void operator()(const Entry& entry) const {
-    const Verdict& verdict = verdicts[entry.member];
-    if (verdict.substitutes) return;
-    const Damping<T> damping(p.filter, Magnitude{p.keys[entry.member]});
+    const Doubt& doubt = doubts[entry.member];
+    const Damping<T> damping(p.filter, Magnitude{p.keys[doubt.member]});
     at(parts, entry) *=
-        entry.row < verdict.rank ? damping.gain(s[entry.member * p.n + entry.row]) : T(0);
+        entry.row < doubt.rank ? damping.gain(s[entry.member * p.n + entry.row]) : T(0);
   }
 };
 
 template <class T>
-struct Choose {
+struct Replace {
   MatrixBatch<const T> filtered;
   MatrixBatch<T> x;
-  const Verdict* verdicts;
+  const Doubt* doubts;
 
   __device__ void operator()(const Entry& entry) const {
-    if (!verdicts[entry.member].substitutes) at(x, entry) = at(filtered, entry);
+    const Doubt& doubt = doubts[entry.member];
+    if (!doubt.listed || doubt.substitutes) return;
+    at(x, {doubt.member, entry.row, entry.column}) = at(filtered, entry);
   }
 };
 
-// Leaves the substitution in p.x, and the bounds in the verdicts.
+// The system under a multiple of the identity, and beside it the right-hand sides under zeros.
 template <class T>
-void substituteAndBound(const Context& context, const Triangles<T>& p, const LstsqPlan& plan,
-                        T* inverse, T* gram, Verdict* verdicts) {
+struct Stack {
+  Triangles<T> p;
+  MatrixBatch<const T> system, sides;
+  MatrixBatch<T> to;
+
+  __device__ void operator()(const Entry& entry) const {
+    const Damping<T> damping(p.filter, Magnitude{p.keys[entry.member]});
+    const auto [member, i, j] = entry;
+    at(to, entry) = i == j ? damping.diagonal() : T(0);
+    at(to, {member, p.n + i, j}) =
+        j < p.n ? at(system, entry) : damping.lift(at(sides, {member, i, j - p.n}));
+  }
+};
+
+template <class T>
+void bound(const Context& context, const Triangles<T>& p, const LstsqPlan& plan, Bounds* bounds) {
   const int64_t n = p.n;
-  forEntries(context, {p.batch, n, n}, Identity<T>{dense(inverse, n, n)});
-  SolveParams system = denseSolve(p.r, inverse, p.batch, n, n, true);
+  const Scratch<T> inverse(context, p.batch * n * n), gram(context, p.batch * n * n);
+  forEntries(context, {p.batch, n, n}, Identity<T>{dense(inverse.get(), n, n)});
+  SolveParams system = denseSolve(p.r, inverse.get(), p.batch, n, n, true);
   system.system = System::Plain, system.route = plan.inverse;
   solve(context, system);
   for (const int which : {0, 1}) {
-    const Block<const T> x = blockOf(dense<const T>(which == 0 ? p.r : inverse, n, n));
-    blockProduct<T>(context, p.batch, n, n, n, 1, x, x.transposed(), 0, blockOf(dense(gram, n, n)),
-                    plan.groupSize);
+    const Block<const T> x = blockOf(dense<const T>(which == 0 ? p.r : inverse.get(), n, n));
+    blockProduct<T>(context, p.batch, n, n, n, 1, x, x.transposed(), 0,
+                    blockOf(dense(gram.get(), n, n)), plan.groupSize);
     launch<boundGram<T>>(context, {ceilDiv(p.batch * n, kEntryThreads / kWarpSize), kEntryThreads},
-                         gram, p.batch * n, n, which, verdicts);
+                         gram.get(), p.batch * n, n, which, bounds);
   }
-  if (p.k == 0) return;
-  system = denseSolve(p.r, p.x, p.batch, n, p.k, true);
+}
+
+template <class T>
+void substitute(const Context& context, const Triangles<T>& p, const LstsqPlan& plan) {
+  SolveParams system = denseSolve(p.r, p.x, p.batch, p.n, p.k, true);
   system.b.data = p.c;
   system.system = p.transposed ? System::Transposed : System::Plain;
   system.route = plan.substitution;
   solve(context, system);
+}
+
+template <class T>
+void substituteDamped(const Context& context, const Triangles<T>& p, const LstsqPlan& plan) {
+  const int64_t n = p.n, k = p.k;
+  const Scratch<T> tall(context, p.batch * 2 * n * (n + k)), flat(context, p.batch * n * (n + k));
+  const MatrixBatch<T> stack = dense(tall.get(), 2 * n, n + k), both = dense(flat.get(), n, n + k);
+  const MatrixBatch<const T> system = dense(p.r, n, n);
+  forEntries(context, {p.batch, n, n + k},
+             Stack<T>{p, p.transposed ? system.transposed() : system, dense(p.c, n, k), stack});
+  factorQr<T>(context,
+              {.batch = p.batch,
+               .m = 2 * n,
+               .n = n,
+               .a = stack,
+               .extra = k,
+               .b = stack.from(0, 0, n),
+               .r = both.at},
+              plan.dampedQr);
+  T *const r = tall.get(), *const c = r + p.batch * n * n;
+  copyMatrices<T>(context, p.batch, n, n, both, dense(r, n, n));
+  copyMatrices<T>(context, p.batch, n, k, both.from(0, 0, n), dense(c, n, k));
+  Triangles<T> damped = p;
+  damped.r = r, damped.c = c, damped.transposed = false;
+  substitute(context, damped, plan);
+}
+
+// How much of the list to take. Zeros cost next to nothing on chip, but dividing has their products
+// to make, which is worth a look at the count where the work is not being recorded.
+int64_t lengthOf(const Context& context, const int* count, int64_t most, const SvdPlan& plan) {
+  cudaStreamCaptureStatus status;
+  check(cudaStreamIsCapturing(context.stream, &status), "asking whether a graph is recorded");
+  if (plan.chip.members > 0 || status != cudaStreamCaptureStatusNone) return most;
+  int length = 0;
+  readBack(context, &length, count, sizeof length);
+  return length;
+}
+
+template <class T>
+void solveBySvd(const Context& context, const Triangles<T>& p, Doubt* doubts, int64_t count,
+                const LstsqPlan& plan, const Watch& watch) {
+  const int64_t n = p.n, k = p.k, square = count * n * n;
+  const Scratch<T> r(context, square), s(context, count * n);
+  const Scratch<T> u(context, k > 0 ? square : 0), vt(context, k > 0 ? square : 0);
+  forEntries(context, {count, n, n}, Pick<T>{dense(p.r, n, n), dense(r.get(), n, n), doubts});
+  decomposeDirectly<T>(context,
+                       {r.get(), k > 0 ? u.get() : nullptr, s.get(), k > 0 ? vt.get() : nullptr,
+                        p.fault, count, n, n, false},
+                       plan.svd, watch);
+  forEntries(context, {count, 1, 1}, CountValues<T>{p, s.get(), doubts});
+
+  const Scratch<T> space(context, 2 * count * n * k);
+  const MatrixBatch<T> parts = dense(space.get(), n, k), sides = parts.from(count);
+  const Block<T> left = blockOf(dense(u.get(), n, n));
+  const Block<T> right = blockOf(dense(vt.get(), n, n)).transposed();
+  forEntries(context, {count, n, k}, Pick<T>{dense(p.c, n, k), sides, doubts});
+  blockProduct<T>(context, count, n, k, n, 1, (p.transposed ? right : left).transposed(),
+                  blockOf(sides), 0, blockOf(parts), plan.groupSize);
+  forEntries(context, {count, n, k}, Amplify<T>{p, s.get(), doubts, parts});
+  blockProduct<T>(context, count, n, k, n, 1, p.transposed ? left : right, blockOf(parts), 0,
+                  blockOf(sides), plan.groupSize);
+  forEntries(context, {count, n, k}, Replace<T>{sides, dense(p.x, n, k), doubts});
 }
 
 }  // namespace
@@ -145,31 +244,15 @@ void substituteAndBound(const Context& context, const Triangles<T>& p, const Lst
 template <class T>
 void solveTriangles(const Context& context, const Triangles<T>& p, const LstsqPlan& plan,
                     const Watch& watch) {
-  const int64_t n = p.n, k = p.k, square = p.batch * n * n;
-  const Scratch<T> u(context, square), vt(context, square), picked(context, square);
-  const Scratch<T> s(context, p.batch * n);
-  const Scratch<Verdict> verdicts(context, p.batch);
-  verdicts.clear(context);
-  if (p.filter.ridge == 0) substituteAndBound(context, p, plan, u.get(), vt.get(), verdicts.get());
-
-  forEntries(context, {p.batch, n, n},
-             PickForSvd<T>{dense(p.r, n, n), dense(picked.get(), n, n), verdicts.get(), p.filter});
-  decomposeDirectly<T>(context,
-                       {picked.get(), k > 0 ? u.get() : nullptr, s.get(),
-                        k > 0 ? vt.get() : nullptr, p.fault, p.batch, n, n, false},
-                       plan.svd, watch);
-  forEntries(context, {p.batch, 1, 1}, CountValues<T>{p, s.get(), verdicts.get()});
-
-  const Scratch<T> space(context, 2 * p.batch * n * k);
-  const MatrixBatch<T> parts = dense(space.get(), n, k), filtered = parts.from(p.batch);
-  const Block<T> left = blockOf(dense(u.get(), n, n));
-  const Block<T> right = blockOf(dense(vt.get(), n, n)).transposed();
-  blockProduct<T>(context, p.batch, n, k, n, 1, (p.transposed ? right : left).transposed(),
-                  blockOf(dense(p.c, n, k)), 0, blockOf(parts), plan.groupSize);
-  forEntries(context, {p.batch, n, k}, Amplify<T>{p, s.get(), verdicts.get(), parts});
-  blockProduct<T>(context, p.batch, n, k, n, 1, p.transposed ? left : right, blockOf(parts), 0,
-                  blockOf(filtered), plan.groupSize);
-  forEntries(context, {p.batch, n, k}, Choose<T>{filtered, dense(p.x, n, k), verdicts.get()});
+  const Scratch<Bounds> bounds(context, p.batch);
+  const Scratch<Doubt> doubts(context, p.batch);
+  const Scratch<int> count(context, 1);
+  bounds.clear(context), doubts.clear(context), count.clear(context);
+  bound(context, p, plan, bounds.get());
+  forEntries(context, {p.batch, 1, 1}, ListDoubts<T>{p, bounds.get(), doubts.get(), count.get()});
+  if (p.k > 0) (p.filter.ridge > 0 ? substituteDamped<T> : substitute<T>)(context, p, plan);
+  const int64_t length = lengthOf(context, count.get(), p.batch, plan.svd);
+  if (length > 0) solveBySvd(context, p, doubts.get(), length, plan, watch);
 }
 
 template void solveTriangles(const Context&, const Triangles<float>&, const LstsqPlan&,

@@ -9,12 +9,6 @@
 
 namespace batchlin::cuda::singular {
 
-template <class T>
-__device__ __forceinline__ T* chipMemory() {
-  extern __shared__ __align__(16) unsigned char chipBytes[];
-  return reinterpret_cast<T*>(chipBytes);
-}
-
 // The threads of one matrix. The leaders of a block are neighbours, so scalar work fills a warp.
 struct Team {
   int member, worker, workers;
@@ -92,15 +86,15 @@ template <class T>
 struct Reflectors {
   T* at;
 
-  __device__ Reflector<T> operator[](int k) const { return {at[2 * k], at[2 * k + 1], 0}; }
-  __device__ void set(int k, const Reflector<T>& r) const {
+  __device__ Householder<T> operator[](int k) const { return {at[2 * k], at[2 * k + 1], 0}; }
+  __device__ void set(int k, const Householder<T>& r) const {
     at[2 * k] = r.tau, at[2 * k + 1] = r.scale;
   }
 };
 
 // Applies to y the reflector whose head is at `top` of x.
 template <class T>
-__device__ __forceinline__ void reflect(const Reflector<T>& r, Line<T> x, Line<T> y, int top,
+__device__ __forceinline__ void reflect(const Householder<T>& r, Line<T> x, Line<T> y, int top,
                                         int end) {
   const T weight = r.tau * fma(r.scale, dot(x, y, top + 1, end), y[top]);
   y[top] -= weight;
@@ -113,7 +107,7 @@ __device__ __forceinline__ void eliminate(const Team& team, const Sheet<T>& a, i
                                           Reflectors<T> reflectors, T* heads) {
   const Line<T> x = a.column(k);
   if (team.leads() || k + 1 + team.worker < a.columns) {
-    const auto r = Reflector<T>::of(x[top], dot(x, x, top + 1, a.rows));
+    const auto r = Householder<T>::of(x[top], dot(x, x, top + 1, a.rows));
     team.share(k + 1, a.columns, [&](int j) { reflect(r, x, a.column(j), top, a.rows); });
     if (team.leads()) reflectors.set(k, r), heads[k] = r.beta;
   }
@@ -167,7 +161,7 @@ __device__ __forceinline__ void formLeft(const Team& team, const Sheet<T>& u, in
   __syncthreads();
 #pragma unroll 1
   for (int k = count - 1; k >= 0; --k) {
-    const Reflector<T> r = reflectors[k];
+    const Householder<T> r = reflectors[k];
     const Line<T> x = u.column(k);
     team.share(k + 1, u.columns, [&](int j) { reflect(r, x, u.column(j), k, u.rows); });
     __syncthreads();

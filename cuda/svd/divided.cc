@@ -14,39 +14,6 @@ namespace {
 // The shares of the time, for a caller who watches.
 constexpr double kReduced = 0.7, kDivided = 0.85, kHalfApplied = 0.92;
 
-int64_t inRuns(int64_t length) { return ceilDiv(length, kRun) * kRun; }
-
-// `found` is [heads, taus][side][batch][order].
-template <class T>
-void reduce(const Context& context, const Matrices<T>& p, const MatrixBatch<T>& tall,
-            const int* keys, T* found, const DividedPlan& plan, int64_t planned,
-            const Watch& watch) {
-  const int64_t pitches = inRuns(p.rows()) + inRuns(p.order()), lines = p.batch * p.order();
-  const int64_t sums = plan.mostParts * kPanelDepth;
-  const Scratch<T> space(context, p.batch * (pitches * (1 + kPanelDepth) + 2 * sums));
-  const Scratch<unsigned> counters(context, p.batch * Reduction<T>::kCounterPitch);
-  // A matrix of zeros is passed over, and is then updated by panels that nothing has written.
-  space.clear(context);
-  if (plan.mostParts > 1) counters.clear(context);
-  T* free = space.get();
-  const auto take = [&](int64_t each) { return std::exchange(free, free + p.batch * each); };
-  const auto side = [&](int index, int64_t length, int64_t stride) {
-    return ReductionSide<T>{.length = length,
-                            .stride = stride,
-                            .pitch = inRuns(length),
-                            .pending = take(inRuns(length)),
-                            .panel = take(length * kPanelDepth),
-                            .sums = take(sums),
-                            .heads = found + index * lines,
-                            .taus = found + (2 + index) * lines};
-  };
-  const Reduction<T> job{
-      tall.at,     p.batch,
-      tall.member, {side(0, p.rows(), tall.row), side(1, p.order(), tall.column)},
-      keys,        counters.get()};
-  reduceToBidiagonal(context, job, plan, planned, watch);
-}
-
 // Leaves the bidiagonal's triplets in the outputs.
 template <class T>
 void conquer(const Context& context, const Matrices<T>& p, const T* heads, const DividedPlan& plan,
@@ -123,17 +90,25 @@ void transformBack(const Context& context, const Matrices<T>& p, const MatrixBat
 template <class T>
 void decomposeByDividing(const Context& context, const Matrices<T>& p, const DividedPlan& plan,
                          int64_t planned, const Watch& watch) {
-  const Scratch<T> copy(context, p.batch * p.m * inRuns(p.n));
-  const Scratch<T> found(context, 4 * p.batch * p.order());
+  const int64_t pitch = inWords<T>(p.rows()), lines = p.batch * p.order();
+  const Scratch<T> copy(context, lines * pitch), found(context, 4 * lines);
   const Scratch<int> keys(context, p.batch);
-  const MatrixBatch<T> a = dense(copy.get(), p.m, inRuns(p.n));
-  const MatrixBatch<T> tall = p.wide() ? a.transposed() : a;
+  const Reduction<T> reduction{.a = copy.get(),
+                               .batch = p.batch,
+                               .pitch = pitch,
+                               .rows = orderOf(p.rows()),
+                               .order = orderOf(p.order()),
+                               .heads = found.get(),
+                               .taus = found.get() + 2 * lines,
+                               .keys = keys.get()};
+  const MatrixBatch<T> tall = reduction.matrices();
 
   found.clear(context);
-  copyNormalised<T>(context, {dense(p.a, p.m, p.n), p.batch, p.m, p.n}, a, keys.get());
-  reduce(context, p, tall, keys.get(), found.get(), plan, planned, watch.part(0, kReduced));
-  conquer(context, p, found.get(), plan, planned, watch.part(kReduced, kDivided));
-  if (p.u) transformBack(context, p, tall, found.get() + 2 * p.batch * p.order(), plan, watch);
+  copyNormalised<T>(context, {dense(p.a, p.m, p.n), p.batch, p.m, p.n},
+                    p.wide() ? tall.transposed() : tall, keys.get());
+  reduceToBidiagonal(context, reduction, plan, planned, watch.part(0, kReduced));
+  conquer(context, p, reduction.heads, plan, planned, watch.part(kReduced, kDivided));
+  if (p.u) transformBack(context, p, tall, reduction.taus, plan, watch);
   finishResults(context, p, keys.get());
 }
 

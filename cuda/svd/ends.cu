@@ -22,17 +22,33 @@ struct Measure {
   }
 };
 
+// A thread writes one place in a few lines. Where it transposes, it so reads a whole sector.
 template <class T>
 struct Normalise {
+  static constexpr int kLines = 8;
+
   Unscaled<T> from;
   MatrixBatch<T> to;
   const int* keys;
+  bool inRows;
 
-  __device__ void operator()(const Entry& entry) const {
-    const Magnitude whole{keys[entry.member]};
-    at(to, entry) = entry.column < from.n && !whole.blank()
-                        ? scalbn(at(from.a, entry), exponentOf(from, entry) - whole.exponent())
-                        : T(0);
+  __device__ void operator()(const Entry& run) const {
+    const Magnitude whole{keys[run.member]};
+    const auto entryOf = [&](int l) {
+      const int64_t line = run.row * kLines + l;
+      return inRows ? Entry{run.member, line, run.column} : Entry{run.member, run.column, line};
+    };
+    T values[kLines] = {};
+#pragma unroll
+    for (int l = 0; l < kLines; ++l) {
+      const Entry entry = entryOf(l);
+      if (entry.row >= from.m || entry.column >= from.n || whole.blank()) continue;
+      values[l] = scalbn(at(from.a, entry), exponentOf(from, entry) - whole.exponent());
+    }
+#pragma unroll
+    for (int l = 0; l < kLines; ++l) {
+      if (run.row * kLines + l < (inRows ? from.m : from.n)) at(to, entryOf(l)) = values[l];
+    }
   }
 };
 
@@ -150,7 +166,10 @@ template <class T>
 void copyNormalised(const Context& context, const Unscaled<T>& from, MatrixBatch<T> to, int* keys) {
   check(cudaMemsetAsync(keys, 0, from.batch * sizeof(int), context.stream), "clearing memory");
   forEntries(context, {from.batch, ceilDiv(from.m, kMeasuredRows), from.n}, Measure<T>{from, keys});
-  forEntries(context, {from.batch, from.m, to.row}, Normalise<T>{from, to, keys});
+  const bool inRows = to.column == 1;
+  const int64_t runs = ceilDiv(inRows ? from.m : from.n, Normalise<T>::kLines);
+  forEntries(context, {from.batch, runs, inRows ? to.row : to.column},
+             Normalise<T>{from, to, keys, inRows});
 }
 
 template <class T>

@@ -1,19 +1,20 @@
-// Scalar arithmetic of the SVD: scaling by powers of two, reflectors and rotations.
+// Arithmetic of the SVD: scaling by powers of two, rotations, and sums over lanes.
 //
 // A matrix is first scaled so that its largest entry is in [1, 2). Thresholds are relative to that.
 #pragma once
 
 #include <climits>
 
-#include "cuda/common/ptx.cuh"
+#include "cuda/common/geometry.h"
+#include "cuda/common/scalar.cuh"
 
 namespace batchlin::cuda::singular {
 
 template <class T>
-constexpr T kEpsilon = sizeof(T) == 4 ? T(0x1p-23) : T(0x1p-52);
-// A smaller sum of squares may have lost terms to underflow. Its root is far below the rounding.
-template <class T>
-constexpr T kFaintSquare = sizeof(T) == 4 ? T(0x1p-100) : T(0x1p-900);
+__device__ __forceinline__ T* chipMemory() {
+  extern __shared__ __align__(16) unsigned char chipBytes[];
+  return reinterpret_cast<T*>(chipBytes);
+}
 
 template <class T>
 __device__ __forceinline__ T notANumber() {
@@ -56,27 +57,6 @@ struct Magnitude {
   }
 };
 
-// I - tau v transpose(v), where v is 1 and then `scale` times the tail. It turns the head and the
-// tail into beta and zeros.
-template <class T>
-struct Reflector {
-  T tau, scale, beta;
-
-  __device__ static Reflector of(T head, T tailSquares) {
-    if (tailSquares <= kFaintSquare<T>) return {0, 0, head};
-    const T beta = -copysign(sqrt(fma(head, head, tailSquares)), head);
-    return {(beta - head) / beta, 1 / (head - beta), beta};
-  }
-};
-
-// Of a normal number, to the last place or so.
-template <class T>
-__device__ __forceinline__ T inverseRoot(T x) {
-  const T y = roughInverseRoot(x), miss = fma(-x * y, y, T(1));
-  if constexpr (sizeof(T) == 4) return fma(T(0.5) * y, miss, y);
-  return fma(y * miss, fma(T(0.375), miss, T(0.5)), y);
-}
-
 // Turns (f, g) into (r, 0).
 template <class T>
 struct Rotation {
@@ -89,10 +69,47 @@ struct Rotation {
   }
 };
 
-// The sum over each run of `width` lanes, a power of two. The whole warp calls this.
+// Neighbouring numbers, which move sixteen bytes at a time.
+template <class T, int Size>
+struct alignas(Size > 1 ? 16 : sizeof(T)) Pack {
+  static constexpr int kSize = Size;
+
+  T v[Size];
+
+  __device__ static Pack& at(T* first) { return *reinterpret_cast<Pack*>(first); }
+  __device__ static const Pack& at(const T* first) { return *reinterpret_cast<const Pack*>(first); }
+
+  __device__ void add(T factor, const Pack x) {
+#pragma unroll
+    for (int c = 0; c < Size; ++c) v[c] = fma(factor, x.v[c], v[c]);
+  }
+  __device__ T dot(const Pack& x, T sum) const {
+#pragma unroll
+    for (int c = 0; c < Size; ++c) sum = fma(v[c], x.v[c], sum);
+    return sum;
+  }
+};
+
+template <class T>
+using Word = Pack<T, 16 / sizeof(T)>;
+
+// The sum over each group of `width` neighbouring lanes, a power of two. The whole warp calls this.
 template <class T>
 __device__ __forceinline__ T sumOfLanes(T x, int width) {
-  for (int step = width / 2; step > 0; step /= 2) x += __shfl_xor_sync(kAllLanes, x, step);
+#pragma unroll
+  for (int step = kWarpSize / 2; step > 0; step /= 2) {
+    if (step < width) x += __shfl_xor_sync(kAllLanes, x, step);
+  }
+  return x;
+}
+
+// The sum over the lanes that have the same place in their groups.
+template <class T, int Size>
+__device__ __forceinline__ Pack<T, Size> sumOfGroups(Pack<T, Size> x, int width) {
+  for (int step = width; step < kWarpSize; step *= 2) {
+#pragma unroll
+    for (int c = 0; c < Size; ++c) x.v[c] += __shfl_xor_sync(kAllLanes, x.v[c], step);
+  }
   return x;
 }
 

@@ -22,10 +22,6 @@ struct alignas(2 * sizeof(T)) Root {
   __device__ T value() const { return sqrt(fma(origin, origin, offset)); }
 };
 
-// Of a normal number, to the last place or so.
-__device__ __forceinline__ float reciprocal(float x) { return roughReciprocal(x); }
-__device__ __forceinline__ double reciprocal(double x) { return __drcp_rn(x); }
-
 // The terms of the poles on one side of a root, and their derivative times `reach`.
 template <class T>
 struct Terms {

@@ -2,6 +2,7 @@
 // (numbers.cuh) for each member.
 #pragma once
 
+#include "cuda/common/geometry.h"
 #include "cuda/svd/routes.h"
 
 namespace batchlin::cuda::singular {
@@ -17,7 +18,7 @@ struct Unscaled {
 };
 
 // Sets the keys, and copies each matrix so that its largest entry is in [1, 2). One that is not
-// finite becomes zeros, as does the end of each row of `to`, which has to.row entries.
+// finite becomes zeros, as does what is between the lines of `to`.
 template <class T>
 void copyNormalised(const Context& context, const Unscaled<T>& from, MatrixBatch<T> to, int* keys);
 
@@ -25,38 +26,38 @@ void copyNormalised(const Context& context, const Unscaled<T>& from, MatrixBatch
 template <class T>
 void finishResults(const Context& context, const Matrices<T>& p, const int* keys);
 
-// A panel takes this many reflectors, from the left and the right in turn.
-constexpr int kPanelDepth = 32;
-// Lines of the matrix that is reduced are read in runs of this many entries.
-constexpr int kRun = 4;
-
-// One side's share of a reduction. Side 0 reflects the tall form's columns, and side 1 its rows.
+// A length that fills whole words of sixteen bytes.
 template <class T>
-struct ReductionSide {
-  int64_t length, stride;  // Of the lines that it reflects, and from entry to entry.
-  int64_t pitch;           // The length, in whole runs.
-  T* pending;              // [batch][pitch]: the next line, with the panel so far applied.
-  T* panel;         // [batch][length][kPanelDepth]: the matrix lacks side 0's times side 1's.
-  T* sums;          // [batch][mostParts][kPanelDepth]: of `pending` times `panel`.
-  T *heads, *taus;  // [batch][order]. The heads are the diagonal, and the one above it.
-};
+int64_t inWords(int64_t length) {
+  return ceilDiv(length, 16 / sizeof(T)) * (16 / sizeof(T));
+}
 
-// The reflectors' tails replace the entries that they have cleared, as in LAPACK.
+// The reflectors' tails replace the entries that they have cleared, as in LAPACK. Side 0 reflects
+// columns and side 1 rows, so their heads are the diagonal and the one above it.
 template <class T>
 struct Reduction {
-  static constexpr int kCounterPitch = 64;
-
-  T* a;
-  int64_t batch, memberStride;
-  ReductionSide<T> sides[2];
+  T* a;  // [batch][order][pitch]: columns of whole words, which end in zeros.
+  int64_t batch, pitch;
+  int rows, order;
+  T *heads, *taus;  // [side][batch][order], zero at the start.
   const int* keys;
-  unsigned* counters;  // [batch][kCounterPitch], zero at the start.
+
+  MatrixBatch<T> matrices() const { return {a, 1, pitch, order * pitch}; }
+
+  __device__ void record(int side, int64_t member, int line, T head, T tau) const {
+    const int64_t at = (side * batch + member) * order + line;
+    heads[at] = head, taus[at] = tau;
+  }
 };
 
-// `planned` is as for blockProduct. Heads and taus are zero at the start.
+// `planned` is as for blockProduct.
 template <class T>
-void reduceToBidiagonal(const Context& context, const Reduction<T>& reduction,
-                        const DividedPlan& plan, int64_t planned, const Watch& watch);
+void reduceToBidiagonal(const Context& context, const Reduction<T>& p, const DividedPlan& plan,
+                        int64_t planned, const Watch& watch);
+
+// The rows and columns from `first` on, which is the start of a word.
+template <class T>
+void reduceOnChip(const Context& context, const Reduction<T>& p, int first, int threads);
 
 // One level of the tree that divides a bidiagonal. A node has `size` slots, each a singular value
 // with a column of U and of V. Its last row belongs to its parent, so its last slot is V's null

@@ -27,23 +27,24 @@ export interface LstsqGpuPlan extends SpectralPlan {
   readonly inverse?: SpdRoute;
   readonly substitution?: SpdRoute;
   readonly svd?: SvdGpuPlan;
+  readonly dampedQr?: QrPlan;
 }
 
 export type PinvGpuPlan = LstsqGpuPlan;
 
 /** As cuda/lstsq/routes.h has it: the tall form of the matrix, and which system it is in. */
-interface Systems extends Omit<LstsqProblem, 'ridged'> {
+interface Systems extends LstsqProblem {
   readonly rows: number;
   readonly order: number;
   readonly leastNorm: boolean;
 }
 
 function planOnChip(
-  { batch, dtype, rows, order, k }: Systems,
+  { batch, dtype, rows, order, k, ridged }: Systems,
   facts: DeviceFacts,
 ): ChipPlan | undefined {
   const sheets = [rows, order].map((height) => sheet(height, order) + sheet(height, k));
-  const rest = sheet(order, order) + bidiagonal(order) + 3 * order + k;
+  const rest = sheet(order, order) + sheet(ridged ? order : 0, k) + bidiagonal(order) + 3 * order + k;
   const elements = sheets.reduce((sum, each) => sum + each, rest);
   return planChip({ batch, dtype, elements, lines: order + Math.max(order, k) }, facts);
 }
@@ -53,7 +54,7 @@ function planByQr(
   facts: DeviceFacts,
   switches: Switches,
 ): [LstsqGpuPlan | undefined, LstsqGpuPlan] {
-  const { matrices, dtype, rows, order, leastNorm } = systems;
+  const { matrices, dtype, rows, order, leastNorm, ridged } = systems;
   const k = (systems.k * systems.batch) / matrices;
   const elements =
     rows * (k + (leastNorm ? order : 0)) +
@@ -67,6 +68,7 @@ function planByQr(
 
   const chip = planOnChip({ ...systems, batch, rows: order, k }, facts);
   const triangles = { batch, matrices: batch, sides: batch, n: order, dtype, upper: true };
+  const stack = { batch, m: 2 * order, n: order, dtype, mode: 'r', extra: k } as const;
   const solveRoute = (columns: number): SpdRoute =>
     chooseGpuSolve(
       { ...triangles, op: 'solveTriangular', k: columns, precision: 'full', jittered: false },
@@ -81,6 +83,7 @@ function planByQr(
       inverse: solveRoute(order),
       substitution: solveRoute(Math.max(k, 1)),
       svd: planSquareSvd({ batch, n: order, dtype, vectors: k > 0 }, facts),
+      dampedQr: ridged ? planQr(stack, facts) : undefined,
       reason: `${first}, and R is solved by substitution unless a member needs its SVD`,
     },
   ];
@@ -131,7 +134,7 @@ export function planGpuPinv(
   const { batch, m, n } = problem;
   const order = Math.min(m, n);
   const form = { rows: Math.max(m, n), order, leastNorm: true, matrices: batch, k: order };
-  return planSystems({ ...problem, ...form }, facts, switches);
+  return planSystems({ ...problem, ...form, ridged: false }, facts, switches);
 }
 
 /** As LstsqPlan::read in native/core/lstsq_plan.h. */
@@ -146,6 +149,7 @@ export function lstsqPlanArguments(plan: LstsqGpuPlan): number[] {
     ...qrPlanArguments(plan.qr),
     ...solves,
     ...svdPlanArguments(plan.svd ?? NO_SVD),
+    ...qrPlanArguments(plan.dampedQr),
   ];
 }
 

@@ -1,4 +1,5 @@
 // Chooses the GPU route of svd.
+import type { MatrixType } from '../dtype.js';
 import { invalid } from '../errors.js';
 import { planQr, planReflectors, qrPlanArguments, reflectorPlanArguments } from './qr.js';
 import type { QrPlan, ReflectorPlan } from './qr.js';
@@ -20,12 +21,16 @@ const TALL_ASPECT = 1.6;
 const MOST_DIVIDED_ROWS = 2 ** 21;
 
 const MOST_LEAF = 24;
-/** The geometry of cuda/svd/reduction.cu. */
+/** The geometry of cuda/svd/reduction.cu and resident.cu, whose registers fill a multiprocessor. */
 const PANEL_DEPTH = 32;
-const MOST_THREADS = 512;
-const RESIDENT_THREADS = 1024;
-/** A block reads this much in about the time that it waits for the others. */
-const PART_BYTES = 48 * 1024;
+const MOST_WARPS = 16;
+const WARP = 32;
+const WORD_BYTES = 16;
+const MOST_RESIDENT_WORDS = 128;
+/** With more parts, a step takes another trip to memory for their sums. */
+const MOST_PARTS = 128;
+/** Less than this is not worth another block. */
+const PART_BYTES = 32 * 1024;
 /** A lane of a merge sums few terms while the card has idle lanes, and otherwise many. */
 const TERMS_PER_LANE = { idle: 4, busy: 32 };
 const BUSY_SLOTS = 256;
@@ -35,11 +40,16 @@ const WORKSPACE_SHARE = 1 / 16;
 /** Members of one launch on chip, so that a caller who watches is answered between launches. */
 export const MOST_GROUP = 2 ** 24;
 
-/** DividedPlan of native/core/svd_plan.h. */
-export interface DividedPlan {
+interface Reduction {
   readonly threads: number;
   readonly mostParts: number;
   readonly partBytes: number;
+  readonly residentOrder: number;
+  readonly residentThreads: number;
+}
+
+/** DividedPlan of native/core/svd_plan.h. */
+export interface DividedPlan extends Reduction {
   readonly levels: number;
   readonly termsPerLane: number;
   readonly leaves?: ChipPlan;
@@ -84,20 +94,42 @@ function planSmall(form: TallForm, facts: DeviceFacts): ChipPlan | undefined {
   );
 }
 
+/** As Chip in cuda/svd/resident.cu. Infinite if a column is too long. */
+function residentBytes(rows: number, order: number, warps: number, dtype: MatrixType): number {
+  const words = Math.ceil((rows * bytesOf(dtype)) / WORD_BYTES);
+  if (words > MOST_RESIDENT_WORDS) return Infinity;
+  const pitch = (words + 1 - (words % 2)) * WORD_BYTES;
+  return (order + 2 + warps) * pitch + (MOST_WARPS + 1) * bytesOf(dtype);
+}
+
+function planReduction({ batch, dtype, rows, order }: TallForm, facts: DeviceFacts): Reduction {
+  const each = Math.ceil(batch / facts.multiprocessors);
+  const bytesAt = (rest: number, warps: number): number =>
+    residentBytes(rows - order + rest, rest, warps, dtype);
+  let rest = Math.min(order, (MOST_RESIDENT_WORDS * WORD_BYTES) / bytesOf(dtype));
+  while (rest > 0 && bytesAt(rest, MOST_WARPS) > facts.sharedMemoryPerBlock) rest--;
+  const together = Math.min(each, Math.floor(facts.sharedMemoryPerBlock / bytesAt(rest, 4)));
+  const warpsFor = (blocks: number): number =>
+    Math.max(Math.floor(MOST_WARPS / Math.max(blocks, 1)), 2);
+  // A few members each get several blocks, so that no multiprocessor has much more than its share.
+  const blocks = each > 2 || 4 * batch <= facts.multiprocessors ? each : 4;
+  return {
+    threads: WARP * warpsFor(blocks),
+    mostParts: Math.min(Math.floor((blocks * facts.multiprocessors) / batch), MOST_PARTS),
+    partBytes: PART_BYTES,
+    residentOrder: rest,
+    residentThreads: WARP * Math.min(warpsFor(together), Math.ceil(rest / 8)),
+  };
+}
+
 function planDivided(form: TallForm, facts: DeviceFacts): DividedPlan {
   const { batch, dtype, rows, order, width, vectors } = form;
   const levels = Math.max(Math.ceil(Math.log2(order / MOST_LEAF)), 0);
   const leaf = Math.ceil(order / 2 ** levels);
   const turned = vectors ? 2 * leaf : 2;
-  const each = Math.ceil(batch / facts.multiprocessors);
-  // Where members outnumber the blocks that the card holds, smaller blocks idle less.
-  const fitting = Math.max(2 ** Math.floor(Math.log2(RESIDENT_THREADS / each)), rows / 2, 128);
   const busy = batch * order >= BUSY_SLOTS * facts.multiprocessors;
-  const shares = batch === 1 ? 1 : RESIDENT_THREADS / MOST_THREADS;
   return {
-    threads: Math.min(2 ** Math.ceil(Math.log2(fitting)), MOST_THREADS),
-    mostParts: Math.max(Math.floor((shares * facts.multiprocessors) / batch), 1),
-    partBytes: PART_BYTES,
+    ...planReduction(form, facts),
     levels,
     termsPerLane: TERMS_PER_LANE[busy ? 'busy' : 'idle'],
     leaves: planChip(
@@ -191,10 +223,12 @@ export function svdPlanArguments(plan: SvdGpuPlan): number[] {
           divided.threads,
           divided.mostParts,
           divided.partBytes,
+          divided.residentOrder,
+          divided.residentThreads,
           divided.levels,
           divided.termsPerLane,
         ]
-      : [0, 1, 1, 0, 1]),
+      : [0, 1, 1, 0, 0, 0, 1]),
     ...chipPlanArguments(divided?.leaves),
     ...reflectorPlanArguments(divided?.left),
     ...reflectorPlanArguments(divided?.right),

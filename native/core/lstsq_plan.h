@@ -20,6 +20,7 @@ struct LstsqPlan {
   // On route Blocked: of R's inverse, of the substitution, and of R's SVD.
   SolveRoute inverse = SolveRoute::Tiled, substitution = SolveRoute::Tiled;
   SvdPlan svd;
+  QrPlan dampedQr;  // There too, of R with the ridge's rows.
 
   // In the order of lstsqPlanArguments. `Source` is Arguments, whose header includes this one.
   template <class Source>
@@ -31,6 +32,7 @@ struct LstsqPlan {
     inverse = arguments.choice("inverse", SolveRoute::Vector);
     substitution = arguments.choice("substitution", SolveRoute::Vector);
     svd.read(arguments);
+    dampedQr.read(arguments);
   }
 };
 
