@@ -18,7 +18,7 @@ const SVD_SIZES: Size[] = [
   ['tall', 2, 70, 9],
   ['tall', 2, 9, 70],
   ['divided', 2, 35, 51],
-  ['divided', 1, 1700, 30],
+  ['divided', 1, 700, 30],
 ];
 
 const LSTSQ_SIZES: Size[] = [
@@ -55,7 +55,7 @@ function decompose(a: Tensor, _: Tensor, options: { route?: string }): Tensor[] 
 function solve(a: Tensor, b: Tensor, options: { route?: string }): Tensor[] {
   const cut = { ...options, rcond: 1e-3 };
   const { solution, rank } = a.lstsq(b, cut);
-  return [solution, rank, a.pinv(cut)];
+  return [solution, rank, a.lstsq(b, { ...cut, ridge: 0.5 }).solution, a.pinv(cut)];
 }
 
 export function svdSections(device: Device): Sections {

@@ -51,13 +51,6 @@ struct Slice {
   __device__ void store(T* column, int q, const Word<T>& x) const {
     if (word(q) < words) reinterpret_cast<Word<T>*>(column)[word(q)] = x;
   }
-  // Row k, of the first words.
-  __device__ T head(const Word<T>& x, int k) const {
-    T own = x.v[0];
-#pragma unroll
-    for (int c = 1; c < Word<T>::kSize; ++c) own = k % Word<T>::kSize == c ? x.v[c] : own;
-    return __shfl_sync(kAllLanes, own, laneId() - lane);
-  }
 };
 
 // Every group of lanes makes column k's reflector for itself.
@@ -88,12 +81,14 @@ __device__ __forceinline__ Householder<T> reflectColumns(const Chip<T>& chip, co
 #pragma unroll
   for (int q = 0; q < kWords; ++q) weights[q] = slice.load(chip.weights(), q);
   const int warp = warpId(), groups = slice.groups(), group = laneId() * groups / kWarpSize;
+  const T headWeight = chip.weights()[k];
   T squares = 0;
 #pragma unroll 1
   for (int base = k + 1 + warp * groups; base < chip.order; base += chip.warps * groups) {
     const int j = base + group;
     const bool live = j < chip.order;
     const T lacking = live ? -chip.tail()[j] : T(0);
+    const T head = live ? fma(lacking, headWeight, chip.column(j)[k]) : T(0);
     Word<T> a[kWords];
     T sums[2] = {};
 #pragma unroll
@@ -103,7 +98,7 @@ __device__ __forceinline__ Householder<T> reflectColumns(const Chip<T>& chip, co
       a[q].add(lacking, weights[q]);
       sums[q % 2] = a[q].dot(u[q], sums[q % 2]);
     }
-    const T head = slice.head(a[0], k);
+    __syncwarp();
     const T weight = reflector.tau * sumOfLanes(sums[0] + sums[1], slice.lanes);
     const T inTail = j > k + 1 ? head - weight : T(0);
     squares = fma(inTail, inTail, squares);

@@ -2,7 +2,7 @@
 // share a reduction, deep trees, crowded blocks and several groups.
 import { expect, it } from 'vitest';
 
-import { lstsq, pinv, svd } from '../../lib/index.js';
+import { lstsq, openDevice, pinv, svd } from '../../lib/index.js';
 import { withSpectralPlan } from '../../lib/internal.js';
 import type { LstsqGpuPlan } from '../../lib/plan/lstsq-gpu.js';
 import type { DividedPlan, SvdGpuPlan } from '../../lib/plan/svd-gpu.js';
@@ -11,6 +11,8 @@ import { FAMILIES, generalMatrices } from '../support/general-families.js';
 import { expectRatios, svdRatios } from './judges.js';
 
 const device = 'cuda';
+
+const PANELS = { residentOrder: 0, partBytes: 4 };
 
 const dividing =
   (change: Partial<DividedPlan>) =>
@@ -22,9 +24,12 @@ const dividing =
 describeGpu('the plans of svd and lstsq', () => {
   for (const dtype of floatTypes) {
     it.each<[string, Partial<DividedPlan>, number, number]>([
-      ['blocks that share a matrix', { mostParts: 3, partBytes: 64, threads: 64 }, 45, 38],
-      ['more blocks than lines', { mostParts: 7, partBytes: 4, threads: 32 }, 19, 42],
-      ['more lines than a block takes at once', { mostParts: 1, threads: 32 }, 70, 75],
+      ['blocks that share a matrix', { ...PANELS, mostParts: 3, threads: 64 }, 45, 38],
+      ['more blocks than lines', { ...PANELS, mostParts: 11, threads: 32 }, 19, 42],
+      ['more lines than a block takes at once', { ...PANELS, mostParts: 1, threads: 32 }, 70, 75],
+      ['columns too long for shared memory', { ...PANELS, mostParts: 2, threads: 96 }, 8203, 3],
+      ['a panel and then the chip', { residentOrder: 30, residentThreads: 96 }, 43, 37],
+      ['a warp to a column on chip', { residentThreads: 32 }, 255, 7],
       ['leaves of one slot, and empty nodes', { levels: 6, termsPerLane: 1 }, 37, 37],
       ['a lane to a root', { levels: 3, termsPerLane: 1024 }, 41, 41],
     ])(`divides with %s: ${dtype}`, async (_, change, m, n) => {
@@ -64,10 +69,28 @@ describeGpu('the plans of svd and lstsq', () => {
       const inPairs = (plan: LstsqGpuPlan): LstsqGpuPlan => ({ ...plan, groupSize: 2 });
       expect(await withSpectralPlan(inPairs, all)).toEqual(await all());
     });
+
+    it(`records R's SVD for members that only a replay finds to need it: ${dtype}`, async () => {
+      const gpu = await openDevice(device);
+      const shape = [4, 70, 66];
+      const b = generalMatrices('normal', [70, 2], dtype);
+      const [a, sides] = [gpu.zeros(shape, { dtype }), await gpu.upload(b)];
+      const graph = gpu.capture(() => a.lstsq(sides, { route: 'blocked' }));
+      for (const families of [['repeated'], ['repeated', 'deficient', 'zero']] as const) {
+        const matrices = generalMatrices(families, shape, dtype);
+        await a.write(matrices);
+        await graph.replay();
+        const { solution, rank } = await lstsq(matrices, b, { device, route: 'blocked' });
+        expect((await graph.outputs.solution.read()).data).toEqual(solution.data);
+        expect((await graph.outputs.rank.read()).data).toEqual(rank.data);
+      }
+      for (const each of [graph, a, sides]) each.dispose();
+    });
   }
 
   it.each<[string, (plan: SvdGpuPlan) => SvdGpuPlan]>([
-    ['a block that is not whole warps', dividing({ threads: 48 })],
+    ['a block that is not whole warps', dividing({ ...PANELS, threads: 48 })],
+    ['a block on chip without threads', dividing({ residentThreads: 0 })],
     ['too many leaves in a block', dividing({ leaves: { members: 256, workers: 1 } })],
     ['a route without its blocks', (plan) => ({ ...plan, route: 'small' })],
   ])('refuses %s', async (_, edit) => {
