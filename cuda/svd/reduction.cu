@@ -255,7 +255,8 @@ __device__ __forceinline__ void reflectColumn(const Job<T>& job, int64_t member,
   const int atOnce = min(1 << (31 - __clz(max(fitting, kRun))), threads / kRowLanes);
   const int count = step.end() - step.first(), passes = max(ceilDiv(count, atOnce), 1);
   const auto columnsFrom = [&](int first) -> Columns<T> {
-    return {step.a() + first * pitch, pitch, min(atOnce, step.end() - first), step.top() + 1, words};
+    return {step.a() + first * pitch, pitch, min(atOnce, step.end() - first), step.top() + 1,
+            words};
   };
   Word<T>* const result = &Word<T>::at(step.combinations() + part * pitch);
   const Combination<T> combination(
@@ -409,8 +410,8 @@ int reduceByPanels(const Context& context, const Reduction<T>& p, const DividedP
     job.parts = static_cast<int>(std::clamp<int64_t>(bytes / plan.partBytes, 1, plan.mostParts));
     job.steps = std::min(kDepth, 2 * (n - job.first) - 1);
     launch<reducePanel<T>>(
-        context,
-        {p.batch * job.parts, plan.threads, sizeof(Shared<T>) + (job.hasRoom ? room : 0)}, job);
+        context, {p.batch * job.parts, plan.threads, sizeof(Shared<T>) + (job.hasRoom ? room : 0)},
+        job);
     if (job.parts > 1) {
       job.drawn += (job.steps + 1) * job.parts;
       job.finished += job.steps * job.parts;

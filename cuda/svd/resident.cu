@@ -62,8 +62,7 @@ __device__ __forceinline__ Householder<T> loadReflector(const Chip<T>& chip, con
   for (int q = 0; q < kWords; ++q) u[q] = slice.load(chip.column(k), q);
 #pragma unroll
   for (int c = 0; c < kSize; ++c) u[0].v[c] = slice.word(0) * kSize + c > k ? u[0].v[c] : T(0);
-  const T squares =
-      u[0].dot(u[0], u[1].dot(u[1], 0)) + u[2].dot(u[2], u[3].dot(u[3], 0));
+  const T squares = u[0].dot(u[0], u[1].dot(u[1], 0)) + u[2].dot(u[2], u[3].dot(u[3], 0));
   const auto reflector = Householder<T>::of(chip.column(k)[k], sumOfLanes(squares, slice.lanes));
 #pragma unroll
   for (int i = 0; i < kWords * kSize; ++i) u[i / kSize].v[i % kSize] *= reflector.scale;

@@ -44,7 +44,8 @@ function planOnChip(
   facts: DeviceFacts,
 ): ChipPlan | undefined {
   const sheets = [rows, order].map((height) => sheet(height, order) + sheet(height, k));
-  const rest = sheet(order, order) + sheet(ridged ? order : 0, k) + bidiagonal(order) + 3 * order + k;
+  const rest =
+    sheet(order, order) + sheet(ridged ? order : 0, k) + bidiagonal(order) + 3 * order + k;
   const elements = sheets.reduce((sum, each) => sum + each, rest);
   return planChip({ batch, dtype, elements, lines: order + Math.max(order, k) }, facts);
 }

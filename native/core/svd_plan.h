@@ -26,13 +26,13 @@ struct ChipPlan {
 
 // A reduction to a bidiagonal by panels, and then divide and conquer.
 struct DividedPlan {
-  int threads = 0;        // Of a block that reduces.
-  int mostParts = 1;      // Blocks that share one matrix's reduction,
-  int64_t partBytes = 1;  // each with at least this much of what is left of it.
-  int residentOrder = 0;  // From which on the rest is reduced in shared memory,
+  int threads = 0;          // Of a block that reduces.
+  int mostParts = 1;        // Blocks that share one matrix's reduction,
+  int64_t partBytes = 1;    // each with at least this much of what is left of it.
+  int residentOrder = 0;    // From which on the rest is reduced in shared memory,
   int residentThreads = 0;  // by this many.
-  int levels = 0;         // Of merges.
-  int termsPerLane = 1;   // Of the sums over a merge's poles.
+  int levels = 0;           // Of merges.
+  int termsPerLane = 1;     // Of the sums over a merge's poles.
   ChipPlan leaves;
   ReflectorPlan left, right;
 
