@@ -21,6 +21,7 @@ import { luSections } from './sanitize/lu.js';
 import { methodSections } from './sanitize/methods.js';
 import { pivotedSection } from './sanitize/pivoted.js';
 import { launchProducts } from './sanitize/products.js';
+import { qrSections } from './sanitize/qr.js';
 import type { Section, Sections } from './sanitize/section.js';
 import { segmentsSection } from './sanitize/segments.js';
 import { svdSections } from './sanitize/svd.js';
@@ -58,6 +59,7 @@ const sections: Sections = new Map([
   ['segments', segmentsSection(device)],
   ...luSections(device),
   ...methodSections(device),
+  ...qrSections(device),
   ...svdSections(device),
   ...arraySections(device),
 ]);

@@ -1,10 +1,10 @@
-// The scalar side of Householder QR: the scale of a column, and the reflection that clears it.
+// The scalar side of Householder QR: the scale of a column, and the sign of a row.
 //
 // Q does not change when a column is scaled. So each is first brought to about 2^kSize, where no
 // sum of squares overflows, and what underflows is far below the column's rounding.
 #pragma once
 
-#include "cuda/common/ptx.cuh"
+#include "cuda/common/scalar.cuh"
 
 namespace batchlin::cuda {
 
@@ -14,7 +14,6 @@ struct QrRange;
 template <>
 struct QrRange<float> {
   static constexpr int kBias = 127, kFractionBits = 23, kSize = 32;
-  static constexpr float kNegligible = 0x1p-100f;
   __device__ static unsigned high(float x) { return __float_as_uint(x); }
   __device__ static float fromHigh(unsigned bits) { return __uint_as_float(bits); }
 };
@@ -22,7 +21,6 @@ struct QrRange<float> {
 template <>
 struct QrRange<double> {
   static constexpr int kBias = 1023, kFractionBits = 20, kSize = 256;
-  static constexpr double kNegligible = 0x1p-900;
   __device__ static unsigned high(double x) { return __double2hiint(x); }
   __device__ static double fromHigh(unsigned bits) { return __hiloint2double(bits, 0); }
 };
@@ -55,6 +53,10 @@ class ColumnScale {
   __device__ bool isFinite() const { return field_ <= 2 * Range::kBias; }
   __device__ T forward() const { return power(exponent()); }
   __device__ T back(bool staysScaled = false) const { return power(staysScaled ? 0 : -exponent()); }
+  // Takes numbers to this scale from that of a part of the column.
+  __device__ T from(ColumnScale part) const {
+    return power(max(exponent() - part.exponent(), -Range::kBias));
+  }
   __device__ int exponent() const {
     return min(Range::kSize + Range::kBias - field_, Range::kBias - 1);
   }
@@ -68,49 +70,10 @@ class ColumnScale {
   int field_;
 };
 
-// For normal numbers. The library's own also test for others, which lengthens every step.
-__device__ __forceinline__ float normalRoot(float x) {
-  const float inverse = roughInverseRoot(x), root = x * inverse;
-  return fmaf(fmaf(-root, root, x), 0.5f * inverse, root);
-}
-
-__device__ __forceinline__ double normalRoot(double x) {
-  const double rough = roughInverseRoot(x);
-  const double inverse = fma(fma(-x * rough, rough, 1.0), 0.5 * rough, rough), root = x * inverse;
-  return fma(fma(-root, root, x), 0.5 * inverse, root);
-}
-
-__device__ __forceinline__ float normalReciprocal(float x) {
-  const float rough = roughReciprocal(x);
-  return fmaf(fmaf(-x, rough, 1.0f), rough, rough);
-}
-
-__device__ __forceinline__ double normalReciprocal(double x) {
-  const double root = roughInverseRoot(fabs(x)), rough = copysign(root * root, x);
-  const double error = fma(-x, rough, 1.0);
-  return fma(fma(error, error, error), rough, rough);
-}
-
-// I - gain u transpose(u), where u is the column with `head` in place of its first element. It
-// takes the column to (beta, 0, ..., 0). Where nothing is to clear it is the identity, and `head`
-// is 0.
+// With the sign of beta: see Reflectors in steps.h. A NaN beta makes it NaN.
 template <class T>
-struct Reflection {
-  T beta, head;
-
-  __device__ static Reflection of(T first, T squaresBelow) {
-    const T beta = -copysign(normalRoot(fma(first, first, squaresBelow)), first);
-    const bool isClear = squaresBelow < QrRange<T>::kNegligible;
-    return {isClear ? first : beta, isClear ? T{0} : first - beta};
-  }
-
-  __device__ T gain() const { return head == 0 ? T{0} : normalReciprocal(-beta * head); }
-  // Takes u to the v whose first element is 1.
-  __device__ T toUnit() const { return head == 0 ? T{0} : normalReciprocal(head); }
-  // The tau of that v, with the sign of beta: see Reflectors in steps.h. A NaN beta makes it NaN.
-  __device__ T signedTau() const {
-    return copysign(head == 0 ? 0 * beta : head * normalReciprocal(beta), beta);
-  }
-};
+__device__ __forceinline__ T signedTau(const Householder<T>& h) {
+  return copysign(fma(h.beta, T{0}, h.tau), h.beta);
+}
 
 }  // namespace batchlin::cuda

@@ -1,175 +1,110 @@
-// Cuts QR into groups of members, levels of a tree and panels, and launches its steps.
+// Cuts QR into groups of members and levels of a tree, and launches its steps.
 #include "cuda/qr/qr.h"
 
 #include <optional>
 
 #include "cuda/qr/reflectors.h"
-#include "cuda/qr/tile_shape.h"
+#include "cuda/qr/wave.h"
 #include "cuda/runtime/checkpoint.h"
 #include "native/core/qr.h"
 
 namespace batchlin::cuda {
 namespace {
 
-// Zeroed flags for each item, and `measured` magnitudes.
-class FlagBoard {
+// The warps that form Q need not wait for each other, so small blocks share the card best.
+constexpr int kThreadsToFormQ = 128;
+
+// Items whose R is written, with what their Q needs.
+template <class T>
+class Factored {
  public:
-  FlagBoard(const Context& context, int64_t items, int64_t count, int64_t measured)
-      : memory_(context.pool, (items * (count + 1) + measured) * sizeof(int)) {
-    const size_t bytes = (items * (count + 1) + measured) * sizeof(int);
-    check(cudaMemsetAsync(memory_.data(), 0, bytes, context.stream), "clearing flags");
-    int* const words = reinterpret_cast<int*>(memory_.data());
-    flags = {words, count, words + items * count};
-    magnitudes = reinterpret_cast<unsigned*>(flags.spoilt + items);
+  Factored(const Context& context, const FactorStep<T>& step, const WavePlan& plan, bool keeps,
+           const Watch& watch)
+      : context_(context) {
+    if (plan.strips > 0) {
+      wave_.emplace(context, step, plan, keeps, watch);
+      if (!keeps) wave_.reset();
+      return;
+    }
+    if (keeps) store_.emplace(context, step.items, step.source.runs.rows, step.count);
+    factorTiles(context, step, keeps ? store_->view() : Reflectors<T>{});
   }
 
-  QrFlags flags;
-  unsigned* magnitudes;
+  void formQ(const ReflectStep<T>& step, const Watch& watch) const {
+    if (wave_) return wave_->formQ(step, watch);
+    reflectTiles(context_, step, store_->view(), kThreadsToFormQ);
+  }
 
  private:
-  Workspace memory_;
+  const Context& context_;
+  std::optional<Wave<T>> wave_;
+  std::optional<ReflectorStore<T>> store_;
 };
 
-// The columns from k to k + width of a gathered matrix, from row k down.
+// Room for `count` numbers, or for none.
 template <class T>
-FactorStep<T> panelOf(const FactorStep<T>& whole, int k, int width) {
-  const Reflectors<T> place = whole.reflectors.from(k);
-  const MatrixBatch<const T> columns{place.v, 1, place.pitch, place.member};
-  return {.items = whole.items,
-          .count = width,
-          .source = {columns, {}, width, width, Runs::whole(place.pitch - k)},
-          .reflectors = place,
-          .r = whole.r.from(0, k, k),
-          .rRows = width,
-          .flags = {whole.flags.ready + k, whole.flags.member, nullptr}};
-}
+class Room {
+ public:
+  Room(const Context& context, bool wanted, int64_t count) {
+    if (wanted) memory_.emplace(context.pool, count * sizeof(T));
+  }
+  T* orElse(T* other) const { return memory_ ? reinterpret_cast<T*>(memory_->data()) : other; }
 
+ private:
+  std::optional<Workspace> memory_;
+};
+
+// One level. If a member has more than `leafRows` rows, the stack of its runs' Rs is factored in
+// turn, and its Q is what the runs' reflectors are applied to.
 template <class T>
-void factorByPanels(const Context& context, const FactorStep<T>& step, const ReflectorPlan& plan,
-                    const Watch& watch) {
-  const int64_t rows = step.source.runs.rows, columns = step.source.columns;
-  const PanelUpdater<T> updater(context, step.items, plan.groupSize, plan.panel, columns);
-  gatherScaled(context, step);
+void factorLevel(const Context& context, const QrJob<T>& job, int64_t leafRows,
+                 const WavePlan& plan, const Watch& watch) {
+  const bool isCut = job.m > leafRows;
+  const Runs runs = isCut ? Runs::of(leafRows, job.m) : Runs::whole(job.m);
+  const int64_t columns = job.columns();
+  requirePlan(job.batch * runs.perMember.value() <= 1 << 30, "a group is too large");
+  const int items = job.batch * runs.perMember.value(), count = orderOf(job.reflectors());
 
-  PanelWidths widths{static_cast<int>(plan.panel), 0};
-  for (int k = 0; k < step.count; k += widths.width) {
-    if (k > 0)
-      checkpoint(context, watch, 1 - (rows - k) * 1.0 * (step.count - k) / rows / step.count);
-    const int end = std::min(k + widths.width, step.count);
-    if (rows - k <= kMostTileRows<T>) {
-      factorTiles(context, panelOf(step, k, end - k), plan.threads);
-    } else {
-      // A long panel reads each column once for every earlier one, so it is kept narrow.
-      for (int inner = k; inner < end; inner += kPanelStep) {
-        const int width = std::min(kPanelStep, end - inner);
-        factorLongPanel(context, panelOf(step, inner, width));
-        updater.updateFollowing(step.reflectors.from(inner), rows - inner, width,
-                                end - inner - width);
-      }
-      widths.longEnd = end;
-    }
-    updater.updateFollowing(step.reflectors.from(k), rows - k, end - k, columns - end);
-  }
-  finishR(context, step, widths);
-}
-
-// Writes each item's R, and gives its reflectors if they are wanted or were needed.
-template <class T>
-std::optional<ReflectorStore<T>> factorItems(const Context& context, FactorStep<T> step, bool keeps,
-                                             const ReflectorPlan& plan, const Watch& watch) {
-  const int64_t rows = step.source.runs.rows, columns = step.source.columns;
-  const bool byPanels = plan.panel > 0;
-  const bool isChain = !byPanels && TileShape::of<T>(rows, columns, plan.threads).parts > 1;
-  std::optional<ReflectorStore<T>> store;
-  if (keeps || byPanels || isChain) {
-    store.emplace(context, step.items, rows, byPanels ? columns : step.count, step.count);
-    step.reflectors = store->view();
-  }
-  // Runs whose Rs stay scaled must agree on the scale.
-  const bool measures = byPanels || (step.exponents && step.source.runs.perMember.value() > 1);
-  std::optional<FlagBoard> board;
-  if (measures || isChain) {
-    board.emplace(context, step.items, step.count, measures ? step.entryOf(step.items, 0) : 0);
-    step.flags = board->flags;
-  }
-  if (measures) {
-    measureColumns(context, step, board->magnitudes);
-    step.magnitudes = board->magnitudes;
-  }
-  if (byPanels) {
-    factorByPanels(context, step, plan, watch);
-  } else {
-    factorTiles(context, step, plan.threads);
-    if (isChain) spoilR(context, step);
-  }
-  if (!keeps) store.reset();
-  return store;
-}
-
-// One level. If a member has several runs, the stack of their Rs is factored in turn, and its Q is
-// what the runs' reflectors are applied to.
-template <class T>
-void factorLevel(const Context& context, const QrJob<T>& job, const QrPlan& plan,
-                 const Watch& watch) {
-  const bool isCut = plan.route == QrRoute::Tree && job.m > plan.leafRows;
-  const Runs runs = isCut ? Runs::of(plan.leafRows, job.m) : Runs::whole(job.m);
-  const int64_t items = job.batch * runs.perMember.value(), columns = job.columns();
-  requirePlan(items <= 1 << 30 && columns <= 1 << 30, "a group is too large");
-  const int count = orderOf(job.reflectors());
-  ReflectorPlan level = plan.reflectors;
-  level.groupSize *= runs.perMember.value();
-
-  std::optional<Workspace> stack, stackQ;
-  if (isCut) stack.emplace(context.pool, items * count * columns * sizeof(T));
-  if (isCut && job.q) stackQ.emplace(context.pool, items * count * count * sizeof(T));
-  T* const r = stack ? reinterpret_cast<T*>(stack->data()) : job.r;
-  T* const seed = stackQ ? reinterpret_cast<T*>(stackQ->data()) : nullptr;
-
-  const double factored = job.q ? 0.5 : 1, ownShare = isCut ? 0.8 * factored : factored;
-  const auto store = factorItems<T>(context,
-                                    {.items = static_cast<int>(items),
-                                     .count = count,
-                                     .source = {job.a, job.b, job.n, columns, runs},
-                                     .reflectors = {},
-                                     .r = {r, columns, 1, job.rows() * columns},
-                                     .rRows = job.rows(),
-                                     .flags = {},
-                                     .exponents = job.exponents},
-                                    job.q != nullptr, level, watch.part(0, ownShare));
+  const Room<T> stack(context, isCut, items * columns * count);
+  const Room<T> seeds(context, isCut && job.q, int64_t{items} * count * count);
+  const Room<int32_t> exponents(context, isCut && job.exponents, items * columns);
+  const FactorStep<T> step{.items = items,
+                           .count = count,
+                           .source = {job.a, job.b, job.n, columns, runs},
+                           .r = stack.orElse(job.r),
+                           .rRows = job.rows(),
+                           .exponents = exponents.orElse(job.exponents)};
+  const double share = job.q ? 0.5 : 1, ownShare = isCut ? 0.8 * share : share;
+  const Factored<T> factored(context, step, plan, job.q != nullptr, watch.part(0, ownShare));
   if (isCut) {
     checkpoint(context, watch, ownShare);
+    if (job.exponents) alignRuns(context, step, job.exponents);
     QrJob<T> above = job;
     above.m = runs.perMember.value() * job.n;
-    above.a = {r, columns, 1, above.m * columns};
+    above.a = {step.r, columns, 1, above.m * columns};
     above.b = above.a.from(0, 0, job.n);
-    above.q = seed, above.exponents = nullptr;
-    factorLevel(context, above, plan, watch.part(ownShare, factored));
+    above.q = seeds.orElse(nullptr), above.exponents = nullptr;
+    // Runs of whole triangles keep each seed triangular, whatever the rank.
+    factorLevel(context, above, leafRows / job.n * job.n, plan, watch.part(ownShare, share));
   }
   if (!job.q) return;
-  reflect<T>(context,
-             {.items = static_cast<int>(items),
-              .count = count,
-              .reflectors = store->view(),
-              .target = {job.q, job.rows(), 1, job.m * job.rows()},
-              .columns = job.rows(),
-              .runs = runs,
-              .seed = seed},
-             level, watch.part(factored, 1));
+  factored.formQ({.items = items,
+                  .count = count,
+                  .target = {job.q, job.rows(), 1, job.m * job.rows()},
+                  .columns = job.rows(),
+                  .runs = runs,
+                  .seed = seeds.orElse(nullptr)},
+                 watch.part(share, 1));
 }
 
 template <class T>
 void checkPlan(const QrJob<T>& job, const QrPlan& plan) {
-  const ReflectorPlan& how = plan.reflectors;
   requirePlan(plan.route >= QrRoute::Tiny, "QR has no such route on a GPU");
   if (plan.route == QrRoute::Tree) {
     requirePlan(plan.leafRows >= 2 * job.n && !job.complete, "a tree's runs are too short");
     requirePlan(job.m / plan.leafRows < 1 << 30, "a tree has too many runs");
-    return;
-  }
-  requirePlan((how.panel > 0) == (plan.route == QrRoute::Blocked), "only 'blocked' has panels");
-  if (plan.route == QrRoute::Block) {
-    requirePlan(TileShape::of<T>(job.m, job.columns(), how.threads).parts == 1,
-                "the matrix does not fit one block");
+  } else if (plan.route != QrRoute::Tiny) {
+    requirePlan((plan.wave.strips > 0) == (plan.route == QrRoute::Wave), "only a wave has strips");
   }
 }
 
@@ -178,16 +113,17 @@ void checkPlan(const QrJob<T>& job, const QrPlan& plan) {
 template <class T>
 void factorQr(const Context& context, const QrJob<T>& job, const QrPlan& plan, const Watch& watch) {
   checkPlan(job, plan);
-  int64_t groupSize = plan.reflectors.groupSize;
+  int64_t groupSize = plan.groupSize;
   if (watch.active()) {
     // Reflectors that act one at a time have a tenth of a product's rate.
     const double flops = 20.0 * job.m * job.columns() * job.reflectors();
     groupSize = std::clamp<double>(kStepFlops / flops, 1, groupSize);
   }
+  const int64_t leafRows = plan.route == QrRoute::Tree ? plan.leafRows : job.m;
   forGroups(context, watch, job.batch, groupSize,
             [&](int64_t first, int64_t count, const Watch& part) {
               if (plan.route == QrRoute::Tiny) return factorTiny(context, job.part(first, count));
-              factorLevel(context, job.part(first, count), plan, part);
+              factorLevel(context, job.part(first, count), leafRows, plan.wave, part);
             });
 }
 
@@ -197,7 +133,7 @@ template void factorQr(const Context&, const QrJob<double>&, const QrPlan&, cons
 void qr(const Context& context, const QrParams& params) {
   withFloatType(params.dtype, [&]<class T>() {
     if (params.n > 0) return factorQr(context, params.job<T>(), params.plan, params.watch);
-    applyReflectors(context, params.identity<T>(), params.plan.reflectors, params.watch);
+    writeIdentity(context, params.identity<T>());
   });
 }
 

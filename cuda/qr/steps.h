@@ -66,28 +66,17 @@ struct Reflectors {
   }
 };
 
-// Zeroed words through which the blocks of an item speak.
-struct QrFlags {
-  int* ready;  // For each kQuad columns, or in a long panel for each column.
-  int64_t member;
-  int* spoilt;  // For each item: A is not finite.
-};
-
 template <class T>
 struct FactorStep {
   int items, count;
   QrSource<T> source;
-  Reflectors<T> reflectors;  // Null if they are not wanted, which needs an item in one block.
-  MatrixBatch<T> r;          // Row-major, one for each item.
+  T* r;  // Dense [items][rRows][columns].
   int64_t rRows;
-  QrFlags flags;  // Needed unless an item is in one block.
-  // For each column of each member. Without `magnitudes`, each item measures its own.
-  const unsigned* magnitudes = nullptr;
-  int32_t* exponents = nullptr;  // As in QrJob.
+  int32_t* exponents;  // As in QrJob, but for each item.
 
-  // Where a column's entry is in those two.
-  __host__ __device__ int64_t entryOf(int item, int64_t column) const {
-    return source.runs.perMember.quotient(item) * source.columns + column;
+  __host__ __device__ T* rOf(int item) const { return r + item * rRows * source.columns; }
+  __host__ __device__ int32_t& exponentOf(int item, int column) const {
+    return exponents[item * source.columns + column];
   }
 };
 
@@ -96,7 +85,6 @@ struct FactorStep {
 template <class T>
 struct ReflectStep {
   int items, count;
-  Reflectors<T> reflectors;
   MatrixBatch<T> target;
   int64_t columns;
   Runs runs;
@@ -108,16 +96,13 @@ struct ReflectStep {
 template <class T>
 void factorTiny(const Context& context, const QrJob<T>& job);
 
-// tile_factor.cuh and tile_reflect.cuh. An item takes as many blocks of up to `threads` as it
-// needs.
+// tile_factor.cuh. An item fits one block. `to.v` is null if the reflectors are not wanted.
 template <class T>
-void factorTiles(const Context& context, const FactorStep<T>& step, int threads);
+void factorTiles(const Context& context, const FactorStep<T>& step, const Reflectors<T>& to);
+// tile_reflect.cuh. An item takes as many blocks of up to `threads` as it needs.
 template <class T>
-void reflectTiles(const Context& context, const ReflectStep<T>& step, int threads);
-
-// long_panel.cu. The source is step.reflectors, scaled already.
-template <class T>
-void factorLongPanel(const Context& context, const FactorStep<T>& step);
+void reflectTiles(const Context& context, const ReflectStep<T>& step, const Reflectors<T>& by,
+                  int threads);
 
 // weights.cu. From transpose(V) V and transpose(V) C, makes in place of the latter the Y for which
 // the reflectors take C to C - V Y. Both are row-major, with `width` rows.
@@ -135,30 +120,19 @@ struct WeightsStep {
 template <class T>
 void solveWeights(const Context& context, const WeightsStep<T>& step);
 
-// ends.cu. `magnitudes` starts as zeros.
+// mending.cu. Fills with NaN the R of each item that is `spoilt`, and so that Q follows, a tau of
+// it, unless `taus` is null.
 template <class T>
-void measureColumns(const Context& context, const FactorStep<T>& step, unsigned* magnitudes);
-// The blocked route works on scaled columns, in the place of their reflectors.
+void spoil(const Context& context, const FactorStep<T>& step, const int* spoilt, T* taus,
+           int64_t tauMember);
+// Brings the Rs of each member's runs to one scale, and writes its exponents.
 template <class T>
-void gatherScaled(const Context& context, const FactorStep<T>& step);
+void alignRuns(const Context& context, const FactorStep<T>& step, int32_t* exponents);
 
-// The widths of the diagonal blocks of R that panels wrote: kPanelStep before column `longEnd`.
-struct PanelWidths {
-  int width, longEnd;
-};
-
-template <class T>
-void finishR(const Context& context, const FactorStep<T>& step, PanelWidths widths);
-// Fills R with NaN where flags.spoilt says so. As finishR, it spoils Q through the first tau.
-template <class T>
-void spoilR(const Context& context, const FactorStep<T>& step);
+// ends.cu
 template <class T>
 void packReflectors(const Context& context, const ReflectorJob<T>& job, const Reflectors<T>& to);
-// Writes to whole items what a step that does not read its target starts from.
 template <class T>
-void seedTarget(const Context& context, const ReflectStep<T>& step);
-// Copies dense, whole items to the step's target.
-template <class T>
-void joinRuns(const Context& context, const ReflectStep<T>& step, const T* from);
+void writeIdentity(const Context& context, const ReflectorJob<T>& job);
 
 }  // namespace batchlin::cuda

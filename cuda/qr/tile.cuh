@@ -2,17 +2,10 @@
 #pragma once
 
 #include "cuda/qr/numerics.cuh"
+#include "cuda/qr/packet.cuh"
 #include "cuda/qr/tile_shape.h"
 
 namespace batchlin::cuda {
-
-template <class T, int Count = kWordOf<T>>
-struct alignas(16) Packet {
-  T at[Count];
-};
-
-template <class T>
-using Quad = Packet<T, kQuad>;
 
 template <class T>
 __device__ __forceinline__ bool isOnWords(const T* first, int64_t stride) {
@@ -219,14 +212,14 @@ struct Tile {
     }
   }
 
-  // Applies the stored reflectors from `begin` to `end`, the last first unless `rising`. They have
+  // Applies the first `count` stored reflectors, the last first unless `rising`. They have
   // `rows` rows. If several warps share a quad, the whole block must call this.
-  __device__ __forceinline__ void reflect(const Reflectors<T>& reflectors, int rows, int begin,
-                                          int end, bool rising, Partials<T> (&partials)[2]) {
+  __device__ __forceinline__ void reflect(const Reflectors<T>& reflectors, int rows, int count,
+                                          bool rising, Partials<T> (&partials)[2]) {
 #pragma unroll 1
     for (int turn = 0; turn < kTileGroups; ++turn) {
       const int group = rising ? turn : kTileGroups - 1 - turn;
-      const int low = max(begin, group * groupRows()), high = min(end, (group + 1) * groupRows());
+      const int low = group * groupRows(), high = min(count, (group + 1) * groupRows());
       if (low >= high) continue;
       withIndex(group, [&]<int Group>() {
         reflectFrom<Group>(reflectors, rows, rising ? low : high - 1, high - low, rising ? 1 : -1,

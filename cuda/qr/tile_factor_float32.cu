@@ -3,6 +3,7 @@
 
 namespace batchlin::cuda {
 
-template void factorTiles<float>(const Context&, const FactorStep<float>&, int);
+template void factorTiles<float>(const Context&, const FactorStep<float>&,
+                                 const Reflectors<float>&);
 
 }  // namespace batchlin::cuda

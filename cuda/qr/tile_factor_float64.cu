@@ -3,6 +3,7 @@
 
 namespace batchlin::cuda {
 
-template void factorTiles<double>(const Context&, const FactorStep<double>&, int);
+template void factorTiles<double>(const Context&, const FactorStep<double>&,
+                                  const Reflectors<double>&);
 
 }  // namespace batchlin::cuda

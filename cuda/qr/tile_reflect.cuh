@@ -10,7 +10,7 @@ namespace batchlin::cuda {
 
 template <class T, int Lanes>
 __device__ __forceinline__ void startTile(Tile<T, Lanes>& tile, const ReflectStep<T>& step,
-                                          const T* target, int rows) {
+                                          const Reflectors<T>& by, const T* target, int rows) {
   const Seat<Lanes>& seat = tile.seat;
   const int columns = step.columns - seat.column();
   const bool isIdentity = !step.readsTarget && !step.seed;
@@ -22,7 +22,7 @@ __device__ __forceinline__ void startTile(Tile<T, Lanes>& tile, const ReflectSte
               own ? step.target.column : 1, own ? rows : step.count, 0, columns);
   }
   if (step.readsTarget) return;
-  const T* const tau = step.reflectors.tau + seat.item * step.reflectors.tauMember;
+  const T* const tau = by.tau + seat.item * by.tauMember;
   tile.forEach([&](T& x, int i, int) {
     if (tile.rowOf(i) < step.count && hasSignBit(tau[tile.rowOf(i)])) x = 0 - x;
   });
@@ -31,6 +31,7 @@ __device__ __forceinline__ void startTile(Tile<T, Lanes>& tile, const ReflectSte
 template <class T, int Lanes>
 __global__ void __launch_bounds__(kMostTileThreads)
     reflectTileKernel(const __grid_constant__ ReflectStep<T> step,
+                      const __grid_constant__ Reflectors<T> by,
                       const __grid_constant__ TileShape shape) {
   __shared__ Partials<T> partials[2];
   awaitEarlierKernels();
@@ -40,21 +41,22 @@ __global__ void __launch_bounds__(kMostTileThreads)
   const Seat<Lanes>& seat = tile.seat;
   const int rows = seat.active ? step.runs.rowsOf(seat.item) : 0;
   T* const target = step.runs.find(step.target, seat.item) + seat.column() * step.target.column;
-  startTile(tile, step, target, rows);
+  startTile(tile, step, by, target, rows);
 
   // In a triangle, a reflector does nothing to the columns before its own.
   const int reach = seat.kIsWide ? seat.firstColumn + shape.across * kQuad : seat.lastOfWarp() + 1;
   const int count = step.readsTarget ? step.count : min(step.count, reach);
-  tile.reflect(step.reflectors, step.runs.rows, 0, count, step.transposed, partials);
+  tile.reflect(by, step.runs.rows, count, step.transposed, partials);
   tile.store(target, step.target.row, step.target.column, rows, step.columns - seat.column());
 }
 
 template <class T>
-void reflectTiles(const Context& context, const ReflectStep<T>& step, int threads) {
+void reflectTiles(const Context& context, const ReflectStep<T>& step, const Reflectors<T>& by,
+                  int threads) {
   const auto shape = TileShape::of<T>(step.runs.rows, step.columns, threads);
   shape.withLanes([&]<int Lanes>() {
     launch<reflectTileKernel<T, Lanes>>(context, {shape.blocks(step.items), shape.threads}, step,
-                                        shape);
+                                        by, shape);
   });
 }
 

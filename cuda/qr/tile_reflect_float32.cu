@@ -3,6 +3,7 @@
 
 namespace batchlin::cuda {
 
-template void reflectTiles<float>(const Context&, const ReflectStep<float>&, int);
+template void reflectTiles<float>(const Context&, const ReflectStep<float>&,
+                                  const Reflectors<float>&, int);
 
 }  // namespace batchlin::cuda

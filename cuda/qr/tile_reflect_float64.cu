@@ -3,6 +3,7 @@
 
 namespace batchlin::cuda {
 
-template void reflectTiles<double>(const Context&, const ReflectStep<double>&, int);
+template void reflectTiles<double>(const Context&, const ReflectStep<double>&,
+                                   const Reflectors<double>&, int);
 
 }  // namespace batchlin::cuda

@@ -57,11 +57,10 @@ struct TinyMatrix {
       T squares = 0;
 #pragma unroll
       for (int i = k + 1; i < N; ++i) squares = fma(a[i][k], a[i][k], squares);
-      const auto reflection = Reflection<T>::of(a[k][k], squares);
-      const T toUnit = reflection.toUnit();
-      tau[k] = reflection.signedTau(), a[k][k] = reflection.beta;
+      const auto h = Householder<T>::of(a[k][k], squares);
+      tau[k] = signedTau(h), a[k][k] = h.beta;
 #pragma unroll
-      for (int i = k + 1; i < N; ++i) a[i][k] *= toUnit;
+      for (int i = k + 1; i < N; ++i) a[i][k] *= h.scale;
       reflectLaterColumns(k);
     }
   }

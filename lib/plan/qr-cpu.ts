@@ -1,6 +1,12 @@
 // Chooses the CPU route of QR. The number of threads plays no part, so that it changes no bit.
 import { invalid } from '../errors.js';
-import { QR_CPU_ROUTES, type QrPlan, type QrProblem, type QrRoute } from './qr-types.js';
+import {
+  BARE_QR_PLAN,
+  QR_CPU_ROUTES,
+  type QrPlan,
+  type QrProblem,
+  type QrRoute,
+} from './qr-types.js';
 import type { DeviceFacts } from './types.js';
 
 /** The longest side that native/cpu/qr/interleaved_kernel.h takes. */
@@ -53,12 +59,5 @@ export function planCpuQr(problem: QrProblem, facts: DeviceFacts): QrPlan {
   }
   const [route, reason] = forced ? [forced, 'the route option forces it'] : chooseRoute(problem);
   const leafRows = Math.min(leafRowsOf(problem), Math.max(2 * n, Math.ceil(m / 2)));
-  return {
-    route,
-    leafRows: route === 'stacked' ? leafRows : 0,
-    panel: 0,
-    threads: 32,
-    groupSize: 1,
-    reason,
-  };
+  return { ...BARE_QR_PLAN, route, leafRows: route === 'stacked' ? leafRows : 0, reason };
 }

@@ -2,7 +2,7 @@
 import type { MatrixType } from '../dtype.js';
 
 export const QR_CPU_ROUTES = ['interleaved', 'panel', 'stacked'] as const;
-export const QR_GPU_ROUTES = ['tiny', 'block', 'chain', 'blocked', 'tree'] as const;
+export const QR_GPU_ROUTES = ['tiny', 'block', 'wave', 'tree'] as const;
 /** In the order of QrRoute in native/core/qr_plan.h: a route crosses as its index. */
 export const QR_ROUTES = [...QR_CPU_ROUTES, ...QR_GPU_ROUTES] as const;
 
@@ -24,6 +24,8 @@ export interface QrProblem {
   readonly extra?: number;
   /** A is dense and row-major, which the routes for tiny matrices need. False by default. */
   readonly dense?: boolean;
+  /** The switch of that name. True by default. */
+  readonly tensorCores?: boolean;
   /** Forces a route. A planner throws ERR_OPTION if it lacks the route or the call does not fit. */
   readonly route?: QrRoute;
 }
@@ -41,16 +43,37 @@ export interface ReflectorProblem {
 export interface ReflectorPlan {
   /** Reflectors to each update by products. With 0 they act one at a time. */
   readonly panel: number;
-  /** GPU: the most in a block that holds columns in registers. */
+  /** The most in a block that holds columns in registers. */
   readonly threads: number;
-  /** GPU: members in flight at once, which bounds the workspace. */
+  /** Members in flight at once, which bounds the workspace. */
   readonly groupSize: number;
 }
 
 /** QrPlan of native/core/qr_plan.h, and the reason for it. */
-export interface QrPlan extends ReflectorPlan {
+export interface QrPlan {
   readonly route: QrRoute;
   /** 'stacked' and 'tree': the rows of each run that is factored by itself. */
   readonly leafRows: number;
+  /** GPU: members in flight at once, which bounds the workspace. */
+  readonly groupSize: number;
+  /** GPU: the warps of a wave's block. With 0, a block holds a whole matrix or run. */
+  readonly strips: number;
+  /** A wave's matrices or runs that advance together. */
+  readonly cohort: number;
+  /** The bands by which a wave's front falls behind from one column of tiles to the next. */
+  readonly depth: number;
+  readonly tensorCores: boolean;
   readonly reason: string;
 }
+
+/** What a plan has where its route needs nothing more. */
+export const BARE_QR_PLAN: QrPlan = {
+  route: 'interleaved',
+  leafRows: 0,
+  groupSize: 1,
+  strips: 0,
+  cohort: 1,
+  depth: 1,
+  tensorCores: false,
+  reason: 'it is not needed',
+};

@@ -1,15 +1,16 @@
 // Routes QR on any device, and says how its plans cross to the addon.
 import { planCpuQr } from './qr-cpu.js';
 import { planGpuQr } from './qr-gpu.js';
-import { QR_ROUTES, type QrPlan, type QrProblem, type ReflectorPlan } from './qr-types.js';
+import { BARE_QR_PLAN, QR_ROUTES } from './qr-types.js';
+import type { QrPlan, QrProblem, ReflectorPlan } from './qr-types.js';
 import { LAUNCH_MICROSECONDS } from './transfer.js';
 import type { DeviceFacts } from './types.js';
 
-export { planReflectors } from './qr-gpu.js';
+export { planReflectors } from './qr-reflectors.js';
 export type { QrPlan, QrProblem, ReflectorPlan, ReflectorProblem } from './qr-types.js';
 
 /** An estimate: a column's reflector is made, and then applied to Q. */
-const MICROSECONDS_PER_COLUMN = 1;
+const MICROSECONDS_PER_COLUMN = 0.5;
 
 export function planQr(problem: QrProblem, facts: DeviceFacts): QrPlan {
   return facts.kind === 'cpu' ? planCpuQr(problem, facts) : planGpuQr(problem, facts);
@@ -33,7 +34,15 @@ export function reflectorPlanArguments(plan: ReflectorPlan | undefined): number[
 }
 
 /** As QrPlan::read. A plan that is not needed may be left out. */
-export function qrPlanArguments(plan: QrPlan | undefined): number[] {
-  const head = plan ? [QR_ROUTES.indexOf(plan.route), plan.leafRows] : [0, 0];
-  return [...head, ...reflectorPlanArguments(plan)];
+export function qrPlanArguments(plan: QrPlan = BARE_QR_PLAN): number[] {
+  const { route, leafRows, groupSize, strips, cohort, depth, tensorCores } = plan;
+  return [
+    QR_ROUTES.indexOf(route),
+    leafRows,
+    groupSize,
+    strips,
+    cohort,
+    depth,
+    Number(tensorCores),
+  ];
 }

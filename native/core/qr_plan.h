@@ -6,13 +6,13 @@
 namespace batchlin {
 
 // The first three are the CPU's.
-enum class QrRoute { Interleaved, Panel, Stacked, Tiny, Block, Chain, Blocked, Tree };
+enum class QrRoute { Interleaved, Panel, Stacked, Tiny, Block, Wave, Tree };
 
-// How reflectors are made or applied.
+// How a GPU applies the reflectors of another factorisation.
 struct ReflectorPlan {
   int64_t panel = 0;      // Reflectors to each update by products. With 0 they act one at a time.
-  int64_t threads = 512;  // GPU: the most in a block that holds columns in registers.
-  int64_t groupSize = 1;  // GPU: members in flight at once, which bounds the workspace.
+  int64_t threads = 512;  // The most in a block that holds columns in registers.
+  int64_t groupSize = 1;  // Members in flight at once, which bounds the workspace.
 
   // In the order of reflectorPlanArguments. `Source` is Arguments, whose header may include this.
   template <class Source>
@@ -23,17 +23,29 @@ struct ReflectorPlan {
   }
 };
 
+// See cuda/qr/wave.h.
+struct WavePlan {
+  int strips = 0;  // Of a tile. With 0 there is no wave, and a block holds a whole matrix or run.
+  int64_t cohort = 1, depth = 1;
+  bool tensorCores = true;
+};
+
 struct QrPlan {
   QrRoute route = QrRoute::Panel;
-  int64_t leafRows = 0;  // Stacked and Tree: the rows of each run that is factored by itself.
-  ReflectorPlan reflectors;
+  int64_t leafRows = 0;   // Stacked and Tree: the rows of each run that is factored by itself.
+  int64_t groupSize = 1;  // GPU: members in flight at once, which bounds the workspace.
+  WavePlan wave;
 
   // In the order of qrPlanArguments.
   template <class Source>
   void read(Source& arguments) {
     route = arguments.choice("route", QrRoute::Tree);
-    leafRows = arguments.integer("leafRows", 0, 1 << 24);
-    reflectors.read(arguments);
+    leafRows = arguments.integer("leafRows", 0, 1 << 30);
+    groupSize = arguments.integer("groupSize", 1);
+    wave.strips = static_cast<int>(arguments.integer("strips", 0, 8));
+    wave.cohort = arguments.integer("cohort", 1);
+    wave.depth = arguments.integer("depth", 1);
+    wave.tensorCores = arguments.integer("tensorCores", 0, 1) != 0;
   }
 };
 

@@ -22,7 +22,7 @@ function casesOf(id: DeviceId, rows: number): Partial<Record<QrRoute, Case[]>> {
     ? {
         interleaved: [[1, 1], [2, 3], [3, 3], [4, 4], [7, 2], [1, 9], [17, 16], [9, 32], [32, 32]],
         panel: [[1, 1], [1, 40], [40, 1], [5, 3], [24, 24], [33, 33], [31, 70], [97, 48], [105, 65]],
-        stacked: [[3, 1], [41, 20], [150, 7, { leafRows: 14 }], [203, 35, { leafRows: 100 }]],
+        stacked: [[3, 1], [41, 20], [150, 7, { leafRows: 14 }], [203, 35, { leafRows: 81 }]],
       }
     : {
         tiny: [[1, 1], [2, 3], [4, 4], [5, 4], [4, 5], [8, 1], [1, 8], [7, 6], [8, 8]],
@@ -31,18 +31,16 @@ function casesOf(id: DeviceId, rows: number): Partial<Record<QrRoute, Case[]>> {
           ...[1, 2, 4, 8, 16, 32, 64].flatMap((threads) => around(threads * rows, 6)),
           [300 * rows, 3], [512 * rows, 4],
         ],
-        chain: [
-          [5, 2100], [20, 90, { threads: 32 }], [70, 70, { threads: 32 }], [131, 131],
-          [130, 37, { threads: 64 }], [33 * rows, 21, { threads: 128 }], [512 * rows, 9],
-        ],
-        blocked: [
-          [1, 1], [5, 70], [65, 64], [70, 100, { panel: 32, threads: 32 }], [133, 131, { panel: 128 }],
-          [40 * rows + 1, 35, { panel: 32, threads: 128 }],
-          ...around(512 * rows, 5), [512 * rows + 40, 70, { panel: 64 }],
+        wave: [
+          [1, 1], [5, 70], [16, 16], [17, 17], [64, 33], [65, 49, { strips: 1 }],
+          ...around(128, 20), [131, 131, { strips: 3, cohort: 3 }], [100, 150, { strips: 8 }],
+          [145, 180, { strips: 2, depth: 1 }], [700, 35, { strips: 1, depth: 2 }],
+          [300, 270, { cohort: 1 }], [140, 37, { strips: 2, tensorCores: false }],
         ],
         tree: [
-          [3, 1], [41, 20], [150, 7, { leafRows: 14 }], [1030, 9], [9001, 3],
-          [203, 35, { leafRows: 100, threads: 32 }], [203, 35, { leafRows: 81, panel: 32 }],
+          [3, 1], [41, 20], [150, 7, { leafRows: 14 }], [150, 7, { leafRows: 17 }], [1030, 9], [9001, 3],
+          [203, 35, { leafRows: 81, strips: 0 }], [203, 35, { leafRows: 81, strips: 2 }],
+          [310, 40, { leafRows: 300 }],
         ],
       };
 }

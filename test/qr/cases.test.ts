@@ -10,12 +10,11 @@ import { expectQr } from './judge.js';
 /** For each route, sides that take it through all of its steps with the plan of `narrowly`. */
 const SIDES: Record<'cpu' | 'cuda', Partial<Record<QrRoute, [m: number, n: number]>>> = {
   cpu: { interleaved: [6, 5], panel: [45, 40], stacked: [90, 9] },
-  cuda: { tiny: [6, 5], block: [12, 9], chain: [70, 40], blocked: [45, 40], tree: [90, 9] },
+  cuda: { tiny: [6, 5], block: [12, 9], wave: [140, 40], tree: [90, 9] },
 };
 
 function narrowly<T>(fn: () => T): T {
-  const leafRows = 20;
-  return withQrPlan((plan) => ({ ...plan, threads: 32, panel: plan.panel && 32, leafRows }), fn);
+  return withQrPlan((plan) => ({ ...plan, strips: Math.min(plan.strips, 2), leafRows: 20 }), fn);
 }
 
 describeDevices('qr', (device) => {

@@ -38,7 +38,8 @@ export const QR: Op<QrPlan> = {
           traffic,
           cpu,
         ),
-      plan: ({ facts }) => edited(planQr(problem, facts), planEdits.qr),
+      plan: ({ facts, switches: { tensorCores } }) =>
+        edited(planQr({ ...problem, tensorCores }, facts), planEdits.qr),
       launch: (plan) => [
         'qr',
         [batch, m, QR_MODES.indexOf(mode), n, DTYPE_CODES[dtype], qrPlanArguments(plan)],

@@ -166,7 +166,8 @@ void factorLevel(Context& context, const QrJob<T>& job, int64_t leafRows, const 
   above.m = runs * job.n, above.q = seeds;
   above.a = {r, columns, 1, above.m * columns};
   above.b = above.a.from(0, 0, job.n);
-  factorLevel(context, above, leafRows, watch.part(ownShare, factored));
+  // Runs of whole triangles keep each seed triangular, whatever the rank.
+  factorLevel(context, above, leafRows / job.n * job.n, watch.part(ownShare, factored));
   crew.run({{qStrips, formQ}}, watch.part(factored, 1));
 }
 
