@@ -6,6 +6,7 @@ import { preferForWork } from '../../plan/placement.js';
 import { planQr, qrFlops, qrLatency, qrPlanArguments } from '../../plan/qr.js';
 import { QR_CPU_ROUTES, QR_MODES, QR_ROUTES, type QrPlan } from '../../plan/qr-types.js';
 import { checkShape } from '../../shape.js';
+import { switches } from '../../switches.js';
 import { checkMatrices } from '../spectra/shared.js';
 
 export const QR: Op<QrPlan> = {
@@ -38,8 +39,7 @@ export const QR: Op<QrPlan> = {
           traffic,
           cpu,
         ),
-      plan: ({ facts, switches: { tensorCores } }) =>
-        edited(planQr({ ...problem, tensorCores }, facts), planEdits.qr),
+      plan: ({ facts }) => edited(planQr({ ...problem, tensorCores: switches().tensorCores }, facts), planEdits.qr),
       launch: (plan) => [
         'qr',
         [batch, m, QR_MODES.indexOf(mode), n, DTYPE_CODES[dtype], qrPlanArguments(plan)],
