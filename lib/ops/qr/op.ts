@@ -39,7 +39,8 @@ export const QR: Op<QrPlan> = {
           traffic,
           cpu,
         ),
-      plan: ({ facts }) => edited(planQr({ ...problem, tensorCores: switches().tensorCores }, facts), planEdits.qr),
+      plan: ({ facts }) =>
+        edited(planQr({ ...problem, tensorCores: switches().tensorCores }, facts), planEdits.qr),
       launch: (plan) => [
         'qr',
         [batch, m, QR_MODES.indexOf(mode), n, DTYPE_CODES[dtype], qrPlanArguments(plan)],
