@@ -24,13 +24,13 @@ function mismatch(subject: string, difference: string, advice = ''): BatchlinErr
   );
 }
 
-/** Puts the columns in the order of the rows. */
-function pairAxes({ command }: Job, a: Input, warn: Warn): Input {
+/** Puts the columns in the order of the rows. Those of a general matrix may name other things. */
+function pairAxes({ command, matrices }: Job, a: Input, warn: Warn): Input {
   const { rows, columns } = a.labels ?? {};
   if (!rows || !columns) return a;
   const pairing = pairLabels(rows, columns);
   if (pairing.kind === 'reordered') return reorder(a, 'columns', pairing.order);
-  if (pairing.kind === 'same' || pairing.kind === 'numbered') return a;
+  if (pairing.kind === 'same' || pairing.kind === 'numbered' || matrices === 'square') return a;
   const subject = `the rows and the columns of ${a.name}`;
   const difference = describeDifference(['the rows', rows], ['the columns', columns]);
   if (pairing.kind === 'different') {
@@ -109,7 +109,7 @@ export async function openOperands(job: Job, opened: Input[], warn: Warn): Promi
   }
 
   let a = await open(0);
-  if (!job.byPosition && job.matrices === 'symmetric') a = pairAxes(job, a, warn);
+  if (!job.byPosition && job.matrices !== 'any') a = pairAxes(job, a, warn);
   if (job.intercept && a.shape.length > 1) a = withIntercept(a);
   const names = namesOf(job, a).at(0);
   let b: Input | undefined;

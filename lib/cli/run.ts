@@ -86,6 +86,11 @@ export async function runJob(job: Job, streams: Streams): Promise<void> {
         `${operands.b.name} was paired by label, and the result is in the order of ${operands.a.name}.`,
       );
     }
+    if (operands.a.reordered && job.matrices === 'square' && !output.labelled) {
+      warn(
+        `the columns of ${operands.a.name} were put in the order of its rows, as is the result.`,
+      );
+    }
     report(await runProblem(job, problem, output, streams), streams, warn);
   } finally {
     await output?.abandon();

@@ -1,7 +1,7 @@
 // Tells which column of a table labels its rows, and which hold its numbers.
 //
 // What the caller said comes first, then what the file makes certain, then a doubt or a fault.
-import { isNumbered, pairLabels } from '../labels.js';
+import { foldLabel, isNumbered, pairLabels } from '../labels.js';
 import { findTable, type Table } from './csv-header.js';
 import { countFrom, labelOfCell, UNNAMED } from './csv-labels.js';
 import type { Row } from './csv-row.js';
@@ -48,13 +48,17 @@ function isIndex(table: Table, at: number): boolean {
 function placesOf(sheet: Sheet, table: Table, columns: readonly (string | number)[]): number[] {
   const { header, body, left } = table;
   const end = endOf(table);
-  const places = new Map<string, number>();
+  const [places, folded] = [new Map<string, number>(), new Map<string, number>()];
   for (let at = left; header && at < end; at++) {
     const name = nameAt(table, at);
     places.set(name, places.has(name) ? NaN : at);
+    folded.set(foldLabel(name), folded.has(foldLabel(name)) ? NaN : at);
   }
   return columns.map((column) => {
-    const at = typeof column === 'number' ? column - 1 : (places.get(column) ?? end);
+    const at =
+      typeof column === 'number'
+        ? column - 1
+        : (places.get(column) ?? folded.get(foldLabel(column)) ?? end);
     if (at < end) return at;
     const known = [...places.keys()].filter(Boolean).slice(0, 12).map(quote).join(', ');
     const problem =

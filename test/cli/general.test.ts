@@ -103,7 +103,7 @@ describe('solve --general and inv', () => {
     [A, ',cost|FEB,6|Jan,4', ',cost|oil,1|gas,2'],
     ['oil,gas|0,2|4,1', B, ',cost|oil,1|gas,2'],
     ['oil,gas|0,2|4,1', ',cost|gas,6|oil,4', ',cost|oil,1|gas,2'],
-    [',gas,oil|oil,2,0|gas,1,4', ',cost|gas,6|oil,4', ',cost|gas,2|oil,1'],
+    [',gas,oil|oil,2,0|gas,1,4', ',cost|gas,6|oil,4', ',cost|oil,1|gas,2'],
     ['0.0,2|4,1', B, 'cost|1|2'],
   ])('pair the rows of %j and %j, and name the unknowns', (a, b, expected) =>
     expectTable(['solve', a, b, '--general'], expected),
@@ -114,6 +114,11 @@ describe('solve --general and inv', () => {
 
   it('swap the labels of an inverse', () =>
     expectTable(['inv', A], ',jan,feb|oil,-0.125,0.25|gas,0.5,0'));
+
+  it('say so if the order of the columns cannot be seen', async () => {
+    const { stderr } = await run('inv', ',gas,oil|oil,2,0|gas,1,4', '-o', fresh('npy'));
+    expect(stderr).toContain('put in the order of its rows');
+  });
 
   it('warn of a matrix that is singular to rounding, or refuse it', async () => {
     const a = '0.1,0.7,0.3|0.4,0.5,0.6|0.5,1.2,0.900000000000001';

@@ -107,6 +107,7 @@ describe('the options of a table', () => {
 
   it.each<[string, ReadOptions, string]>([
     [PRICES, { columns: ['y', 'x'] }, 'y,x/mon,tue/2,1|4,3'],
+    ['x,X,Y|1,2,3', { columns: ['X', 'y'] }, 'X,Y//2,3'],
     [PRICES, { columns: [3] }, 'x/mon,tue/1|3'],
     [PRICES, { columns: ['x'], labels: false }, 'x//1|3'],
     [PRICES, { labels: 'kind' }, 'x,y/ok,a, b/1,2|3,4'],
