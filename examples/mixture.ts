@@ -3,18 +3,13 @@
 //
 // Data: Kristen Gorman and the Palmer Station Antarctica LTER (CC0), through vega-datasets.
 // Usage: node build/js/examples/mixture.js [--device cpu] [penguins.json]
-import { readFile } from 'node:fs/promises';
-
 import type { Device, Tensor } from 'batchlin';
 
-import { inProject, printTable, runExample } from './support/program.js';
+import { FEATURES, PENGUINS, readPenguins } from './support/penguins.js';
+import { printTable, runExample } from './support/program.js';
 
-const PENGUINS = inProject('node_modules/vega-datasets/data/penguins.json');
-const FEATURES = ['Beak Length (mm)', 'Beak Depth (mm)', 'Flipper Length (mm)', 'Body Mass (g)'];
 const [STARTS, COMPONENTS, ROUNDS] = [8, 3, 100];
 const RIDGE = 1e-6; // Keeps a component from collapsing onto a few points.
-
-type Penguin = Record<string, string | number | null>;
 
 /**
  * One round. `x` is [features, points]; `shares`, each component's responsibility for each point, is
@@ -41,16 +36,10 @@ function improve(x: Tensor, shares: Tensor): Record<'weights' | 'means' | 'likel
 }
 
 async function main(device: Device, path = PENGUINS): Promise<void> {
-  const all = JSON.parse(await readFile(path, 'utf8')) as Penguin[];
-  const penguins = all.filter((penguin) =>
-    FEATURES.every((name) => typeof penguin[name] === 'number'),
-  );
-  if (penguins.length === 0) throw new Error(`${path} has no row with ${FEATURES.join(', ')}.`);
-  const x = await device.upload(
-    FEATURES.map((name) => penguins.map((penguin) => Number(penguin[name]))),
-  );
+  const { measures, species } = await readPenguins(path);
+  const x = await device.upload(FEATURES.map((_, at) => measures.map((bird) => bird[at])));
 
-  const shape = [STARTS, COMPONENTS, 1, penguins.length];
+  const shape = [STARTS, COMPONENTS, 1, measures.length];
   const shares = device.randn(shape, { seed: 1, dtype: 'float64' }).softmax(1);
   for (let round = 1; round < ROUNDS; round++) device.scope(() => void improve(x, shares));
   const { weights, means, likelihood } = device.scope(() => improve(x, shares));
@@ -67,19 +56,18 @@ async function main(device: Device, path = PENGUINS): Promise<void> {
   const [sizes, centres, labels] = await Promise.all(
     [weights, means, shares.argmax(1)].map(ofBest),
   );
-  const species = [...new Set(penguins.map(({ Species }) => String(Species)))];
+  const names = [...new Set(species)];
   const rows = sizes.map((weight, component) => [
     weight,
     ...centres.slice(component * FEATURES.length, (component + 1) * FEATURES.length),
-    ...species.map(
-      (name) =>
-        penguins.filter(({ Species }, at) => Species === name && labels[at] === component).length,
+    ...names.map(
+      (name) => species.filter((own, at) => own === name && labels[at] === component).length,
     ),
   ]);
   const columns = [
     ['Weight', 4] as const,
     ...FEATURES.map((name) => [name, 2] as const),
-    ...species.map((name) => [name, 0] as const),
+    ...names.map((name) => [name, 0] as const),
   ];
   printTable(
     Object.fromEntries(columns),

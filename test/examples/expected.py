@@ -11,10 +11,12 @@ from pathlib import Path
 
 import numpy as np
 from scipy.special import softmax
+from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ExpSineSquared, Matern, WhiteKernel
 from sklearn.mixture import GaussianMixture
+from sklearn.preprocessing import StandardScaler
 
 DATA = Path("node_modules/vega-datasets/data")
 
@@ -60,11 +62,23 @@ def co2():
     return [scores[:8], np.column_stack([years, mean + ppm.mean(), deviation])]
 
 
-def mixture():
+def penguins():
     features = ["Beak Length (mm)", "Beak Depth (mm)", "Flipper Length (mm)", "Body Mass (g)"]
     rows = [row for row in json.loads((DATA / "penguins.json").read_text()) if row[features[0]]]
     x = np.array([[row[name] for name in features] for row in rows])
-    species = np.array([row["Species"] for row in rows])
+    return x, np.array([row["Species"] for row in rows])
+
+
+def pca():
+    x = StandardScaler().fit_transform(penguins()[0])
+    model = PCA(svd_solver="full").fit(x)
+    variances = [model.explained_variance_, model.explained_variance_ratio_]
+    scores = np.column_stack([range(len(x)), model.transform(x)[:, :2]])
+    return [np.column_stack([range(1, 5), *variances, model.components_]), scores[::50]]
+
+
+def mixture():
+    x, species = penguins()
 
     def fit(shares):
         # The example begins with a maximisation, and scikit-learn with an expectation.
@@ -142,5 +156,5 @@ def written(example):
     return f'  "{example.__name__}": [\n{body}\n  ]'
 
 
-text = ",\n".join(written(example) for example in (als, co2, mixture, kalman))
+text = ",\n".join(written(example) for example in (als, co2, mixture, kalman, pca))
 Path(__file__).with_suffix(".json").write_text(f"{{\n{text}\n}}\n")

@@ -52,6 +52,16 @@ describe.skipIf(!existsSync(inProject('build/js/examples')))('examples', () => {
 
     it('alternating least squares', () => expectTables('als', '--device', id));
 
+    it('the principal components are found and drawn', () => {
+      const chart = scratch(`pca-${id}.svg`);
+      expectTables('pca', '--device', id, dataFile('penguins.json'), chart);
+      const svg = readFileSync(chart, 'utf8');
+      expect(svg).toMatch(/^<svg .*68\.8%.*19\.3%.*Body Mass.*Gentoo.*Data: .*<\/svg>\n$/s);
+      expect(svg).not.toMatch(/NaN|undefined|Infinity/);
+      // A mark for each bird, and one for each species in the key.
+      expect(svg.match(/fill-opacity/g)).toHaveLength(342 + 3);
+    });
+
     it('the Gaussian mixture', () =>
       expectTables('mixture', '--device', id, dataFile('penguins.json')));
 
