@@ -11,6 +11,9 @@ type Case = [route: QrRoute, m: number, n: number, change?: Partial<QrPlan>];
 const SMALL: Case[] = [
   ['tiny', 3, 4],
   ['tiny', 7, 6],
+  ['warp', 11, 9],
+  ['warp', 30, 41],
+  ['warp', 32, 2],
   ...[9, 21, 50, 100, 200, 400, 700].map((m): Case => ['block', m, 10]),
   ['block', 13, 70],
   ['block', 64, 64],

@@ -54,6 +54,21 @@ class Room {
   std::optional<Workspace> memory_;
 };
 
+template <class T>
+FactorStep<T> stepOf(const QrJob<T>& job, const Runs& runs, T* r, int32_t* exponents) {
+  return {.items = static_cast<int>(job.batch * runs.perMember.value()),
+          .count = orderOf(job.reflectors()),
+          .source = {job.a, job.b, job.n, job.columns(), runs},
+          .r = r,
+          .rRows = job.rows(),
+          .exponents = exponents};
+}
+
+template <class T>
+void factorShort(const Context& context, const QrJob<T>& job) {
+  factorInWarps(context, stepOf(job, Runs::whole(job.m), job.r, job.exponents), job.q);
+}
+
 // One level. If a member has more than `leafRows` rows, the stack of its runs' Rs is factored in
 // turn, and its Q is what the runs' reflectors are applied to.
 template <class T>
@@ -68,12 +83,8 @@ void factorLevel(const Context& context, const QrJob<T>& job, int64_t leafRows,
   const Room<T> stack(context, isCut, items * columns * count);
   const Room<T> seeds(context, isCut && job.q, int64_t{items} * count * count);
   const Room<int32_t> exponents(context, isCut && job.exponents, items * columns);
-  const FactorStep<T> step{.items = items,
-                           .count = count,
-                           .source = {job.a, job.b, job.n, columns, runs},
-                           .r = stack.orElse(job.r),
-                           .rRows = job.rows(),
-                           .exponents = exponents.orElse(job.exponents)};
+  const FactorStep<T> step =
+      stepOf(job, runs, stack.orElse(job.r), exponents.orElse(job.exponents));
   const double share = job.q ? 0.5 : 1, ownShare = isCut ? 0.8 * share : share;
   const Factored<T> factored(context, step, plan, job.q != nullptr, watch.part(0, ownShare));
   if (isCut) {
@@ -100,10 +111,11 @@ void factorLevel(const Context& context, const QrJob<T>& job, int64_t leafRows,
 template <class T>
 void checkPlan(const QrJob<T>& job, const QrPlan& plan) {
   requirePlan(plan.route >= QrRoute::Tiny, "QR has no such route on a GPU");
+  requirePlan(plan.groupSize <= 1 << 30, "a group is too large");
   if (plan.route == QrRoute::Tree) {
     requirePlan(plan.leafRows >= 2 * job.n && !job.complete, "a tree's runs are too short");
     requirePlan(job.m / plan.leafRows < 1 << 30, "a tree has too many runs");
-  } else if (plan.route != QrRoute::Tiny) {
+  } else {
     requirePlan((plan.wave.strips > 0) == (plan.route == QrRoute::Wave), "only a wave has strips");
   }
 }
@@ -123,6 +135,7 @@ void factorQr(const Context& context, const QrJob<T>& job, const QrPlan& plan, c
   forGroups(context, watch, job.batch, groupSize,
             [&](int64_t first, int64_t count, const Watch& part) {
               if (plan.route == QrRoute::Tiny) return factorTiny(context, job.part(first, count));
+              if (plan.route == QrRoute::Warp) return factorShort(context, job.part(first, count));
               factorLevel(context, job.part(first, count), leafRows, plan.wave, part);
             });
 }

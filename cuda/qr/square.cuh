@@ -6,7 +6,6 @@
 #pragma once
 
 #include "cuda/common/geometry.h"
-#include "cuda/product/mma_tile.cuh"
 #include "cuda/qr/packet.cuh"
 
 namespace batchlin::cuda {
@@ -33,21 +32,12 @@ struct alignas(16) Square {
   }
 
   // Writes what lies within a row-major matrix, of which this is the square at (top, left).
-  __device__ __forceinline__ void store(T* matrix, int64_t rows, int64_t columns, int64_t top,
-                                        int64_t left) const {
-    const int64_t firstRow = top + row(0), firstColumn = left + column(0);
-    if (firstColumn >= columns) return;
-    T* to = matrix + firstRow * columns + firstColumn;
-    const bool hasBoth = firstColumn + 1 < columns;
+  __device__ __forceinline__ void store(T* matrix, int rows, int columns, int top, int left) const {
+    const int firstRow = top + row(0), firstColumn = left + column(0);
+    T* to = matrix + int64_t{firstRow} * columns + firstColumn;
 #pragma unroll
     for (int r = 0; r < 4; ++r, to += columns) {
-      if (firstRow + r >= rows) continue;
-      if (hasBoth && reinterpret_cast<uintptr_t>(to) % sizeof(Pair<T>) == 0) {
-        *reinterpret_cast<Pair<T>*>(to) = {at(r, 0), at(r, 1)};
-      } else {
-        to[0] = at(r, 0);
-        if (hasBoth) to[1] = at(r, 1);
-      }
+      storePair(to, at(r, 0), at(r, 1), firstRow + r < rows ? columns - firstColumn : 0);
     }
   }
 };

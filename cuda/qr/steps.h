@@ -11,6 +11,8 @@
 namespace batchlin::cuda {
 
 constexpr int kTinyQrLimit = 8;
+template <class T>
+constexpr int kMostWarpRows = 256 / sizeof(T);
 constexpr int kMostTileThreads = 512;
 // A thread holds kTileGroups words of 16 bytes from each of kQuad columns.
 constexpr int kQuad = 4, kTileGroups = 4;
@@ -43,12 +45,23 @@ struct Runs {
   }
 };
 
+template <class T>
+struct SourceColumn {
+  const T* first;
+  int64_t stride;
+};
+
 // [A | B], of which only A's `n` columns are cleared.
 template <class T>
 struct QrSource {
   MatrixBatch<const T> a, b;
   int64_t n, columns;
   Runs runs;
+
+  __host__ __device__ SourceColumn<T> column(int item, int j) const {
+    const MatrixBatch<const T>& from = j < n ? a : b;
+    return {runs.find(from, item) + (j < n ? j : j - n) * from.column, from.row};
+  }
 };
 
 // Each item's reflectors as whole columns, with their zeros and ones. tau is never negative, so its
@@ -95,6 +108,10 @@ struct ReflectStep {
 // tiny.cu
 template <class T>
 void factorTiny(const Context& context, const QrJob<T>& job);
+
+// warp.cuh. Items are whole members. `q` is as in QrJob.
+template <class T>
+void factorInWarps(const Context& context, const FactorStep<T>& step, T* q);
 
 // tile_factor.cuh. An item fits one block. `to.v` is null if the reflectors are not wanted.
 template <class T>

@@ -28,11 +28,8 @@ class WaveFactoriser {
     const int rows = source.runs.rowsOf(seat_.item) - first;
 #pragma unroll
     for (int c = 0; c < 2; ++c) {
-      const bool isOfA = columnOf(c) < source.n;
-      const MatrixBatch<const T>& from = isOfA ? source.a : source.b;
-      const int64_t stride = from.row;
-      const T* at = source.runs.find(from, seat_.item) + first * stride +
-                    (columnOf(c) - (isOfA ? 0 : source.n)) * from.column;
+      const auto [start, stride] = source.column(seat_.item, columnOf(c));
+      const T* at = start + first * stride;
       const int held = columnOf(c) < source.columns ? rows : 0;
 #pragma unroll
       for (int i = 0; i < kBandSquares; ++i, at += kBlock * stride) {

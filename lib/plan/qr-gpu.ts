@@ -7,6 +7,8 @@ import type { QrPlan, QrProblem, QrRoute } from './qr-types.js';
 import type { DeviceFacts } from './types.js';
 
 const TINY_LIMIT = 8;
+/** In cuda/qr/warp.cuh a lane holds two columns, each of up to this many bytes. */
+const LANE_COLUMN_BYTES = 256;
 /** As in cuda/qr/wave.h. */
 const BAND_ROWS = 128;
 const STRIP_COLUMNS = 16;
@@ -31,6 +33,10 @@ function lacks(route: QrRoute, problem: QrProblem): string | undefined {
   if (route === 'tiny' && (!dense || extra > 0 || Math.max(m, n) > TINY_LIMIT)) {
     return `sides of at most ${TINY_LIMIT}`;
   }
+  const laneRows = LANE_COLUMN_BYTES / sizeOf(dtype);
+  if (route === 'warp' && (m > laneRows || n + extra > 2 * WARP)) {
+    return `at most ${laneRows} rows and ${2 * WARP} columns`;
+  }
   if (route === 'block' && threadsFor(m, n + extra, dtype) > MOST_THREADS) {
     return "a size that fits one block's registers";
   }
@@ -43,6 +49,7 @@ function lacks(route: QrRoute, problem: QrProblem): string | undefined {
 function chooseRoute(problem: QrProblem): [QrRoute, string] {
   const size = `${problem.m} × ${problem.n}`;
   if (!lacks('tiny', problem)) return ['tiny', `${size} fits the registers of one thread`];
+  if (!lacks('warp', problem)) return ['warp', `${size} fits the registers of one warp`];
   if (!lacks('block', problem)) return ['block', `${size} fits the registers of one block`];
   if (problem.m > 2 * leafRowsOf(problem) && !lacks('tree', problem)) {
     return ['tree', `${size} is tall enough to factor by runs of rows`];
@@ -64,7 +71,7 @@ export function planGpuQr(problem: QrProblem, facts: DeviceFacts): QrPlan {
   const { batch, m, n, dtype, extra = 0, route: forced } = problem;
   if (forced !== undefined) {
     if (!(QR_GPU_ROUTES as readonly string[]).includes(forced)) {
-      const expected = `'tiny', 'block', 'wave' or 'tree' on ${facts.id}`;
+      const expected = `'tiny', 'warp', 'block', 'wave' or 'tree' on ${facts.id}`;
       throw invalid('ERR_OPTION', 'route', expected, `'${forced}'`);
     }
     const need = lacks(forced, problem);

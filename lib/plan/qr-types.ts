@@ -2,7 +2,7 @@
 import type { MatrixType } from '../dtype.js';
 
 export const QR_CPU_ROUTES = ['interleaved', 'panel', 'stacked'] as const;
-export const QR_GPU_ROUTES = ['tiny', 'block', 'wave', 'tree'] as const;
+export const QR_GPU_ROUTES = ['tiny', 'warp', 'block', 'wave', 'tree'] as const;
 /** In the order of QrRoute in native/core/qr_plan.h: a route crosses as its index. */
 export const QR_ROUTES = [...QR_CPU_ROUTES, ...QR_GPU_ROUTES] as const;
 

@@ -6,7 +6,7 @@
 namespace batchlin {
 
 // The first three are the CPU's.
-enum class QrRoute { Interleaved, Panel, Stacked, Tiny, Block, Wave, Tree };
+enum class QrRoute { Interleaved, Panel, Stacked, Tiny, Warp, Block, Wave, Tree };
 
 // How a GPU applies the reflectors of another factorisation.
 struct ReflectorPlan {

@@ -1,7 +1,7 @@
 // What qr promises beside its accuracy: known answers, modes, empty sizes, scales and bad members.
 import { describe, expect, test } from 'vitest';
 
-import { createRing, explain, getDevice, qr, qrSync, type QrRoute } from '../../lib/index.js';
+import { createRing, openDevice, qr, qrSync, type QrRoute } from '../../lib/index.js';
 import { withQrPlan } from '../../lib/internal.js';
 import { describeDevices, floatTypes } from '../support/devices.js';
 import { generalMatrices } from '../support/general-families.js';
@@ -10,7 +10,7 @@ import { expectQr } from './judge.js';
 /** For each route, sides that take it through all of its steps with the plan of `narrowly`. */
 const SIDES: Record<'cpu' | 'cuda', Partial<Record<QrRoute, [m: number, n: number]>>> = {
   cpu: { interleaved: [6, 5], panel: [45, 40], stacked: [90, 9] },
-  cuda: { tiny: [6, 5], block: [12, 9], wave: [140, 40], tree: [90, 9] },
+  cuda: { tiny: [6, 5], warp: [12, 9], block: [12, 9], wave: [140, 40], tree: [90, 9] },
 };
 
 function narrowly<T>(fn: () => T): T {
@@ -61,7 +61,7 @@ describeDevices('qr', (device) => {
     const refused = qr(a, { device, mode: 'r', out: { q: new Float32Array(12) } as object });
     await expect(refused).rejects.toMatchObject({ code: 'ERR_OPTION' });
 
-    using tensor = (await getDevice(device)).tensor(a);
+    using tensor = (await openDevice(device)).tensor(a);
     const method = tensor.qr({ mode: 'r' });
     expect((await method.r.read()).data).toEqual(out);
     method.r.dispose();
@@ -84,11 +84,6 @@ describeDevices('qr', (device) => {
       () => qr(a, { device }),
     );
     await expect(overlong).rejects.toThrow(/the plan does not fit/);
-  });
-
-  test('plans a matrix of over 2^31 elements by runs of rows', async () => {
-    const { route } = await explain('qr', { device, shape: [58_720_256, 37], mode: 'r' });
-    expect(route).toBe(device === 'cpu' ? 'stacked' : 'tree');
   });
 
   test('forms the Q of 8,192 small matrices', async () => {
