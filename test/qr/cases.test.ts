@@ -61,7 +61,7 @@ describeDevices('qr', (device) => {
     const refused = qr(a, { device, mode: 'r', out: { q: new Float32Array(12) } as object });
     await expect(refused).rejects.toMatchObject({ code: 'ERR_OPTION' });
 
-    using tensor = (await openDevice(device)).tensor(a);
+    using tensor = await (await openDevice(device)).upload(a);
     const method = tensor.qr({ mode: 'r' });
     expect((await method.r.read()).data).toEqual(out);
     method.r.dispose();
