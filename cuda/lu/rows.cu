@@ -67,7 +67,7 @@ struct Tiles {
 };
 
 template <class T, int Columns>
-__global__ void __launch_bounds__(kMostThreads, sizeof(T) * Columns == 4 ? 3 : 2)
+__global__ void __launch_bounds__(kMostThreads, 2)
     finishColumns(const LuBatch<T> batch, const RowWork work, const Tiles tiles) {
   constexpr int kTile = Columns * kWarpSize;
   extern __shared__ float4 memory[];
