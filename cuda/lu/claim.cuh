@@ -1,6 +1,8 @@
 // How threads agree on a pivot: each row makes a claim, and the strongest wins.
 #pragma once
 
+#include <limits>
+
 #include "cuda/common/ptx.cuh"
 
 namespace batchlin::cuda {
@@ -47,17 +49,17 @@ __device__ __forceinline__ uint32_t extremeOfLanes(uint32_t x) {
 // The strongest claim of each `Lanes` lanes. All of a warp makes the call.
 template <class T, int Lanes = kWarpSize>
 __device__ __forceinline__ Claim strongest(const Claim& own) {
+  if constexpr (Lanes < kWarpSize) {
+    // Such lanes have only shuffles, so they first compare top bits, with their numbers below. If
+    // that settles it, only the tag is set.
+    const uint32_t key = maskInto(own.high, -kWarpSize, laneId()), top = extremeOfLanes<Lanes>(key);
+    const uint32_t tag = __shfl_sync(kAllLanes, own.tag, top);
+    const int leaders = __popc(__ballot_sync(kAllLanes, (key ^ top) < kWarpSize));
+    if (leaders == kWarpSize / Lanes) [[likely]]
+      return {0, 0, tag};
+  }
   Claim best{extremeOfLanes<Lanes>(own.high)};
   bool leads = own.high == best.high;
-  if constexpr (Lanes < kWarpSize) {
-    // Such lanes have only shuffles, so they skip the rest unless there is a tie. Only the tag is
-    // then set.
-    const unsigned leaders = __ballot_sync(kAllLanes, leads);
-    if (__popc(leaders) == kWarpSize / Lanes) {
-      best.tag = __shfl_sync(kAllLanes, own.tag, __ffs(leaders >> (laneId() & -Lanes)) - 1, Lanes);
-      return best;
-    }
-  }
   if constexpr (sizeof(T) == 8) {
     best.low = extremeOfLanes<Lanes>(leads ? own.low : 0);
     leads = leads && own.low == best.low;
@@ -81,17 +83,14 @@ __device__ __forceinline__ bool failsAsPivot(T x) {
 }
 
 // Divides the entries under a pivot by it, with one reciprocal and no branch. The correction makes
-// a quotient exact where it can be, so that equal rows cancel. Under a zero there are only zeros.
+// a quotient exact where it can be, so that equal rows cancel. Under a zero there are only zeros,
+// which are divided by the least normal number instead. That is lost in any other divisor.
 template <class T>
 class PivotDivider {
  public:
   __device__ explicit PivotDivider(T pivot) {
-    constexpr T kFar = sizeof(T) == 4 ? T(0x1p64) : T(0x1p512);
-    const uint32_t size = Claim::of(pivot, 0).high;
-    scale_ = size < Claim::of(1 / kFar, 0).high ? kFar
-             : size > Claim::of(kFar, 0).high   ? 1 / kFar
-                                                : 1;
-    divisor_ = pivot == 0 ? 1 : pivot * scale_;
+    scale_ = inverseRootOfSize(pivot);
+    divisor_ = fma(pivot, scale_, std::numeric_limits<T>::min());
     reciprocal_ = reciprocalOf(divisor_);
   }
 
@@ -101,6 +100,15 @@ class PivotDivider {
   }
 
  private:
+  // A power of two that takes a number about halfway to 1, where its reciprocal is normal. A
+  // dividend times it lies between itself and its quotient.
+  __device__ static float inverseRootOfSize(float x) {
+    return __uint_as_float(0x5f000000 - (__float_as_uint(x) & 0x7f000000) / 2);
+  }
+  __device__ static double inverseRootOfSize(double x) {
+    return __hiloint2double(0x5fe00000 - (__double2hiint(x) & 0x7fe00000) / 2, 0);
+  }
+
   __device__ static float reciprocalOf(float x) { return roughReciprocal(x); }
   __device__ static double reciprocalOf(double x) {
     double rough;

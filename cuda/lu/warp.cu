@@ -1,6 +1,5 @@
 // LU for n <= 32, and its solve, inverse or determinant: 8, 16 or 32 lanes take a matrix, a row
-// each (eliminate.cuh). A warp moves its matrices as one run, and waits for no other.
-#include "cuda/common/divisor.h"
+// each (eliminate.cuh). A warp waits for no other. Bound by instructions.
 #include "cuda/common/launch.cuh"
 #include "cuda/lu/factored.cuh"
 #include "cuda/lu/routes.h"
@@ -20,18 +19,6 @@ struct WarpTile {
 
   alignas(16) T lines[kWarpSize][kPitch];  // One for each lane.
   int order[kWarpSize];                    // The permutations, Lanes apart.
-
-  // Calls visit(its index, the first lane of its member, row, column) for each element of a run.
-  template <class Visit>
-  __device__ static void forElements(int members, const Divisor& n, Visit visit) {
-    const int order = n.value();
-#pragma unroll 4
-    for (int at = laneId(); at < members * order * order; at += kWarpSize) {
-      const auto [line, column] = n.divide(at);
-      const int member = kMembers == 1 ? 0 : n.quotient(line);
-      visit(at, member * Lanes, line - member * order, column);
-    }
-  }
 };
 
 template <class T, int Lanes>
@@ -59,25 +46,26 @@ __device__ __forceinline__ unsigned lanesWith(bool condition) {
 // With InLanes the goal is an inverse or many solutions, which take more registers than the others.
 template <class T, int Lanes, bool InLanes>
 __global__ void __launch_bounds__(kWarps* kWarpSize)
-    factorByWarps(const __grid_constant__ LuParams p, const Divisor order) {
+    factorByWarps(const __grid_constant__ LuParams p) {
   using Tile = WarpTile<T, Lanes>;
   __shared__ Tile tiles[kWarps];
   Tile& tile = tiles[warpId()];
-  const int n = order.value(), lane = laneId() % Lanes, firstLane = laneId() - lane;
+  const int n = static_cast<int>(p.n), lane = laneId() % Lanes, firstLane = laneId() - lane;
   const int64_t first = (int64_t{blockIdx.x} * kWarps + warpId()) * Tile::kMembers;
   const int64_t member = first + laneId() / Lanes;
-  const int members = static_cast<int>(min(p.batch - first, int64_t{Tile::kMembers}));
   const bool exists = member < p.batch;
+  const int rows = exists && lane < n ? n : 0;  // Of the column that this lane moves.
   T* const line = tile.lines[laneId()];
   // Whole quads are read. Lanes past the batch's end factor zeros.
   for (int c = exists ? n : 0; c < n || c % 4 != 0; ++c) line[c] = 0;
   awaitEarlierKernels();
-  if (members <= 0) return;
+  if (first >= p.batch) return;
 
-  const T* const a = static_cast<const T*>(p.a) + first * n * n;
-  Tile::forElements(members, order, [&](int at, int top, int row, int column) {
-    copyAsyncOne(&tile.lines[top + row][column], a + at);
-  });
+  const T* from = static_cast<const T*>(p.a) + member * n * n + lane;
+#pragma unroll
+  for (int row = 0; row < Lanes; ++row, from += n) {
+    if (row < rows) copyAsyncOne(&tile.lines[firstLane + row][lane], from);
+  }
   T scale = p.scales && exists ? static_cast<const T*>(p.scales)[member] : 1;
   awaitCopies();
   if (p.goal != LuGoal::Factor && !lanesWith<Lanes>(lane < n && hasSolidEntry(line, n))) {
@@ -104,11 +92,12 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
       factored.solveInLane(side, x + c, p.k);
     }
   } else if (p.goal == LuGoal::Factor) {
-    T* const factor = static_cast<T*>(p.factor) + first * n * n;
-    Tile::forElements(members, order, [&](int at, int top, int row, int column) {
-      factor[at] = tile.lines[top + tile.order[top + row]][column];
-    });
-    if (exists && lane < n) p.permutation[member * n + lane] = factored.order[lane];
+    T* to = static_cast<T*>(p.factor) + member * n * n + lane;
+#pragma unroll
+    for (int row = 0; row < Lanes; ++row, to += n) {
+      if (row < rows) *to = factored.row(row)[lane];
+    }
+    if (rows > 0) p.permutation[member * n + lane] = factored.order[lane];
     if (p.exchanges && exists && lane == 0) p.exchanges[member] = exchanges;
   } else if (p.goal == LuGoal::Solve) {
 #pragma unroll 1
@@ -129,9 +118,8 @@ template <class T, int Lanes>
 void launchFor(const Context& context, const LuParams& p) {
   const LaunchShape shape{ceilDiv(p.batch, kWarps * kWarpSize / Lanes), kWarps * kWarpSize};
   const bool inLanes = p.goal == LuGoal::Invert || (p.goal == LuGoal::Solve && p.k >= kManySides);
-  withFlag(inLanes, [&]<bool InLanes>() {
-    launch<factorByWarps<T, Lanes, InLanes>>(context, shape, p, Divisor(p.n));
-  });
+  withFlag(inLanes,
+           [&]<bool InLanes>() { launch<factorByWarps<T, Lanes, InLanes>>(context, shape, p); });
 }
 
 }  // namespace

@@ -33,8 +33,8 @@ void solveSmallFloat64(const Context& context, const SolveParams& params, bool i
 void solveWithFaintScaled(const Context& context, const SolveParams& params,
                           const std::function<void(const SolveParams&)>& solve);
 
-// One pass of these two routes. With `inverting`, B is the identity or its first pass, and only the
-// lower triangle of X is made.
+// One pass of these two routes. With `inverting`, B is lower triangular or the first pass of such,
+// and only the lower triangle of X is made.
 void solveTiledPass(const Context& context, const SolveParams& params, bool backward,
                     bool inverting);
 void solveVectorPass(const Context& context, const SolveParams& params, bool backward);

@@ -20,7 +20,7 @@ void runRoute(const Context& context, const SolveParams& params, bool inverting)
   const auto run = [&](bool backward, double begin, double end) {
     pass.watch = params.watch.part(begin, end);
     if (pass.route == SolveRoute::Vector) return solveVectorPass(context, pass, backward);
-    solveTiledPass(context, pass, backward, inverting);
+    solveTiledPass(context, pass, backward, inverting || pass.lowerSides);
   };
   if (params.system != System::Factored) return run(goesBackward(params), 0, 1);
   run(false, 0, 0.5);

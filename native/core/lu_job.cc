@@ -10,6 +10,9 @@ namespace {
 // Of a factorisation's time, as far as progress goes.
 constexpr double kEstimateShare = 0.1;
 
+// From this order, the zeros of L's inverse save more than a pass over the columns costs.
+constexpr int64_t kLowerInverseFrom = 256;
+
 size_t bytesOfSolutions(const SolveJob& job) { return job.params.batch * job.solutionBytes(); }
 
 // Permutes and scales b, and solves by both triangles.
@@ -23,6 +26,21 @@ void gatherAndSolve(Backend& backend, const SolveJob& job, const int32_t* permut
   SolveParams rest = inPlace(gathered);
   rest.x = p.x;
   solveByFactors(backend, rest, false);
+}
+
+// The inverse of L U, whose columns are then permuted. That takes two thirds of the arithmetic.
+void invertFactors(Backend& backend, const SolveJob& job, const LuFactors& f) {
+  const SolveParams& p = job.params;
+  Buffer unpermuted(backend, bytesOfSolutions(job)),
+      memory(backend, p.batch * p.n * sizeof(int32_t));
+  auto* const order = reinterpret_cast<int32_t*>(memory.memory());
+  backend.luStep({p.dtype, InvertPermutations{f.permutation, order, nullptr, p.batch, p.n}});
+  SolveParams systems = p;
+  systems.x = unpermuted.memory();
+  backend.luStep({p.dtype, GatherRows{systems, nullptr, nullptr, nullptr}});
+  systems.lowerSides = true;
+  solveByFactors(backend, inPlace(systems), false);
+  backend.luStep({p.dtype, GatherColumns{systems.x, p.x, order, f.scales, f.info, p.batch, p.n}});
 }
 
 LuParams paramsOf(const LuJob& job, LuGoal goal) {
@@ -57,6 +75,8 @@ void finish(Backend& backend, const LuJob& job) {
   if (job.kind == LuKind::Determinant || job.kind == LuKind::LogDeterminant) {
     const MultiplyPivots step{f.factor, f.scales, f.exchanges, job.determinants, p.batch, p.n};
     backend.luStep({p.dtype, step});
+  } else if (job.kind == LuKind::Invert && p.n >= kLowerInverseFrom) {
+    invertFactors(backend, job.systems, f);
   } else if (p.k > 0) {
     gatherAndSolve(backend, job.systems, f.permutation, f.scales, f.info);
   }
@@ -73,6 +93,7 @@ void solveByFactors(Backend& backend, SolveParams systems, bool transposed) {
     systems.watch = watch.part(pass / 2.0, (pass + 1) / 2.0);
     backend.solve(systems);
     systems = inPlace(systems);
+    systems.lowerSides = false;
   }
 }
 

@@ -10,8 +10,8 @@ namespace batchlin {
 
 struct LuStep {
   Dtype dtype;
-  std::variant<FindScales, InvertPermutations, GatherRows, MultiplyPivots, FindBalance,
-               MeasureColumns, MoveProbes>
+  std::variant<FindScales, InvertPermutations, GatherRows, GatherColumns, MultiplyPivots,
+               FindBalance, MeasureColumns, MoveProbes>
       step;
 };
 

@@ -41,7 +41,8 @@ struct FindScales {
   }
 };
 
-// Raises `fault` for anything but a permutation, whose `inverse` then holds anything.
+// Raises `fault` for anything but a permutation, whose `inverse` then holds anything. With no
+// `fault`, each is known to be one.
 struct InvertPermutations {
   const int32_t* permutation;
   int32_t *inverse, *fault;
@@ -58,6 +59,7 @@ struct InvertPermutations {
     for (int64_t i = team.lane; i < n; i += team.size) {
       if (from[i] >= 0 && from[i] < n) to[from[i]] = static_cast<int32_t>(i);
     }
+    if (!fault) return;
     team.sync();
     for (int64_t i = team.lane; i < n; i += team.size) {
       if (from[i] < 0 || from[i] >= n || to[from[i]] != i) team.raise(fault);
@@ -66,7 +68,7 @@ struct InvertPermutations {
 };
 
 // Row i of x becomes row order[i] of b, or of the identity if there is no b. The two are disjoint.
-// `order`, `scales` and `info` go with the matrices of `t`, and the last two may be null. A row is
+// `order`, `scales` and `info` go with the matrices of `t`, and each may be null. A row is
 // NaN if its matrix has failed or its number is out of range.
 struct GatherRows {
   SolveParams p;
@@ -98,7 +100,7 @@ struct GatherRows {
     int across = 1;
     while (across < team.size && across < k) across *= 2;
     for (int64_t row = top + team.lane / across; row < end; row += team.size / across) {
-      const int64_t given = order[matrix * n + row];
+      const int64_t given = order ? order[matrix * n + row] : row;
       const bool exists = given >= 0 && given < n;
       const int64_t source = exists ? given : 0;
       const T factor = exists ? scale : T(NAN);
@@ -116,6 +118,39 @@ struct GatherRows {
       offset += member % p.batchSizes[axis] * operand.batchStrides[axis];
     }
     return offset + member * operand.batchStrides[0];
+  }
+};
+
+// Column j of `to` becomes column order[j] of `from`, times its matrix's scale, or NaN if that
+// matrix has failed.
+struct GatherColumns {
+  const void* from;
+  void* to;
+  const int32_t* order;
+  const void* scales;
+  const int32_t* info;
+  int64_t batch, n;
+
+  static constexpr int kRows = 8;
+
+  BATCHLIN_SHARED int64_t bands() const { return (n + kRows - 1) / kRows; }
+  int64_t items() const { return batch * bands(); }
+  int64_t span() const { return work(); }
+  int64_t work() const { return kRows * n; }
+
+  template <class T, class Team>
+  BATCHLIN_SHARED void run(int64_t item, const Team& team) const {
+    const int64_t member = item / bands(), top = item % bands() * kRows,
+                  first = (member * n + top) * n;
+    const T scale = info[member] == 0 ? static_cast<const T*>(scales)[member] : T(NAN);
+    for (int64_t c = team.lane; c < n; c += team.size) {
+      const T* const source = static_cast<const T*>(from) + first + order[member * n + c];
+      T column[kRows];
+      for (int r = 0; r < kRows; ++r) column[r] = top + r < n ? source[r * n] : 0;
+      for (int r = 0; r < kRows; ++r) {
+        if (top + r < n) static_cast<T*>(to)[first + r * n + c] = scale * column[r];
+      }
+    }
   }
 };
 

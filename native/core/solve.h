@@ -37,6 +37,8 @@ struct SolveParams {
   // The call has just factored its matrices, beside which one more pass over b costs little.
   bool followsFactoring = false;
   bool unitDiagonal = false;  // T has ones there, whatever `t` holds.
+  // It is one forward pass in place, and `b` is lower triangular, so its zeros may be passed over.
+  bool lowerSides = false;
   Watch watch;
 };
 

@@ -18,7 +18,7 @@ export function waysOf(id: DeviceId, dtype: FloatType): Way[] {
   if (id === 'cpu') {
     return [
       plain('interleaved', [1, 2, 3, 4, 7, 24, 32]),
-      plain('panel', [1, 5, 25, 64, 128, 129]),
+      plain('panel', [1, 5, 25, 64, 128, 129, 255, 256, 300]),
     ];
   }
   const blocked = (name: string, orders: number[], change: Partial<LuPlan>): Way => ({

@@ -25,6 +25,7 @@ class PanelSolve {
         passes_(passesOf(params)),
         n_(params.n),
         inverts_(!params.b.data),
+        lower_(inverts_ || params.lowerSides),
         folds_(params.k == 1 && params.batchRank > 0 &&
                params.t.batchStrides[params.batchRank - 1] == 0),
         folded_(folds_ ? params.batchSizes[params.batchRank - 1] : 1),
@@ -66,7 +67,7 @@ class PanelSolve {
   }
 
   // Only the lower triangle of an inverse is solved for, and it depends on nothing above it.
-  int64_t columnsUpTo(int64_t endRow) const { return inverts_ ? endRow : columns_; }
+  int64_t columnsUpTo(int64_t endRow) const { return lower_ ? endRow : columns_; }
 
   // The watch of the next step, which takes this many elements of each triangle.
   Watch step(double elements) {
@@ -103,7 +104,7 @@ class PanelSolve {
     const double cycles =
         (elements / 2 + 40 * rows) * ceilDiv(std::min(columns, most), kernels_.lanes);
     const auto stripOf = [&](int64_t system, int64_t left) {
-      const int64_t top = inverts_ ? std::max(begin, left) : begin;
+      const int64_t top = lower_ ? std::max(begin, left) : begin;
       return Strip<T>{.l = triangle(system, top, top),
                       .passes = passes,
                       .b = current(system, untouched).from(top, left),
@@ -234,7 +235,7 @@ class PanelSolve {
   const SolveParams& params_;
   const Passes passes_;
   const int64_t n_;
-  const bool inverts_;
+  const bool inverts_, lower_;
   // Vectors that share a triangle along the last batch axis are the columns of one system.
   const bool folds_;
   const int64_t folded_;  // Members to a system.
