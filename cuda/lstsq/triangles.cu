@@ -31,13 +31,6 @@ struct Doubt {
   bool substitutes;  // Once the rank is known: whether the substitution stands.
 };
 
-template <class T>
-struct Identity {
-  MatrixBatch<T> x;
-
-  __device__ void operator()(const Entry& entry) const { at(x, entry) = entry.row == entry.column; }
-};
-
 // No eigenvalue of a Gram matrix is above its largest absolute row sum. A warp takes a row.
 template <class T>
 __global__ void __launch_bounds__(kEntryThreads)
@@ -155,7 +148,7 @@ template <class T>
 void bound(const Context& context, const Triangles<T>& p, const LstsqPlan& plan, Bounds* bounds) {
   const int64_t n = p.n;
   const Scratch<T> inverse(context, p.batch * n * n), gram(context, p.batch * n * n);
-  forEntries(context, {p.batch, n, n}, Identity<T>{dense(inverse.get(), n, n)});
+  setIdentity(context, p.batch, n, n, inverse.get());
   SolveParams system = denseSolve(p.r, inverse.get(), p.batch, n, n, true);
   system.system = System::Plain, system.route = plan.inverse;
   solve(context, system);

@@ -1,6 +1,6 @@
 // The SVD of large matrices: a reduction to a bidiagonal, divide and conquer, and the reflectors
 // applied to its vectors. Values alone need neither the merges' products nor the last step.
-#include <utility>
+#include <algorithm>
 
 #include "cuda/common/geometry.h"
 #include "cuda/qr/qr.h"
@@ -14,19 +14,40 @@ namespace {
 // The shares of the time, for a caller who watches.
 constexpr double kReduced = 0.7, kDivided = 0.85, kHalfApplied = 0.92;
 
+// The root's vectors go to the outputs, within the identity.
+template <class T>
+void joinVectors(const Context& context, const Matrices<T>& p, const Level<T>& children,
+                 const T* weights, int64_t planned) {
+  const int64_t half = children.size, size = 2 * half;
+  if (p.m > p.n) setIdentity(context, p.batch, p.m, p.uColumns(), p.u);
+  if (p.m < p.n) setIdentity(context, p.batch, p.vtRows(), p.n, p.vt);
+  for (const int side : {0, 1}) {
+    for (const int child : {0, 1}) {
+      const int64_t first = side * 2 * p.batch + child, top = child * half;
+      const Block<const T> old{children.vectors + first * half * half, half, 1, size * half};
+      const Block<const T> shares{weights + first * size * half, 1, half, size * size};
+      blockProduct<T>(context, p.batch, std::clamp<int64_t>(p.order() - top, 0, half), p.order(),
+                      half, 1, old, shares, 0,
+                      blockOf((side == 0 ? p.left() : p.right()).from(0, top)), planned);
+    }
+  }
+}
+
 // Leaves the bidiagonal's triplets in the outputs.
 template <class T>
 void conquer(const Context& context, const Matrices<T>& p, const T* heads, const DividedPlan& plan,
              int64_t planned, const Watch& watch) {
+  requirePlan(plan.levels > 0, "dividing takes at least one merge");
   const int order = orderOf(p.order()), leaf = ceilDiv(order, 1 << plan.levels);
   const int padded = leaf << plan.levels;
   const int64_t slots = p.batch * padded, square = p.u ? slots * padded : 0;
   const Scratch<T> lines(context, 3 * slots);
-  // Levels alternate between these two, and the root is in the larger.
-  const Scratch<T> larger(context, 2 * square), smaller(context, plan.levels > 0 ? square : 0);
-  const Scratch<T> weights(context, plan.levels > 0 ? 2 * square : 0);
+  // Levels alternate between these two, and the root's children are in the larger.
+  const Scratch<T> larger(context, square), smaller(context, square / 2);
+  const Scratch<T> space(context, 2 * square);
+  T* const weights = p.u ? space.get() : nullptr;
   const auto vectorsAt = [&](int depth) {
-    return p.u ? (depth % 2 == 0 ? larger : smaller).get() : nullptr;
+    return p.u && depth > 0 ? (depth % 2 == 1 ? larger : smaller).get() : nullptr;
   };
   Level<T> level{.d = heads,
                  .e = heads + p.batch * order,
@@ -42,20 +63,18 @@ void conquer(const Context& context, const Matrices<T>& p, const T* heads, const
 
   solveLeaves(context, level, plan.leaves);
   for (int depth = plan.levels - 1; depth >= 0; --depth) {
-    const int64_t half = level.size, size = 2 * half, children = 2 * (padded / half);
-    T* const old = std::exchange(level.vectors, vectorsAt(depth));
-    level.size *= 2;
+    const Level<T> children = level;
+    const int64_t half = level.size, size = 2 * half, count = 2 * (padded / half);
+    level.size *= 2, level.vectors = vectorsAt(depth);
     checkpoint(context, watch, static_cast<double>(half * half) / padded / padded);
-    mergeNodes(context, level, plan.termsPerLane, p.u ? weights.get() : nullptr);
-    if (!p.u) continue;
-    blockProduct<T>(context, p.batch * children, half, size, half, 1,
-                    blockOf(dense(old, half, half)),
-                    blockOf(dense(weights.get(), size, half).transposed()), 0,
-                    blockOf(dense(level.vectors, half, size)), planned * children);
+    mergeNodes(context, level, plan.termsPerLane, weights, depth == 0 ? p.s : nullptr);
+    if (p.u && depth == 0) joinVectors(context, p, children, weights, planned);
+    if (!level.vectors) continue;
+    blockProduct<T>(context, p.batch * count, half, size, half, 1,
+                    blockOf(dense(children.vectors, half, half)),
+                    blockOf(dense(weights, size, half).transposed()), 0,
+                    blockOf(dense(level.vectors, half, size)), planned * count);
   }
-  const Scratch<int> sorted(context, slots);
-  sortSlots(context, level, false, plan.termsPerLane, sorted.get());
-  gatherTriplets(context, level, sorted.get(), p);
 }
 
 template <class T>

@@ -1,4 +1,4 @@
-// What comes before and after the SVD of a large matrix: scaling, order, signs and NaN.
+// What comes before and after the SVD of a large matrix: scaling, signs and NaN.
 #include "cuda/svd/entries.cuh"
 #include "cuda/svd/steps.h"
 
@@ -61,35 +61,10 @@ struct Copy {
 };
 
 template <class T>
-struct GatherValues {
-  Level<T> root;
-  const int* order;
-  T* s;
+struct Identity {
+  MatrixBatch<T> x;
 
-  __device__ void operator()(const Entry& entry) const {
-    const int64_t slots = entry.member * root.padded;
-    s[entry.member * root.order + entry.column] =
-        root.values[slots + order[slots + root.order - 1 - entry.column]];
-  }
-};
-
-template <class T>
-struct GatherVectors {
-  Level<T> root;
-  const int* order;
-  const T* from;
-  T* to;
-  int64_t rows, columns;  // Of `to`.
-  bool inRows;            // Its vectors are rows.
-
-  __device__ void operator()(const Entry& entry) const {
-    const int64_t i = inRows ? entry.column : entry.row, place = inRows ? entry.row : entry.column;
-    const int64_t slots = entry.member * root.padded;
-    to[(entry.member * rows + entry.row) * columns + entry.column] =
-        i < root.order && place < root.order
-            ? from[(slots + i) * root.padded + order[slots + root.order - 1 - place]]
-            : T(i == place);
-  }
+  __device__ void operator()(const Entry& entry) const { at(x, entry) = entry.row == entry.column; }
 };
 
 // A warp finds the first entry of largest magnitude in each `segment` entries of each row.
@@ -179,15 +154,8 @@ void copyMatrices(const Context& context, int64_t batch, int64_t rows, int64_t c
 }
 
 template <class T>
-void gatherTriplets(const Context& context, const Level<T>& root, const int* order,
-                    const Matrices<T>& p) {
-  forEntries(context, {p.batch, 1, root.order}, GatherValues<T>{root, order, p.s});
-  if (!p.u) return;
-  const T *const left = root.vectors, *const right = left + root.slots() * root.padded;
-  forEntries(context, {p.batch, p.m, p.uColumns()},
-             GatherVectors<T>{root, order, p.wide() ? right : left, p.u, p.m, p.uColumns(), false});
-  forEntries(context, {p.batch, p.vtRows(), p.n},
-             GatherVectors<T>{root, order, p.wide() ? left : right, p.vt, p.vtRows(), p.n, true});
+void setIdentity(const Context& context, int64_t batch, int64_t rows, int64_t columns, T* x) {
+  forEntries(context, {batch, rows, columns}, Identity<T>{dense(x, rows, columns)});
 }
 
 template <class T>
@@ -201,11 +169,11 @@ void finishResults(const Context& context, const Matrices<T>& p, const int* keys
              Orient<T>{p.vView().transposed(), largest.get(), keys, p.vtRows(), p.vtRows(), true});
 }
 
-#define INSTANTIATE(T)                                                                           \
-  template void copyNormalised(const Context&, const Unscaled<T>&, MatrixBatch<T>, int*);        \
-  template void copyMatrices(const Context&, int64_t, int64_t, int64_t, MatrixBatch<const T>,    \
-                             MatrixBatch<T>);                                                    \
-  template void gatherTriplets(const Context&, const Level<T>&, const int*, const Matrices<T>&); \
+#define INSTANTIATE(T)                                                                        \
+  template void copyNormalised(const Context&, const Unscaled<T>&, MatrixBatch<T>, int*);     \
+  template void copyMatrices(const Context&, int64_t, int64_t, int64_t, MatrixBatch<const T>, \
+                             MatrixBatch<T>);                                                 \
+  template void setIdentity(const Context&, int64_t, int64_t, int64_t, T*);                   \
   template void finishResults(const Context&, const Matrices<T>&, const int*);
 INSTANTIATE(float)
 INSTANTIATE(double)

@@ -27,6 +27,8 @@ struct Slot {
   int group, place;
   T z;       // As the children give it.
   T before;  // The sum of z^2 over the earlier slots of its group.
+
+  __device__ bool hasRoot() const { return group != kNoGroup && before == 0; }
 };
 
 // What a slot gives to the vector of each root.
@@ -46,7 +48,7 @@ struct Merge {
   Root<T>* roots;
   Term<T>* terms;
   T* edges;  // The left child's first row of V, and the right child's last.
-  T* weights;
+  T *weights, *s;
 };
 
 // The slot that `width` lanes share. Lanes past the level's end repeat its last, and write nothing.
@@ -66,6 +68,8 @@ struct Seat {
   __device__ bool writes() const { return real && lane == 0; }
 };
 
+// order[place] becomes the slot, within its node, whose value has that place as the values rise.
+// With `merging`, the left child's null vector comes first.
 template <class T>
 __global__ void __launch_bounds__(kThreads)
     sortValues(const Level<T> level, bool merging, int width, int* order) {
@@ -146,6 +150,7 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 // Löwner's formula. Each root is paired with the pole beyond it, so that every factor is below 1.
+// Slots also take their new values here.
 template <class T>
 __global__ void __launch_bounds__(kThreads)
     recoverRow(const __grid_constant__ Merge<T> job, int width) {
@@ -168,7 +173,11 @@ __global__ void __launch_bounds__(kThreads)
     product *= __shfl_xor_sync(kAllLanes, product, step);
   }
   const T z = count > 0 ? slot.z * sqrt(product / own.square) : T(0);
-  if (seat.writes()) job.terms[seat.base + seat.slot] = {own.d, z};
+  if (!seat.writes()) return;
+  job.terms[seat.base + seat.slot] = {own.d, z};
+  if (!slot.hasRoot()) return;
+  job.level.values[seat.base + seat.slot] =
+      job.roots[seat.base + slot.group].value() * job.nodes[seat.node].scale;
 }
 
 // Each slot's new vectors in terms of the children's, and from them its edges.
@@ -180,8 +189,14 @@ __global__ void __launch_bounds__(kThreads)
   const int half = level.size / 2;
   awaitEarlierKernels();
   const Slot<T>* const slots = job.slots + seat.base;
-  const Slot<T> own = slots[seat.slot];
-  const bool hasRoot = own.group != kNoGroup && own.before == 0;
+  const bool falls = job.s && seat.slot < level.order;
+  const int slot = falls ? job.order[seat.base + level.order - 1 - seat.slot] : seat.slot;
+  if (falls && seat.writes()) {
+    job.s[seat.node * level.order + seat.slot] = level.values[seat.base + slot];
+  }
+  if (job.s && !job.weights) return;
+  const Slot<T> own = slots[slot];
+  const bool hasRoot = own.hasRoot();
   const Root<T> root = hasRoot ? job.roots[seat.base + own.group] : Root<T>{0, 0};
   // The offset keeps the largest entry's square in range. The dense row is the left null slot's.
   const auto entries = [&](int i) -> Term<T> {
@@ -190,11 +205,11 @@ __global__ void __launch_bounds__(kThreads)
       const T v = term.z * (root.offset * reciprocal(root.below(term.d)));
       return {i == half - 1 ? -root.offset : term.d * v, v};
     }
-    if (own.group == kNoGroup) return {T(i == seat.slot), T(i == seat.slot)};
+    if (own.group == kNoGroup) return {T(i == slot), T(i == slot)};
     const bool earlier = slots[i].group == own.group && slots[i].place < own.place;
-    const T v = i == seat.slot ? T(-1) : earlier ? slots[i].z * own.z / own.before : T(0);
+    const T v = i == slot ? T(-1) : earlier ? slots[i].z * own.z / own.before : T(0);
     // Rows of the first group are negligible, but for the dense one, and are left as they are.
-    return {own.group == 0 ? T(i == seat.slot) : v, v};
+    return {own.group == 0 ? T(i == slot) : v, v};
   };
 
   // Near the pole at 0, the entries of u are as small as the root.
@@ -213,7 +228,6 @@ __global__ void __launch_bounds__(kThreads)
   if (seat.writes()) {
     const int64_t at = seat.base + seat.slot;
     level.first[at] = first * vScale, level.last[at] = last * vScale;
-    if (hasRoot) level.values[at] = root.value() * job.nodes[seat.node].scale;
   }
   if (!job.weights || !seat.real) return;
   T* const row = job.weights + seat.base * level.size + int64_t{seat.slot} * half;
@@ -240,14 +254,7 @@ LaunchShape shapeOf(const Level<T>& level, int width) {
 }  // namespace
 
 template <class T>
-void sortSlots(const Context& context, const Level<T>& level, bool merging, int termsPerLane,
-               int* order) {
-  const int width = widthOf(level, termsPerLane);
-  launch<sortValues<T>>(context, shapeOf(level, width), level, merging, width, order);
-}
-
-template <class T>
-void mergeNodes(const Context& context, const Level<T>& level, int termsPerLane, T* weights) {
+void mergeNodes(const Context& context, const Level<T>& level, int termsPerLane, T* weights, T* s) {
   // Lanes that write a sector of memory together.
   constexpr int kLeastWriters = 8;
   const int64_t count = level.slots(), nodeCount = count / level.size;
@@ -259,19 +266,18 @@ void mergeNodes(const Context& context, const Level<T>& level, int termsPerLane,
   const Scratch<Term<T>> terms(context, count);
   const Scratch<T> edges(context, count);
   const Merge<T> job{level,       order.get(), nodes.get(), slots.get(), poles.get(),
-                     roots.get(), terms.get(), edges.get(), weights};
+                     roots.get(), terms.get(), edges.get(), weights,     s};
   const int width = widthOf(level, termsPerLane), writers = std::max(width, kLeastWriters);
 
-  sortSlots(context, level, true, termsPerLane, job.order);
+  launch<sortValues<T>>(context, shapeOf(level, width), level, true, width, job.order);
   launch<deflate<T>>(context, {ceilDiv(nodeCount, kThreads / kWarpSize), kThreads}, job);
   launch<findRoots<T>>(context, shapeOf(level, width), job, width);
   launch<recoverRow<T>>(context, shapeOf(level, width), job, width);
+  if (s) launch<sortValues<T>>(context, shapeOf(level, width), level, false, width, job.order);
   launch<combine<T>>(context, shapeOf(level, writers), job, writers);
 }
 
-template void sortSlots(const Context&, const Level<float>&, bool, int, int*);
-template void sortSlots(const Context&, const Level<double>&, bool, int, int*);
-template void mergeNodes(const Context&, const Level<float>&, int, float*);
-template void mergeNodes(const Context&, const Level<double>&, int, double*);
+template void mergeNodes(const Context&, const Level<float>&, int, float*, float*);
+template void mergeNodes(const Context&, const Level<double>&, int, double*, double*);
 
 }  // namespace batchlin::cuda::singular

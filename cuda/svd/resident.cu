@@ -15,7 +15,7 @@ constexpr int kMostThreads = 512, kMostWarps = kMostThreads / kWarpSize;
 // A lane's words of a column. Eight lanes' words span all the banks.
 constexpr int kWords = 4, kLeastLanes = 8;
 
-// The places of a block's arrays. residentBytes of lib/plan/svd-gpu.ts counts the same.
+// The places of a block's arrays. residentBytes of lib/plan/svd-divided.ts counts the same.
 template <class T>
 struct Chip {
   int rows, order, words, pitch, warps;

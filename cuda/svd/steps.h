@@ -69,7 +69,8 @@ struct Level {
   int order, padded, size;
   T* values;        // [batch][padded], not negative, in no order.
   T *first, *last;  // [batch][padded]: the first and last row of each node's V.
-  T* vectors;       // [U, V][batch][padded / size][size][size], or null for values alone.
+  // [U, V][batch][padded / size][size][size]. Null for values alone, and at the root.
+  T* vectors;
   int32_t* fault;
 
   __host__ __device__ int64_t slots() const { return batch * padded; }
@@ -78,21 +79,17 @@ struct Level {
 template <class T>
 void solveLeaves(const Context& context, const Level<T>& leaves, const ChipPlan& plan);
 
-// order[place] becomes the slot, within its node, whose value has that place as the values rise.
-// With `merging`, the left child's null vector comes first.
-template <class T>
-void sortSlots(const Context& context, const Level<T>& level, bool merging, int termsPerLane,
-               int* order);
-
 // Turns the values and the edges of the children into those of `level`. If there are `weights`,
 // [U, V][node][child][size][size / 2], each row combines a child's vectors into half of a new one.
+//
+// The root alone is given `s`, [batch][order]. Its values go there falling, as do its weights'
+// rows.
 template <class T>
-void mergeNodes(const Context& context, const Level<T>& level, int termsPerLane, T* weights);
+void mergeNodes(const Context& context, const Level<T>& level, int termsPerLane, T* weights, T* s);
 
-// Writes the root's triplets in falling order: s as it is scaled, and vectors within the identity.
+// Of dense matrices.
 template <class T>
-void gatherTriplets(const Context& context, const Level<T>& root, const int* order,
-                    const Matrices<T>& p);
+void setIdentity(const Context& context, int64_t batch, int64_t rows, int64_t columns, T* x);
 
 // Copies rows x columns entries of each member.
 template <class T>

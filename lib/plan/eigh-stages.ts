@@ -37,7 +37,7 @@ const CYCLES = {
 /** What a block's step takes when another shares its multiprocessor. */
 const PAIRED_SLOWDOWN = 1.3;
 /** The compute capabilities whose FP64 has half the rate of FP32. */
-const FAST_FLOAT64 = [80, 90, 100];
+export const FAST_FLOAT64 = [80, 90, 100];
 
 /** The size of the fewest equal groups of at most `most`. */
 export const evenly = (count: number, most: number): number =>

@@ -1,13 +1,16 @@
 // Chooses the GPU route of lstsq and of pinv.
+import { sizeOf } from '../dtype.js';
 import { invalid } from '../errors.js';
 import type { Switches } from '../switches.js';
 import { planQr, qrPlanArguments, type QrPlan } from './qr.js';
+import { groupSizeOf } from './qr-geometry.js';
 import { chooseGpuSolve } from './solve-gpu.js';
 import { SOLVE_ROUTES, type SpdRoute } from './solve-types.js';
 import type { LstsqProblem, PinvProblem, SpectralPlan } from './spectra-types.js';
-import { bidiagonal, bytesOf, chipPlanArguments, planChip, sheet } from './svd-chip.js';
+import { bidiagonal, chipPlanArguments, planChip, sheet } from './svd-chip.js';
 import type { ChipPlan } from './svd-chip.js';
-import { dividedElements, groupSizeOf, planSquareSvd, svdPlanArguments } from './svd-gpu.js';
+import { dividedElements } from './svd-divided.js';
+import { planSquareSvd, svdPlanArguments } from './svd-gpu.js';
 import { MOST_GROUP, NO_SVD, SMALL_ORDER, SMALL_ROWS, type SvdGpuPlan } from './svd-gpu.js';
 import type { DeviceFacts } from './types.js';
 
@@ -59,17 +62,18 @@ function planByQr(
   const k = (systems.k * systems.batch) / matrices;
   const elements =
     rows * (k + (leastNorm ? order : 0)) +
-    (5 * order + 8) * (order + k) +
+    ((ridged ? 8 : 5) * order + 8) * (order + k) +
     (order > SMALL_ORDER ? dividedElements(order, order, true) : 0);
-  const batch = groupSizeOf(matrices, elements * bytesOf(dtype), facts);
+  const batch = groupSizeOf(matrices, elements * sizeOf(dtype), facts);
   const mode = leastNorm && k > 0 ? 'reduced' : 'r';
-  const qr = planQr({ batch, m: rows, n: order, dtype, mode, extra: leastNorm ? 0 : k }, facts);
+  const common = { batch, n: order, dtype, tensorCores: switches.tensorCores };
+  const qr = planQr({ ...common, m: rows, mode, extra: leastNorm ? 0 : k }, facts);
   const shared = { groupSize: batch, qr };
   const first = `QR takes route '${qr.route}'`;
 
   const chip = planOnChip({ ...systems, batch, rows: order, k }, facts);
   const triangles = { batch, matrices: batch, sides: batch, n: order, dtype, upper: true };
-  const stack = { batch, m: 2 * order, n: order, dtype, mode: 'r', extra: k } as const;
+  const stack = { ...common, m: 2 * order, mode: 'r', extra: k } as const;
   const solveRoute = (columns: number): SpdRoute =>
     chooseGpuSolve(
       { ...triangles, op: 'solveTriangular', k: columns, precision: 'full', jittered: false },

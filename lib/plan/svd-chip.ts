@@ -1,5 +1,7 @@
 // How matrices in shared memory are dealt to blocks and threads, for svd and lstsq.
-import type { MatrixType } from '../dtype.js';
+import { type MatrixType, sizeOf } from '../dtype.js';
+import { FAST_FLOAT64 } from './eigh-stages.js';
+import { WARP } from './qr-geometry.js';
 import type { DeviceFacts } from './types.js';
 
 /** ChipPlan of native/core/svd_plan.h. */
@@ -19,7 +21,6 @@ export interface ChipWork {
   readonly lines: number;
 }
 
-const WARP = 32;
 const MOST_THREADS = 256;
 const MOST_MEMBERS = 128;
 /** What a multiprocessor should hold at once. A block's other warps idle while its first sweeps. */
@@ -28,8 +29,6 @@ const RESIDENT_THREADS = 1024;
 /** A matrix's notes, and what rounds its stride to the banks when it is alone in a block. */
 const NOTES_BYTES = 32;
 const BANK_BYTES = 256;
-
-export const bytesOf = (dtype: MatrixType): number => (dtype === 'float64' ? 8 : 4);
 
 /** As ChipSpace::takeSheet in cuda/svd/chip.h. */
 export const sheet = (rows: number, columns: number): number =>
@@ -40,11 +39,13 @@ export const bidiagonal = (order: number): number => 6 * order;
 
 /** Undefined if a matrix does not fit. */
 export function planChip(work: ChipWork, facts: DeviceFacts): ChipPlan | undefined {
-  const bytes = (work.elements + 1) * bytesOf(work.dtype) + NOTES_BYTES;
+  const bytes = (work.elements + 1) * sizeOf(work.dtype) + NOTES_BYTES;
   const room = Math.floor((facts.sharedMemoryPerBlock - BANK_BYTES) / bytes);
   if (room < 1) return undefined;
   const resident = Math.min(room, Math.ceil(work.batch / facts.multiprocessors));
-  const wanted = Math.min(Math.max(resident / RESIDENT_BLOCKS, 1), MOST_MEMBERS);
+  // Where FP64 is scarce, a sweep costs the same however few lanes make one, so all share a warp.
+  const scarce = work.dtype === 'float64' && !FAST_FLOAT64.includes(facts.computeCapability);
+  const wanted = Math.min(Math.max(resident / (scarce ? 1 : RESIDENT_BLOCKS), 1), MOST_MEMBERS);
   const members = 2 ** Math.floor(Math.log2(wanted));
   const step = Math.max(WARP / members, 1);
   const useful = Math.min(work.lines, Math.max(Math.floor(RESIDENT_THREADS / resident), 1));

@@ -10,7 +10,7 @@ import { cards } from '../support/cards.js';
 describe.each(Object.values(cards))('svd and lstsq on the $name', (card) => {
   const common = { batch: 1000, m: 8, n: 8, dtype: 'float64' } as const;
   const svd = (change: Partial<SvdProblem>) =>
-    planGpuSvd({ ...common, vectors: true, full: false, ...change }, card);
+    planGpuSvd({ ...common, vectors: true, full: false, ...change }, card, switches());
   const lstsq = (change: Partial<LstsqProblem>) =>
     planGpuLstsq(
       { ...common, matrices: change.batch ?? common.batch, k: 1, ridged: false, ...change },
