@@ -15,7 +15,8 @@ import { LAUNCH_MICROSECONDS } from './transfer.js';
 import type { DeviceFacts } from './types.js';
 
 /** The sizes of any of the four. */
-export type Sizes = SpectralProblem & Partial<Pick<LstsqProblem, 'm' | 'k' | 'matrices'>>;
+export type Sizes = SpectralProblem &
+  Partial<Pick<LstsqProblem & SvdProblem, 'm' | 'k' | 'matrices' | 'full'>>;
 
 export type PlanArguments = readonly (number | boolean)[];
 
@@ -29,60 +30,54 @@ export interface Planner<Problem> {
   readonly gpuRoutes: readonly string[];
   planGpu(problem: Problem, facts: DeviceFacts, switches: Switches): SpectralPlan;
   gpuArguments(plan: SpectralPlan): PlanArguments;
-  /** The shorter side up to which the CPU's lanes are better spent across the batch. */
-  readonly interleavedUpTo: number;
 }
 
-/** kLargestSpectralLanes of native/cpu/spectra/kernels.h, which bounds every size. */
-const INTERLEAVED_LIMIT = 64;
+/** kLargestSpectralLanes of native/cpu/spectra/kernels.h, which bounds every matrix. */
+const INTERLEAVED_LIMIT = 4096;
+/** Past this many elements, lanes across the batch gain little, and a lone matrix loses much. */
+const INTERLEAVED_BEST = 1024;
 
 export const EIGH_PLANNER: Planner<EighProblem> = {
   gpuRoutes: EIGH_GPU_ROUTES,
   planGpu: planGpuEigh,
   gpuArguments: eighPlanArguments,
-  interleavedUpTo: 16,
 };
 
 export const SVD_PLANNER: Planner<SvdProblem> = {
   gpuRoutes: SVD_GPU_ROUTES,
   planGpu: planGpuSvd,
   gpuArguments: svdPlanArguments,
-  interleavedUpTo: 16,
 };
 
 export const LSTSQ_PLANNER: Planner<LstsqProblem> = {
   gpuRoutes: LSTSQ_GPU_ROUTES,
   planGpu: planGpuLstsq,
   gpuArguments: lstsqPlanArguments,
-  interleavedUpTo: 8,
 };
 
 export const PINV_PLANNER: Planner<PinvProblem> = {
   gpuRoutes: LSTSQ_GPU_ROUTES,
   planGpu: planGpuPinv,
   gpuArguments: pinvPlanArguments,
-  interleavedUpTo: 8,
 };
 
 /** The batch's size never counts, nor the number of threads. */
-function planOnCpu(sizes: Sizes, interleavedUpTo: number, facts: DeviceFacts): CpuPlan {
+function planOnCpu(sizes: Sizes, facts: DeviceFacts): CpuPlan {
   const { n, m = n, k = 0, dtype } = sizes;
   const forced = checkChoice(sizes.route, SPECTRAL_CPU_ROUTES, 'route on the CPU');
-  const longest = Math.max(m, n, k);
-  const fits = longest <= INTERLEAVED_LIMIT;
-  if (forced === 'interleaved' && !fits) {
-    const expected = `at most ${INTERLEAVED_LIMIT} for route 'interleaved'`;
-    throw invalid('ERR_OPTION', 'every side', expected, String(longest));
+  const [long, short] = [Math.max(m, n), Math.min(m, n)];
+  const elements = long * (sizes.full ? long : Math.max(short, k));
+  if (forced === 'interleaved' && elements > INTERLEAVED_LIMIT) {
+    const expected = `of at most ${INTERLEAVED_LIMIT} elements for route 'interleaved'`;
+    throw invalid('ERR_OPTION', 'each matrix and result', expected, String(elements));
   }
-  const route = forced ?? (fits && Math.min(m, n) <= interleavedUpTo ? 'interleaved' : 'panel');
+  const route = forced ?? (elements <= INTERLEAVED_BEST ? 'interleaved' : 'panel');
   const why = forced ? 'the route option forces it' : `${m} × ${n}`;
   const how =
-    route === 'panel'
-      ? 'a matrix at a time, by reflections'
-      : `one matrix in each ${facts.simd} lane`;
+    route === 'panel' ? 'a matrix at a time, by panels' : `one matrix in each ${facts.simd} lane`;
   const reason = `${why}: ${how}`;
   if (sizes.m === undefined) return { route, reason };
-  const tall = { m: Math.max(m, n), n: Math.min(m, n), extra: m >= n ? k : 0 };
+  const tall = { m: long, n: short, extra: m >= n ? k : 0 };
   return { route, reason, firstQr: planQr({ ...tall, batch: 1, dtype, mode: 'reduced' }, facts) };
 }
 
@@ -92,7 +87,7 @@ export function planSpectral<Problem extends Sizes>(
   facts: DeviceFacts,
   switches: Switches,
 ): SpectralPlan {
-  if (facts.kind === 'cpu') return planOnCpu(problem, planner.interleavedUpTo, facts);
+  if (facts.kind === 'cpu') return planOnCpu(problem, facts);
   checkChoice(problem.route, planner.gpuRoutes, 'route on a GPU');
   return planner.planGpu(problem, facts, switches);
 }

@@ -1,4 +1,4 @@
-// eigh's two routes: Jacobi's method across lanes, or a tridiagonal form and divide and conquer.
+// eigh's two routes: a tridiagonal form, then QR sweeps across lanes or else divide and conquer.
 #include "native/core/eigh.h"
 
 #include "native/cpu/spectra/divide.h"
@@ -12,7 +12,7 @@ namespace {
 
 template <class T>
 void eighInLanes(Context& context, const EighParams& p) {
-  requireFitsLanes(p.n);
+  requireFitsLanes(p.n * p.n);
   const int n = static_cast<int>(p.n);
   const auto kernel = spectralKernels<T>(context).eighLanes;
   const auto body = [&](LaneGroup<T>& group, int64_t index, const Watch&) {
@@ -22,14 +22,13 @@ void eighInLanes(Context& context, const EighParams& p) {
                             group.load(n * n, p.a),
                             group.take(n),
                             p.vectors ? group.take(n * n) : nullptr,
-                            group.take(2 * n * n)};
+                            group.take(2 * n * (n + 1))};
     if (!kernel(lanes)) reportFault(p.fault);
     group.store(lanes.values, n, p.values);
     group.store(lanes.vectors, n * n, p.vectors);
   };
   const int64_t groups = ceilDiv(p.batch, context.kernels.of<T>().lanes);
-  forMembers<LaneGroup<T>>(context, groups, 20.0 * n * n * (n + 15), p.watch, body,
-                           (4 * n + 1) * n);
+  forMembers<LaneGroup<T>>(context, groups, 5.0 * n * n * (n + 25), p.watch, body, (4 * n + 3) * n);
 }
 
 template <class T>

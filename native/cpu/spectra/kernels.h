@@ -8,8 +8,8 @@
 
 namespace batchlin::cpu::spectra {
 
-// The longest side on the interleaved route.
-constexpr int kLargestSpectralLanes = 64;
+// The most elements of any one matrix on the interleaved route.
+constexpr int kLargestSpectralLanes = 4096;
 
 // The kernels on rows take whole blocks of this many elements.
 constexpr int kBlock = kMostLanes;
@@ -21,7 +21,7 @@ struct LaneEigh {
   bool upper;
   const T* a;
   T *values, *vectors;  // The second may be null.
-  T* scratch;           // 2 n² vectors.
+  T* scratch;           // 2 n (n + 1) vectors.
 };
 
 template <class T>
@@ -30,7 +30,7 @@ struct LaneSvd {
   bool full;
   const T* a;
   T *u, *s, *vt;  // The first and the last may be null.
-  T* scratch;     // (max(m, n) + min(m, n) + 2)² vectors.
+  T* scratch;     // m n + 2 r² + 3 r vectors for r = min(m, n), and as many as `u` or `vt` has.
 };
 
 template <class T>

@@ -8,11 +8,11 @@
 
 namespace batchlin::cpu::spectra {
 
-inline void requireFitsLanes(int64_t longest) {
-  if (longest <= kLargestSpectralLanes) return;
-  throw Error(ErrorCode::Option, "route 'interleaved': expected sides of at most " +
-                                     std::to_string(kLargestSpectralLanes) + ", got " +
-                                     std::to_string(longest));
+inline void requireFitsLanes(int64_t elements) {
+  if (elements <= kLargestSpectralLanes) return;
+  throw Error(ErrorCode::Option, "route 'interleaved': expected matrices of at most " +
+                                     std::to_string(kLargestSpectralLanes) + " elements, got " +
+                                     std::to_string(elements));
 }
 
 // A thread's memory for one group at a time.

@@ -95,7 +95,7 @@ class Fit {
   }
 
   void runInLanes() const {
-    requireFitsLanes(std::max(long_, p_.k));
+    requireFitsLanes(long_ * std::max(short_, p_.k));
     const int m = static_cast<int>(p_.m), n = static_cast<int>(p_.n), k = static_cast<int>(p_.k);
     const int64_t scratch = (long_ + 2 * short_ + 2) * (short_ + k + 1);
     const auto kernel = spectralKernels<T>(context_).fitLanes;

@@ -1,4 +1,4 @@
-// svd's two routes: one-sided Jacobi across lanes, or a Decomposer for each matrix.
+// svd's two routes: QR sweeps across lanes, or a Decomposer for each matrix.
 #include "native/core/svd.h"
 
 #include "native/cpu/spectra/decomposer.h"
@@ -22,10 +22,10 @@ struct Extents {
 
 template <class T>
 void svdInLanes(Context& context, const SvdParams& p) {
-  requireFitsLanes(std::max(p.m, p.n));
   const int m = static_cast<int>(p.m), n = static_cast<int>(p.n);
   const Extents of(p);
-  const int64_t scratch = (m + n + 2) * (m + n + 2);
+  requireFitsLanes(std::max(of.u, of.vt));
+  const int64_t scratch = of.a + (2 * of.s + 3) * of.s + std::max(of.u, of.vt);
   const auto kernel = spectralKernels<T>(context).svdLanes;
   const auto body = [&](LaneGroup<T>& group, int64_t index, const Watch&) {
     group.begin(index, p.batch);
@@ -43,7 +43,7 @@ void svdInLanes(Context& context, const SvdParams& p) {
     group.store(lanes.vt, of.vt, p.vt);
   };
   const int64_t groups = ceilDiv(p.batch, context.kernels.of<T>().lanes);
-  forMembers<LaneGroup<T>>(context, groups, 15.0 * of.s * of.s * (m + n + 30), p.watch, body,
+  forMembers<LaneGroup<T>>(context, groups, 5.0 * (of.s + 2) * of.s * (m + n + 40), p.watch, body,
                            of.a + of.u + of.s + of.vt + scratch);
 }
 

@@ -24,6 +24,11 @@ BATCHLIN_INLINE V larger(V a, V b) {
 }
 
 template <class V>
+BATCHLIN_INLINE V smaller(V a, V b) {
+  return a < b ? a : b;
+}
+
+template <class V>
 BATCHLIN_INLINE V magnitude(V x) {
   return larger(x, -x);
 }

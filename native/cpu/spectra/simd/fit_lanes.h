@@ -24,7 +24,7 @@ class LaneFitter {
         sides_(a_ + rows_ * r_),
         stack_(sides_ + rows_ * k_),
         units_(stack_ + 2 * r_ * (r_ + k_)),
-        qr_{a_, rows_, r_, units_ + k_} {}
+        qr_{a_, rows_, rows_, r_, units_ + k_} {}
 
   uint32_t run() {
     load();
@@ -35,9 +35,7 @@ class LaneFitter {
     } else {
       for (int c = 0; c < k_; ++c) substitute(a_, rows_, wide_, sides_ + c * rows_);
     }
-    for (int j = r_ - 1; wide_ && j >= 0; --j) {
-      for (int c = 0; c < k_; ++c) qr_.reflect(j, sides_ + c * rows_);
-    }
+    if (wide_) qr_.transform(sides_, k_);
     store();
     return lanesBelow(V{}, solved_);
   }
@@ -109,7 +107,7 @@ class LaneFitter {
         column[r_ + i] = isZero ? V{} : a_[flipped ? i * rows_ + j : j * rows_ + i];
       }
     }
-    LaneQr<T>{stack_, height, r_, qr_.tau + r_}.factor(r_ + k_);
+    LaneReflectors<T>{stack_, height, height, r_, qr_.tau + r_}.factor(r_ + k_);
     for (int c = 0; c < k_; ++c) {
       V* const y = stack_ + (r_ + c) * height;
       substitute(stack_, height, false, y);
@@ -132,7 +130,7 @@ class LaneFitter {
   const int k_, rows_, r_;
   const bool wide_;
   V *const a_, *const sides_, *const stack_, *const units_;
-  const LaneQr<T> qr_;
+  const LaneReflectors<T> qr_;
   V inverseUnit_ = {}, solved_ = V{} + 1;
 };
 

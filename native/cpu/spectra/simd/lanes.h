@@ -6,9 +6,6 @@
 
 #include "native/cpu/spectra/simd/arithmetic.h"
 
-// Far more than any matrix needs, as convergence is quadratic.
-constexpr int kMostSweeps = 60;
-
 template <class T>
 BATCHLIN_INLINE Vector<T>* lanesAt(T* data) {
   return reinterpret_cast<Vector<T>*>(data);
@@ -57,75 +54,80 @@ BATCHLIN_INLINE void setIdentity(V* a, int rows, int columns) {
   }
 }
 
-// Diagonalises the symmetric 2 × 2 of columns p < q.
-template <class V>
-struct Rotation {
-  int p, q;
-  V cosine, sine;
-  V shift;  // What the first diagonal element loses, and the second gains.
+// A smaller sum of squares counts as 0, since it has lost its digits.
+template <class T>
+constexpr T kLeastSquares = std::numeric_limits<T>::min() / kEpsilon<T>;
 
-  // Where `off` is 0 it is the identity.
-  BATCHLIN_INLINE void aim(V first, V second, V off) {
-    const V half = (second - first) / 2, one = V{} + 1;
-    const V radius = squareRoot(half * half + off * off), sum = magnitude(half) + radius;
-    const V inverse = 1 / squareRoot(off == 0 ? one : sum * sum + off * off);
-    cosine = off == 0 ? one : sum * inverse;
-    sine = (half < 0 ? -off : off) * inverse;
-    shift = 2 * (radius * inverse) * sine * off;
+// Turns (x, y) into (radius, 0). Where y is 0 it is the identity.
+template <class T>
+struct Rotation {
+  using V = Vector<T>;
+  V cosine, sine, radius;
+
+  BATCHLIN_INLINE Rotation(V x, V y) {
+    const V squares = x * x + y * y, least = y == 0 ? splat<T>(INFINITY) : splat(kLeastSquares<T>);
+    // The root and the division overlap.
+    const V root = squareRoot(squares), inverse = 1 / squares;
+    cosine = squares > least ? x * inverse * root : splat<T>(1);
+    sine = squares > least ? y * inverse * root : V{};
+    radius = squares > least ? root : x;
   }
 
   BATCHLIN_INLINE void turn(V& x, V& y) const {
     const V before = x;
-    x = cosine * before - sine * y;
-    y = sine * before + cosine * y;
+    x = cosine * before + sine * y;
+    y = cosine * y - sine * before;
   }
 
-  BATCHLIN_INLINE void turnColumns(V* a, int rows) const {
-    const Rotation own = *this;
-    for (int i = 0; i < rows; ++i) own.turn(a[own.p * rows + i], a[own.q * rows + i]);
+  BATCHLIN_INLINE void turnColumns(V* first, V* second, int rows) const {
+    for (int i = 0; i < rows; ++i) turn(first[i], second[i]);
   }
 };
 
-// Goes through all pairs of n columns until no lane needs a rotation, in rounds of disjoint pairs,
-// whose roots and divisions overlap. `aim(rotation)` says whether any lane needs that one.
-template <class V, class Aim, class Apply>
-BATCHLIN_INLINE bool sweepUntilDone(int n, Aim aim, Apply apply) {
-  const int rounds = (n - 1) | 1;
-  Rotation<V> rotations[kLargestSpectralLanes / 2];
-  for (int step = 0, round = 0, quiet = 0; step < kMostSweeps * rounds; ++step) {
-    int count = 0;
-    for (int k = n % 2; 2 * k < rounds; ++k) {
-      const int a = round + k - (round + k >= rounds ? rounds : 0);
-      const int b = k == 0 ? rounds : round - k + (round < k ? rounds : 0);
-      rotations[count].p = a < b ? a : b;
-      rotations[count].q = a < b ? b : a;
-      count += aim(rotations[count]);
-    }
-    for (int k = 0; k < count; ++k) apply(rotations[k]);
-    quiet = count > 0 ? 0 : quiet + 1;
-    if (quiet == rounds) return true;
-    round = round + 1 == rounds ? 0 : round + 1;
+// The limits of QR sweeps over a matrix of order n, which takes about 2 n of them.
+//
+// At first an entry is negligible only against its neighbours, so that the small values of a graded
+// matrix keep their digits. If that is slow to come, it is also negligible against the matrix.
+template <class T>
+struct Sweeps {
+  int n, done = 0;
+
+  BATCHLIN_INLINE bool areLeft() const { return done < 30 * n; }
+  BATCHLIN_INLINE bool arePatient() const { return done < 4 * n; }
+  // In units of the largest entry.
+  BATCHLIN_INLINE T floor() const {
+    return !arePatient() ? kEpsilon<T> : sizeof(T) == 4 ? 0x1p-39 : 0x1p-200;
   }
-  return false;
+};
+
+// `beside`, or 0 where it is negligible between these two of the diagonal.
+template <class T>
+BATCHLIN_INLINE Vector<T> deflated(Vector<T> beside, Vector<T> first, Vector<T> second, T floor) {
+  const Vector<T> negligible = kEpsilon<T> / 2 * (magnitude(first) + magnitude(second)) + floor;
+  return magnitude(beside) > negligible ? beside : Vector<T>{};
 }
 
-// Sorts `keys` upwards. `exchange(i, j, where)` is to do to their columns what is done to them.
+// Sorts `keys` upwards, by Batcher's network. `exchange(i, j, where)` is to do to their columns
+// what is done to them.
 template <class V, class Exchange>
 BATCHLIN_INLINE void sortLanes(V* keys, int n, Exchange exchange) {
-  for (int i = 0; i < n; ++i) {
-    for (int j = i + 1; j < n; ++j) {
-      const V first = keys[i], second = keys[j];
-      if (lanesBelow(second, first) == 0) continue;
-      keys[i] = second < first ? second : first;
-      keys[j] = second < first ? first : second;
-      exchange(i, j, second < first ? V{} + 1 : V{});
+  for (int run = 1; run < n; run *= 2) {
+    for (int gap = run; gap > 0; gap /= 2) {
+      for (int i = 0, j = gap; j < n; ++i, ++j) {
+        if ((i ^ j) >= 2 * run || ((i & gap) == 0) != (gap == run)) continue;
+        const V first = keys[i], second = keys[j];
+        if (lanesBelow(second, first) == 0) continue;
+        keys[i] = second < first ? second : first;
+        keys[j] = second < first ? first : second;
+        exchange(i, j, second < first ? V{} + 1 : V{});
+      }
     }
   }
 }
 
 template <class V>
-BATCHLIN_INLINE void exchangeColumns(V* a, int rows, int i, int j, V where) {
-  for (V *x = a + i * rows, *y = a + j * rows, *end = x + rows; x < end; ++x, ++y) {
+BATCHLIN_INLINE void exchangeColumns(V* x, V* y, int rows, V where) {
+  for (const V* const end = x + rows; x < end; ++x, ++y) {
     const V first = *x, second = *y;
     *x = where > 0 ? second : first;
     *y = where > 0 ? first : second;
@@ -142,33 +144,62 @@ BATCHLIN_INLINE V signOfLead(const V* x, int count) {
 
 // Householder reflectors, kept below the diagonal of the columns that they come from.
 template <class T>
-struct LaneQr {
+struct LaneReflectors {
   using V = Vector<T>;
   V* a;
-  int rows, count;
+  int pitch, rows, count;
   V* tau;
 
-  // Applies reflector j to a column.
-  BATCHLIN_INLINE void reflect(int j, V* x) const {
-    const V* const v = a + j * rows;
-    const V amount = tau[j] * (x[j] + dot(v + j + 1, x + j + 1, rows - j - 1));
-    x[j] -= amount;
-    for (int i = j + 1; i < rows; ++i) x[i] -= amount * v[i];
+  // Turns column j into reflector j. What is left of the column is on the diagonal.
+  BATCHLIN_INLINE void make(int j) const {
+    V* const v = a + j * pitch;
+    tau[j] = V{};
+    if (j + 1 == rows) return;
+    const V head = v[j], tail = dot(v + j + 1, v + j + 1, rows - j - 1);
+    const V norm = squareRoot(head * head + tail), beta = head < 0 ? norm : -norm;
+    const V factor = tail > kLeastSquares<T> ? 1 / (head - beta) : V{};
+    tau[j] = tail > kLeastSquares<T> ? (beta - head) / beta : V{};
+    v[j] = tail > kLeastSquares<T> ? beta : head;
+    for (int i = j + 1; i < rows; ++i) v[i] *= factor;
   }
 
-  // Factors the first `count` of `columns`, and reflects the rest.
+  // Applies reflector j to columns that are `pitch` apart.
+  void reflect(int j, V* x, int columns) const {
+    if (j + 1 == rows) return;
+    for (; columns >= 4; columns -= 4, x += 4 * pitch) reflectSome<4>(j, x);
+    for (; columns > 0; --columns, x += pitch) reflectSome<1>(j, x);
+  }
+
+  // Multiplies such columns by Q.
+  void transform(V* x, int columns) const {
+    for (int j = count - 1; j >= 0; --j) reflect(j, x, columns);
+  }
+
+  // The QR of the first `count` of `columns`, which also reflects the rest.
   void factor(int columns) const {
-    // A shorter tail counts as 0, since its squares have lost their digits.
-    constexpr T kLeast = std::numeric_limits<T>::min() / kEpsilon<T>;
     for (int j = 0; j < count; ++j) {
-      V* const v = a + j * rows;
-      const V head = v[j], tail = dot(v + j + 1, v + j + 1, rows - j - 1);
-      const V norm = squareRoot(head * head + tail), beta = head < 0 ? norm : -norm;
-      const V factor = tail > kLeast ? 1 / (head - beta) : V{};
-      tau[j] = tail > kLeast ? (beta - head) / beta : V{};
-      v[j] = tail > kLeast ? beta : head;
-      for (int i = j + 1; i < rows; ++i) v[i] *= factor;
-      for (int c = j + 1; c < columns; ++c) reflect(j, a + c * rows);
+      make(j);
+      reflect(j, a + (j + 1) * pitch, columns - j - 1);
+    }
+  }
+
+  template <int Count>
+  BATCHLIN_INLINE void reflectSome(int j, V* x) const {
+    const int64_t step = pitch, end = rows;
+    const V* const v = a + j * step;
+    V amounts[Count];
+    BATCHLIN_UNROLL
+    for (int c = 0; c < Count; ++c) amounts[c] = x[c * step + j];
+    for (int64_t i = j + 1; i < end; ++i) {
+      BATCHLIN_UNROLL
+      for (int c = 0; c < Count; ++c) amounts[c] += v[i] * x[c * step + i];
+    }
+    BATCHLIN_UNROLL
+    for (int c = 0; c < Count; ++c) x[c * step + j] -= amounts[c] *= tau[j];
+    for (int64_t i = j + 1; i < end; ++i) {
+      const V own = v[i];
+      BATCHLIN_UNROLL
+      for (int c = 0; c < Count; ++c) x[c * step + i] -= amounts[c] * own;
     }
   }
 };
