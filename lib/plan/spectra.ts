@@ -36,6 +36,8 @@ export interface Planner<Problem> {
 const INTERLEAVED_LIMIT = 4096;
 /** Past this many elements, lanes across the batch gain little, and a lone matrix loses much. */
 const INTERLEAVED_BEST = 1024;
+/** From this order on, a matrix that members share is worth factoring only once. */
+const SHARED_FROM = 9;
 
 export const EIGH_PLANNER: Planner<EighProblem> = {
   gpuRoutes: EIGH_GPU_ROUTES,
@@ -61,9 +63,9 @@ export const PINV_PLANNER: Planner<PinvProblem> = {
   gpuArguments: pinvPlanArguments,
 };
 
-/** The batch's size never counts, nor the number of threads. */
+/** The batch's size never counts, nor the number of threads. Whether it shares its matrices does. */
 function planOnCpu(sizes: Sizes, facts: DeviceFacts): CpuPlan {
-  const { n, m = n, k = 0, dtype } = sizes;
+  const { batch, matrices = batch, n, m = n, k = 0, dtype } = sizes;
   const forced = checkChoice(sizes.route, SPECTRAL_CPU_ROUTES, 'route on the CPU');
   const [long, short] = [Math.max(m, n), Math.min(m, n)];
   const elements = long * (sizes.full ? long : Math.max(short, k));
@@ -71,7 +73,8 @@ function planOnCpu(sizes: Sizes, facts: DeviceFacts): CpuPlan {
     const expected = `of at most ${INTERLEAVED_LIMIT} elements for route 'interleaved'`;
     throw invalid('ERR_OPTION', 'each matrix and result', expected, String(elements));
   }
-  const route = forced ?? (elements <= INTERLEAVED_BEST ? 'interleaved' : 'panel');
+  const isShared = matrices < batch && short >= SHARED_FROM;
+  const route = forced ?? (elements <= INTERLEAVED_BEST && !isShared ? 'interleaved' : 'panel');
   const why = forced ? 'the route option forces it' : `${m} × ${n}`;
   const how =
     route === 'panel' ? 'a matrix at a time, by panels' : `one matrix in each ${facts.simd} lane`;

@@ -30,9 +30,10 @@ for (const id of deviceIds.filter(isTested)) FACTS.set(id, (await openDevice(id)
 
 /** Up to this side, both neighbours of each change of route are tested. */
 const SEARCHED = 400;
-/** Past this many operations for a member, judging all the families would take too long. */
-const MOST_WORK = 1.2e6;
-const FEW = 4;
+/** The operations that judging one case may take. Large ones get only some of the families. */
+const MOST_WORK = 3e6;
+/** Against the n operations for each element, what making and copying it costs. */
+const ELEMENT_COST = 20;
 
 function classOf(m: number, n: number): string {
   const side = Math.max(Math.min(m, n), Math.sqrt(m * n) / 2);
@@ -41,8 +42,9 @@ function classOf(m: number, n: number): string {
 
 /** `turn` moves the few through all the families. */
 function familiesFor(m: number, n: number, turn: number): readonly Family[] {
-  if (m * n * Math.min(m, n) <= MOST_WORK) return FAMILIES;
-  return Array.from({ length: FEW }, (_, at) => FAMILIES[(turn + 4 * at) % FAMILIES.length]);
+  const count = Math.max(Math.floor(MOST_WORK / (m * n * (Math.min(m, n) + ELEMENT_COST))), 3);
+  if (count >= FAMILIES.length) return FAMILIES;
+  return Array.from({ length: count }, (_, at) => FAMILIES[(3 * turn + 4 * at) % FAMILIES.length]);
 }
 
 /**

@@ -98,7 +98,9 @@ export const spectraRows: Row[] = [
       const [[m, n], full] = [sidesOf(recipe), recipe.variant % 4 > 1];
       const r = Math.min(m, n);
       const of = (...sides: number[]) => ({ shape: [...batch, ...sides], dtype });
-      const results = { u: of(m, full ? m : r), s: of(r), vt: of(full ? n : r, n) };
+      const [u, s, vt] = [of(m, full ? m : r), of(r), of(full ? n : r, n)];
+      // The one that a ring takes comes first.
+      const results = m < n ? { vt, s, u } : { u, s, vt };
       return { operands: { a: regular(recipe) }, settings: { full }, results };
     },
     judge: ({ operands: { a } }, { u, s, vt }) =>

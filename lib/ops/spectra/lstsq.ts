@@ -16,9 +16,24 @@ function checkAmount(value: unknown, name: string): number | undefined {
   throw invalid('ERR_OPTION', name, 'a finite number that is not negative', describe(value));
 }
 
+/** A default past this cuts singular values that most data need. Only float32 gets there. */
+const COARSE_RCOND = 0.01;
+let hasWarned = false;
+
 /** The type that the matrices came in sets the default, as it is their rounding that counts. */
 function checkRcond({ rcond }: RawOptions, { m, n, dtype }: Matrices): number {
-  return checkAmount(rcond, 'rcond') ?? Math.max(m, n) * EPSILON[dtype];
+  const given = checkAmount(rcond, 'rcond');
+  if (given !== undefined) return given;
+  const standard = Math.max(m, n) * EPSILON[dtype];
+  if (standard > COARSE_RCOND && m * n > 0 && !hasWarned) {
+    hasWarned = true;
+    process.emitWarning(
+      `For ${m} × ${n} in ${dtype}, singular values up to ${standard.toPrecision(2)} times the ` +
+        'largest count as zero by default. Give a smaller rcond, such as 1e-5, or use float64.',
+      'BatchlinWarning',
+    );
+  }
+  return standard;
 }
 
 /** a's columns are the unknowns, so only its rows need go with those of b. */
