@@ -19,6 +19,9 @@ class SmallEigh {
 
  public:
   static constexpr int kThreads = Most > 64 ? Most : 64;
+  // A thread has its row in registers, and the spare ones for the work on it.
+  static constexpr int kSpare = Most > 64 ? 40 : 56;
+  static constexpr int kBlocks = 65536 / kThreads / (Most * sizeof(T) / 4 + kSpare);
 
   // A crew past the batch's end takes part in its warp's shuffles, and touches no global memory.
   __device__ SmallEigh(const EighJob<T>& job, int64_t member, T* shared)
@@ -62,30 +65,43 @@ class SmallEigh {
   __device__ T* room(int index) const { return scratch(3 + index); }
   __device__ T* line(int index) const { return memory_.lines + index * memory_.pitch; }
 
+  // Lines end in zeros, up to a whole run.
   __device__ void readLine(T (&x)[Most], int index) const {
 #pragma unroll
-    for (int i = 0; i < Most; i += kWord) {
-      Word<T> word{};
-      if (i < n_ && j_ < n_) word = wordAt(line(index) + i);
+    for (int i = 0; i < Most; ++i) x[i] = 0;
+    forWords(j_ < n_ ? n_ : 0, [&](int i) {
+      const Word<T> word = wordAt(line(index) + i);
 #pragma unroll
-      for (int e = 0; e < kWord; ++e) x[i + e] = i + e < n_ ? word.v[e] : 0;
-    }
+      for (int e = 0; e < kWord; ++e) x[i + e] = word.v[e];
+    });
   }
 
   __device__ Scale<T> load(T (&row)[Most]) const {
-    const T* const column = job_.a + member_ * n_ * n_ + j_;
-    T largest = 0;
-#pragma unroll 8
+    const T* const column = job_.a + (works_ ? member_ * n_ * n_ + j_ : 0);
+    const bool inside = j_ < n_;
+    const int from = inside && !job_.upper ? j_ : 0, to = inside && job_.upper ? j_ + 1 : n_;
+#pragma unroll 4
     for (int r = 0; r < n_; ++r) {
-      if (j_ >= n_ || (job_.upper ? r > j_ : r < j_)) continue;
-      const T x = works_ ? column[r * n_] : 0;
-      line(r)[j_] = line(j_)[r] = x;
-      largest = fmax(largest, sizeOf(x));
+      if (r < from || r >= to || j_ >= memory_.pitch) continue;
+      copyAsyncOrZero(line(r) + j_, column + r * n_, works_);
+      if (inside && r != j_) copyAsyncOrZero(line(j_) + r, column + r * n_, works_);
+    }
+    awaitCopies();
+    Threads::sync();
+    T largest = 0;
+#pragma unroll 2
+    for (int i = 0; inside && i < n_; i += kWord) {
+      const Word<T> word = wordAt(line(j_) + i);
+      for (const T x : word.v) largest = fmax(largest, sizeOf(x));
     }
     const Scale<T> scale(Threads::fold(largest, room(1), Larger{}));
+#pragma unroll 2
+    for (int i = 0; inside && i < n_; i += kWord) {
+      Word<T> word = wordAt(line(j_) + i);
+      for (T& x : word.v) x = scale.apply(x);
+      wordAt(line(j_) + i) = word;
+    }
     readLine(row, j_);
-#pragma unroll
-    for (int i = 0; i < Most; ++i) row[i] = scale.apply(row[i]);
     return scale;
   }
 
@@ -202,7 +218,7 @@ class SmallEigh {
 };
 
 template <class T, int Most>
-__global__ void __launch_bounds__(SmallEigh<T, Most>::kThreads)
+__global__ void __launch_bounds__(SmallEigh<T, Most>::kThreads, SmallEigh<T, Most>::kBlocks)
     smallEighKernel(const EighJob<T> job, int crewElements) {
   extern __shared__ uint4 shared[];
   using Threads = Crew<Most>;

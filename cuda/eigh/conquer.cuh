@@ -31,7 +31,7 @@ struct Crew {
   template <class T, class Join = Plus>
   __device__ static T fold(T x, T* room, Join join = {}) {
     if constexpr (kIsBlock) {
-      return foldBlock(x, room, join);
+      return foldBlock<Most / kWarpSize>(x, room, join);
     } else {
       __syncwarp();
       return foldLanes<Most>(x, join);
@@ -111,7 +111,8 @@ template <int Most, class T>
 __device__ __forceinline__ Eigenpair<T> conquer(const CrewMemory<T>& memory, int n, T torn,
                                                 bool vectors, int32_t* fault) {
   using Threads = Crew<Most>;
-  constexpr int kShortRun = 4, kLongRun = Most <= 16 || sizeof(T) == 8 ? 8 : 16;
+  constexpr int kShortRun = 4, kRun = Most <= 16 ? 8 : 16;
+  constexpr int kLongRun = Most >= 64 && sizeof(T) == 4 ? 32 : kRun;
   const int j = Threads::thread();
   Eigenpair<T> pair{torn, 1, 1};
   if (vectors && j < n) memory.lines[j * memory.pitch] = 1;
@@ -145,6 +146,8 @@ __device__ __forceinline__ Eigenpair<T> conquer(const CrewMemory<T>& memory, int
     const int longest = ((n - 1) >> (depth + 1)) + 1;
     if (longest <= kShortRun) {
       mergeVectors<kShortRun, Threads>(memory, begin, longest, entry, column, merges);
+    } else if (kRun < kLongRun && longest <= kRun) {
+      mergeVectors<kRun, Threads>(memory, begin, longest, entry, column, merges);
     } else {
       mergeVectors<kLongRun, Threads>(memory, begin, longest, entry, column, merges);
     }

@@ -56,7 +56,7 @@ __global__ void measureKernel(const EighJob<T> job, uint64_t* largest) {
   awaitEarlierKernels();
   T most = 0;
   square.read(job, [&](int, int, T x) { most = fmax(most, sizeOf(x)); });
-  most = foldBlock(most, room, Larger{});
+  most = foldBlock<kTileWarps>(most, room, Larger{});
   if (threadIdx.x == 0) {
     atomicMax(reinterpret_cast<unsigned long long*>(largest + square.member),
               static_cast<unsigned long long>(bitCast<BitsOf<T>>(most)));

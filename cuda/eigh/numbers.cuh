@@ -120,14 +120,16 @@ __device__ __forceinline__ T foldLanes(T x, Join join = {}) {
 }
 
 // Over a block of whole warps. `room` holds a number for each, and is free after the next barrier.
-template <class T, class Join = Plus>
+template <int MostWarps, class T, class Join = Plus>
 __device__ __forceinline__ T foldBlock(T x, T* room, Join join = {}) {
   x = foldLanes(x, join);
   if (laneId() == 0) room[threadIdx.x / kWarpSize] = x;
   __syncthreads();
   x = room[0];
-#pragma unroll 4
-  for (int warp = 1; warp < blockDim.x / kWarpSize; ++warp) x = join(x, room[warp]);
+#pragma unroll
+  for (int warp = 1; warp < MostWarps; ++warp) {
+    if (warp * kWarpSize < blockDim.x) x = join(x, room[warp]);
+  }
   return x;
 }
 

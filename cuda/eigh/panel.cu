@@ -92,7 +92,7 @@ class Panel {
   }
 
   __device__ void publish(T x, T* to, int room) const {
-    x = foldBlock(x, shared_.room[room]);
+    x = foldBlock<kMostTeamThreads / kWarpSize>(x, shared_.room[room]);
     if (threadIdx.x == 0) to[rank_] = x;
   }
 

@@ -82,7 +82,7 @@ __global__ void tearKernel(const TridiagonalJob<T> job, const Entries<T> entries
   for (int i = threadIdx.x; i < n; i += kTearThreads) {
     largest = fmax(largest, fmax(sizeOf(diagonal[i]), sizeOf(beside(i))));
   }
-  largest = foldBlock(largest, room, Larger{});
+  largest = foldBlock<kTearThreads / kWarpSize>(largest, room, Larger{});
   if (threadIdx.x == 0) entries.largest[member] = largest;
   const Scale<T> scale(largest);
   for (int i = threadIdx.x; i < entries.order; i += kTearThreads) {
