@@ -24,10 +24,11 @@ async function uploaded(value) {
 }
 
 const results = [];
-for (const { self, method, args } of calls) {
+for (const { self, method, args, key } of calls) {
   const target = self ? await uploaded(self) : device;
   const given = [];
   for (const arg of args) given.push(await uploaded(arg));
-  results.push(await target[method](...given).read());
+  const result = target[method](...given);
+  results.push(await (key ? result[key] : result).read());
 }
 process.stdout.write(serialize(results));

@@ -14,6 +14,8 @@ export interface MethodCall {
   self?: HostArray;
   method: string;
   args: unknown[];
+  /** Of several results, the one that is judged. */
+  key?: string;
   /** What is wrong with the result, if anything. */
   judge: (result: HostArray) => string | undefined;
 }
@@ -25,7 +27,7 @@ function run(calls: MethodCall[], simd: string, threads: number): HostArray[] {
   const program = fileURLToPath(new URL('../programs/methods.js', import.meta.url));
   const output = execFileSync(process.execPath, [program], {
     env: { ...process.env, BATCHLIN_SIMD: simd, BATCHLIN_THREADS: String(threads) },
-    input: serialize(calls.map(({ self, method, args }) => ({ self, method, args }))),
+    input: serialize(calls.map(({ self, method, args, key }) => ({ self, method, args, key }))),
     maxBuffer: Infinity,
     timeout: TIMEOUT,
   });

@@ -1,5 +1,5 @@
 // svd and svdvals: the singular values, with and without the vectors.
-import type { Op } from '../../call/index.js';
+import type { Op, Output } from '../../call/index.js';
 import { checkFlag } from '../../options.js';
 import { SVD_PLANNER } from '../../plan/spectra.js';
 import { SPECTRAL_CPU_ROUTES, type SpectralPlan } from '../../plan/spectra-types.js';
@@ -18,7 +18,7 @@ function svdOp(name: string, vectors: boolean): Op<SpectralPlan> {
       const full = checkFlag(options.full, 'full');
       const { members, batch, m, n, dtype } = checkMatrices(a);
       const r = Math.min(m, n);
-      const output = (key: string, ...sides: number[]) => {
+      const output = (key: string, ...sides: number[]): Output => {
         return { key, shape: checkShape([...members, ...sides], key), dtype };
       };
       const s = output('s', r);
