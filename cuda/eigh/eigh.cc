@@ -25,12 +25,10 @@ constexpr double kReduced = 0.7, kConquered = 0.85;
 constexpr int64_t kStepEntries = 1 << 26;
 
 void requireStages(const Context& context, const EighPlan& plan, int n) {
-  const auto [streamed, blocks, threads] = plan.streamed;
+  const int streamed = plan.streamed.steps, blocks = plan.streamed.blocks;
   const int multiprocessors = context.facts.multiprocessors;
-  requirePlan(streamed % kPanel == 0 && streamed < n && (threads & (threads - 1)) == 0,
-              "the first stage is not of whole panels and warps");
-  bool fits =
-      blocks == 1 || plan.groupSize <= multiprocessors * (kMostTeamThreads / threads) / blocks;
+  requirePlan(streamed % kPanel == 0 && streamed < n, "the first stage is not of whole panels");
+  bool fits = blocks == 1 || plan.groupSize <= multiprocessors / blocks;
   int steps = streamed;
   for (const HeldStage& stage : plan.heldStages()) {
     fits &= stage.side == 1 || stage.members <= multiprocessors / (stage.side * stage.side);
@@ -63,8 +61,7 @@ template <class T>
 void reduceByPanels(const Context& context, const Reduction<T>& reduction, const EighPlan& plan,
                     const Watch& watch) {
   const StreamedStage& stage = plan.streamed;
-  const Team team{stage.blocks, stage.threads};
-  const size_t bytes = panelBytes(reduction, team);
+  const size_t bytes = panelBytes(reduction, stage.blocks);
   const Workspace scratch(context.pool, reduction.batch * bytes);
   const int64_t counters = stage.blocks == 1 ? 0 : reduction.batch * kArrivalsApart;
   const size_t arrivalBytes = counters * (stage.steps / kPanel) * sizeof(unsigned);
@@ -76,7 +73,7 @@ void reduceByPanels(const Context& context, const Reduction<T>& reduction, const
                              static_cast<int64_t>(bytes / sizeof(T))};
   for (int first = 0; first < stage.steps; first += kPanel) {
     if (first > 0) checkpoint(context, watch, static_cast<double>(first) / stage.steps);
-    reducePanel(context, reduction, team, first, scratch.data(),
+    reducePanel(context, reduction, stage, first, scratch.data(),
                 reinterpret_cast<unsigned*>(arrivals.data()) + first / kPanel * counters);
     updateRest(context, reduction, first + kPanel, panel, plan.groupSize);
   }

@@ -6,6 +6,7 @@
 // once it has heard every other at step k + 1, by when they have all read step k.
 #pragma once
 
+#include "cuda/eigh/numbers.cuh"
 #include "cuda/eigh/team.cuh"
 
 namespace batchlin::cuda::eigen {

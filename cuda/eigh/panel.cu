@@ -5,12 +5,14 @@
 // tiles, and its blocks share the rows of the vectors. They meet twice a column, and every sum has
 // a fixed order. Bound by reading the triangle.
 #include "cuda/eigh/panel_tile.cuh"
+#include "cuda/eigh/reduction.h"
 #include "cuda/eigh/team.cuh"
 #include "cuda/runtime/plan_check.h"
 
 namespace batchlin::cuda::eigen {
 namespace {
 
+constexpr int kThreads = 384, kWarps = kThreads / kWarpSize;
 constexpr int kMostParts = 2;  // Of a tile's rows, where there are few tiles to a warp.
 constexpr int kMostSlices = 16;
 constexpr int kDots = 2 * kPanel;  // With the rows of V and W. One more is transpose(v) A v.
@@ -29,9 +31,9 @@ struct PanelLayout {
 
 template <class T>
 struct PanelShared {
-  Word<T> products[kMostTeamThreads], columns[kMostTeamThreads];
+  Word<T> products[kThreads], columns[kThreads];
   T dots[kDots + 1], pivots[kDots], pivotProduct;
-  T room[2][kMostTeamThreads / kWarpSize];
+  T room[2][kWarps];
 };
 
 template <class T>
@@ -40,7 +42,7 @@ class Panel {
 
  public:
   __device__ Panel(const Reduction<T>& matrix, T* scratch, int blocks, int parts, int first,
-                   PanelShared<T>& shared)
+                   PanelShared<T>& shared, Kept<T> kept)
       : m_(matrix),
         blocks_(blocks),
         rank_(blockIdx.x % blocks),
@@ -49,14 +51,15 @@ class Panel {
         tiles_(ceilDiv(m_.n, kTileSide)),
         panel_(scratch),
         layout_(m_.n, m_.pitch, blocks),
-        shared_(shared) {
+        shared_(shared),
+        kept_(kept) {
     const int each = ceilDiv(ceilDiv(m_.n - first, blocks), 8) * 8;
     begin_ = min(first + rank_ * each, m_.pitch), end_ = min(begin_ + each, m_.n);
   }
 
   __device__ void run(TeamBarrier barrier) {
     T squares = 0;
-    for (int r = begin_ + threadIdx.x; r < end_; r += blockDim.x) {
+    for (int r = begin_ + threadIdx.x; r < end_; r += kThreads) {
       squares += setColumn(first_, r, rowOf(first_)[r]);
     }
     for (int k = first_; k < first_ + kPanel; ++k) {
@@ -92,7 +95,7 @@ class Panel {
   }
 
   __device__ void publish(T x, T* to, int room) const {
-    x = foldBlock<kMostTeamThreads / kWarpSize>(x, shared_.room[room]);
+    x = foldBlock<kWarps>(x, shared_.room[room]);
     if (threadIdx.x == 0) to[rank_] = x;
   }
 
@@ -111,7 +114,7 @@ class Panel {
 
   __device__ void keep(const Reflector<T>& v) const {
     const int i = v.k - first_;
-    for (int r = liveBegin(v.k) + threadIdx.x * kWord; r < end_; r += blockDim.x * kWord) {
+    for (int r = liveBegin(v.k) + threadIdx.x * kWord; r < end_; r += kThreads * kWord) {
       const Word<T> own = v.word(r);
       wordAt(panelRow(i) + r) = wordAt(panelRow(kDots + i) + r) = wordAt(rowOf(v.k) + r) = own;
     }
@@ -119,8 +122,8 @@ class Panel {
 
   // Of the block's rows. Eight lanes take each, and the last warps start, which have fewest tiles.
   __device__ void takeDots(const Reflector<T>& v) const {
-    const int i = v.k - first_, thread = blockDim.x - 1 - threadIdx.x;
-    for (int done = thread / kWarpSize * 4; done < 2 * i; done += blockDim.x / 8) {
+    const int i = v.k - first_, thread = kThreads - 1 - threadIdx.x;
+    for (int done = thread / kWarpSize * 4; done < 2 * i; done += kThreads / 8) {
       const int index = done + thread / 8 % 4, t = index / 2 + index % 2 * kPanel;
       T sum = 0;
 #pragma unroll 4
@@ -138,16 +141,19 @@ class Panel {
   // Every other column goes backwards, to start with the tiles that the cache still has.
   __device__ T multiply(const Reflector<T>& v) const {
     const int count = triangular(tiles_ - (v.k + 1) / kTileSide) * parts_;
-    const int warps = blockDim.x / kWarpSize * blocks_, own = warpId() * blocks_ + rank_;
+    const int warps = kWarps * blocks_, own = warpId() * blocks_ + rank_;
     const int turns = ceilDiv(count - own, warps), height = kTileSide / parts_;
     T form = 0;
     for (int turn = 0; turn < turns; ++turn) {
-      const int piece = own + (v.k % 2 ? turns - 1 - turn : turn) * warps, part = piece % parts_;
+      const int nth = v.k % 2 ? turns - 1 - turn : turn;
+      const int piece = own + nth * warps, part = piece % parts_;
+      Kept<T> kept = kept_.after(nth * height / Helping<T>::kRows);
+      kept.filled = v.k > first_;
       const TrianglePlace fromEnd(piece / parts_);
       const int row = tiles_ - 1 - fromEnd.line, column = tiles_ - 1 - fromEnd.along;
-      form +=
-          multiplyTile(m_.a, m_.pitch, v, row * kTileSide + part * height, height,
-                       column * kTileSide, slot(slotByRow(row, column)), slot(row * parts_ + part));
+      form += multiplyTile(m_.a, m_.pitch, v, row * kTileSide + part * height, height,
+                           column * kTileSide, kept, slot(slotByRow(row, column)),
+                           slot(row * parts_ + part));
     }
     return form;
   }
@@ -155,7 +161,7 @@ class Panel {
   // What every block needs of the others: the dots, and row k + 1 of the product and the panel.
   __device__ void gatherSums(int k) const {
     const int i = k - first_;
-    for (int done = warpId() * 4; done < 2 * i + 2; done += blockDim.x / 8) {
+    for (int done = warpId() * 4; done < 2 * i + 2; done += kThreads / 8) {
       const int index = done + laneId() / 8,
                 t = index < 2 * i ? index / 2 + index % 2 * kPanel : kDots;
       const bool ofPivot = index == 2 * i + 1;
@@ -208,14 +214,14 @@ class Panel {
     const T shift = -tau * tau / 2 * form;
     const T pivot = fma(tau, shared_.pivotProduct - foldLanes(lost), shift);
     T squares = 0;
-    for (int top = liveBegin(k); top < end_; top += blockDim.x * kWord) {
+    for (int top = liveBegin(k); top < end_; top += kThreads * kWord) {
       if (top > liveBegin(k)) __syncthreads();
-      const int words = min(ceilDiv(end_ - top, kWord), static_cast<int>(blockDim.x));
-      const int slices = min(static_cast<int>(blockDim.x) / words, kMostSlices);
+      const int words = min(ceilDiv(end_ - top, kWord), kThreads);
+      const int slices = min(kThreads / words, kMostSlices);
       const int slice = threadIdx.x / words;
       if (slice < slices) sumSlice(k, top + threadIdx.x % words * kWord, slice, slices);
       __syncthreads();
-      for (int at = threadIdx.x; at < words * kWord; at += blockDim.x) {
+      for (int at = threadIdx.x; at < words * kWord; at += kThreads) {
         const int r = top + at;
         const T v = panelRow(i)[r];
         T product = 0, column = 0;
@@ -238,45 +244,54 @@ class Panel {
   T* const panel_;
   const PanelLayout layout_;
   PanelShared<T>& shared_;
+  const Kept<T> kept_;
   int begin_, end_;  // The block's rows.
 };
 
 template <class T>
-__global__ void __launch_bounds__(kMostTeamThreads, 1)
+__global__ void __launch_bounds__(kThreads, 1)
     panelKernel(const Reduction<T> reduction, T* scratch, unsigned* arrivals, int blocks, int parts,
-                int first) {
+                int first, int helpings) {
   __shared__ PanelShared<T> shared;
+  extern __shared__ uint4 room[];
+  const int from = warpId() * helpings / kWarps, to = (warpId() + 1) * helpings / kWarps;
+  const Kept<T> kept{reinterpret_cast<Helping<T>*>(room) + from, to - from, false};
   const int64_t member = blockIdx.x / blocks;
   scratch += member * PanelLayout(reduction.n, reduction.pitch, blocks).size;
   awaitEarlierKernels();
-  Panel<T>(reduction.part(member, 1), scratch, blocks, parts, first, shared)
+  Panel<T>(reduction.part(member, 1), scratch, blocks, parts, first, shared, kept)
       .run(TeamBarrier(arrivals + member * kArrivalsApart, blocks, reduction.fault));
 }
 
 }  // namespace
 
 template <class T>
-size_t panelBytes(const Reduction<T>& reduction, Team team) {
-  return PanelLayout(reduction.n, reduction.pitch, team.blocks).size * sizeof(T);
+size_t panelBytes(const Reduction<T>& reduction, int blocks) {
+  return PanelLayout(reduction.n, reduction.pitch, blocks).size * sizeof(T);
 }
 
 template <class T>
-void reducePanel(const Context& context, const Reduction<T>& reduction, Team team, int first,
-                 std::byte* scratch, unsigned* arrivals) {
+void reducePanel(const Context& context, const Reduction<T>& reduction, const StreamedStage& stage,
+                 int first, std::byte* scratch, unsigned* arrivals) {
   constexpr int kTilesOfABusyWarp = 6;
   requirePlan(first % kPanel == 0 && first + kPanel < reduction.n, "a panel passes the matrix");
   const int64_t tiles = triangular<int64_t>(ceilDiv(reduction.n - first, kTileSide));
-  const int warps = team.blocks * team.threads / kWarpSize;
+  const int warps = stage.blocks * kWarps;
   const int parts = tiles < kTilesOfABusyWarp * warps ? kMostParts : 1;
-  launchTeams<panelKernel<T>>(context, reduction.batch, team, 0, reduction,
-                              reinterpret_cast<T*>(scratch), arrivals, team.blocks, parts, first);
+  const size_t keptBytes = stage.keptBytes / sizeof(Helping<T>) * sizeof(Helping<T>);
+  requirePlan(
+      keptBytes + sizeof(PanelShared<T>) <= static_cast<size_t>(context.facts.sharedMemoryPerBlock),
+      "a block cannot keep so much of its matrix");
+  launchTeams<panelKernel<T>>(context, reduction.batch, {stage.blocks, kThreads}, keptBytes,
+                              reduction, reinterpret_cast<T*>(scratch), arrivals, stage.blocks,
+                              parts, first, static_cast<int>(keptBytes / sizeof(Helping<T>)));
 }
 
-template size_t panelBytes(const Reduction<float>&, Team);
-template size_t panelBytes(const Reduction<double>&, Team);
-template void reducePanel(const Context&, const Reduction<float>&, Team, int, std::byte*,
-                          unsigned*);
-template void reducePanel(const Context&, const Reduction<double>&, Team, int, std::byte*,
-                          unsigned*);
+template size_t panelBytes(const Reduction<float>&, int);
+template size_t panelBytes(const Reduction<double>&, int);
+template void reducePanel(const Context&, const Reduction<float>&, const StreamedStage&, int,
+                          std::byte*, unsigned*);
+template void reducePanel(const Context&, const Reduction<double>&, const StreamedStage&, int,
+                          std::byte*, unsigned*);
 
 }  // namespace batchlin::cuda::eigen

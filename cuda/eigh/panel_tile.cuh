@@ -8,6 +8,23 @@ namespace batchlin::cuda::eigen {
 
 constexpr int kTileSide = 64;
 
+// What a warp reads at once: some whole rows of a tile.
+template <class T>
+struct Helping {
+  static constexpr int kLoads = 16, kRows = kLoads * kWarpSize * Word<T>::kSize / kTileSide;
+  Word<T> words[kLoads][kWarpSize];
+};
+
+// The matrix does not change during a panel, so a warp keeps its first helpings in shared memory.
+template <class T>
+struct Kept {
+  Helping<T>* helpings;
+  int count;
+  bool filled;
+
+  __device__ Kept after(int skipped) const { return {helpings + skipped, count - skipped, filled}; }
+};
+
 // Reflector k, from the column that it is made of.
 template <class T>
 struct Reflector {
@@ -34,9 +51,10 @@ struct Reflector {
 // Eight lanes cover a row, so that each load of the warp takes four whole lines of the cache.
 template <class T>
 __device__ __forceinline__ T multiplyTile(const T* a, int pitch, const Reflector<T>& v, int top,
-                                          int height, int start, T* byRow, T* byColumn) {
+                                          int height, int start, Kept<T> kept, T* byRow,
+                                          T* byColumn) {
   constexpr int kWord = Word<T>::kSize, kAcross = 8 / kWord;
-  constexpr int kDown = 16 / kAcross;  // Sixteen loads are in flight.
+  constexpr int kDown = Helping<T>::kRows / 4;
   const int down = laneId() / 8, along = laneId() % 8;
   const auto columnOf = [&](int c) { return start + (along + 8 * c) * kWord; };
   Word<T> ofColumns[kAcross], sums[kAcross] = {};
@@ -44,19 +62,28 @@ __device__ __forceinline__ T multiplyTile(const T* a, int pitch, const Reflector
   for (int c = 0; c < kAcross; ++c) ofColumns[c] = v.word(columnOf(c));
   T form = 0;
 #pragma unroll 1
-  for (int first = top; first < min(top + height, v.n); first += 4 * kDown) {
+  for (int first = top; first < min(top + height, v.n); first += 4 * kDown, kept = kept.after(1)) {
     if (first + 4 * kDown <= v.k + 1) continue;
     Word<T> words[kDown][kAcross];
-    const T* const corner = a + int64_t{first + down} * pitch;
+    const auto forWords = [&](auto use) {
 #pragma unroll
-    for (int i = 0; i < kDown * kAcross; ++i) {
-      const int r = i / kAcross, c = i % kAcross, row = first + down + 4 * r;
-      const bool wanted = row > v.k && row < v.n && columnOf(c) + kWord > row && columnOf(c) < v.n;
-      const uint4* const from =
-          reinterpret_cast<const uint4*>(corner + 4 * r * pitch + columnOf(c));
-      words[r][c] = bitCast<Word<T>>(wanted ? __ldcg(from) : uint4{});
+      for (int i = 0; i < Helping<T>::kLoads; ++i) use(i / kAcross, i % kAcross, i);
+    };
+    if (kept.count > 0 && kept.filled) {
+      forWords([&](int r, int c, int i) { words[r][c] = kept.helpings->words[i][laneId()]; });
+    } else {
+      const T* const corner = a + int64_t{first + down} * pitch;
+      forWords([&](int r, int c, int) {
+        const int row = first + down + 4 * r, column = columnOf(c);
+        const bool wanted = row > v.k && row < v.n && column + kWord > row && column < v.n;
+        const uint4* const from = reinterpret_cast<const uint4*>(corner + 4 * r * pitch + column);
+        words[r][c] = bitCast<Word<T>>(wanted ? __ldcg(from) : uint4{});
+      });
     }
     const T ofLane = v(first + laneId());
+    if (kept.count > 0 && !kept.filled) {
+      forWords([&](int r, int c, int i) { kept.helpings->words[i][laneId()] = words[r][c]; });
+    }
     if (first >= start) {
       // Both of its uses count half of a diagonal entry.
 #pragma unroll
@@ -67,7 +94,7 @@ __device__ __forceinline__ T multiplyTile(const T* a, int pitch, const Reflector
         x = past > 0 ? x : past == 0 ? x / 2 : 0;
       }
     }
-    T kept = 0;
+    T own = 0;
 #pragma unroll
     for (int r = 0; r < kDown; ++r) {
       const T ofRow = __shfl_sync(kAllLanes, ofLane, down + 4 * r);
@@ -80,9 +107,9 @@ __device__ __forceinline__ T multiplyTile(const T* a, int pitch, const Reflector
       }
       form = fma(sum, ofRow, form);
       sum = foldLanes<8>(sum);
-      if (along == r) kept = sum;
+      if (along == r) own = sum;
     }
-    if (along < kDown) byRow[first + down + 4 * along] = kept;
+    if (along < kDown) byRow[first + down + 4 * along] = own;
   }
 #pragma unroll
   for (int c = 0; c < kAcross; ++c) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "cuda/eigh/routes.h"
+#include "native/core/eigh_plan.h"
 
 namespace batchlin::cuda::eigen {
 
@@ -40,25 +41,19 @@ template <class T>
 void finishVectors(const Context& context, const EighJob<T>& job, const Reduction<T>& reduction,
                    const T* vectors, int order);
 
-// Blocks that work on one matrix together.
-struct Team {
-  int blocks, threads;
-};
-
 constexpr int kPanel = 32;
-constexpr int kMostTeamThreads = 512;
 
 // The bytes that a member needs for reducePanel. The first 3 * kPanel rows of its pitch are V, W
 // and V again, of which the rest of the matrix must then lose transpose(V) W + transpose(W) V.
 template <class T>
-size_t panelBytes(const Reduction<T>& reduction, Team team);
+size_t panelBytes(const Reduction<T>& reduction, int blocks);
 
 // Takes kPanel steps from `first`, reading the matrices from global memory at each. `arrivals` is
 // a zero for each member, kArrivalsApart words apart.
 constexpr int kArrivalsApart = 32;
 template <class T>
-void reducePanel(const Context& context, const Reduction<T>& reduction, Team team, int first,
-                 std::byte* scratch, unsigned* arrivals);
+void reducePanel(const Context& context, const Reduction<T>& reduction, const StreamedStage& stage,
+                 int first, std::byte* scratch, unsigned* arrivals);
 
 // Takes the steps from `first` until `end`, which may be n, with each matrix in the registers and
 // the shared memory of side² blocks.

@@ -9,6 +9,7 @@
 
 #include "cuda/eigh/held_tile.cuh"
 #include "cuda/eigh/mail.cuh"
+#include "cuda/eigh/reduction.h"
 #include "cuda/runtime/memory_pool.h"
 #include "cuda/runtime/plan_check.h"
 

@@ -5,9 +5,14 @@
 #pragma once
 
 #include "cuda/common/launch.cuh"
-#include "cuda/eigh/reduction.h"
+#include "cuda/common/ptx.cuh"
 
 namespace batchlin::cuda::eigen {
+
+// The blocks that work on one matrix.
+struct Team {
+  int blocks, threads;
+};
 
 template <auto Kernel, class... Arguments>
 void launchTeams(const Context& context, int64_t teams, Team team, size_t sharedBytes,

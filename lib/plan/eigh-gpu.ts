@@ -20,7 +20,7 @@ export const EIGH_GPU_ROUTES: readonly string[] = [
 export interface StreamedStage {
   readonly steps: number;
   readonly blocks: number;
-  readonly threads: number;
+  readonly keptBytes: number;
 }
 
 export interface EighGpuPlan extends SpectralPlan {
@@ -34,10 +34,11 @@ export interface EighGpuPlan extends SpectralPlan {
 const TINY_LIMIT = 8;
 const BLOCK_LIMIT = { float32: 128, float64: 96 };
 const PANEL = 32;
-const MOST_THREADS = 512;
 
-/** Of the triangle, for each thread of a team that streams it. */
-const STREAMED_LEAST_ENTRIES = 32;
+/** Of the triangle, for each block of a team that streams it. */
+const STREAMED_LEAST_ENTRIES = 2 ** 14;
+/** Of such a block's shared memory, this is left for its sums and for the cache. */
+const STREAMED_SPARE_BYTES = 51 * 1024;
 /** Workspace is held to this share of the card, unless one member needs more. */
 const WORKSPACE_SHARE = 1 / 8;
 /** In matrices, for each member. */
@@ -46,9 +47,8 @@ const WORKSPACE = { vectors: 3.5, values: 1.1 };
 const WORKSPACE_ROWS = 160;
 
 const NEEDS: Needs<string> = { spread: ['cooperative'] };
-const NOT_STREAMED: StreamedStage = { steps: 0, blocks: 1, threads: 32 };
+const NOT_STREAMED: StreamedStage = { steps: 0, blocks: 1, keptBytes: 0 };
 
-/** Two smaller blocks share a multiprocessor where one's waits can hide in the other's reading. */
 function streamedStage(
   { n, batch, dtype, route }: EighProblem,
   facts: DeviceFacts,
@@ -58,12 +58,10 @@ function streamedStage(
   const fewest = route === 'streamed' && n > PANEL ? 1 : 0;
   const steps = PANEL * Math.max(Math.ceil((n - held) / PANEL), fewest);
   if (steps === 0) return NOT_STREAMED;
-  const few = teams ? batch < 4 : batch <= facts.multiprocessors;
-  const threads = few ? MOST_THREADS : MOST_THREADS / 2;
-  const places = (facts.multiprocessors * MOST_THREADS) / threads;
-  const useful = Math.max(Math.ceil((n * n) / 2 / (STREAMED_LEAST_ENTRIES * threads)), 2);
-  const blocks = teams ? Math.max(Math.min(Math.floor(places / batch), useful), 1) : 1;
-  return { steps, blocks, threads };
+  const useful = Math.max(Math.ceil((n * n) / 2 / STREAMED_LEAST_ENTRIES), 2);
+  const share = teams ? Math.floor(facts.multiprocessors / batch) : 1;
+  const keptBytes = facts.sharedMemoryPerBlock - STREAMED_SPARE_BYTES;
+  return { steps, blocks: Math.max(Math.min(share, useful), 1), keptBytes };
 }
 
 function limitOf(route: string, problem: EighProblem, facts: DeviceFacts): number {
@@ -121,7 +119,7 @@ export function eighPlanArguments(plan: EighGpuPlan): (number | boolean)[] {
     plan.groupSize,
     streamed.steps,
     streamed.blocks,
-    streamed.threads,
+    streamed.keptBytes,
     held.length,
     ...held.flatMap(({ steps, side, members }) => [steps, side, members]),
     ...reflectorPlanArguments(plan.reflectors),

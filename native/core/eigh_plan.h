@@ -13,8 +13,8 @@ enum class EighRoute { Tiny, Block, Blocked };
 // The first steps of the reduction to tridiagonal form, while a matrix is too large for the chip.
 struct StreamedStage {
   int steps = 0;
-  int blocks = 1;  // To each matrix.
-  int threads = 32;
+  int blocks = 1;     // To each matrix.
+  int keptBytes = 0;  // Of the matrix, in each block's shared memory.
 };
 
 // Further steps, with each matrix held by side² blocks.
@@ -44,7 +44,8 @@ struct EighPlan {
     };
     route = arguments.choice("route", EighRoute::Blocked);
     groupSize = arguments.integer("groupSize", 1);
-    streamed = {small("steps", 0, 1 << 21), small("blocks", 1, 4096), small("threads", 32, 512)};
+    streamed = {small("steps", 0, 1 << 21), small("blocks", 1, 4096),
+                small("keptBytes", 0, 1 << 20)};
     heldCount = small("stages", 0, kMostHeld);
     for (int i = 0; i < heldCount; ++i) {
       held[i] = {small("steps", 1, 1 << 21), small("side", 1, 64), arguments.integer("members", 1)};

@@ -47,7 +47,11 @@ describeGpu('the stages of eigh', () => {
       ['a team to the end', held([2, 67]), 67],
       ['a last stage of one row', held([1, 64], [1, 1]), 65],
       ['more blocks than have rows', held([3, 10], [1, 9]), 19],
-      ['one block to stream', changed({ streamed: { steps: 32, blocks: 1, threads: 64 } }), 75],
+      [
+        'no shared memory to stream',
+        changed({ streamed: { steps: 32, blocks: 1, keptBytes: 0 } }),
+        75,
+      ],
     ])(`reduces with %s: ${dtype}`, async (name, edit, n) => {
       const a = symmetricMatrices(FAMILIES, [FAMILIES.length, n, n], dtype);
       const route = name.endsWith('stream') ? 'streamed' : 'resident';
@@ -85,7 +89,7 @@ describeGpu('the stages of eigh', () => {
     ['too few steps', held([1, 39]), 40],
     ['too small a team', held([1, 400]), 400],
     ['more blocks than the card runs at once', held([40, 40]), 40],
-    ['part of a panel', changed({ streamed: { steps: 5, blocks: 1, threads: 64 } }), 40],
+    ['part of a panel', changed({ streamed: { steps: 5, blocks: 1, keptBytes: 0 } }), 40],
     ['a route for smaller matrices', changed({ route: 'tiny' }), 40],
   ])('refuses %s', async (_, edit, n) => {
     const a = symmetricMatrices('normal', [1, n, n], 'float64');

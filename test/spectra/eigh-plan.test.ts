@@ -30,9 +30,7 @@ describe.each(Object.values(cards))('eigh on the $name', (card) => {
     const checks: Record<string, boolean> = {
       stages: held.length <= 12,
       panels: streamed.steps % 32 === 0 && streamed.steps < n,
-      'streamed at once':
-        streamed.blocks === 1 ||
-        groupSize * streamed.blocks * streamed.threads <= 512 * multiprocessors,
+      'streamed at once': streamed.blocks === 1 || groupSize * streamed.blocks <= multiprocessors,
     };
     let order = n - streamed.steps;
     for (const { steps, side, members } of held) {
