@@ -22,5 +22,8 @@ export function* requireSuccess(job: Job, info: Int32Array): Steps<void> {
   // Growing an array copies all of it in one go, so it gets its whole length at once.
   const failed = new Array<number>(count);
   yield* findFailed(info, failed);
-  throw yield* job.reject(info, failed);
+  const error = yield* job.reject(info, failed);
+  // A stack keeps ten frames, and those that worded the message could crowd out the caller's.
+  Error.captureStackTrace(error);
+  throw error;
 }

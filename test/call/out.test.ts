@@ -154,7 +154,7 @@ describeOperations('tensors as out of', ['tensors'], (row, id) => {
         const tensors = await trial.upload();
         const results = await call({ ...tensors, out: trial.out({ [name]: tensors[inPlace] }) });
         expect(results[name]).toBe(tensors[inPlace]);
-        trial.expectAlike(results, expected);
+        expectSame(results, expected);
       }
       if (!has(row, 'function')) return;
       for (const form of OUT_FORMS) {

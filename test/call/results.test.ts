@@ -52,7 +52,7 @@ describeOperations('the results of', [], (row, id) => {
     if (has(row, 'function')) found.push(await trial.call(tensors), trial.callSync(tensors));
     for (const results of found) {
       expectPlace(results, 'device');
-      trial.expectAlike(results, expected);
+      expectSame(results, expected);
     }
     expectSame(tensors, trial.sample.operands);
   });

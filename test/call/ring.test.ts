@@ -6,7 +6,15 @@ import { createRing, Tensor, type Dtype, type Ring } from '../../lib/index.js';
 import { forbidExternalBuffers } from '../../lib/internal.js';
 import { describeOperations } from '../operations.js';
 import { failure, thrownBy } from '../support/samples.js';
-import { expectSame, has, mapValues, type Results, sampleOf, Trial } from '../support/trial.js';
+import {
+  expectSame,
+  has,
+  lentOf,
+  mapValues,
+  type Results,
+  sampleOf,
+  Trial,
+} from '../support/trial.js';
 
 afterEach(() => forbidExternalBuffers(false));
 
@@ -15,7 +23,7 @@ const KINDS = ['host', 'ordinary', 'device'].flatMap((kind) =>
 );
 
 describeOperations('a ring as out of', ['function', 'ring'], (row, id) => {
-  const lent = row.lent ?? Object.keys(sampleOf(row).results)[0];
+  const lent = lentOf(sampleOf(row));
   const release = (results: Results): void =>
     (results[lent] as never as Disposable)[Symbol.dispose]();
 
@@ -119,7 +127,7 @@ describeOperations('a ring as out of', ['function', 'ring'], (row, id) => {
     const trial = await Trial.open(row, id);
     using out = await createRing({ ...(trial.sample.results[lent] as { shape: [] }), slots: 1 });
     const results = await trial.call({ device: [id, id], out });
-    trial.expectAlike(results, await trial.plain());
+    expectSame(results, await trial.plain());
     release(results);
   });
 });

@@ -9,7 +9,8 @@ import { operations } from '../operations.js';
 import { describeDevices } from '../support/devices.js';
 import { holds } from '../support/property.js';
 import type { Feature, Recipe, Row } from '../support/row.js';
-import { type Changes, expectSame, has, type Results, sampleOf, Trial } from '../support/trial.js';
+import { type Changes, expectSame, has, lentOf, type Results } from '../support/trial.js';
+import { sampleOf, Trial } from '../support/trial.js';
 
 const SEEDS = [1, 2, 3];
 
@@ -45,7 +46,7 @@ async function prepare(row: Row, device: Device, recipe: Partial<Recipe>): Promi
   }
   trial.judge(contents[0].expected);
   const [tensors, places] = [await trial.upload(), await trial.upload(trial.places())];
-  const lent = row.lent ?? trial.names[0];
+  const lent = lentOf(trial.sample);
   const rings: Ring[] = [];
   for (const place of has(row, 'function', 'ring') ? [undefined, device] : []) {
     const options = { ...trial.sample.results[lent], slots: 1, device: place };

@@ -8,7 +8,7 @@ import { limitMemory, resetPeak } from '../../lib/internal.js';
 import { describeOperations } from '../operations.js';
 import { forms } from '../support/forms.js';
 import { failure } from '../support/samples.js';
-import { sampleOf, Trial } from '../support/trial.js';
+import { expectSame, sampleOf, Trial } from '../support/trial.js';
 
 const MIB = 2 ** 20;
 
@@ -23,9 +23,9 @@ describeOperations('a list of devices for', ['function', 'deviceList'], (row, id
   it.each(recipes)('gives the bits of one device: $dtype $batch, n $n', async (recipe) => {
     const trial = await Trial.open(row, id, recipe);
     const expected = await trial.plain();
-    trial.expectAlike(await trial.call({ device: [id, trial.device] }), expected);
+    expectSame(await trial.call({ device: [id, trial.device] }), expected);
     const out = trial.out(trial.places());
-    trial.expectAlike(trial.callSync({ device: [id, id, id], out }), expected);
+    expectSame(trial.callSync({ device: [id, id, id], out }), expected);
   });
 
   it.runIf(row.inPlace)('works in place', async () => {
@@ -34,7 +34,7 @@ describeOperations('a list of devices for', ['function', 'deviceList'], (row, id
     const own = forms.plain(trial.sample.operands[name] as never);
     const out = trial.out({ [trial.names[0]]: own });
     const results = await trial.call({ [name]: own, out, device: [id, id, id] });
-    trial.expectAlike(results, await trial.plain());
+    expectSame(results, await trial.plain());
   });
 
   it('is refused if it is empty, mixed or for a tensor', async () => {
@@ -69,7 +69,7 @@ describeOperations(
       const limit = device.memory().live + room;
       await limitMemory(device, limit);
       try {
-        trial.expectAlike(await trial.call(), expected);
+        expectSame(await trial.call(), expected);
         expect(device.memory().peak).toBeLessThanOrEqual(limit);
       } finally {
         await limitMemory(device, 0);

@@ -40,7 +40,7 @@ describeOperations('a watched call of', ['function'], (row, id) => {
       for (const call of calls) {
         const fractions: number[] = [];
         const onProgress = (fraction: number): void => void fractions.push(fraction);
-        trial.expectAlike(await call({ signal, onProgress }), expected);
+        expectSame(await call({ signal, onProgress }), expected);
         expectRisingToOne(fractions);
         expect(getEventListeners(signal, 'abort')).toEqual([]);
       }
@@ -73,9 +73,8 @@ describeOperations('a watched call of', ['function'], (row, id) => {
         await setTimeout(1);
         expect(getEventListeners(signal, 'abort')).toHaveLength(1);
         controller.abort(reason);
-        if (has(row, 'promptAbort')) await allRejected();
+        await allRejected();
       });
-      await allRejected();
       await trial.device.synchronize();
       expect(getEventListeners(signal, 'abort')).toEqual([]);
       expectSame(places, trial.places());

@@ -79,7 +79,7 @@ export function itKeepsItsBits<Recipe>(
             ...(watched && watch),
             ...(has(row, 'deviceList') && { device: new Array<DeviceId>(shards).fill(id) }),
           });
-          trial.expectAlike(results, await trial.plain());
+          expectSame(results, await trial.plain());
           expect([...fractions, 1]).toEqual([...fractions, 1].sort((x, y) => x - y));
         },
       ),
@@ -98,7 +98,7 @@ export function itKeepsItsBits<Recipe>(
         const out = inPlace && fits ? trial.out({ [name]: tensors[own] }) : undefined;
         const values = { ...tensors, out };
         const results = has(row, 'method') ? trial.queue(values) : await trial.call(values);
-        trial.expectAlike(results, expected);
+        expectSame(results, expected);
         expectSame(tensors, { ...operands, ...(out !== undefined && { [own]: results[name] }) });
         if (!fits || !has(row, 'function')) return;
         await trial.call({ out: trial.out({ [name]: operands[own] }) });

@@ -14,8 +14,6 @@ export type Feature =
   | 'deviceList'
   /** Host data that is larger than the device's memory. */
   | 'streaming'
-  /** An abort of a queued call rejects without waiting for the work ahead of it. */
-  | 'promptAbort'
   | 'explain'
   /** The option `route`. */
   | 'route';
@@ -68,16 +66,12 @@ export interface Row<Own extends Sample = Sample> {
   inPlace?: string;
   /** Host results may overlap the operands, which are read first. */
   hostOverlap?: boolean;
-  /** The result that a ring takes; the first by default. */
-  lent?: string;
   /** The results that `out` has no place for. */
   placeless?: string[];
   /** With option `n`, the first operand may be a bare typed array. */
   square?: boolean;
   /** n cannot be 0, as it is a size of weights. */
   positive?: boolean;
-  /** A member's last bits may depend on those beside it, so shards and chunks may change them. */
-  cutsChangeBits?: boolean;
   /** How a member fails: with this as its first element, its `info` is 1 and a rejection has `code`. */
   failure?: { element: number; code: string };
 }

@@ -37,6 +37,12 @@ export function sampleOf(row: Row, recipe: Partial<Recipe> = {}): Sample {
   return row.sample({ batch: [3], n: 8, dtype: row.dtypes[0], variant: 0, seed: 1, ...recipe });
 }
 
+/** The result that a ring takes: the largest, and of equals the first. */
+export function lentOf({ results }: Sample): string {
+  const sizes = Object.values(results).map(({ shape }) => countOf(shape));
+  return Object.keys(results)[sizes.indexOf(Math.max(...sizes))];
+}
+
 export function onHost(result: HostArray | Tensor): HostArray {
   return result instanceof Tensor ? result.readSync() : result;
 }
@@ -150,12 +156,6 @@ export class Trial {
       expect(data.findIndex((info, at) => info !== (this.sample.info?.[at] ?? 0))).toBe(-1);
     }
     if (results[this.names[0]].data.length > 0) this.row.judge(this.sample, results);
-  }
-
-  /** For a call that may have cut the batch elsewhere than the one that gave `expected`. */
-  expectAlike(actual: Results, expected: Results): void {
-    if (this.row.cutsChangeBits) this.judge(actual);
-    else expectSame(actual, expected);
   }
 
   own<T extends { dispose(): void }>(thing: T): T {
