@@ -250,7 +250,8 @@ export class Device {
   }
 
   *#synchronize(): Steps<void> {
-    yield* withinTimeout(this.queue.request((native, reported) => native.synchronize(reported)));
+    const request = this.queue.request((native, reported) => native.synchronize(reported));
+    yield* withinTimeout(request.onDevice());
   }
 
   *#upload(host: unknown, options: unknown): Steps<Tensor> {

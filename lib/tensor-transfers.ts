@@ -15,14 +15,18 @@ import { elementsOf, formatShape, requireShape } from './shape.js';
 import type { Tensor } from './tensor.js';
 import { isTensor } from './tensor-checks.js';
 
+/** kLargestPlainCopy of cuda/host/link.cc: up to here, no threads share a copy. */
+const PLAIN_COPY_BYTES = 2 ** 18;
+
 export function* readTensor<D extends Dtype>(tensor: Tensor<D>): Steps<HostArray<ArrayOfDtype[D]>> {
   const { device, shape, dtype } = tensor;
   refuseHostCall('read() or readSync()', device.queue);
   const from = placeOf(tensor);
   const data = allocate(dtype, elementsOf(shape), 'overwritten');
-  yield* withinTimeout(
-    device.queue.request((native, reported) => native.download(reported, data, ...from)),
+  const request = device.queue.request((native, reported) =>
+    native.download(reported, data, ...from),
   );
+  yield* withinTimeout(request.onDevice(tensor.bytes <= PLAIN_COPY_BYTES));
   return hostArray(data, shape, dtype) as HostArray<ArrayOfDtype[D]>;
 }
 

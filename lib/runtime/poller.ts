@@ -4,7 +4,7 @@ import { performance } from 'node:perf_hooks';
 import { setImmediate } from 'node:timers';
 import type { Connection } from './addon.js';
 
-/** A GPU's work needs no core, so where there are many, one may watch for a whole short job. */
+/** Work that stays on a GPU needs no core, so one of many may watch for a whole short job. */
 const POLLING_MILLISECONDS = { usually: 0.2, besideGpu: 10 };
 const MANY_CORES = 8;
 /**
@@ -17,7 +17,7 @@ export class Poller {
   readonly #native: Connection;
   readonly #collect: () => void;
   readonly #expecting: () => boolean;
-  readonly #patience: number;
+  readonly #hasSpareCore: boolean;
   /** Undefined while outcomes are announced instead. */
   #until: number | undefined;
   #penalty = 0;
@@ -25,22 +25,22 @@ export class Poller {
   #closed = false;
 
   constructor(native: Connection, collect: () => void, expecting: () => boolean, onGpu: boolean) {
-    const spare = onGpu && availableParallelism() >= MANY_CORES;
-    this.#patience = POLLING_MILLISECONDS[spare ? 'besideGpu' : 'usually'];
+    this.#hasSpareCore = onGpu && availableParallelism() >= MANY_CORES;
     this.#native = native;
     this.#collect = collect;
     this.#expecting = expecting;
   }
 
   /** Looks at each turn of the event loop, so timers and I/O go on as usual. */
-  start(): void {
+  start(staysOnDevice: boolean): void {
     if (!this.#expecting()) return;
     if (this.#until === undefined) {
       if (this.#toSkip-- > 0) return;
       this.#native.setPolling(true);
       setImmediate(this.#look);
     }
-    this.#until = performance.now() + this.#patience;
+    const spare = staysOnDevice && this.#hasSpareCore;
+    this.#until = performance.now() + POLLING_MILLISECONDS[spare ? 'besideGpu' : 'usually'];
   }
 
   close(): void {

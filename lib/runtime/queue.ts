@@ -28,6 +28,7 @@ export class Request implements Wait {
   #result: Outcome | { thrown: unknown } | undefined;
   #promise: Promise<void> | undefined;
   #resolve: (() => void) | undefined;
+  #staysOnDevice = false;
 
   constructor(queue: Queue) {
     this.#queue = queue;
@@ -43,13 +44,19 @@ export class Request implements Wait {
     return result !== undefined && ('thrown' in result || result.code !== undefined);
   }
 
+  /** Says that no threads copy host data for it, so that polling takes a core from nobody. */
+  onDevice(holds = true): this {
+    this.#staysOnDevice = holds;
+    return this;
+  }
+
   settle(result: Outcome | { thrown: unknown }): void {
     this.#result = result;
     this.#resolve?.();
   }
 
   promise(): Promise<void> {
-    this.#queue.poller.start();
+    this.#queue.poller.start(this.#staysOnDevice);
     return (this.#promise ??= new Promise((resolve) => (this.#resolve = resolve)));
   }
 
