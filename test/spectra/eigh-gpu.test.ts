@@ -1,5 +1,5 @@
-// The GPU's eigh at the sizes where its stages change, and under plans that only large or many
-// matrices would be given.
+// The GPU's eigh on matrices that try its iterations, at the sizes where its stages change, and under
+// plans that only large or many matrices would be given.
 import { expect, it } from 'vitest';
 
 import { judges, worstRatio } from '../../bench/decompositions/ratios.js';
@@ -8,7 +8,9 @@ import { withSpectralPlan } from '../../lib/internal.js';
 import type { EighGpuPlan } from '../../lib/plan/eigh-gpu.js';
 import { orderHeld, widestSide } from '../../lib/plan/eigh-stages.js';
 import { describeGpu, floatTypes } from '../support/devices.js';
+import { seededUniform } from '../support/families.js';
 import { FAMILIES, type Family, symmetricMatrices } from '../support/general-families.js';
+import { EPSILON } from '../support/general-judges.js';
 import type { FloatType } from '../support/oracle.js';
 import { eighRatios, expectRatios, valueRatios } from './judges.js';
 
@@ -39,6 +41,37 @@ async function expectLarge(families: readonly Family[], n: number, dtype: FloatT
     for (const part of Object.values(parts)) part.dispose();
   }
 }
+
+/** Entries at `distance` from the diagonal, whose ties and underflows can stall an iteration. */
+const AWKWARD: ((distance: number, u: () => number, epsilon: number) => number)[] = [
+  (_, u) => Math.round(2.5 * u() - 1.25),
+  (_, u, epsilon) => 1 + 9 * epsilon * u(),
+  (distance, u, epsilon) => Number(distance === 0) + 3 * epsilon * u(),
+  (distance, u, epsilon) => (distance > 1 ? 0 : (u() - 0.5) * epsilon ** (2.5 * u())),
+  (distance, u, epsilon) => (distance === 1 ? epsilon ** (2.5 * u()) : 0),
+  (distance, u, epsilon) => [1 + Math.round(4 * u()) * epsilon, epsilon ** u()][distance] ?? 0,
+];
+
+describeGpu('the iterations of eigh', () => {
+  for (const dtype of floatTypes) {
+    it.each([2, 3, 6, 8, 14, 37])(
+      `converge on awkward matrices of order %i: ${dtype}`,
+      async (n) => {
+        const [batch, u] = [Math.ceil(60_000 / (n * n + 20)), seededUniform(n)];
+        const a = symmetricMatrices('zero', [batch, n, n], dtype);
+        for (let row = 0; row < batch * n; row++) {
+          const [member, i] = [Math.floor(row / n), row % n];
+          for (let j = 0; j <= i; j++) {
+            const entry = AWKWARD[member % AWKWARD.length](i - j, u, EPSILON[dtype]);
+            a.data[row * n + j] = a.data[(member * n + j) * n + i] = entry;
+          }
+        }
+        const found = await eigh(a, { device });
+        expectRatios(a, (member) => eighRatios(a, found, member));
+      },
+    );
+  }
+});
 
 describeGpu('the stages of eigh', () => {
   for (const dtype of floatTypes) {
