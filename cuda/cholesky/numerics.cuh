@@ -54,18 +54,20 @@ struct Root {
 };
 
 // One Newton step on each, from an estimate of the inverse, brings both to rounding level.
-template <class T>
-__device__ __forceinline__ Root<T> refineRoot(T d, T estimate) {
-  const T rough = d * estimate;
-  const T value = fma(fma(-rough, rough, d), T{0.5} * estimate, rough);
-  return {value, fma(fma(-value, estimate, T{1}), estimate, estimate)};
+__device__ __forceinline__ Root<float> refineRoot(float d, float estimate) {
+  const float rough = d * estimate;
+  const float value = fma(fma(-rough, rough, d), 0.5f * estimate, rough);
+  return {value, fma(fma(-value, estimate, 1.f), estimate, estimate)};
 }
 
 __device__ __forceinline__ Root<float> rootOf(float d) { return refineRoot(d, rsqrtf(d)); }
 
+// The next pivot waits for the inverse, which so takes one cubic step. The estimate has 21 bits, and
+// an exact square.
 __device__ __forceinline__ Root<double> rootOf(double d) {
-  const double rough = roughInverseRoot(d);
-  return refineRoot(d, fma(fma(-d * rough, rough, 1.0), 0.5 * rough, rough));
+  const double estimate = roughInverseRoot(d), miss = fma(-d, estimate * estimate, 1.0);
+  const double inverse = fma(estimate * miss, fma(0.375, miss, 0.5), estimate), rough = d * inverse;
+  return {fma(fma(-rough, rough, d), 0.5 * estimate, rough), inverse};
 }
 
 }  // namespace batchlin::cuda

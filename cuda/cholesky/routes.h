@@ -14,12 +14,17 @@ void factorInWarps(const Context& context, const BatchOf<double>& batch);
 
 // block, for a matrix that fits in shared memory.
 void factorResident(const Context& context, const Batch& batch, Precision precision);
+void factorResident(const Context& context, const BatchOf<double>& batch);
 
 // block for larger matrices, mcta and blocked: tile by tile, with a workspace for all of `batch`.
 void factorTiled(const Context& context, const Batch& batch, const CholeskyPlan& plan,
                  const Watch& watch);
 
-// block, mcta and blocked in float64; and the first two without tensor cores.
+// blocked in float64, on Hopper.
+void factorByStream(const Context& context, const BatchOf<double>& batch, const CholeskyPlan& plan,
+                    const Watch& watch);
+
+// The rest of block, mcta and blocked in float64; and the first two without tensor cores.
 void factorWideTiles(const Context& context, const Batch& batch, const CholeskyPlan& plan,
                      const Watch& watch);
 void factorWideTiles(const Context& context, const BatchOf<double>& batch, const CholeskyPlan& plan,

@@ -1,4 +1,4 @@
-// Cholesky by tiles of 64 or 128 whose operands keep their full width: float64 on FP64 tensor
+// Cholesky by tiles of 64 whose operands keep their full width: float64 on FP64 tensor
 // cores, and both types in ordinary arithmetic where tensor cores are switched off.
 //
 // Reads one triangle of a[batch][n][n]; writes the factor and info[batch]. A tile stays in
@@ -7,25 +7,19 @@
 #include <algorithm>
 
 #include "cuda/cholesky/routes.h"
-#include "cuda/cholesky/tile_order.h"
 #include "cuda/cholesky/wide_diagonal.cuh"
-#include "cuda/cholesky/wide_ends.h"
+#include "cuda/cholesky/wide_job.h"
 #include "cuda/common/launch.cuh"
 #include "cuda/triangular/gather.cuh"
 
 namespace batchlin::cuda {
 namespace {
 
-constexpr int kSmall = 64, kLarge = 128;
-
-// Three blocks of small tiles share a multiprocessor, and fill each other's waits. Their slabs are
-// shallow enough for that.
+// Three blocks share a multiprocessor, and fill each other's waits. Their slabs are shallow enough
+// for that.
 template <class T, bool TensorCores>
-using SmallTile = TileShape<T, kSmall, TensorCores, 128 / sizeof(T)>;
-using LargeTile = TileShape<double, kLarge>;
-
-template <class Shape>
-constexpr int kBlocksPerMultiprocessor = Shape::kOrder == kSmall ? 3 : 1;
+using SmallTile = TileShape<T, 64, TensorCores, 128 / sizeof(T)>;
+constexpr int kBlocksPerMultiprocessor = 3;
 
 template <class Shape>
 constexpr int kStageBytes = StageRing<Shape>::kStageElements * sizeof(typename Shape::Element);
@@ -33,25 +27,9 @@ constexpr int kStageBytes = StageRing<Shape>::kStageElements * sizeof(typename S
 template <class Shape>
 int stagesThatFit(const DeviceFacts& facts) {
   constexpr int kStaticBytes = 1024;
-  return (facts.sharedMemoryPerBlock / kBlocksPerMultiprocessor<Shape> - kStaticBytes) /
+  return (facts.sharedMemoryPerBlock / kBlocksPerMultiprocessor - kStaticBytes) /
          kStageBytes<Shape>;
 }
-
-template <class T>
-struct WideJob {
-  BatchOf<T> batch;
-  int tiles;
-  int orderWidth;       // Of TileOrder.
-  bool blockPerMatrix;  // A ticket is a whole matrix, not a tile.
-  int stages;
-  Tickets tickets;
-  int* progress;  // [matrix][tile row]
-  WideVerdicts verdicts;
-
-  __host__ __device__ TileOrder order() const {
-    return {tiles, tiles, orderWidth, !blockPerMatrix};
-  }
-};
 
 template <class Shape, class T>
 __device__ __forceinline__ void zeroTile(T* tile, int n, int rows, int columns) {
@@ -106,14 +84,13 @@ __device__ __forceinline__ void makeTile(const WideJob<T>& job, int64_t matrix, 
 }
 
 template <class Shape, bool Upper>
-__global__ void __launch_bounds__(Shape::kThreads, kBlocksPerMultiprocessor<Shape>)
-    choleskyWide(const __grid_constant__ WideJob<typename Shape::Element> job) {
+__global__ void __launch_bounds__(Shape::kThreads, kBlocksPerMultiprocessor)
+    choleskyWide(const __grid_constant__ WideJob<typename Shape::Element> job, int stages) {
   extern __shared__ __align__(128) std::byte memory[];
-  // Warps w and w + 4 share a scheduler, and get a short and a long strip of a diagonal tile.
-  const int warp = warpId(), strip = warp < 4 ? warp : 11 - warp;
+  const int strip = warpId();
   TileOrder order = job.order();
   StageRing<Shape> ring(heldInRegister(reinterpret_cast<typename Shape::Element*>(memory)),
-                        job.stages);
+                        stages);
   awaitEarlierKernels();
   for (int64_t ticket; (ticket = draw(job.tickets)) < job.tickets.end;) {
     if (job.blockPerMatrix) order = job.order();
@@ -132,30 +109,13 @@ void factorBy(const Context& context, const BatchOf<T>& batch, const CholeskyPla
   static_assert(sizeof(Triangle<Shape>) <= 2 * kStageBytes<Shape>);
   const int stages = std::clamp(stagesThatFit<Shape>(context.facts), 2, kMostStages);
   const size_t bytes = stages * kStageBytes<Shape>;
-  const int tiles = ceilDiv(batch.n, Shape::kOrder);
-  const TaskBoard board(context, batch.count * (tiles + 2));
-  int* const flags = board.flags();
-  const Workspace marks(context.pool, batch.count * batch.n * sizeof(bool));
-  WideJob<T> job{batch,
-                 tiles,
-                 static_cast<int>(std::min<int64_t>(plan.panelTiles, tiles)),
-                 plan.route == CholeskyRoute::Block,
-                 stages,
-                 {},
-                 flags + 2 * batch.count,
-                 {flags, flags + batch.count, reinterpret_cast<bool*>(marks.data())}};
-
-  prepareWide(context, batch, job.verdicts);
-  const int64_t tasks = batch.count * (job.blockPerMatrix ? 1 : job.order().size());
-  const int64_t places = context.facts.multiprocessors * kBlocksPerMultiprocessor<Shape>;
-  board.run(tasks, batch.count * batch.flopsEach(), watch, [&](const Tickets& tickets) {
-    job.tickets = tickets;
+  const int64_t places = context.facts.multiprocessors * kBlocksPerMultiprocessor;
+  runWideJob(context, batch, Shape::kOrder, plan, watch, [&](const WideJob<T>& job, int64_t tasks) {
     withFlag(batch.upper, [&]<bool Upper>() {
       launch<choleskyWide<Shape, Upper>>(context, {std::min(tasks, places), Shape::kThreads, bytes},
-                                         job);
+                                         job, stages);
     });
   });
-  finishWide(context, batch, job.verdicts);
 }
 
 }  // namespace
@@ -169,8 +129,6 @@ void factorWideTiles(const Context& context, const BatchOf<double>& batch, const
                      const Watch& watch) {
   if (!plan.tensorCores) {
     factorBy<SmallTile<double, false>>(context, batch, plan, watch);
-  } else if (plan.route == CholeskyRoute::Blocked && stagesThatFit<LargeTile>(context.facts) >= 2) {
-    factorBy<LargeTile>(context, batch, plan, watch);
   } else {
     factorBy<SmallTile<double, true>>(context, batch, plan, watch);
   }

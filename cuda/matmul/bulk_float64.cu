@@ -16,43 +16,7 @@ struct Tile : SumTile<double, 128, 128, 32, 64> {
 constexpr int kFetchers = 128, kStages = 4;
 using Slab = SlabShape<double, Tile::kRows, Tile::kDepth, kFetchers>;
 
-// The tops of chains.cuh, for which the registers have no room beside the fragments.
-class Tops {
- public:
-  using Memory = int4[Tile::kSums / 4][Tile::kThreads];
-
-  __device__ explicit Tops(Memory& memory) : memory_(memory) {}
-
-  __device__ void take(Tile::Sums& sums) {
-#pragma unroll
-    for (int i = 0; i < Tile::kSums / 4; ++i) {
-      int4 four = load(i);
-      forFour(sums, i, four, moveToTop);
-      memory_[i][threadIdx.x] = four;
-    }
-    any_ = true;
-  }
-
-  __device__ void addTo(Tile::Sums& sums) const {
-#pragma unroll
-    for (int i = 0; i < Tile::kSums / 4; ++i) {
-      int4 four = load(i);
-      forFour(sums, i, four, [](double& sum, int top) { sum += __hiloint2double(top, 0); });
-    }
-  }
-
- private:
-  __device__ int4 load(int i) const { return any_ ? memory_[i][threadIdx.x] : int4{}; }
-
-  template <class Use>
-  __device__ static void forFour(Tile::Sums& sums, int i, int4& tops, Use use) {
-    double* const own = sums[i / Tile::kAcross][i % Tile::kAcross].v;
-    use(own[0], tops.x), use(own[1], tops.y), use(own[2], tops.z), use(own[3], tops.w);
-  }
-
-  Memory& memory_;
-  bool any_ = false;
-};
+using Tops = SharedTops<Tile::kSums / 4, Tile::kThreads>;
 
 struct Ring {
   double slabs[kStages][2][Slab::kElements];
@@ -225,12 +189,12 @@ __device__ __forceinline__ void multiplyPortions(const MatmulParams& p, const Po
       }
       ring.free[at.index].arriveAsWarp();
       if (left > Tile::kDepth && across > 0 && ++linked == chain) {
-        tops.take(sums);
+        tops.take(&sums[0][0], moveToTop);
         linked = 0;
       }
     }
     if (across == 0) continue;
-    tops.addTo(sums);
+    tops.addTo(&sums[0][0]);
 #pragma unroll
     for (int i = 0; i < Tile::kSums; ++i) Tile::at(sums, i) *= p.alpha;
     storeSums(p, all, Portion<Tile>(p, all, rounds.numberAnew()), sums);

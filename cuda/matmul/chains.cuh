@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "cuda/matmul/portion.cuh"
+#include "cuda/product/tops.cuh"
 
 namespace batchlin::cuda {
 
@@ -73,15 +74,7 @@ class TotalsInRegisters {
   double totals_[Tile::kSums] = {};
 };
 
-// Where there are no registers for whole totals, each keeps its top 32 bits, and the next chain
-// starts from the rest.
-__device__ __forceinline__ void moveToTop(double& sum, int& top) {
-  const double total = sum + __hiloint2double(top, 0);
-  // Inf and NaN stay in the sum. So does what is nearly as large, as a float's test is cheaper.
-  top = isfinite(__int_as_float(__double2hiint(total))) ? __double2hiint(total) : 0;
-  sum = total - __hiloint2double(top, 0);
-}
-
+// Where there are no registers for whole totals.
 template <class Tile>
 class TopsInRegisters {
  public:
@@ -94,7 +87,7 @@ class TopsInRegisters {
 
   __device__ void addTo(typename Tile::Sums& sums) const {
 #pragma unroll
-    for (int i = 0; i < Tile::kSums; ++i) Tile::at(sums, i) += __hiloint2double(tops_[i], 0);
+    for (int i = 0; i < Tile::kSums; ++i) Tile::at(sums, i) += fromTop(tops_[i]);
   }
 
  private:

@@ -139,6 +139,21 @@ __device__ __forceinline__ MmaTile<T> minusProduct(MmaTile<T> from,
   return from;
 }
 
+// As minusProduct, but in every arithmetic the products are summed from zero. So terms that are too
+// small to move `from` one by one still count.
+template <class T, class Left, int Steps>
+__device__ __forceinline__ MmaTile<T> minusRun(MmaTile<T> from, const Left (&left)[Steps],
+                                               const Pair<T> (&right)[Steps]) {
+  if constexpr (std::is_same_v<Left, Multiplier<double>>) {
+    const MmaTile<T> run = minusProduct(MmaTile<T>{}, left, right);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) from.v[i] += run.v[i];
+    return from;
+  } else {
+    return minusProduct(from, left, right);
+  }
+}
+
 template <class T, bool TensorCores>
 using MultiplierOf = std::conditional_t<TensorCores, Multiplier<T>, PlainMultiplier<T>>;
 

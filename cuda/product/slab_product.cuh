@@ -7,8 +7,9 @@
 namespace batchlin::cuda {
 
 // sums -= left * transpose(right), over `Terms` terms from `firstTerm`. `Left` is a multiplier of
-// mma_tile.cuh. MMA tiles from column `across` on may be left out.
-template <class Left, int Terms, class T, int Down, int Across, class A, class B>
+// mma_tile.cuh. MMA tiles from column `across` on may be left out. With Apart, these terms are
+// summed from zero.
+template <class Left, int Terms, bool Apart = false, class T, int Down, int Across, class A, class B>
 __device__ __forceinline__ void subtractTerms(MmaTile<T> (&sums)[Down][Across], const A& left,
                                               const B& right, int firstTerm, int across) {
   constexpr int kSteps = Terms / 8;
@@ -28,7 +29,9 @@ __device__ __forceinline__ void subtractTerms(MmaTile<T> (&sums)[Down][Across], 
 #pragma unroll
     for (int s = 0; s < kSteps; ++s) b[s] = right.pair(c * kMmaColumns, firstTerm + 8 * s);
 #pragma unroll
-    for (int r = 0; r < Down; ++r) sums[r][c] = minusProduct(sums[r][c], a[r], b);
+    for (int r = 0; r < Down; ++r) {
+      sums[r][c] = Apart ? minusRun(sums[r][c], a[r], b) : minusProduct(sums[r][c], a[r], b);
+    }
   }
 }
 

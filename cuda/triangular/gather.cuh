@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/product/slab_product.cuh"
+#include "cuda/triangular/held.cuh"
 #include "cuda/triangular/progress.cuh"
 #include "cuda/triangular/window.cuh"
 
@@ -20,14 +21,6 @@ struct TileRow : SlabSource<SlabOf<Shape, Rows>, AlongRows> {
                                                    AlongRows ? first.rowStride : first.columnStride,
                                                    first.rows, terms, threadIdx.x, first.flip) {}
 };
-
-// The same address, through a shuffle. The compiler then keeps it in a register, where it would
-// otherwise read a slow special register for it again and again, in the chain of a solve too.
-template <class T>
-__device__ __forceinline__ T* heldInRegister(T* shared) {
-  return static_cast<T*>(
-      __cvta_shared_to_generic(__shfl_sync(kAllLanes, sharedAddress(shared), 0)));
-}
 
 // The stages of shared memory that slabs pass through. Warps meet only at its barriers, so they
 // drift apart, and one multiplies while another fetches.
@@ -84,16 +77,19 @@ struct TileUpdate {
                          Progress& progress) const {
     while (true) {
       const bool last = end - begin <= kChain;
+      // A few slabs may as well start from the source, whose loads are then not waited for.
+      const bool fromSource = last && end - begin <= kShortChain;
       forOwn(sums, source, Diagonal, [&](MmaTile<T>& sum, const StripPlace<T>& start, int c) {
-        sum = last ? start.load(c) : MmaTile<T>{};
+        sum = fromSource ? start.load(c) : MmaTile<T>{};
       });
       subtract<Diagonal>(sums, begin, last ? end : begin + kChain, progress);
-      if (last) return;
+      if (fromSource) return;
       forOwn(sums, source, Diagonal, [](MmaTile<T>& sum, const StripPlace<T>& start, int c) {
         const MmaTile<T> total = start.load(c);
 #pragma unroll
         for (int i = 0; i < 4; ++i) sum.v[i] += total.v[i];
       });
+      if (last) return;
       forOwn(sums, target, false,
              [](MmaTile<T>& sum, const StripPlace<T>& to, int c) { to.store(c, sum); });
       source.data = target.data;
@@ -102,9 +98,9 @@ struct TileUpdate {
   }
 
  private:
-  // A sum's error grows with the root of its length, so it is folded into the target after this
-  // many tiles. A float32 sum rounds only once for each slab.
-  static constexpr int kChain = sizeof(T) == 8 ? 16 : 64;
+  // Each slab is summed from zero, and so is a chain of this many tiles, which is then folded into
+  // the target.
+  static constexpr int kChain = 16, kShortChain = 4;
   static constexpr int kPerTile = Shape::kOrder / Shape::kDepth;
 
   // Calls visit(sum, its strip's place in the window, its column) for each MMA tile of the warp.
@@ -151,7 +147,7 @@ struct TileUpdate {
 
   template <bool Diagonal>
   __device__ void multiply(Sums& sums, const T* stage) const {
-    subtractTerms<typename Shape::Left, Shape::kDepth>(
+    subtractTerms<typename Shape::Left, Shape::kDepth, true>(
         sums, left.fragments(stage, strip * kMmaRows),
         right.fragments(stage + StageRing<Shape>::kLeftElements, 0), 0,
         Diagonal ? mmaTiles : Shape::kMmaTiles);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cuda/common/geometry.h"
+#include "cuda/triangular/substitute.cuh"
 #include "cuda/triangular/window.cuh"
 
 namespace batchlin::cuda {
@@ -48,30 +49,13 @@ struct alignas(16) Triangle {
     }
   }
 
-  // Solves an MMA tile by diagonal square `index`. The four lanes of a row take turns.
+  // Solves an MMA tile by diagonal square `index`.
   __device__ void substitute(MmaTile<T>& x, int index) {
     const int t = quadLane();
     const auto* const rows = reinterpret_cast<const Pair<T>*>(square(index, index)) + 8 * t;
-    const Pair<T> reciprocal = reinterpret_cast<const Pair<T>*>(reciprocals)[4 * index + t];
-    const T link = rows[4 + t].x;
-    const auto solved = [&] {
-      const T upper = x.v[0] * reciprocal.x, lower = x.v[2] * reciprocal.x;
-      return MmaTile<T>{upper, fma(-upper, link, x.v[1]) * reciprocal.y, lower,
-                        fma(-lower, link, x.v[3]) * reciprocal.y};
-    };
-#pragma unroll
-    for (int turn = 0; turn < 3; ++turn) {
-      MmaTile<T> y = solved();
-#pragma unroll
-      for (int i = 0; i < 4; ++i) y.v[i] = __shfl_sync(kAllLanes, y.v[i], turn, 4);
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const Pair<T> l = rows[4 * (i % 2) + turn];
-        const T updated = fma(-y.v[i | 1], l.y, fma(-y.v[i & 2], l.x, x.v[i]));
-        if (t > turn) x.v[i] = updated;
-      }
-    }
-    x = solved();
+    cuda::substitute(
+        x, [&](int row, int pair) { return rows[4 * row + pair]; },
+        reinterpret_cast<const Pair<T>*>(reciprocals)[4 * index + t]);
   }
 
   // Takes a solved MMA tile out of those right of it, up to `end`, and moves each one place left.
@@ -84,7 +68,7 @@ struct alignas(16) Triangle {
       // Products overlap only where no branch parts them, so a few past the end are made too.
       if (c % 4 == 1 && index + c >= end) break;
       const Pair<T> right[1] = {pair(min(index + c, Shape::kMmaTiles - 1), index)};
-      strip[c - 1] = minusProduct(strip[c], left, right);
+      strip[c - 1] = minusRun(strip[c], left, right);
     }
   }
 

@@ -61,11 +61,33 @@ class StripPlace {
     return p;
   }
 
+  // A whole strip, for a kernel that must not leave L1 what another block is about to overwrite.
+  template <int Count>
+  __device__ void loadPastL1(MmaTile<T> (&strip)[Count]) const {
+    static_assert(std::is_same_v<T, double>);
+    if (paired_) {
+#pragma unroll
+      for (int i = 0; i < 4 * Count; i += 2) {
+        double2 pair{};
+        if (exists(i / 4, i % 4)) pair = __ldcg(reinterpret_cast<double2*>(pairAt(i / 4, i % 4)));
+        strip[i / 4].v[i % 4] = pair.x, strip[i / 4].v[i % 4 + 1] = pair.y;
+      }
+    } else {
+      const T* from = first_;
+#pragma unroll
+      for (int i = 0; i < 4 * Count; ++i) {
+        const T* const own = from + i / 2 % 2 * down_ + i % 2 * across_;
+        strip[i / 4].v[i % 4] = exists(i / 4, i % 4) ? __ldcg(own) : 0;
+        if (i % 4 == 3) from += kMmaColumns * across_;
+      }
+    }
+  }
+
   __device__ void store(int index, const MmaTile<T>& p) const {
     if (paired_) {
 #pragma unroll
       for (int i = 0; i < 4; i += 2) {
-        if (exists(index, i)) *reinterpret_cast<Pair<T>*>(at(index, i)) = {p.v[i], p.v[i + 1]};
+        if (exists(index, i)) *reinterpret_cast<Pair<T>*>(pairAt(index, i)) = {p.v[i], p.v[i + 1]};
       }
     } else {
 #pragma unroll
@@ -82,6 +104,10 @@ class StripPlace {
   }
   __device__ T* at(int index, int i) const {
     return first_ + i / 2 * down_ + (index * kMmaColumns + i % 2) * across_;
+  }
+
+  __device__ T* pairAt(int index, int i) const {
+    return first_ + i / 2 * down_ + index * kMmaColumns;
   }
 
   T* first_;

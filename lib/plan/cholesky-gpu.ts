@@ -33,10 +33,12 @@ const BLOCKED_FROM = 4096;
 const CUBLAS_FLOAT16_FROM = 25000;
 /** float64: registers are best up to here. */
 const WIDE_WARP_BEST = 40;
-const WIDE_TILE = 64;
-/** float64: tiles of 128 pay from this order, once there are this many elements to a multiprocessor. */
-const WIDE_BLOCKED_FROM = 768;
-const WIDE_BLOCKED_ELEMENTS = 180_000;
+/** float64: a matrix stays in shared memory up to this order, if it fits. */
+const WIDE_RESIDENT_LIMIT = 256;
+/** float64 on Hopper: a batch with more members to a multiprocessor takes tiles of 64 below this order. */
+const WIDE_STREAM = { members: 2, from: 320 };
+/** float64 elsewhere: block columns pay from this order. */
+const WIDE_BLOCKED_FROM = 2048;
 /** From here a first try in float32 or below saves more than narrowing and widening cost. */
 const NARROW_FROM = 512;
 /** The contract allows FP8 from here. */
@@ -70,6 +72,13 @@ function fitsSharedMemory(n: number, facts: DeviceFacts): boolean {
   return bytes <= facts.sharedMemoryPerBlock;
 }
 
+/** Likewise in float64, as cuda/cholesky/resident_float64.cu does. */
+function fitsInFloat64(n: number, facts: DeviceFacts): boolean {
+  const squares = Math.ceil(n / 8);
+  const bytes = (squares * (squares + 1) * KIB) / 4 + KIB;
+  return n <= WIDE_RESIDENT_LIMIT && bytes <= facts.sharedMemoryPerBlock;
+}
+
 function choose({ batch, n }: CholeskyProblem, facts: DeviceFacts): Choice {
   const few = batch <= FEW_PER_MULTIPROCESSOR * facts.multiprocessors;
   if (n <= (few ? WARP_BEST_FOR_FEW : WARP_BEST)) {
@@ -95,9 +104,12 @@ function chooseWide({ batch, n }: CholeskyProblem, facts: DeviceFacts): Choice {
   if (n <= WIDE_WARP_BEST) {
     return { route: 'warp', reason: `n = ${n} fits in the registers of part of a warp` };
   }
-  if (n <= WIDE_TILE) return { route: 'block', reason: `n = ${n} is one tile` };
-  if (n >= WIDE_BLOCKED_FROM && batch * n * n >= WIDE_BLOCKED_ELEMENTS * facts.multiprocessors) {
-    return { route: 'blocked', reason: `${batch} of n = ${n} fill the card with large tiles` };
+  if (fitsInFloat64(n, facts)) {
+    return { route: 'block', reason: `n = ${n} fits in one block's shared memory` };
+  }
+  const streams = n >= WIDE_STREAM.from || batch <= WIDE_STREAM.members * facts.multiprocessors;
+  if (facts.hopper ? streams : n >= WIDE_BLOCKED_FROM) {
+    return { route: 'blocked', reason: `${batch} of n = ${n} repay block columns` };
   }
   return { route: 'mcta', reason: `all blocks share the tiles of ${batch} of n = ${n}` };
 }
@@ -202,11 +214,12 @@ function planWide(problem: CholeskyProblem, facts: DeviceFacts, switches: Switch
   const whyFull = tensorCores ? 'narrowing does not pay at this size' : 'it needs tensor cores';
   const reduced = precision !== 'full' && precision !== problem.dtype;
   const note = reduced ? `; '${precision}' runs as 'full': ${whyFull}` : '';
-  const most = route === 'warp' ? batch : Math.floor(WORKSPACE_ALLOWANCE / (2 * n + 16));
+  const resident = route === 'block' && tensorCores && fitsInFloat64(n, facts);
+  const most = route === 'warp' || resident ? batch : Math.floor(WORKSPACE_ALLOWANCE / (2 * n + 16));
   return {
     route,
     precision: 'full',
-    resident: false,
+    resident,
     hopper: facts.hopper && tensorCores,
     cublasLt: false,
     tensorCores,

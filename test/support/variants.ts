@@ -57,7 +57,7 @@ export const variants: Record<'cpu' | 'cuda', Variant[]> = {
 };
 
 /**
- * Float64 has one kernel to a route, so only groups and block columns tell its variants apart. In a
+ * Float64 has no cuBLASLt, and portable code only where its Hopper code differs, on 'blocked'. In a
  * reduced precision it borrows the kernels of float32, and a few variants reach the way there.
  */
 const float64Variants = {

@@ -1,0 +1,191 @@
+// What the warps of stream_kernel.cu share, and the four of them that serve the others.
+#pragma once
+
+#include "cuda/cholesky/squares.cuh"
+#include "cuda/cholesky/wide_job.h"
+#include "cuda/product/slab.cuh"
+#include "cuda/product/tops.cuh"
+#include "cuda/triangular/window.cuh"
+
+namespace batchlin::cuda {
+
+// A slab has 16 columns of a tile, in two halves. A row's flag counts its finished slabs.
+constexpr int kSlabColumns = 16, kSlabsOfTile = kTile / kSlabColumns, kHalfRows = kTile / 2;
+constexpr int kStreamFetchers = 2 * kWarpSize;
+using HalfSlab = SlabShape<double, kHalfRows, kSlabColumns, kStreamFetchers>;
+using StreamTops = SharedTops<kTile / kMmaColumns, kStrips * kWarpSize>;
+
+struct StreamTask {
+  int64_t matrix;  // Negative after the last.
+  TileIndex at;
+  bool lifted;
+
+  __device__ bool onDiagonal() const { return at.row == at.column; }
+  __device__ int slabsBefore() const { return at.column * kSlabsOfTile; }
+};
+
+template <bool Upper>
+class StreamPipeline {
+ public:
+  static constexpr int kStages = 4, kQueued = 2;
+  using Job = WideJob<double>;
+  using Queue = RingCursor<kQueued>;
+
+  struct Stage {
+    double left[2][HalfSlab::kElements], right[2][HalfSlab::kElements];
+  };
+
+  Stage stages[kStages];
+  union {
+    StreamTops::Memory tops;
+    double squares[Squares::elementsFor(kTile)];
+  };
+  PhaseBarrier full[kStages], free[kStages];
+  PhaseBarrier stored[kQueued][kSlabsOfTile];  // Every worker has written its part of that slab.
+
+  // A barrier of the block must follow.
+  __device__ void init() {
+    const int own = threadIdx.x;
+    if (own < kStages) full[own].init(kStreamFetchers), free[own].init(kStrips);
+    if (own < kQueued) posted_[own].init(1), done_[own].init(kStrips + 4);
+    if (own < kQueued * kSlabsOfTile) stored[own / kSlabsOfTile][own % kSlabsOfTile].init(kStrips);
+  }
+
+  __device__ static Tiling<double, kTile> factorOf(const Job& job, const StreamTask& task) {
+    const int n = job.batch.n;
+    return {job.batch.slice(task.matrix, 1).factor, Upper ? 1 : n, Upper ? n : 1, n, n};
+  }
+
+  __device__ static Window<double> sourceOf(const Job& job, const StreamTask& task) {
+    Tiling<double, kTile> source = factorOf(job, task);
+    if (!task.lifted) source.data = const_cast<double*>(job.batch.slice(task.matrix, 1).a);
+    return source.tile(task.at.row, task.at.column);
+  }
+
+  // Every warp calls this, and so use(task, its place in the queue) for each of the block's tasks.
+  template <class Use>
+  __device__ void forTasks(Use use) {
+    forTasks([](Queue) {}, use);
+  }
+
+  // The two warps from `thread` 0 to 63. The first also draws the tasks.
+  __device__ void fetch(const Job& job, unsigned thread) {
+    TileOrder order = job.order();
+    RingCursor<kStages> ring;
+    const auto post = [&](Queue queue) {
+      if (thread >= kWarpSize) return;
+      done_[queue.index].wait(queue.parity ^ 1);
+      if (thread == 0) {
+        tasks_[queue.index] = draw(job, order);
+        posted_[queue.index].arrive();
+      }
+      __syncwarp();
+    };
+    forTasks(post, [&](const StreamTask& task, Queue queue) {
+      fetchSlabs(job, task, thread, ring);
+      // A task drawn now would wait for the whole factorisation, perhaps beside idle blocks.
+      if (task.onDiagonal()) stored[queue.index][kSlabsOfTile - 3].wait(queue.parity);
+    });
+    awaitCopies();
+  }
+
+  // A release waits for memory, which the workers are spared.
+  __device__ void publish(const Job& job) {
+    forTasks([&](const StreamTask& task, Queue queue) {
+      int* const flag = job.progress + task.matrix * job.tiles + task.at.row;
+#pragma unroll 1
+      for (int slab = 0; slab < kSlabsOfTile; ++slab) {
+        stored[queue.index][slab].wait(queue.parity);
+        if (laneId() == 0) storeRelease(flag, task.slabsBefore() + slab + 1);
+      }
+    });
+  }
+
+  // Asks L2 for each task's input, and zeroes its part of the other triangle.
+  __device__ void prepare(const Job& job) {
+    const int n = job.batch.n;
+    forTasks([&](const StreamTask& task, Queue) {
+      const Window<double> source = sourceOf(job, task);
+      const int lines = Upper ? source.columns : source.rows;
+      const int length = Upper ? source.rows : source.columns;
+      const bool diagonal = task.onDiagonal();
+      const auto isAbove = [&](int line, int at) { return Upper ? at < line : at > line; };
+#pragma unroll 4
+      for (int line = laneId() / 8; line < lines; line += 4) {
+        const int at = laneId() % 8 * 16;
+        if (at >= length || (diagonal && isAbove(line, Upper ? at + 15 : at))) continue;
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(source.data + int64_t{line} * n + at));
+      }
+      double* mirror = factorOf(job, task).tile(task.at.column, task.at.row).data;
+#pragma unroll 2
+      for (int line = 0; line < length; ++line, mirror += n) {
+#pragma unroll
+        for (int at = laneId(), i = 0; i < kTile / kWarpSize; ++i, at += kWarpSize) {
+          if (at < lines && (!diagonal || isAbove(line, at))) __stcs(mirror + at, 0.0);
+        }
+      }
+    });
+  }
+
+ private:
+  template <class Before, class Use>
+  __device__ void forTasks(Before before, Use use) {
+#pragma unroll 1
+    for (Queue queue;; queue.advance()) {
+      before(queue);
+      posted_[queue.index].wait(queue.parity);
+      const StreamTask& task = tasks_[queue.index];
+      if (__any_sync(kAllLanes, task.matrix < 0)) return;
+      use(task, queue);
+      done_[queue.index].arriveAsWarp();
+    }
+  }
+
+  __device__ static StreamTask draw(const Job& job, TileOrder& order) {
+    const int64_t ticket = job.tickets.first + atomicAdd(job.tickets.drawn, 1);
+    if (ticket >= job.tickets.end) return {-1};
+    const int64_t index = ticket / job.batch.count, matrix = ticket - index * job.batch.count;
+    return {matrix, order.at(static_cast<int>(index)), job.verdicts.lifted[matrix] != 0};
+  }
+
+  // A tile below the diagonal takes the slabs left of it in both rows, and then the diagonal
+  // tile's. A diagonal tile's two operands are one.
+  __device__ void fetchSlabs(const Job& job, const StreamTask& task, unsigned thread,
+                             RingCursor<kStages>& ring) {
+    const TileIndex at = task.at;
+    const int* const flags = job.progress + task.matrix * job.tiles;
+    const int before = task.slabsBefore(), n = job.batch.n;
+    const int slabs = before + (task.onDiagonal() ? 0 : kSlabsOfTile);
+    const double* const factor = job.batch.slice(task.matrix, 1).factor;
+    const auto fetchRows = [&](double(&to)[2][HalfSlab::kElements], int tile, int slab) {
+#pragma unroll 1
+      for (int top = tile * kTile, half = 0; half < 2 && top < n; ++half, top += kHalfRows) {
+        const SlabSource<HalfSlab, !Upper> source(factor + int64_t{top} * (Upper ? 1 : n), n,
+                                                  min(n - top, kHalfRows), n, thread);
+        source.fetch(to[half], slab * kSlabColumns);
+      }
+    };
+#pragma unroll 1
+    for (int slab = 0, ready = 0; slab < slabs; ++slab, ring.advance()) {
+      // A copy that was still on its way could leave L1 the start of the next slab, as it was.
+      if (ready <= slab) awaitCopies();
+      while (ready <= slab) {
+        const int ofRow = loadAcquire(flags + at.row), ofColumn = loadAcquire(flags + at.column);
+        // Lanes must leave the wait together.
+        ready = __reduce_min_sync(kAllLanes, ofRow >= before ? ofColumn : min(ofRow, ofColumn));
+        if (ready <= slab && before - slab > 2 * kSlabsOfTile) __nanosleep(kPause);
+      }
+      free[ring.index].wait(ring.parity ^ 1);
+      if (slab < before && at.row != at.column) fetchRows(stages[ring.index].left, at.row, slab);
+      fetchRows(stages[ring.index].right, at.column, slab);
+      full[ring.index].arriveAfterCopies();
+    }
+  }
+
+  static constexpr unsigned kPause = 500;  // For blocks that are far from their turn.
+
+  PhaseBarrier posted_[kQueued], done_[kQueued];
+  StreamTask tasks_[kQueued];
+};
+
+}  // namespace batchlin::cuda
