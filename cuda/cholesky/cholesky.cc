@@ -94,8 +94,7 @@ void factorGroup(const Context& context, const BatchOf<double>& group, const Cho
   forRuns(
       group.count, [&](int64_t matrix) { return !narrow.succeeded(matrix); },
       [&](int64_t first, int64_t count) {
-        factorInFull(context, group.slice(first, count), atFullPrecision(plan),
-                        watch.part(1, 1));
+        factorInFull(context, group.slice(first, count), atFullPrecision(plan), watch.part(1, 1));
       });
 }
 

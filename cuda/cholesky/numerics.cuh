@@ -62,8 +62,8 @@ __device__ __forceinline__ Root<float> refineRoot(float d, float estimate) {
 
 __device__ __forceinline__ Root<float> rootOf(float d) { return refineRoot(d, rsqrtf(d)); }
 
-// The next pivot waits for the inverse, which so takes one cubic step. The estimate has 21 bits, and
-// an exact square.
+// The next pivot waits for the inverse, which so takes one cubic step. The estimate has 21 bits,
+// and an exact square.
 __device__ __forceinline__ Root<double> rootOf(double d) {
   const double estimate = roughInverseRoot(d), miss = fma(-d, estimate * estimate, 1.0);
   const double inverse = fma(estimate * miss, fma(0.375, miss, 0.5), estimate), rough = d * inverse;

@@ -35,7 +35,8 @@ __device__ __forceinline__ void forOwnRow(const Squares& squares, int n, Scale s
   __syncthreads();
 }
 
-__global__ void __launch_bounds__(kMostThreads) choleskyBySquares(BatchOf<double> batch, Divisor n) {
+__global__ void __launch_bounds__(kMostThreads)
+    choleskyBySquares(BatchOf<double> batch, Divisor n) {
   extern __shared__ __align__(128) std::byte memory[];
   __shared__ bool tiny[kMostThreads];  // See Limits in numerics.cuh.
   __shared__ int failed;

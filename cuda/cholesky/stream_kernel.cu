@@ -43,7 +43,8 @@ void factorByStream(const Context& context, const BatchOf<double>& batch, const 
   runWideJob(context, batch, kTile, plan, watch, [&](const WideJob<double>& job, int64_t tasks) {
     const int64_t blocks = std::min<int64_t>(tasks, context.facts.multiprocessors);
     withFlag(batch.upper, [&]<bool Upper>() {
-      launch<choleskyStream<Upper>>(context, {blocks, kThreads, sizeof(StreamPipeline<Upper>)}, job);
+      launch<choleskyStream<Upper>>(context, {blocks, kThreads, sizeof(StreamPipeline<Upper>)},
+                                    job);
     });
   });
 }

@@ -54,8 +54,9 @@ class StreamWorker {
     const int slabs = uniform(task.slabsBefore());
     if (slabs == 0) return;
     const bool diagonal = uniform(task.onDiagonal());
-    const int across =
-        uniform(strip_ * kMmaRows >= source.rows ? 0 : diagonal ? 2 * strip_ + 2 : kAcross);
+    const int across = uniform(strip_ * kMmaRows >= source.rows ? 0
+                               : diagonal                       ? 2 * strip_ + 2
+                                                                : kAcross);
     StreamTops tops(pipeline_.tops);
 #pragma unroll 1
     for (int slab = 0; slab < slabs; ++slab) {
@@ -158,8 +159,8 @@ class StreamWorker {
     if (!hasRows) return factorisation.updateColumns(warp_);
     const bool byPairs =
         !Upper && target.rowStride % 2 == 0 && reinterpret_cast<uintptr_t>(target.data) % 16 == 0;
-    const int failed =
-        factorisation.factorRows(warp_, [&](int square, int row, const SquareRow& own, bool exists) {
+    const int failed = factorisation.factorRows(
+        warp_, [&](int square, int row, const SquareRow& own, bool exists) {
           double* const to = target.at(row, square * kSquareOrder);
           const int columns = exists && row < order ? row + 1 - square * kSquareOrder : 0;
 #pragma unroll

@@ -2,6 +2,7 @@
 // the first read of the input to the last write of the factor.
 #pragma once
 
+#include "cuda/cholesky/strip_tops.cuh"
 #include "cuda/cholesky/tile_pipeline.cuh"
 
 namespace batchlin::cuda {
@@ -108,6 +109,8 @@ class TileWorker {
   }
 
  private:
+  static constexpr int kChain = 16, kLastStages = 4;
+
   __device__ std::byte* awaitSlot() {
     pipeline_.slotFull[ring_.index].wait(ring_.parity);
     return pipeline_.slots[ring_.index];
@@ -170,10 +173,26 @@ class TileWorker {
       subtractSlices<kParts>(c, awaitStage(), slices % Pipeline::kSlicesPerStage, strip_);
       releaseSlot();
     }
-    for (int left = slices / Pipeline::kSlicesPerStage; left > 0; --left) {
-      Engine::template subtract<kParts>(c, awaitStage(), strip_, pipeline_.slotFree[ring_.index]);
-      ring_.advance();
+    const auto subtractStages = [&](int count) {
+#pragma unroll 1
+      for (; count > 0; --count, ring_.advance()) {
+        Engine::template subtract<kParts>(c, awaitStage(), strip_, pipeline_.slotFree[ring_.index]);
+      }
+    };
+    // The last stages, which the next diagonal tile may be waiting for, go without the tops.
+    int left = slices / Pipeline::kSlicesPerStage;
+    if (kParts == kSplit && left > kChain) {
+      StripTops tops;
+#pragma unroll 1
+      while (left > kLastStages) {
+        const int count = min(left - kLastStages, kChain);
+        tops.take(c);
+        subtractStages(count);
+        left -= count;
+      }
+      tops.addTo(c);
     }
+    subtractStages(left);
   }
 
   __device__ void factor(const Strip& c, const Task& task, Cell* cells, Output& output) {

@@ -89,8 +89,7 @@ __global__ void __launch_bounds__(Shape::kThreads, kBlocksPerMultiprocessor)
   extern __shared__ __align__(128) std::byte memory[];
   const int strip = warpId();
   TileOrder order = job.order();
-  StageRing<Shape> ring(heldInRegister(reinterpret_cast<typename Shape::Element*>(memory)),
-                        stages);
+  StageRing<Shape> ring(heldInRegister(reinterpret_cast<typename Shape::Element*>(memory)), stages);
   awaitEarlierKernels();
   for (int64_t ticket; (ticket = draw(job.tickets)) < job.tickets.end;) {
     if (job.blockPerMatrix) order = job.order();

@@ -9,7 +9,8 @@ namespace batchlin::cuda {
 // sums -= left * transpose(right), over `Terms` terms from `firstTerm`. `Left` is a multiplier of
 // mma_tile.cuh. MMA tiles from column `across` on may be left out. With Apart, these terms are
 // summed from zero.
-template <class Left, int Terms, bool Apart = false, class T, int Down, int Across, class A, class B>
+template <class Left, int Terms, bool Apart = false, class T, int Down, int Across, class A,
+          class B>
 __device__ __forceinline__ void subtractTerms(MmaTile<T> (&sums)[Down][Across], const A& left,
                                               const B& right, int firstTerm, int across) {
   constexpr int kSteps = Terms / 8;

@@ -215,7 +215,8 @@ function planWide(problem: CholeskyProblem, facts: DeviceFacts, switches: Switch
   const reduced = precision !== 'full' && precision !== problem.dtype;
   const note = reduced ? `; '${precision}' runs as 'full': ${whyFull}` : '';
   const resident = route === 'block' && tensorCores && fitsInFloat64(n, facts);
-  const most = route === 'warp' || resident ? batch : Math.floor(WORKSPACE_ALLOWANCE / (2 * n + 16));
+  const most =
+    route === 'warp' || resident ? batch : Math.floor(WORKSPACE_ALLOWANCE / (2 * n + 16));
   return {
     route,
     precision: 'full',
