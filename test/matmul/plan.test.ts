@@ -28,7 +28,7 @@ describe.each(Object.entries(cards))('the GPU planner on %s', (_, card) => {
     [problem(100, 100, 100), 'tiled'],
     [problem(4096, 4096, 4), 'shallow'],
     [problem(4096, 4096, 4096), 'tensor'],
-    [problem(4096, 4096, 4096, { dtype: 'float64' }), 'tiled'],
+    [problem(4096, 4096, 4096, { dtype: 'float64' }), card.hopper ? 'bulk' : 'tiled'],
     [problem(4096, 4096, 4096, { dtype: 'float16' }), card.hopper ? 'bulk' : 'tiled'],
     [problem(512, 512, 2 ** 17 + 1), 'tiled'],
     [problem(1, 4096, 4096, { gated: true }), 'thin'],
