@@ -14,7 +14,10 @@ interface Recorded {
 function spell(value: unknown): string {
   if (value instanceof Tensor) return value.shape.join('x') || 'scalar';
   if (value instanceof Device) return 'device';
-  return typeof value === 'number' ? String(Number(value.toPrecision(3))) : JSON.stringify(value);
+  if (typeof value === 'number') return String(Number(value.toPrecision(3)));
+  if (!(value instanceof Object) || Array.isArray(value)) return JSON.stringify(value);
+  const options = Object.entries(value).map(([key, option]) => `${key}: ${spell(option)}`);
+  return `{ ${options.join(', ')} }`;
 }
 
 /** The calls that `run` itself makes, in order. Their results go to `own`. */
