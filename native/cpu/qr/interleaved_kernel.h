@@ -34,7 +34,8 @@ void interleave(Memory* runs, int members, int size, Vector<T>* vectors) {
   }
 }
 
-template <class T>
+// Unless `Order` is 0 the matrices are square and of that order, and the loops unroll.
+template <class T, int Order>
 class InterleavedQr {
   using V = Vector<T>;
 
@@ -49,41 +50,58 @@ class InterleavedQr {
         back_(q_ + m_ * rows_),
         tau_(back_ + n_) {}
 
-  void run(const T* a, T* q, T* r, int members) {
-    interleave<true, T>(a, members, m_ * n_, a_);
+  // `next` is what is to be fetched meanwhile.
+  void run(const QrJob<T>& job, const QrJob<T>& next) {
+    const int members = job.batch;
+    interleave<true, T>(job.a.at, members, m() * n(), a_);
     scale();
-    factor();
-    if (q) {
+    factor(next);
+    if (job.q) {
       formQ();
-      interleave<false, T>(q, members, m_ * rows_, q_);
+      interleave<false, T>(job.q, members, m() * rows(), q_);
     }
     formR();
-    interleave<false, T>(r, members, rows_ * n_, a_);
+    interleave<false, T>(job.r, members, rows() * n(), a_);
   }
 
  private:
+  int m() const { return Order > 0 ? Order : m_; }
+  int n() const { return Order > 0 ? Order : n_; }
+  int rows() const { return Order > 0 ? Order : rows_; }
+  int count() const { return Order > 0 ? Order : count_; }
+
+  // Step k's share.
+  BATCHLIN_INLINE void prefetch(const T* first, int size, int k) const {
+    constexpr int kLine = kCacheLine / sizeof(T);
+    for (int at = k * kLine; at < size; at += count() * kLine)
+      __builtin_prefetch(first + at, 0, kIntoLevel2);
+  }
+
   void scale() {
     V spoilt{};
-    for (int j = 0; j < n_; ++j) {
+    for (int j = 0; j < n(); ++j) {
       ColumnScale<T> scale;
-      for (int i = 0; i < m_; ++i) scale.add(a_[i * n_ + j]);
+      for (int i = 0; i < m(); ++i) scale.add(a_[i * n() + j]);
       back_[j] = scale.back();
       spoilt += 0 * back_[j];
     }
-    for (int j = 0; j < n_; ++j) {
+    for (int j = 0; j < n(); ++j) {
       const V forward = 1 / (back_[j] += spoilt);
-      for (int i = 0; i < m_; ++i) a_[i * n_ + j] *= forward;
+      for (int i = 0; i < m(); ++i) a_[i * n() + j] *= forward;
     }
   }
 
-  void factor() {
-    for (int k = 0; k < count_; ++k) {
+  void factor(const QrJob<T>& next) {
+    for (int k = 0; k < count(); ++k) {
+      prefetch(next.a.at, next.batch * m() * n(), k);
+      prefetch(next.r, next.batch * rows() * n(), k);
+      if (next.q) prefetch(next.q, next.batch * m() * rows(), k);
       V squares{};
-      for (int i = k + 1; i < m_; ++i) squares += a_[i * n_ + k] * a_[i * n_ + k];
-      const Reflection<T> reflection(a_[k * n_ + k], squares);
-      a_[k * n_ + k] = reflection.beta, tau_[k] = reflection.tau;
-      for (int i = k + 1; i < m_; ++i) a_[i * n_ + k] *= reflection.toUnit;
-      reflect<4>(k, a_, n_, k + 1);
+      for (int i = k + 1; i < m(); ++i) squares += a_[i * n() + k] * a_[i * n() + k];
+      const Reflection<T> reflection(a_[k * n() + k], squares);
+      a_[k * n() + k] = reflection.beta, tau_[k] = reflection.tau;
+      for (int i = k + 1; i < m(); ++i) a_[i * n() + k] *= reflection.toUnit;
+      reflect<4>(k, a_, n(), k + 1);
     }
   }
 
@@ -95,14 +113,14 @@ class InterleavedQr {
       V weights[AtOnce];
       BATCHLIN_UNROLL
       for (int t = 0; t < AtOnce; ++t) weights[t] = c[k * columns + j + t];
-      for (int i = k + 1; i < m_; ++i) {
+      for (int i = k + 1; i < m(); ++i) {
         BATCHLIN_UNROLL
-        for (int t = 0; t < AtOnce; ++t) weights[t] += a_[i * n_ + k] * c[i * columns + j + t];
+        for (int t = 0; t < AtOnce; ++t) weights[t] += a_[i * n() + k] * c[i * columns + j + t];
       }
       BATCHLIN_UNROLL
       for (int t = 0; t < AtOnce; ++t) c[k * columns + j + t] -= weights[t] *= tau_[k];
-      for (int i = k + 1; i < m_; ++i) {
-        const V v = a_[i * n_ + k];
+      for (int i = k + 1; i < m(); ++i) {
+        const V v = a_[i * n() + k];
         BATCHLIN_UNROLL
         for (int t = 0; t < AtOnce; ++t) c[i * columns + j + t] -= v * weights[t];
       }
@@ -114,18 +132,19 @@ class InterleavedQr {
   BATCHLIN_INLINE static V withSign(V x, Bits<T> sign) { return V(Bits<T>(x) ^ sign) + 0; }
 
   void formQ() {
-    for (int i = 0; i < m_ * rows_; ++i) q_[i] = V{};
-    for (int k = 0; k < rows_; ++k) {
-      q_[k * rows_ + k] = withSign(splat(T{1}), k < count_ ? signOf<T>(a_[k * n_ + k]) : Bits<T>{});
+    for (int i = 0; i < m() * rows(); ++i) q_[i] = V{};
+    for (int k = 0; k < rows(); ++k) {
+      q_[k * rows() + k] =
+          withSign(splat(T{1}), k < count() ? signOf<T>(a_[k * n() + k]) : Bits<T>{});
     }
-    for (int k = count_ - 1; k >= 0; --k) reflect<4>(k, q_, rows_, k);
+    for (int k = count() - 1; k >= 0; --k) reflect<4>(k, q_, rows(), k);
   }
 
   void formR() {
-    for (int i = 0; i < rows_; ++i) {
-      V* const row = a_ + i * n_;
-      const Bits<T> sign = i < count_ ? signOf<T>(row[i]) : Bits<T>{};
-      for (int j = 0; j < n_; ++j) row[j] = (j < i ? V{} : withSign(row[j], sign)) * back_[j];
+    for (int i = 0; i < rows(); ++i) {
+      V* const row = a_ + i * n();
+      const Bits<T> sign = i < count() ? signOf<T>(row[i]) : Bits<T>{};
+      for (int j = 0; j < n(); ++j) row[j] = (j < i ? V{} : withSign(row[j], sign)) * back_[j];
     }
   }
 
@@ -133,11 +152,20 @@ class InterleavedQr {
   V *const a_, *const q_, *const back_, *const tau_;
 };
 
-template <class T>
+constexpr int kLargestUnrolledQr = 4;
+
+template <class T, int Order = kLargestUnrolledQr>
 void factorInterleaved(const QrJob<T>& job, T* scratch) {
-  InterleavedQr<T> lanes(job, scratch);
+  if constexpr (Order > 0) {
+    if (job.m != Order || job.n != Order)
+      return factorInterleaved < T, Order == 2 ? 0 : Order - 1 > (job, scratch);
+  }
+  const auto groupAt = [&](int64_t first) {
+    return job.part(std::min(first, job.batch),
+                    std::clamp<int64_t>(job.batch - first, 0, kLanes<T>));
+  };
+  InterleavedQr<T, Order> lanes(job, scratch);
   for (int64_t first = 0; first < job.batch; first += kLanes<T>) {
-    const QrJob<T> part = job.part(first, std::min<int64_t>(kLanes<T>, job.batch - first));
-    lanes.run(part.a.at, part.q, part.r, part.batch);
+    lanes.run(groupAt(first), groupAt(first + kLanes<T>));
   }
 }
