@@ -8,7 +8,14 @@ import { readMatrix } from '../../lib/io/index.js';
 import { describeDevices, type DeviceId, floatTypes } from '../support/devices.js';
 import { FAMILIES, type Family, generalMatrices } from '../support/general-families.js';
 import { REGULAR_FAMILIES } from '../support/general-families.js';
-import { EPSILON, matrixAt, ratioBound, transposed, vectorAt } from '../support/general-judges.js';
+import {
+  EPSILON,
+  matrixAt,
+  matrixOf,
+  ratioBound,
+  transposed,
+  vectorAt,
+} from '../support/general-judges.js';
 import type { FloatType } from '../support/oracle.js';
 import type { Floats } from '../support/row.js';
 import { sides } from '../support/solve-oracle.js';
@@ -112,7 +119,7 @@ describeDevices('LU', (device) => {
       }
     });
 
-    const large = device === 'cpu' ? [1536] : [512, 513, 1024, 1025, 2100];
+    const large = device === 'cpu' ? [1536] : [512, 513, 1024, 1025, 2048, 2049, 4200];
     test.for(large)('is accurate as planned for one large matrix, n = %i', async (n) => {
       const [a, b] = [sides([n, n], dtype, n), sides([n, 1], dtype)];
       expect(luRatio(a, await lu(a, { device }), 0, dtype)).toBeLessThanOrEqual(10);
@@ -126,6 +133,22 @@ describeDevices('LU', (device) => {
       const factored = await by(way, () => lu(a, { device }));
       for (const member of [0, 1]) expect(luRatio(a, factored, member, dtype)).toBeLessThan(10);
     });
+
+    // Every candidate ties at every step, and all of the arithmetic is exact.
+    test.for(waysOf(device, dtype))(
+      'factors a Hadamard matrix exactly on route $name',
+      async (way) => {
+        const n = 2 ** Math.floor(Math.log2(Math.max(...way.orders)));
+        const parity = (bits: number): number => (bits ? 1 - parity(bits & (bits - 1)) : 0);
+        const own = matrixOf(n, n, (i, j) => 1 - 2 * parity(((5 * i + 3) % n) & j));
+        const a = sides([n, n], dtype);
+        a.data.set(own.data);
+        const { factor, permutation } = await by(way, () => lu(a, { device, route: way.route }));
+        const expected = eliminate(own);
+        expect(Array.from(permutation.data)).toEqual(expected.permutation);
+        expect(expected.factor.data.every((x, at) => x === factor.data[at])).toBe(true);
+      },
+    );
 
     test('solves the indefinite and unsymmetric matrices of the collections', async (context) => {
       const root = process.env.BATCHLIN_TEST_DATA ?? context.skip('BATCHLIN_TEST_DATA is not set');

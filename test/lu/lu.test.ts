@@ -15,6 +15,7 @@ import type { Floats } from '../support/row.js';
 import { failure } from '../support/samples.js';
 import { sides } from '../support/solve-oracle.js';
 import { under } from '../support/switched.js';
+import { widths } from './blockings.js';
 import { columnsRatio, eliminate, exactRcond, scrambled } from './oracle.js';
 import { by, waysOf } from './ways.js';
 
@@ -227,6 +228,19 @@ describeDevices('general matrices', (device) => {
         );
       }
     });
+  });
+});
+
+describeOn('cuda', 'LU that looks ahead', () => {
+  test('has the bits of one that does not, also in a graph', async () => {
+    const device = await openDevice('cuda');
+    using a = await device.upload(sides([2, 700, 700], 'float32'));
+    const call = (looksAhead: boolean) =>
+      by({ change: { ...widths(128), looksAhead } }, () => a.lu());
+    using graph = device.capture(() => call(true));
+    using plain = device.scope(() => call(false).factor);
+    for (let replay = 0; replay < 2; replay++) await graph.replay();
+    expectSameBits(await graph.outputs.factor.read(), await plain.read());
   });
 });
 
