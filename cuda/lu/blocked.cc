@@ -53,7 +53,14 @@ class BlockedLu {
     source_ = source;
     const Span all{0, batch_.n}, unread{isTall(0) ? 0 : panelWidth(), batch_.n};
     if (unread.size() > 0 && (source.a != batch_.factor || source.scales)) {
-      copyScaled(context_, batch_, source, unread.begin);
+      const auto copy = [=, this](const Context& on) {
+        copyScaled(on, batch_, source, unread.begin);
+      };
+      if (plan_.looksAhead && unread.begin > 0) {
+        side_.fork(copy);
+      } else {
+        copy(context_);
+      }
     }
     if (plan_.outerWidth == plan_.panelWidth) return factorPanels(all);
     forParts(all, static_cast<int>(plan_.outerWidth), [&](Span part, Span right) {

@@ -12,7 +12,7 @@ import type { DeviceFacts } from './types.js';
 /** kLargestInterleavedLu of native/cpu/lu/kernels.h. */
 const INTERLEAVED_LIMIT = 32;
 /** Past this, a group of matrices no longer fits the first-level cache. */
-const INTERLEAVED_UP_TO = 24;
+const INTERLEAVED_UP_TO = 28;
 /** With more right-hand sides, solves of their own are the faster. */
 const FUSED_COLUMNS = { interleaved: 4, thread: 4, warp: 64, block: 8 };
 

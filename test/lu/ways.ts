@@ -17,8 +17,8 @@ export function waysOf(id: DeviceId, dtype: FloatType): Way[] {
   const plain = (route: LuRoute, orders: number[]): Way => ({ name: route, route, orders });
   if (id === 'cpu') {
     return [
-      plain('interleaved', [1, 2, 3, 4, 7, 24, 32]),
-      plain('panel', [1, 5, 25, 64, 128, 129, 255, 256, 300]),
+      plain('interleaved', [1, 2, 3, 4, 7, 28, 32]),
+      plain('panel', [1, 5, 29, 64, 128, 129, 255, 256, 300]),
     ];
   }
   const blocked = (name: string, orders: number[], change: Partial<LuPlan>): Way => ({
