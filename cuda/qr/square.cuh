@@ -46,7 +46,10 @@ struct alignas(16) Square {
 template <class T, bool TensorCores>
 class SquareOperand {
  public:
-  __device__ __forceinline__ explicit SquareOperand(const Square<T>& x) {
+  __device__ __forceinline__ explicit SquareOperand(Square<T> x) {
+    // Operands and sums take their registers in different orders. Unless float64 gets new ones
+    // here, the compiler keeps squares as operands, and moves them in and out of every update.
+    if constexpr (sizeof(T) == 8) x.forEach([](T& element, int, int) { element += 0; });
     parts_[0].set(x.halves[0]);
     parts_[1].set(x.halves[1]);
   }
