@@ -4,7 +4,7 @@ import type { Device, QrPlan, QrResult, QrRoute } from 'batchlin';
 
 import { generalMatrices } from '../../test/support/general-families.js';
 import type { FloatType } from '../../test/support/oracle.js';
-import { againstCpu, type Launch, type Sections } from './section.js';
+import { againstCpu, type Launch, type Section, type Sections } from './section.js';
 
 type Case = [route: QrRoute, m: number, n: number, change?: Partial<QrPlan>];
 
@@ -50,7 +50,7 @@ function launchOf([route, m, n, change]: Case, dtype: FloatType): Launch {
 }
 
 export function qrSections(device: Device): Sections {
-  const section = (cases: Case[]) =>
+  const section = (cases: Case[]): Section =>
     againstCpu(device, (dtype) => cases.map((each) => launchOf(each, dtype)));
   return new Map([
     ['qr', section(SMALL)],

@@ -1,5 +1,5 @@
 // qr: A = Q R by Householder reflections.
-import { edited, planEdits, type Op } from '../../call/index.js';
+import { edited, planEdits, type Op, type Output } from '../../call/index.js';
 import { DTYPE_CODES } from '../../dtype.js';
 import { checkChoice } from '../../options.js';
 import { preferForWork } from '../../plan/placement.js';
@@ -21,7 +21,7 @@ export const QR: Op<QrPlan> = {
     const route = checkChoice(options.route, QR_ROUTES, 'route');
     const { members, batch, m, n, dtype } = checkMatrices(a);
     const inner = mode === 'complete' ? m : Math.min(m, n);
-    const output = (key: string, ...sides: number[]) => {
+    const output = (key: string, ...sides: number[]): Output => {
       return { key, shape: checkShape([...members, ...sides], key), dtype };
     };
     // A planner's sizes are at least 1.
