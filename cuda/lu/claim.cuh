@@ -52,7 +52,8 @@ __device__ __forceinline__ Claim strongest(const Claim& own) {
   if constexpr (Lanes < kWarpSize) {
     // Such lanes have only shuffles, so they first compare top bits, with their numbers below. If
     // that settles it, only the tag is set.
-    const uint32_t key = maskInto(own.high, -kWarpSize, laneId()), top = extremeOfLanes<Lanes>(key);
+    const uint32_t key = maskInto(own.high, ~(kWarpSize - 1u), laneId()),
+                   top = extremeOfLanes<Lanes>(key);
     const uint32_t tag = __shfl_sync(kAllLanes, own.tag, top);
     const int leaders = __popc(__ballot_sync(kAllLanes, (key ^ top) < kWarpSize));
     if (leaders == kWarpSize / Lanes) [[likely]]
