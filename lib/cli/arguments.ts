@@ -45,7 +45,7 @@ const SHARED = [
   'chunk',
   ...Object.keys(FOR_ALL),
 ];
-const NAMES = [...Object.keys(COMMANDS).filter((name) => !name.includes(' ')), 'doctor'];
+const NAMES = [...Object.keys(COMMANDS).filter((name) => !name.includes(' ')), 'join', 'doctor'];
 
 export type FloatType = 'float32' | 'float64';
 
@@ -89,8 +89,15 @@ export interface Job {
   readonly chunk: number | undefined;
 }
 
+export interface Joining {
+  readonly command: 'join';
+  readonly paths: readonly string[];
+  readonly output: string | undefined;
+}
+
 export type Request =
   | Job
+  | Joining
   | { readonly command: 'doctor'; readonly json: boolean }
   | { readonly command: 'help' }
   | { readonly command: 'version' };
@@ -152,6 +159,12 @@ export function parseRequest(argv: readonly string[]): Request {
   if (name === 'doctor') {
     requireFitting(name, { operands: [], flags: ['json'] }, Object.keys(values), paths);
     return { command: name, json: values.json ?? false };
+  }
+  if (name === 'join') {
+    const operands = paths.length > 0 ? paths : ['SHARD...'];
+    requireFitting(name, { operands, flags: ['output'] }, Object.keys(values), paths);
+    if (values.output !== undefined) formatOf(values.output);
+    return { command: name, paths, output: values.output };
   }
   const command = (name === 'solve' && values.general ? 'solve --general' : name) as CommandName;
   const { operands, matrices, results = [], ...own }: Command = COMMANDS[command];

@@ -7,6 +7,7 @@ export const HELP = `Usage:
   batchlin eigh IN [-o OUT]       the eigenvalues of each symmetric matrix, rising
   batchlin svd IN [-o OUT]        the singular values of each matrix, falling
   batchlin lstsq X Y [-o OUT]     the coefficients that fit X's columns to Y by least squares
+  batchlin join SHARD... [-o OUT] one result from the .npy or .npz files of --shard
   batchlin doctor [--json]        what this machine offers, and a self-test
 
 Files are .npy, .npz, Matrix Market or tables of text, gzipped or not.

@@ -4,6 +4,7 @@ import { version } from '../runtime/package.js';
 import { parseRequest, type Request } from './arguments.js';
 import { examine, formatReport } from './doctor.js';
 import { HELP } from './help.js';
+import { joinShards } from './join.js';
 import { runJob } from './run.js';
 import { messageOf, print, unlessAborted, type Streams } from './streams.js';
 
@@ -22,6 +23,7 @@ async function perform(request: Request, streams: Streams): Promise<number> {
   }
   if (request.command === 'help') await print(stdout, HELP);
   else if (request.command === 'version') await print(stdout, `${version()}\n`);
+  else if (request.command === 'join') await joinShards(request, streams);
   else await runJob(request, streams);
   return STATUS.done;
 }

@@ -4,7 +4,7 @@ import { AtomicFile } from '../io/atomic.js';
 import { csvText, markFor } from '../io/csv-write.js';
 import { allocate } from '../io/dense.js';
 import { writeMatrix } from '../io/index.js';
-import { createNpy } from '../io/npy-write.js';
+import { startNpy } from '../io/npy-write.js';
 import { createNpz } from '../io/npz-write.js';
 import { elementsOf, formatShape, type Shape } from '../shape.js';
 import { formatOf } from './arguments.js';
@@ -88,34 +88,38 @@ async function openSingle(
   path: string | undefined,
   result: Whole,
   { stdout, signal }: Streams,
+  note?: string,
 ): Promise<Output<Data>> {
   if (path === undefined) {
     const append = appendText(result, ',', (text) => unlessAborted(print(stdout, text), signal));
     return { labelled: true, append, commit: nothing, abandon: nothing };
   }
   const format = formatOf(path);
-  if (format === '.npy') return createNpy(path, result.shape, result.dtype);
+  if (format === '.npy') {
+    return startNpy(await AtomicFile.create(path), result.shape, result.dtype, note);
+  }
   if (format === '.mtx') return openMatrixMarket(path, result);
   return openText(path, result, format === '.tsv' ? '\t' : ',', signal);
 }
 
-/** Only an .npz is given several results. */
+/** Only an .npz is given several results, and only it and an .npy keep the `note`. */
 export async function openOutput(
   path: string | undefined,
-  { batchShape, results }: Problem,
+  { batchShape, results }: Pick<Problem, 'batchShape' | 'results'>,
   streams: Streams,
+  note?: string,
 ): Promise<Output> {
   const wholes = results.map((result) => ({ ...result, shape: [...batchShape, ...result.item] }));
   if (path !== undefined && formatOf(path) === '.npz') {
     // The first is the one that is written only once.
     wholes.sort((p, q) => elementsOf(q.item) - elementsOf(p.item));
-    const archive = await createNpz(path, wholes);
+    const archive = await createNpz(path, wholes, note);
     return {
       ...archive,
       append: (part) => archive.append(wholes.map(({ name }) => part[name].data)),
     };
   }
-  const output = await openSingle(path, wholes[0], streams);
+  const output = await openSingle(path, wholes[0], streams, note);
   return {
     labelled: output.labelled && wholes[0].labels !== undefined,
     append: (part) => output.append(part[wholes[0].name].data),

@@ -29,8 +29,9 @@ export interface Problem {
   readonly end: number;
   /** The most members in memory at once. */
   readonly chunk: number;
-  /** The batch axes of all that this run gives. */
+  /** The batch axes of all that this run gives, and of the whole job. A shard has just one. */
   readonly batchShape: Shape;
+  readonly wholeBatch: Shape;
   readonly results: readonly Result[];
 }
 
@@ -97,6 +98,7 @@ export function pose(job: Job, inputs: Operands): Problem {
     end: begin + busyMembers(end - begin, a, streamed, given),
     chunk: job.chunk ?? Math.ceil(CHUNK_BYTES / memberBytes),
     batchShape: job.shard ? [end - begin] : batchShape,
+    wholeBatch: batchShape,
     results,
   };
 }

@@ -10,6 +10,7 @@ import { openOperands, type Warn } from './operands.js';
 import { openOutput, type Output } from './output.js';
 import { pose, type Problem } from './problem.js';
 import { ProgressBar } from './progress.js';
+import { shardNote } from './shard-record.js';
 import { unlessAborted, type Streams } from './streams.js';
 
 const PREPARE: Record<CommandName, typeof prepareCholesky> = {
@@ -80,7 +81,8 @@ export async function runJob(job: Job, streams: Streams): Promise<void> {
   try {
     const operands = await unlessAborted(openOperands(job, inputs, warn), streams.signal);
     const problem = pose(job, operands);
-    output = await openOutput(job.output, problem, streams);
+    const note = await shardNote(job, problem.wholeBatch, inputs);
+    output = await openOutput(job.output, problem, streams, note);
     if (operands.b?.reordered && job.command === 'solve' && !output.labelled) {
       warn(
         `${operands.b.name} was paired by label, and the result is in the order of ${operands.a.name}.`,

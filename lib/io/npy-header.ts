@@ -2,6 +2,7 @@
 import { describe, invalid } from '../errors.js';
 import { elementsOf, formatShape, type Shape } from '../shape.js';
 import { refuseForeign } from './foreign.js';
+import { noteIn, paddingFor } from './npy-note.js';
 import { storedType, type StoredType } from './npy-types.js';
 import type { RangeFile } from './ranges.js';
 
@@ -25,6 +26,7 @@ export interface NpyHeader {
   readonly shape: number[];
   /** Of the first element, in bytes. */
   readonly offset: number;
+  readonly note: string;
 }
 
 export function isNpy(head: Buffer): boolean {
@@ -83,13 +85,13 @@ async function readHeaderText(file: RangeFile): Promise<{ text: string; offset: 
     throw file.fault(`declares a header of ${length} bytes, past the limit of ${LONGEST_HEADER}`);
   }
   const text = (await file.read(start, length)).toString(major === 3 ? 'utf8' : 'latin1');
-  return { text: text.trim(), offset: start + length };
+  return { text, offset: start + length };
 }
 
 /** Also checks that the file holds just the elements that its header declares, if its size is known. */
 export async function readNpyHeader(file: RangeFile): Promise<NpyHeader> {
   const { text, offset } = await readHeaderText(file);
-  const [descr, order, tuple] = parseDictionary(text, file);
+  const [descr, order, tuple] = parseDictionary(text.trim(), file);
   const type = storedType(descr.replace(/^u?['"]|['"]$/g, ''), file);
   if (order !== 'True' && order !== 'False') {
     throw file.fault(`has the fortran_order ${describe(order)}, not True or False`);
@@ -103,17 +105,17 @@ export async function readNpyHeader(file: RangeFile): Promise<NpyHeader> {
         `but holds ${held} (${why})`,
     );
   }
-  return { type, fortran: order === 'True', shape, offset };
+  return { type, fortran: order === 'True', shape, offset, note: noteIn(text) };
 }
 
 /** Version 1.0, row-major. */
-export function formatNpyHeader(descr: string, shape: Shape): Buffer {
+export function formatNpyHeader(descr: string, shape: Shape, note = ''): Buffer {
   if (shape.length > MOST_AXES) {
     throw invalid('ERR_SHAPE', 'array', `of at most ${MOST_AXES} axes`, `${shape.length} axes`);
   }
   const tuple = shape.length === 1 ? `${shape[0]},` : shape.join(', ');
   const dictionary = `{'descr': '${descr}', 'fortran_order': False, 'shape': (${tuple}), }`;
-  const start = `${MAGIC}\x01\0\0\0${dictionary}`;
+  const start = `${MAGIC}\x01\0\0\0${dictionary}${paddingFor(note)}`;
   const length = Math.ceil((start.length + 1) / ALIGNMENT) * ALIGNMENT;
   const header = Buffer.from(`${start.padEnd(length - 1)}\n`, 'latin1');
   header.writeUInt16LE(length - 10, 8);

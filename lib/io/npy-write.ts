@@ -48,13 +48,18 @@ export class NpyWriter {
 export const DEFAULT_MEMBER = 'arr_0';
 
 /** The size of the file of such an array. */
-export function npyBytes(shape: Shape, dtype: FileDtype): number {
-  const header = formatNpyHeader(DESCR_OF[dtype], shape);
+export function npyBytes(shape: Shape, dtype: FileDtype, note?: string): number {
+  const header = formatNpyHeader(DESCR_OF[dtype], shape, note);
   return header.length + elementsOf(shape) * ARRAY_TYPES[dtype].BYTES_PER_ELEMENT;
 }
 
-export async function startNpy(file: Sink, shape: Shape, dtype: FileDtype): Promise<NpyWriter> {
-  await file.write(formatNpyHeader(DESCR_OF[dtype], shape));
+export async function startNpy(
+  file: Sink,
+  shape: Shape,
+  dtype: FileDtype,
+  note?: string,
+): Promise<NpyWriter> {
+  await file.write(formatNpyHeader(DESCR_OF[dtype], shape, note));
   return new NpyWriter(file, [...shape], dtype);
 }
 

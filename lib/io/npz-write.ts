@@ -24,13 +24,17 @@ export interface NpzWriter {
   abandon(): Promise<void>;
 }
 
-/** Nothing appears at `path` before `commit`. */
-export async function createNpz(path: string, members: readonly NpzMember[]): Promise<NpzWriter> {
+/** Nothing appears at `path` before `commit`. The `note` goes in each member's header. */
+export async function createNpz(
+  path: string,
+  members: readonly NpzMember[],
+  note?: string,
+): Promise<NpzWriter> {
   const archive = await intoZip(
     path,
     members.map(({ name, shape, dtype }) => ({
       name: `${name}.npy`,
-      size: npyBytes(shape, dtype),
+      size: npyBytes(shape, dtype, note),
     })),
   );
   const waiting: AtomicFile[] = [];
@@ -41,7 +45,7 @@ export async function createNpz(path: string, members: readonly NpzMember[]): Pr
   try {
     for (const [at, { shape, dtype }] of members.entries()) {
       if (at > 0) waiting.push(await AtomicFile.create(path));
-      writers.push(await startNpy(waiting.at(-1) ?? archive, shape, dtype));
+      writers.push(await startNpy(waiting.at(-1) ?? archive, shape, dtype, note));
     }
   } catch (error) {
     await abandon();

@@ -27,6 +27,8 @@ async function listMembers(zip: ZipFile, name: string): Promise<Entry[]> {
   return entries;
 }
 
+const stemOf = (fileName: string): string => fileName.replace(/\.npy$/, '');
+
 function chooseMember(entries: Entry[], name: string, { options, spell }: Reading): Entry {
   const { member } = options;
   const names = entries.map(({ fileName }) => fileName);
@@ -38,7 +40,7 @@ function chooseMember(entries: Entry[], name: string, { options, spell }: Readin
       ? -1
       : names.findLastIndex((each) => [member, `${member}.npy`].includes(each));
   if (at >= 0) return entries[at];
-  const listed = names.slice(0, LISTED_MEMBERS).map((each) => quote(each.replace(/\.npy$/, '')));
+  const listed = names.slice(0, LISTED_MEMBERS).map((each) => quote(stemOf(each)));
   const more = names.length > listed.length ? ` and ${names.length - listed.length} more` : '';
   const lack = member === undefined ? '' : `, but no ${quote(member)}`;
   throw new BatchlinError(
@@ -67,7 +69,10 @@ async function* contentOf(zip: ZipFile, entry: Entry, name: string): AsyncGenera
 }
 
 /** An archive's index is at its end, so one that comes as a stream is first held whole. */
-export async function withMember<T>(source: Source, reading: Reading, use: Use<T>): Promise<T> {
+async function withArchive<T>(
+  source: Source,
+  use: (zip: ZipFile, entries: Entry[]) => Promise<T>,
+): Promise<T> {
   const { openPromise, fromBufferPromise } = await import('yauzl');
   const damaged = (cause: unknown): never => {
     throw asDamage(cause, source.name, 'zip archive');
@@ -79,15 +84,23 @@ export async function withMember<T>(source: Source, reading: Reading, use: Use<T
       : fromBufferPromise(origin)
   ).catch(damaged);
   try {
-    const entries = await listMembers(zip, source.name).catch(damaged);
-    const entry = chooseMember(entries, source.name, reading);
-    const name = `${source.name}/${quote(entry.fileName).slice(1, -1)}`;
-    return await withParts(
-      { name, size: entry.uncompressedSize },
-      contentOf(zip, entry, name),
-      use,
-    );
+    return await use(zip, await listMembers(zip, source.name).catch(damaged));
   } finally {
     zip.close();
   }
+}
+
+/** As the option `member` takes them. */
+export function memberNames(source: Source): Promise<string[]> {
+  return withArchive(source, (_, entries) =>
+    Promise.resolve(entries.map(({ fileName }) => stemOf(fileName))),
+  );
+}
+
+export function withMember<T>(source: Source, reading: Reading, use: Use<T>): Promise<T> {
+  return withArchive(source, (zip, entries) => {
+    const entry = chooseMember(entries, source.name, reading);
+    const name = `${source.name}/${quote(entry.fileName).slice(1, -1)}`;
+    return withParts({ name, size: entry.uncompressedSize }, contentOf(zip, entry, name), use);
+  });
 }

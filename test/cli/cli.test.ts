@@ -9,7 +9,7 @@ import { afterAll, describe, expect, it } from 'vitest';
 
 import { cholesky } from '../../lib/index.js';
 import { readMatrix, writeMatrix } from '../../lib/io/index.js';
-import { batchlin, recorder, type Run } from '../support/cli.js';
+import { batchlin, batchOf, recorder, type Run } from '../support/cli.js';
 import { describeDevices } from '../support/devices.js';
 import { bytesOf } from '../support/elements.js';
 
@@ -42,15 +42,6 @@ function precious(extension: string): [path: string, expectWhole: () => void] {
     () =>
       expect([readdirSync(own), readFileSync(path, 'utf8')]).toEqual([[`old.${extension}`], 'old']),
   ];
-}
-
-/** Diagonally dominant, and all different. */
-function batchOf(batch: number, n: number): { data: Float32Array; shape: number[] } {
-  const data = Float32Array.from({ length: batch * n * n }, (_, at) => {
-    const [matrix, i, j] = [Math.floor(at / n / n), Math.floor(at / n) % n, at % n];
-    return i === j ? n + 1 : Math.sin(matrix + i * j + i + j);
-  });
-  return { data, shape: [batch, n, n] };
 }
 
 const numbers = ({ stdout }: Run): number[] =>

@@ -36,3 +36,12 @@ export function runOnTables(
   const wordOf = (word: string) => (word.includes('|') ? save(word.replaceAll('|', '\n')) : word);
   return (...argv) => batchlin([...argv.map(wordOf), '--device', 'cpu']);
 }
+
+/** Diagonally dominant, and all different. */
+export function batchOf(batch: number, n: number): { data: Float32Array; shape: number[] } {
+  const data = Float32Array.from({ length: batch * n * n }, (_, at) => {
+    const [matrix, i, j] = [Math.floor(at / n / n), Math.floor(at / n) % n, at % n];
+    return i === j ? n + 1 : Math.sin(matrix + i * j + i + j);
+  });
+  return { data, shape: [batch, n, n] };
+}
