@@ -35,11 +35,29 @@ function compose(left: Rows, middle: ArrayLike<number>, right: Rows): Rows {
   );
 }
 
-function makeSamples(n: number) {
+interface Samples {
+  /** The singular values of `tall` and of `symmetric`. */
+  readonly s: number[];
+  readonly tall: Rows;
+  readonly symmetric: Rows;
+  /** u r */
+  readonly triangular: Rows;
+  readonly u: Rows;
+  readonly r: Rows;
+  /** L U with its first row moved to the end. `factor` holds L and U as `lu` gives them. */
+  readonly square: Rows;
+  readonly factor: Rows;
+  readonly deficient: Rows;
+  readonly pseudoInverse: Rows;
+  /** A solution to look for. */
+  readonly x: Rows;
+}
+
+function makeSamples(n: number): Samples {
   const [u, v] = [cosines(Math.round(ROWS_PER_COLUMN * n), n), cosines(n, n)];
   const s = Array.from({ length: n }, (_, j) => 2 - j / n);
   const x = tabulate(n, 3, pattern);
-  // Its parts below and above the diagonal are L and U. The diagonal of U holds every pivot.
+  // L is small below its diagonal, so there is no doubt about any pivot.
   const factor = tabulate(n, n, (i, j) => (i === j ? 2 + (i % 3) : pattern(i, j) / 32));
   const l = tabulate(n, n, (i, j) => (j < i ? factor[i][j] : Number(i === j)));
   const r = tabulate(n, n, (i, j) => (j < i ? 0 : factor[i][j]));
@@ -59,8 +77,6 @@ function makeSamples(n: number) {
     ),
   };
 }
-
-type Samples = ReturnType<typeof makeSamples>;
 
 function rowsOf({ data, shape: [rows, columns] }: HostArray): Rows {
   return tabulate(rows, columns, (i, j) => data[i * columns + j]);

@@ -49,7 +49,7 @@ export function queueConcat<D extends Dtype>(
   const pieces = checkPieces(tensors, device);
   const first = pieces[0].shape;
   const axis = checkOneAxis(raw.axis ?? 0, first);
-  const sized = (size: number) => first.map((own, at) => (at === axis ? size : own));
+  const sized = (size: number): Shape => first.map((own, at) => (at === axis ? size : own));
   let total = 0;
   pieces.forEach(({ shape }, at) => {
     if (!sameShape(shape, sized(shape[axis]))) {

@@ -108,7 +108,7 @@ export function postGather(
 
 /** Queues the pieces side by side. All have `rows` rows, the type of `out`, and some elements. */
 export function postJoin(pieces: readonly Tensor[], rows: number, out: Tensor): void {
-  const widthOf = ({ shape }: Tensor) => elementsOf(shape) / rows;
+  const widthOf = ({ shape }: Tensor): number => elementsOf(shape) / rows;
   const [dtype, to] = [DTYPE_CODES[out.dtype], placeOf(out)];
   for (let first = 0, left = 0; first < pieces.length; first += MOST_PIECES) {
     const some = pieces.slice(first, first + MOST_PIECES);
