@@ -87,13 +87,16 @@ __device__ __forceinline__ Root<T> findRoot(const Pole<T>* poles, int count, int
     (f > 0 ? most : least) = x;
     const T next = rootOfModel(f + near / x - far / (1 - x), near, far);
     const bool inside = next >= least && next <= most && next > 0;
-    open =
-        !(fabs(f) <= kEpsilon<T> * (1 + up.sum - down.sum) ||
-          (step > 0 && fabs(next - x) <= kSmallStep * x) || most - least <= 2 * kEpsilon<T> * most);
-    if (open && (!inside || (step > kPatience && step % 2 == 1))) {
-      x = least > 0 ? sqrt(least) * sqrt(most) : most / 8;
-    } else if (inside && (open || fabs(next - x) <= kSmallStep * x)) {
+    const bool settles = step > 0 && fabs(next - x) <= kSmallStep * x;
+    open = !(settles || fabs(f) <= kEpsilon<T> * (1 + up.sum - down.sum) ||
+             most - least <= 2 * kEpsilon<T> * most);
+    if (settles) {
+      // Where an end of the bracket is the root, rounding may carry the step past it.
+      x = fmin(fmax(next, least), most);
+    } else if (open && inside && (step <= kPatience || step % 2 == 0)) {
       x = next;
+    } else if (open) {
+      x = least > 0 ? sqrt(least) * sqrt(most) : most / 8;
     }
     if (open && step == kMostSteps) *fault = 1, open = false;
   }

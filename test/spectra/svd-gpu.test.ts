@@ -9,6 +9,7 @@ import type { DividedPlan } from '../../lib/plan/svd-divided.js';
 import type { SvdGpuPlan } from '../../lib/plan/svd-gpu.js';
 import { describeGpu, floatTypes } from '../support/devices.js';
 import { FAMILIES, generalMatrices } from '../support/general-families.js';
+import { EPSILON } from '../support/general-judges.js';
 import { expectRatios, svdRatios } from './judges.js';
 
 const device = 'cuda';
@@ -39,6 +40,17 @@ describeGpu('the plans of svd and lstsq', () => {
         svd(a, { device, route: 'divided' }),
       );
       expectRatios(a, (member) => svdRatios(a, found, member), FAMILIES);
+    });
+
+    // The first estimate of the greater value is right but for rounding, and so bounds the search.
+    it(`finds a root at the end of its bracket: ${dtype}`, async () => {
+      const a = generalMatrices('triangular', [600, 2, 2], dtype);
+      for (let member = 0; member < 600; member++) {
+        a.data[4 * member + 1] *= EPSILON[dtype] ** (0.1 + member / 3000);
+        a.data[4 * member + 3] *= Math.sqrt(EPSILON[dtype]);
+      }
+      const found = await svd(a, { device, route: 'divided' });
+      expectRatios(a, (member) => svdRatios(a, found, member));
     });
 
     it.each([
