@@ -18,6 +18,7 @@ const CPU_THREAD_BYTES = 5e3;
 const CPU_THREAD_FLOPS: Readonly<Record<string, number>> = {
   avx512: 110e3,
   avx2: 70e3,
+  neon: 35e3,
   portable: 20e3,
 };
 /** Per microsecond, however many threads there are. */

@@ -10,7 +10,7 @@ export interface DeviceFacts {
   readonly totalMemory: number;
 
   readonly threads: number;
-  /** 'avx512', 'avx2' or 'portable'. */
+  /** 'avx512', 'avx2', 'neon' or 'portable'. */
   readonly simd: string;
 
   /** major * 10 + minor. */

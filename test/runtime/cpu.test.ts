@@ -337,7 +337,7 @@ function verifyProducts(simd: string, cases: ProductCase[]): void {
   expect(faults).toEqual([]);
 }
 
-const levels = ['portable', 'avx2', 'avx512'];
+const levels = [process.arch === 'arm64' ? 'neon' : 'portable', 'avx2', 'avx512'];
 const defaults = runWith({}).facts;
 const widest = levels.indexOf(defaults.simd);
 

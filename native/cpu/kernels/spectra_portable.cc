@@ -1,9 +1,6 @@
 // The kernels of eigh, svd, lstsq and pinv on the compiler's generic 16-byte vectors.
+#include "native/cpu/kernels/narrow.h"
 #include "native/cpu/spectra/kernels.h"
-
-#ifdef __x86_64__
-#include <emmintrin.h>
-#endif
 
 namespace batchlin::cpu::spectra {
 namespace {
@@ -12,12 +9,7 @@ constexpr int kVectorBytes = 16;
 
 template <class V>
 V squareRoot(V x) {
-#ifdef __x86_64__
-  if constexpr (sizeof x[0] == 4) return _mm_sqrt_ps(x);
-  if constexpr (sizeof x[0] == 8) return _mm_sqrt_pd(x);
-#endif
-  for (size_t i = 0; i < sizeof x / sizeof x[0]; ++i) x[i] = std::sqrt(x[i]);
-  return x;
+  return narrowRoot(x);
 }
 
 template <class V>

@@ -96,13 +96,13 @@ class Group {
 Ladder fitLadder(const float* values) {
   constexpr float kInsets[] = {-0.3f, 0.3f};
   const auto [least, most] = std::minmax_element(values, values + Group::kSize);
-  const float low = std::min(*least, 0.0f), step = (*most - low) / 15;
+  const float low = std::min(*least, 0.0f), high = *most, step = (high - low) / 15;
   const Group group(values);
   Ladder best{step, -low};
   float leastError = group.error(best);
   const auto descend = [&](float below, float above) {
     const float depth = std::max(-low - below * step, 0.0f);
-    const Ladder found = group.refit(group.refit({(*most - above * step + depth) / 15, depth}));
+    const Ladder found = group.refit(group.refit({(high - above * step + depth) / 15, depth}));
     const float error = group.error(found);
     if (error >= leastError) return;
     best = found;

@@ -1,15 +1,15 @@
 // The kernels of QR on the vectors of 16 bytes that every processor has.
+#include "native/cpu/kernels/narrow.h"
 #include "native/cpu/qr/kernels.h"
 
 namespace batchlin::cpu {
 namespace {
 
-constexpr int kVectorBytes = 16, kTileRows = 4, kStripVectors = 2;
+constexpr int kVectorBytes = 16, kTileRows = 4, kStripVectors = kIsNeon ? 4 : 2;
 
 template <class V>
 V rootOf(V x) {
-  for (size_t i = 0; i < sizeof x / sizeof x[0]; ++i) x[i] = std::sqrt(x[i]);
-  return x;
+  return narrowRoot(x);
 }
 
 #include "native/cpu/qr/body.h"

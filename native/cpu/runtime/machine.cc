@@ -7,6 +7,9 @@
 #ifdef __x86_64__
 #include <cpuid.h>
 #endif
+#ifdef __APPLE__
+#include <sys/sysctl.h>
+#endif
 
 #include <algorithm>
 #include <cmath>
@@ -22,6 +25,12 @@ namespace batchlin::cpu {
 namespace {
 
 constexpr int kMostCores = 4096;
+
+#ifdef __aarch64__
+constexpr Simd kNarrowest = Simd::Neon;
+#else
+constexpr Simd kNarrowest = Simd::Portable;
+#endif
 
 // A file that cannot be read has no lines.
 std::vector<std::string> readLines(const std::string& path) {
@@ -89,24 +98,26 @@ Simd widestSimd() {
     return __builtin_cpu_supports("avx512f") ? Simd::Avx512 : Simd::Avx2;
   }
 #endif
-  return Simd::Portable;
+  return kNarrowest;
 }
 
 }  // namespace
 
 const char* nameOf(Simd simd) {
-  return simd == Simd::Avx512 ? "avx512" : simd == Simd::Avx2 ? "avx2" : "portable";
+  constexpr const char* kNames[] = {"portable", "neon", "avx2", "avx512"};
+  return kNames[static_cast<int>(simd)];
 }
 
 Simd chooseSimd() {
   const char* variable = std::getenv("BATCHLIN_SIMD");
   const std::string cap = variable ? variable : "";
   if (cap.empty()) return widestSimd();
-  for (Simd simd : {Simd::Portable, Simd::Avx2, Simd::Avx512}) {
-    if (cap == nameOf(simd)) return std::min(simd, widestSimd());
+  for (Simd simd : {Simd::Portable, Simd::Neon, Simd::Avx2, Simd::Avx512}) {
+    if (cap != nameOf(simd)) continue;
+    return simd < Simd::Avx2 ? kNarrowest : std::min(simd, widestSimd());
   }
   throw Error(ErrorCode::Option,
-              "BATCHLIN_SIMD: expected 'portable', 'avx2' or 'avx512', got '" + cap + "'");
+              "BATCHLIN_SIMD: expected 'neon', 'portable', 'avx2' or 'avx512', got '" + cap + "'");
 }
 
 int usableCores() {
@@ -134,6 +145,11 @@ uint64_t usableMemory() {
 }
 
 std::string processorName() {
+#ifdef __APPLE__
+  char name[256];
+  size_t bytes = sizeof name;
+  if (sysctlbyname("machdep.cpu.brand_string", name, &bytes, nullptr, 0) == 0) return name;
+#endif
   for (const std::string& line : readLines("/proc/cpuinfo")) {
     const size_t colon = line.find(": ");
     if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);

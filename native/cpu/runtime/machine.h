@@ -6,7 +6,8 @@
 
 namespace batchlin::cpu {
 
-enum class Simd { Portable, Avx2, Avx512 };
+// The first two have vectors of 16 bytes, and a build has only one of them.
+enum class Simd { Portable, Neon, Avx2, Avx512 };
 
 // The widest form that the processor runs, capped by BATCHLIN_SIMD.
 Simd chooseSimd();
