@@ -53,15 +53,17 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   add_link_options(LINKER:-z,nodelete LINKER:--exclude-libs,ALL)
 endif()
 if(BATCHLIN_PORTABLE)
+  set(CMAKE_SKIP_RPATH ON)
+  add_compile_options(
+    "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=>-ffile-prefix-map=${PROJECT_SOURCE_DIR}=.")
+endif()
+if(BATCHLIN_PORTABLE AND NOT APPLE)
   # The version script keeps the static libstdc++ apart from the one that Node.js uses.
   add_link_options(-static-libstdc++ -static-libgcc
                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/native/binding/exports.map)
-  # Neither CMake nor conda's specs, which GCC's own replace, may name a folder of this machine.
-  set(CMAKE_SKIP_RPATH ON)
+  # conda's specs, which GCC's own replace, would name a folder of this machine.
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -dumpspecs OUTPUT_FILE ${PROJECT_BINARY_DIR}/specs)
   add_link_options(-specs=${PROJECT_BINARY_DIR}/specs)
-  add_compile_options(
-    "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=>-ffile-prefix-map=${PROJECT_SOURCE_DIR}=.")
 endif()
 
 if(BATCHLIN_WITH_CUDA)

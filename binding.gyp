@@ -19,6 +19,8 @@
         'CLANG_CXX_LANGUAGE_STANDARD': 'gnu++20',
         'GCC_ENABLE_CPP_EXCEPTIONS': 'YES',
         'GCC_ENABLE_CPP_RTTI': 'YES',
+        'GCC_SYMBOLS_PRIVATE_EXTERN': 'YES',
+        'MACOSX_DEPLOYMENT_TARGET': '11.0',
       },
       'conditions': [
         ['<!(node -p "Number(process.env.BATCHLIN_WERROR === \'1\')") == 1', {

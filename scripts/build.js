@@ -7,6 +7,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { nativeStep } from './native.js';
+import { refuseWindows } from './platform.js';
 import { root } from './sources.js';
 import { buildIfStale } from './stale.js';
 import { BuildError, run, runMain } from './tools.js';
@@ -49,6 +50,7 @@ async function main() {
   if (![undefined, 'native', 'js', 'library'].includes(only)) {
     throw new BuildError(`Expected --only to be native, js or library, but received '${only}'.`);
   }
+  refuseWindows();
   if (!installed()) await buildIfStale(dependenciesStep);
   if (only === undefined || only === 'native') await buildIfStale(nativeStep({ testkit }));
   if (only !== 'native') await buildIfStale(libraryStep);

@@ -59,9 +59,12 @@ export function requireTools(builder, compiler = env.CXX?.split(' ')[0]) {
   ].filter(({ found }) => !found);
   if (needs.length === 0) return;
   const list = new Intl.ListFormat('en-GB').format(needs.map(({ what }) => what));
-  throw new BuildError(
-    `Building the addon needs ${list}. To install:\n` +
-      `  Debian, Ubuntu: sudo apt-get install ${needs.map(({ apt }) => apt).join(' ')}\n` +
-      `  Fedora, RHEL:   sudo dnf install ${needs.map(({ dnf }) => dnf).join(' ')}`,
-  );
+  const ways =
+    process.platform === 'darwin'
+      ? ['xcode-select --install', ...(cmake ? ['brew install cmake'] : [])]
+      : [
+          `Debian, Ubuntu: sudo apt-get install ${needs.map(({ apt }) => apt).join(' ')}`,
+          `Fedora, RHEL:   sudo dnf install ${needs.map(({ dnf }) => dnf).join(' ')}`,
+        ];
+  throw new BuildError(`Building the addon needs ${list}. To install:\n  ${ways.join('\n  ')}`);
 }

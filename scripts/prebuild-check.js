@@ -1,12 +1,15 @@
 // What the prebuilt binary promises, checked against the file itself.
 import { statSync } from 'node:fs';
-import { toolchain } from './toolchain.js';
+import { prebuild } from './platform.js';
+import { cudaTools, toolchain } from './toolchain.js';
 import { BuildError, outputOf } from './tools.js';
 
 export const ARCHITECTURES = ['80', '86', '89', '90a', '100', '120', '90-ptx'];
 const NEWEST_GLIBC_MINOR = 28;
-const GLIBC_LIBRARY = /^(ld-linux-x86-64|lib(c|m|dl|rt|pthread))\.so/;
-const MAX_TARBALL_BYTES = 30e6;
+const GLIBC_LIBRARY = /^(ld-linux-(x86-64|aarch64)|lib(c|m|dl|rt|pthread))\.so/;
+/** As for Node.js 20. */
+export const OLDEST_MACOS = '11.0';
+const MAX_TARBALL_BYTES = 50e6;
 
 /**
  * @param {string} text
@@ -21,8 +24,8 @@ function captures(text, pattern) {
  * @param {string} binary
  * @returns {string[]}
  */
-function linkingFaults(binary) {
-  const elf = outputOf(toolchain.readelf, ['--wide', '--dynamic', '-V', '--sections', binary]);
+function linuxFaults(binary) {
+  const elf = outputOf(toolchain.inspector, ['--wide', '--dynamic', '-V', '--sections', binary]);
   return [
     ...captures(elf, /\(NEEDED\).*\[(.+)\]/g)
       .filter((library) => !GLIBC_LIBRARY.test(library))
@@ -39,8 +42,24 @@ function linkingFaults(binary) {
  * @param {string} binary
  * @returns {string[]}
  */
+function macFaults(binary) {
+  const commands = outputOf(toolchain.inspector, ['-l', binary]);
+  return [
+    ...captures(commands, /LC_LOAD_DYLIB\n.*\n +name (\S+)/g)
+      .filter((library) => !library.startsWith('/usr/lib/'))
+      .map((library) => `it needs ${library}`),
+    ...captures(commands, /minos (\S+)/g)
+      .filter((version) => parseFloat(version) > parseFloat(OLDEST_MACOS))
+      .map((version) => `it needs macOS ${version}`),
+  ];
+}
+
+/**
+ * @param {string} binary
+ * @returns {string[]}
+ */
 function missingCode(binary) {
-  const listing = outputOf(toolchain.cuobjdump, ['--list-elf', '--list-ptx', binary]);
+  const listing = outputOf(cudaTools.cuobjdump, ['--list-elf', '--list-ptx', binary]);
   const found = [
     ...captures(listing, /\.sm_(\w+)\.cubin/g),
     ...captures(listing, /\.sm_(\w+)\.ptx/g).map((arch) => `${arch}-ptx`),
@@ -62,7 +81,8 @@ const megabytes = (bytes) => `${(bytes / 1e6).toFixed(1)} MB`;
 /** @param {string} binary */
 export function checkPrebuild(binary) {
   const packed = tarballBytes();
-  const faults = [...linkingFaults(binary), ...missingCode(binary)];
+  const faults = process.platform === 'darwin' ? macFaults(binary) : linuxFaults(binary);
+  if (prebuild?.cuda) faults.push(...missingCode(binary));
   if (packed >= MAX_TARBALL_BYTES) {
     faults.push(`the tarball is ${megabytes(packed)}, not under ${megabytes(MAX_TARBALL_BYTES)}`);
   }

@@ -1,6 +1,7 @@
-// Makes the binary that the package ships, and checks it. docs/releasing.md has the reasons.
+// Makes the binary that the package ships for this platform, and checks it. docs/releasing.md has the reasons.
 import { mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { platform, PLATFORMS, prebuild } from './platform.js';
 import { checkPrebuild } from './prebuild-check.js';
 import { root } from './sources.js';
 import { prepareToolchain, toolchain } from './toolchain.js';
@@ -18,8 +19,8 @@ function mayBeHookOfBuild() {
 
 await runMain(async () => {
   if (mayBeHookOfBuild()) return;
-  if (process.platform !== 'linux' || process.arch !== 'x64') {
-    throw new BuildError('The prebuild is for linux-x64, and must be made there.');
+  if (!prebuild) {
+    throw new BuildError(`Prebuilds are for ${PLATFORMS.join(', ')}, and must be made there.`);
   }
   await prepareToolchain();
   run('Building the library', process.execPath, ['scripts/build.js', '--only=library']);
@@ -27,7 +28,7 @@ await runMain(async () => {
   // prebuildify takes the addon out of build/Release, so it gets a folder of its own.
   const stage = join(root, 'build/prebuild');
   mkdirSync(stage, { recursive: true });
-  const prebuilds = join(root, 'prebuilds');
+  const prebuilds = join(root, 'prebuilds', platform);
   rmSync(prebuilds, { recursive: true, force: true });
   try {
     runPackage('prebuildify', 'prebuildify/bin.js', [
@@ -35,7 +36,7 @@ await runMain(async () => {
       ...['--strip', '--strip-bin', toolchain.strip],
       ...['--node-gyp', join(root, 'scripts/prebuild-shim.js')],
     ]);
-    checkPrebuild(join(prebuilds, 'linux-x64/batchlin.glibc.node'));
+    checkPrebuild(join(prebuilds, 'batchlin.glibc.node'));
   } catch (error) {
     // So that it cannot be packed.
     rmSync(prebuilds, { recursive: true, force: true });

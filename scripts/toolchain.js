@@ -1,23 +1,27 @@
-// The compilers of the prebuilt binary, which come from conda-forge.
+// The compilers of the prebuilt binary, which on Linux come from conda-forge.
 import { rmSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import { platform, prebuild } from './platform.js';
 import { root } from './sources.js';
 import { buildIfStale } from './stale.js';
 import { BuildError, findProgram, run } from './tools.js';
 
-const SPECIFICATION = 'scripts/toolchain.yml';
+const SPECIFICATION = `scripts/toolchains/${platform}.yml`;
 const FOLDER = 'build/toolchain';
 export const CMAKE_FOLDER = 'build/cmake-prebuild';
 const given = process.env.BATCHLIN_TOOLCHAIN;
 const prefix = given ? resolve(given) : join(root, FOLDER);
 
 /** @param {string} name */
-const gnu = (name) => join(prefix, `bin/x86_64-conda-linux-gnu-${name}`);
+const tool = (name) => (prebuild?.conda ? join(prefix, `bin/${prebuild.conda}-${name}`) : name);
 
 export const toolchain = {
-  cxx: gnu('g++'),
-  strip: gnu('strip'),
-  readelf: gnu('readelf'),
+  cxx: tool('c++'),
+  strip: tool('strip'),
+  inspector: tool(prebuild?.conda ? 'readelf' : 'otool'),
+};
+
+export const cudaTools = {
   nvcc: join(prefix, 'bin/nvcc'),
   cuobjdump: join(prefix, 'bin/cuobjdump'),
 };
@@ -36,7 +40,9 @@ function install() {
 }
 
 export async function prepareToolchain() {
-  const missing = given && Object.values(toolchain).find((path) => !findProgram(path));
+  if (!prebuild?.conda) return;
+  const tools = Object.values({ ...toolchain, ...(prebuild.cuda && cudaTools) });
+  const missing = given && tools.find((path) => !findProgram(path));
   if (missing) {
     throw new BuildError(
       `Expected BATCHLIN_TOOLCHAIN to be an environment of ${SPECIFICATION}, but ${missing} is missing.`,

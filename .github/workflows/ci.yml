@@ -28,20 +28,49 @@ jobs:
           echo "CUDACXX=$RUNNER_TEMP/cuda/bin/nvcc" >>"$GITHUB_ENV"
       - run: .ci/run
 
-  build:
+  prebuild:
     if: github.event_name == 'push'
-    runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    strategy:
+      matrix:
+        os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 180
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4
         with:
           node-version: 20
       - uses: mamba-org/setup-micromamba@v2
+        if: runner.os == 'Linux'
       - run: npm ci
+      - run: npm run prebuild
+      - name: Test the Arm binary, as the job named test covers only x86-64
+        if: runner.arch == 'ARM64'
+        run: |
+          node scripts/build.js --only=js
+          npx vitest run --exclude 'test/{bench,package}/**'
+      - uses: actions/upload-artifact@v4
+        with:
+          name: prebuild-${{ matrix.os }}
+          path: prebuilds
+          if-no-files-found: error
+
+  pack:
+    needs: prebuild
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 20
+      - run: npm ci
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: prebuild-*
+          path: prebuilds
+          merge-multiple: true
       - name: Name the repository, which provenance needs
         run: npm pkg set repository.type=git "repository.url=git+$GITHUB_SERVER_URL/$GITHUB_REPOSITORY.git"
-      - run: npm run prebuild
       - run: npm pack
       - uses: actions/upload-artifact@v4
         with:
@@ -50,14 +79,16 @@ jobs:
           if-no-files-found: error
 
   install:
-    needs: build
-    runs-on: ubuntu-24.04
+    needs: pack
+    runs-on: ${{ matrix.os }}
     strategy:
       matrix:
         include:
-          - { node: 20, npm: 10 }
-          - { node: 22, npm: 11 }
-          - { node: 24, npm: 12 }
+          - { os: ubuntu-24.04, node: 20, npm: 10 }
+          - { os: ubuntu-24.04, node: 22, npm: 11 }
+          - { os: ubuntu-24.04, node: 24, npm: 12 }
+          - { os: ubuntu-24.04-arm, node: 22, npm: 11 }
+          - { os: macos-15, node: 22, npm: 11 }
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4

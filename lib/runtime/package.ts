@@ -16,18 +16,24 @@ export function binaryPath(): string {
   return (load('node-gyp-build') as { resolve(folder: string): string }).resolve(root);
 }
 
+function remedy(): string {
+  if (process.platform === 'win32') {
+    return 'On Windows, run `wsl --install`, and install Node.js and batchlin inside WSL2.';
+  }
+  return (
+    'The prebuilt binaries are for Linux with glibc 2.28 or later, on x86-64 and Arm64, and for ' +
+    'macOS on Arm64. To build one, with a C++20 compiler, run `npm rebuild batchlin` with its ' +
+    `install script allowed (see ${join(root, 'docs/install.md')}), or in a clone ` +
+    `\`npm run build\`. If ${join(root, 'build')} came from another machine, delete it first.`
+  );
+}
+
 export function loadBinary(): unknown {
   try {
     return load(binaryPath());
   } catch (cause) {
-    throw new BatchlinError(
-      'ERR_ADDON',
-      `Cannot load the native addon: ${(cause as Error).message.split('\n')[0]}\n` +
-        'The prebuilt binary is for Linux on x86-64, with glibc 2.28 or later. To build one, with ' +
-        'a C++20 compiler, run `npm rebuild batchlin` with its install script allowed ' +
-        `(see ${join(root, 'docs/install.md')}), or in a clone \`npm run build\`. ` +
-        `If ${join(root, 'build')} came from another machine, delete it first.`,
-      { cause },
-    );
+    const reason = (cause as Error).message.split('\n')[0];
+    const message = `Cannot load the native addon: ${reason}\n${remedy()}`;
+    throw new BatchlinError('ERR_ADDON', message, { cause });
   }
 }

@@ -2,8 +2,8 @@
 //
 // It is packed with this checkout's addon standing as the prebuild, unless BATCHLIN_TEST_TARBALL
 // names a real one.
-import { cpSync, existsSync, mkdirSync, realpathSync, renameSync } from 'node:fs';
-import { symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, mkdtempSync, realpathSync, renameSync } from 'node:fs';
+import { statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 
@@ -152,6 +152,64 @@ describe.skipIf(sanitized || !npm)('the packed tarball', () => {
     });
     expect(rebuild.status).toBe(1);
     expect(rebuild.stderr).toMatch(/needs a C\+\+20 compiler[^]*no prebuilt binary suits/);
+  });
+
+  it('is under 50 MB', ({ skip }) => {
+    skip(!process.env.BATCHLIN_TEST_TARBALL, "a clone's addon is not stripped");
+    expect(statSync(tarball).size).toBeLessThan(50e6);
+  });
+
+  /** Runs node as if on another machine, with stand-ins for these programs. */
+  function runAs(machine: string, args: string[], programs: Record<string, string> = {}, env = {}) {
+    const [platform, arch] = machine.split('-');
+    const bin = mkdtempSync(join(folder, 'machine-'));
+    const values = JSON.stringify({ platform: { value: platform }, arch: { value: arch } });
+    writeFileSync(join(bin, 'as.cjs'), `Object.defineProperties(process, ${values});`);
+    for (const [name, body] of Object.entries(programs)) {
+      writeFileSync(join(bin, name), `#!/bin/sh\n${body}\n`, { mode: 0o755 });
+    }
+    const unset = { BATCHLIN_CUDA: undefined, CUDACXX: undefined, CUDA_HOME: bin };
+    const command = [process.execPath, '--require', join(bin, 'as.cjs'), ...args];
+    return attempt(project, command, { ...bare, ...unset, PATH: bin, ...env });
+  }
+  const install = [join(installed, 'scripts/install.js')];
+
+  it('sends users of Windows to WSL2, as it is installed and as it is used', () => {
+    const { status, stderr } = runAs('win32-x64', install);
+    expect([status, stderr]).toEqual([1, expect.stringMatching(/^batchlin runs on Windows.*WSL2/)]);
+    const use = "require('batchlin').cholesky([[4]]).catch(({ message }) => console.log(message))";
+    expect(runAs('win32-x64', ['--eval', use]).stdout).toContain('WSL2');
+  });
+
+  it("names Apple's tools to a Mac that lacks a compiler", () => {
+    const { stderr } = runAs('darwin-x64', install, {}, { BATCHLIN_BUILD_FROM_SOURCE: '1' });
+    expect(stderr).toContain('xcode-select --install');
+    expect(stderr).not.toContain('apt-get');
+  });
+
+  it('goes on to build CUDA on an Arm host, if that has nvcc and a GPU', () => {
+    const gpu = { nvcc: '', 'nvidia-smi': "echo 'GPU 0: A card'" };
+    expect(runAs('linux-arm64', install).status).toBe(0);
+    expect(runAs('linux-x64', install, gpu).status).toBe(0);
+    expect(runAs('linux-arm64', install, gpu).stderr).toMatch(/CMake[^]*binary has no CUDA/);
+  });
+
+  it.for([
+    ['bun', []],
+    ['deno', ['run', '--allow-all']],
+  ] as const)('computes and reads files under %s', ([name, args], { skip }) => {
+    const runtime = findProgram(join(process.env.BATCHLIN_TEST_RUNTIMES ?? '', name), name);
+    skip(!runtime, `${name} is not installed`);
+    writeFileSync(join(project, 'b.csv'), '4,2\n2,10\n');
+    const program = `import { cholesky, eigvalshSync, openDevice } from 'batchlin';
+      import { readMatrix } from 'batchlin/io';
+      const a = await readMatrix('b.csv');
+      const sum = await (await (await openDevice()).upload(a)).sum().item();
+      console.log(JSON.stringify([...(await cholesky(a)).data, ...eigvalshSync([[7]]).data, sum]));`;
+    writeFileSync(join(project, 'smoke.mjs'), program);
+    const offline = { DENO_DIR: join(folder, 'deno'), DENO_NO_UPDATE_CHECK: '1' };
+    const printed = succeed(project, [runtime!, ...args, 'smoke.mjs'], offline);
+    expect(JSON.parse(printed)).toEqual([2, 0, 1, 3, 7, 18]);
   });
 
   it.runIf(hasTool('tsc'))("has types that check in a user's project", () => {
