@@ -16,7 +16,7 @@ const prefix = given ? resolve(given) : join(root, FOLDER);
 const tool = (name) => (prebuild?.conda ? join(prefix, `bin/${prebuild.conda}-${name}`) : name);
 
 export const toolchain = {
-  cxx: tool('c++'),
+  cxx: tool(prebuild?.conda ? 'g++' : 'c++'),
   strip: tool('strip'),
   inspector: tool(prebuild?.conda ? 'readelf' : 'otool'),
 };
