@@ -43,6 +43,7 @@ function moves(dtype: FloatType): Launch[] {
 function lines(dtype: FloatType): Launch[] {
   const shapes = [
     [2500, 3, 1],
+    [37, 49, 1],
     [5, 1001, 1],
     [30, 9, 5],
     [1, 40, 310],

@@ -1,4 +1,4 @@
-// cumsum of any shape in one launch, which reads and writes each element once.
+// cumsum of any shape in one pass, which reads and writes each element once.
 //
 // Each lane of a line sums a run of consecutive terms, learns the sum of all that come before, and
 // goes over its run again. Sums are pairs of float32, or of float64 for float64 and int32.
@@ -68,10 +68,10 @@ __device__ __forceinline__ SumPair<T> awaitNode(const uint64_t* node) {
 
 // Publishes the nodes that this tile ends, and gives the sum of the line's terms in earlier tiles.
 template <class Stored, class T>
-__device__ __forceinline__ SumPair<T> lookBack(const Tree& tree, const LineTiling<Stored>& tiling,
-                                               const LineTile<Stored, kThreads>& tile,
-                                               const Lanes<kThreads>& lanes, int line, bool exists,
-                                               const SumPair<T>& total) {
+__device__ __forceinline__ SumPair<T> climb(const Tree& tree, const LineTiling<Stored>& tiling,
+                                            const LineTile<Stored, kThreads>& tile,
+                                            const Lanes<kThreads>& lanes, int line, bool exists,
+                                            const SumPair<T>& total) {
   const int last = (1 << tree.radixBits) - 1;
   int64_t level = tile.chain * tree.nodes;
   const auto node = [&](int at) {
@@ -91,6 +91,33 @@ __device__ __forceinline__ SumPair<T> lookBack(const Tree& tree, const LineTilin
     ends &= siblings == last;
     level += count;
   }
+}
+
+// A row has the whole block for its lanes, but one warp is enough for its tree, and needs no
+// barrier.
+template <class Stored, class T>
+__device__ __forceinline__ SumPair<T> lookBack(const Tree& tree, const LineTiling<Stored>& tiling,
+                                               const LineTile<Stored, kThreads>& tile, int line,
+                                               bool exists, const SumPair<T>& total) {
+  const bool isRow = tiling.width == 1;
+  SumPair<T> before;
+  if (!isRow || threadIdx.x < kWarpSize) {
+    const Lanes<kThreads> lanes(isRow ? kMostRadixBits : tiling.laneBits, isRow);
+    before = climb(tree, tiling, tile, lanes, line, exists, total);
+  }
+  if (!isRow) return before;
+  __shared__ T found[2];
+  if (threadIdx.x == 0) found[0] = before.high, found[1] = before.low;
+  __syncthreads();
+  return {found[0], found[1]};
+}
+
+// Unlike a memset, it lets the next kernel start early.
+__global__ void __launch_bounds__(kThreads) clearKernel(uint64_t* words, int64_t count) {
+  awaitEarlierKernels();
+  admitNextKernel();
+  const int64_t at = int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  if (at < count) words[at] = kUnpublished;
 }
 
 template <class Stored>
@@ -120,7 +147,7 @@ __global__ void __launch_bounds__(kThreads)
       });
       const auto [before, total] = lanes.scan(sum, {}, merged<T>);
       sum = before;
-      if (tree.drawn) sum.add(lookBack(tree, tiling, tile, lanes, number, terms > 0, total));
+      if (tree.drawn) sum.add(lookBack(tree, tiling, tile, number, terms > 0, total));
     }
     forTerms<true>(first, count, tile.pitch, [&](auto& batch) {
       for (T& term : batch) {
@@ -152,8 +179,9 @@ void cumsumOf(const Context& context, const LineParams& p) {
     const int64_t sums = tiling.tiles() / chained * tree.nodes * tiling.columns.value();
     const size_t bytes = (1 + sums) * sizeof(SumPair<Arithmetic<Stored>>);
     std::byte* const data = memory.emplace(context.pool, bytes).data();
-    check(cudaMemsetAsync(data, 0xff, bytes, context.stream), "clearing sums");
+    const int64_t words = bytes / sizeof(uint64_t);
     tree.words = reinterpret_cast<uint64_t*>(data);
+    launch<clearKernel>(context, {partsOf(words, kThreads), kThreads}, tree.words, words);
     tree.drawn = reinterpret_cast<uint32_t*>(data + bytes) - 1;
   }
   launch<cumsumKernel<Stored>>(context, {tiling.tiles(), kThreads, tiling.sharedBytes()},

@@ -119,8 +119,11 @@ class Lanes {
  public:
   template <class Stored>
   __device__ explicit Lanes(const LineTiling<Stored>& tiling)
-      : count(1 << tiling.laneBits),
-        spacing_(tiling.width == 1 ? 1 : Threads >> tiling.laneBits),
+      : Lanes(tiling.laneBits, tiling.width == 1) {}
+
+  __device__ Lanes(int laneBits, bool neighbours)
+      : count(1 << laneBits),
+        spacing_(neighbours ? 1 : Threads >> laneBits),
         bits_((count - 1) * spacing_) {
     own = (threadIdx.x & bits_) >> (__ffs(spacing_) - 1);
   }

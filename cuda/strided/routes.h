@@ -21,6 +21,7 @@ void reduceStrided(const Context& context, const ReduceParams& params);
 bool tryReduceDense(const Context& context, const ReduceParams& params);
 bool tryDistances(const Context& context, const ReduceParams& params);
 
+bool trySoftmaxOfRows(const Context& context, const LineParams& params);
 bool trySoftmaxOnChip(const Context& context, const LineParams& params);
 
 }  // namespace batchlin::cuda

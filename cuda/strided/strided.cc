@@ -19,7 +19,7 @@ void reduce(const Context& context, const ReduceParams& params) {
 }
 
 void softmax(const Context& context, const LineParams& params) {
-  if (trySoftmaxOnChip(context, params)) return;
+  if (trySoftmaxOfRows(context, params) || trySoftmaxOnChip(context, params)) return;
   const Workspace scratch(context.pool, SoftmaxSteps::scratchBytes(params));
   const SoftmaxSteps steps(params, scratch.data());
   reduce(context, steps.measure);

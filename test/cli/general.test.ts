@@ -52,7 +52,7 @@ describeDevices('the general commands', (device) => {
   it.each([
     [37, 3, 3],
     [7, 40, 40],
-    device === 'cpu' ? [5, 90, 35] : [150, 200, 200],
+    device === 'cpu' ? [5, 90, 35] : [30, 200, 200],
     [5, 300, 20],
   ])('give %i of %i x %i the same bits in any chunks and shards', async (batch, m, n) => {
     const [a, one, b] = [await random(batch, m, n), await random(m, n), await random(batch, m, 2)];

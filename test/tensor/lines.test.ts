@@ -12,7 +12,9 @@ const FLOATS = ['float16', 'float32', 'float64'] as const;
 const SHAPES = [
   [1, 1, 1],
   [3000, 3, 1],
+  [21, 17, 1],
   [300, 64, 1],
+  [9, 257, 1],
   [11, 1001, 1],
   [50, 9, 5],
   [3, 40, 130],
@@ -96,7 +98,7 @@ describeDevices('along an axis', (id) => {
     }
   });
 
-  test.each([5, 70000])('softmax of %i loses nothing far from 0, and masks', async (length) => {
+  test.each([5, 100, 70000])('softmax of %i loses nothing far from 0, and masks', async (length) => {
     for (const dtype of floatTypes) {
       const rows = tabulate([4, length, 1], ([row, k]) =>
         k > 2 ? -Infinity : [2 ** 22 + k, -Infinity, k === 1 ? Infinity : 0, k - 2 ** 22][row],
