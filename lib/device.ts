@@ -140,13 +140,18 @@ export class Device {
     return queueFull('full', this, shape, value, options);
   }
 
-  /** start, start + step and so on, short of `end`. One number alone is the end, from 0. */
+  /** 0, step and so on, short of `end`. */
+  arange<D extends Dtype = 'float32'>(end: number, options?: ArangeOptions<D>): Tensor<D>;
+  /** start, start + step and so on, short of `end`. */
   arange<D extends Dtype = 'float32'>(
     start: number,
-    end?: number,
+    end: number,
     options?: ArangeOptions<D>,
-  ): Tensor<D> {
-    return queueArange(this, start, end, options);
+  ): Tensor<D>;
+  arange(first: number, second?: unknown, options?: unknown): Tensor {
+    return typeof second === 'object' && options === undefined
+      ? queueArange(this, first, undefined, second)
+      : queueArange(this, first, second, options);
   }
 
   /** The n × n identity. */

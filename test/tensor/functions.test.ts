@@ -74,6 +74,8 @@ describeDevices('functions and creators', (id) => {
 
   test('arange rounds each element once, and full its value', () => {
     expect(valuesOf(device.arange(3))).toEqual([0, 1, 2]);
+    const even = device.arange(5, { step: 2, dtype: 'int32' });
+    expect([even.dtype, valuesOf(even)]).toEqual(['int32', [0, 2, 4]]);
     const far = device.arange(-(2 ** 24) - 1, 2 ** 24, { step: 2 ** 23 + 1 });
     expect(valuesOf(far)).toEqual([-(2 ** 24), -(2 ** 23), 1, 2 ** 23 + 2]);
     const out = device.zeros([2], { dtype: 'float16' });
