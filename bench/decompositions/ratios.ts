@@ -3,7 +3,7 @@ import type { Tensor } from 'batchlin';
 
 import { EPSILON } from '../everyday/sample.js';
 import { figure } from '../report.js';
-import type { Case } from './shapes.js';
+import type { Case, Group } from './shapes.js';
 
 /** A call's operands and results by their names, each with the batch as its first axis. */
 export type Parts = Record<string, Tensor>;
@@ -47,7 +47,7 @@ function unlessSingular({ a, info }: Parts, ratio: Tensor): Tensor {
   return info.where(pivot.div(size), ratio);
 }
 
-export const judges = {
+export const judges: Record<Group | 'r', Judge> = {
   lu({ a, factor, permutation }) {
     const product = factor.tril(-1).addDiagonal(1).matmul(factor.triu());
     const rows = permutation.reshape([...permutation.shape, 1]);
@@ -82,7 +82,7 @@ export const judges = {
     const gradient = a.matmul(a.matmul(solution).sub(b), { transposeA: true });
     return backward(gradient, gram(a), solution, gramSize(a));
   },
-} satisfies Record<string, Judge>;
+};
 
 export function boundOf({ m, n }: Case): number {
   return Math.max(m, n) >= 32 ? 10 : 30;

@@ -1,5 +1,5 @@
 // linear and feedForward on host data whose rows are cut: by a list of devices, or to fit a device.
-import { expect, it } from 'vitest';
+import { it } from 'vitest';
 
 import { feedForward, linear, openDevice, type HostArray } from '../../lib/index.js';
 import { limitMemory } from '../../lib/internal.js';
