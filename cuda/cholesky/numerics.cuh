@@ -17,7 +17,7 @@ __device__ __forceinline__ bool isPivot(float d, float floor = 0) {
   return d > floor && d <= FLT_MAX;
 }
 
-// After lifting, a subnormal pivot is far below its row's rounding error.
+// After scaling, a subnormal pivot is far below its row's rounding error.
 __device__ __forceinline__ bool isPivot(double d) { return d >= DBL_MIN && d <= DBL_MAX; }
 
 // The power of two for the row with this diagonal. A row that is bound to fail takes any.
@@ -34,13 +34,13 @@ __device__ __forceinline__ float2 inverseScales(float2 scales) {
           __int_as_float((254 << 23) - __float_as_int(scales.y))};
 }
 
-// Sums lose their low bits near underflow, so kernels that do not scale every row lift the rare one
-// with a tiny diagonal, and its column, while the matrix is factored. That is exact, and changes
-// nothing for other rows.
+// Sums lose their low bits near underflow, so kernels that do not scale every row scale the rare
+// one with a tiny diagonal, and its column, while the matrix is factored. That is exact, and
+// changes nothing for other rows.
 template <class T>
 struct Limits {
   static constexpr T kTiny = sizeof(T) == 4 ? 0x1p-100 : 0x1p-800;
-  static constexpr T kLift = sizeof(T) == 4 ? 0x1p32 : 0x1p256;
+  static constexpr T kTinyScale = sizeof(T) == 4 ? 0x1p32 : 0x1p256;
 };
 
 template <class T>

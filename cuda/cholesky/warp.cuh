@@ -21,12 +21,12 @@ __global__ void __launch_bounds__(Size::kWarps* kWarpSize)
   for (int round = 0; round < Size::kRounds; ++round) {
     const int matrix = round * Size::kAtOnce + laneId() / Size::kLanes;
     const auto staged = own.staged(matrix);
-    const Lift<Size> lift(staged);
+    const RowScaling<Size> scaling(staged);
     Rows<Size> rows(staged);
     const int info = rows.factor(batch.n);
     __syncwarp();
     rows.store(staged, info != 0);
-    lift.undo();
+    scaling.undo();
     if (laneId() % Size::kLanes == 0 && matrix < own.run.count) __stcs(own.run.info + matrix, info);
   }
   copyOut<Size>(own.shared, own.run, own.padded);

@@ -6,13 +6,13 @@
 
 namespace batchlin::cuda {
 
-// Lifts the tiny rows of a staged matrix: see Limits in numerics.cuh.
+// Scales up the tiny rows of a staged matrix: see Limits in numerics.cuh.
 template <class Size>
-class Lift {
+class RowScaling {
   using T = typename Size::Element;
 
  public:
-  __device__ explicit Lift(const Staged<T>& m) : m_(m) {
+  __device__ explicit RowScaling(const Staged<T>& m) : m_(m) {
     bool tiny = false;
 #pragma unroll
     for (int slot = 0; slot < Size::kRows; ++slot) {
@@ -21,7 +21,7 @@ class Lift {
     needed_ = Size::kOrder > 1 && __any_sync(kAllLanes, tiny);
     if (!needed_) return;
     forRows([&](int slot, int row) {
-      if (scaleOf(row) != 1) lifted_ |= 1 << slot;
+      if (scaleOf(row) != 1) scaled_ |= 1 << slot;
 #pragma unroll 1
       for (int j = 0; j < row; ++j) at(row, j) *= scaleOf(row) * scaleOf(j);
     });
@@ -29,19 +29,20 @@ class Lift {
   }
 
   // What this lane's row was multiplied by.
-  __device__ T scale(int slot) const { return lifted_ >> slot & 1 ? Limits<T>::kLift : 1; }
+  __device__ T scale(int slot) const { return scaled_ >> slot & 1 ? Limits<T>::kTinyScale : 1; }
 
   __device__ void undo() const {
     if (!needed_) return;
     forRows([&](int slot, int row) {
 #pragma unroll 1
-      for (int j = 0; (lifted_ >> slot & 1) && j <= row; ++j) at(row, j) *= 1 / Limits<T>::kLift;
+      for (int j = 0; (scaled_ >> slot & 1) && j <= row; ++j)
+        at(row, j) *= 1 / Limits<T>::kTinyScale;
     });
   }
 
  private:
   __device__ T& at(int i, int j) const { return m_.data[i * m_.rowStep + j * m_.columnStep]; }
-  __device__ T scaleOf(int row) const { return isTiny(at(row, row)) ? Limits<T>::kLift : 1; }
+  __device__ T scaleOf(int row) const { return isTiny(at(row, row)) ? Limits<T>::kTinyScale : 1; }
 
   template <class Visit>
   __device__ void forRows(Visit visit) const {
@@ -52,7 +53,7 @@ class Lift {
 
   const Staged<T>& m_;
   bool needed_;
-  int lifted_ = 0;  // A bit for each slot.
+  int scaled_ = 0;  // A bit for each slot.
 };
 
 // A lane's rows of one matrix. Entries above the diagonal or past n hold anything: they only ever

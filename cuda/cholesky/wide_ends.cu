@@ -1,4 +1,4 @@
-// A thread block to each matrix. Lifting is slow that way, but no ordinary matrix needs it.
+// A thread block to each matrix. Scaling is slow that way, but no ordinary matrix needs it.
 #include "cuda/cholesky/wide_ends.h"
 
 #include "cuda/cholesky/numerics.cuh"
@@ -21,37 +21,37 @@ __device__ void forTriangle(const BatchOf<T>& one, Visit visit) {
 }
 
 template <class T>
-__global__ void __launch_bounds__(kThreads) lift(BatchOf<T> batch, WideVerdicts verdicts) {
+__global__ void __launch_bounds__(kThreads) scaleTinyRows(BatchOf<T> batch, WideVerdicts verdicts) {
   admitNextKernel();
   awaitEarlierKernels();
   const BatchOf<T> one = batch.slice(blockIdx.x, 1);
-  bool* const marks = verdicts.liftedRows + int64_t{blockIdx.x} * one.n;
+  bool* const marks = verdicts.scaledRows + int64_t{blockIdx.x} * one.n;
   bool any = false;
 #pragma unroll 8
   for (int64_t row = threadIdx.x; row < one.n; row += kThreads) {
     any |= isTiny(one.a[row * one.n + row]);
   }
   if (!__syncthreads_or(any)) return;
-  if (threadIdx.x == 0) verdicts.lifted[blockIdx.x] = 1;
+  if (threadIdx.x == 0) verdicts.scaled[blockIdx.x] = 1;
   for (int64_t row = threadIdx.x; row < one.n; row += kThreads) {
     marks[row] = isTiny(one.a[row * one.n + row]);
   }
   __syncthreads();
   forTriangle(one, [&](int64_t index, int row, int column) {
-    one.factor[index] =
-        one.a[index] * (marks[row] ? Limits<T>::kLift : 1) * (marks[column] ? Limits<T>::kLift : 1);
+    one.factor[index] = one.a[index] * (marks[row] ? Limits<T>::kTinyScale : 1) *
+                        (marks[column] ? Limits<T>::kTinyScale : 1);
   });
 }
 
 template <class T>
-__global__ void __launch_bounds__(kThreads) lower(BatchOf<T> batch, WideVerdicts verdicts) {
+__global__ void __launch_bounds__(kThreads) undoScaling(BatchOf<T> batch, WideVerdicts verdicts) {
   admitNextKernel();
   awaitEarlierKernels();
-  if (!verdicts.lifted[blockIdx.x]) return;
+  if (!verdicts.scaled[blockIdx.x]) return;
   const BatchOf<T> one = batch.slice(blockIdx.x, 1);
-  const bool* const marks = verdicts.liftedRows + int64_t{blockIdx.x} * one.n;
+  const bool* const marks = verdicts.scaledRows + int64_t{blockIdx.x} * one.n;
   forTriangle(one, [&](int64_t index, int row, int) {
-    if (marks[row]) one.factor[index] *= 1 / Limits<T>::kLift;
+    if (marks[row]) one.factor[index] *= 1 / Limits<T>::kTinyScale;
   });
 }
 
@@ -59,12 +59,12 @@ __global__ void __launch_bounds__(kThreads) lower(BatchOf<T> batch, WideVerdicts
 
 template <class T>
 void prepareWide(const Context& context, const BatchOf<T>& batch, const WideVerdicts& verdicts) {
-  launch<lift<T>>(context, {batch.count, kThreads}, batch, verdicts);
+  launch<scaleTinyRows<T>>(context, {batch.count, kThreads}, batch, verdicts);
 }
 
 template <class T>
 void finishWide(const Context& context, const BatchOf<T>& batch, const WideVerdicts& verdicts) {
-  launch<lower<T>>(context, {batch.count, kThreads}, batch, verdicts);
+  launch<undoScaling<T>>(context, {batch.count, kThreads}, batch, verdicts);
   finishTiles(context, batch, verdicts.failure);
 }
 

@@ -8,11 +8,11 @@ namespace batchlin::cuda {
 
 struct WideVerdicts {
   int* failure;      // [matrix]: n less the first row that failed. Starts at zero.
-  int* lifted;       // [matrix]: whether its input is now in the factor's place, scaled.
-  bool* liftedRows;  // [matrix][n]
+  int* scaled;       // [matrix]: whether its input is now in the factor's place, scaled.
+  bool* scaledRows;  // [matrix][n]
 };
 
-// Lifts the rare matrix with a tiny diagonal: see Limits in numerics.cuh.
+// Scales up the rare matrix with a tiny diagonal: see Limits in numerics.cuh.
 template <class T>
 void prepareWide(const Context& context, const BatchOf<T>& batch, const WideVerdicts& verdicts);
 

@@ -49,7 +49,7 @@ __device__ __forceinline__ void makeTile(const WideJob<T>& job, int64_t matrix, 
   const Tiling<T, Shape::kOrder> factor{one.factor, Upper ? 1 : n, Upper ? n : 1, n, n};
   const Window<T> target = factor.tile(at.row, at.column);
   Window<T> source = target;
-  if (!job.verdicts.lifted[matrix])
+  if (!job.verdicts.scaled[matrix])
     source.data = const_cast<T*>(one.a) + (target.data - one.factor);
 
   int* const flags = job.progress + matrix * job.tiles;

@@ -29,7 +29,7 @@ __global__ void __launch_bounds__(Size::kWarps* kWarpSize)
   fetch(0);
   copyIn<Size>(own.shared, own.run, own.padded);
   const auto staged = own.staged(matrix);
-  const Lift<Size> lift(staged);
+  const RowScaling<Size> scaling(staged);
   Rows<Size> rows(staged);
   const int info = rows.factor(n);
   if (Size::rowOf(0) == 0 && exists(0)) *system.batch.info = info;
@@ -37,11 +37,11 @@ __global__ void __launch_bounds__(Size::kWarps* kWarpSize)
   for (int64_t column = 0; column < system.k; ++column) {
     if (column > 0) fetch(column);
 #pragma unroll
-    for (int slot = 0; slot < Size::kRows; ++slot) x[slot] *= lift.scale(slot);
+    for (int slot = 0; slot < Size::kRows; ++slot) x[slot] *= scaling.scale(slot);
     rows.solve(x, n);
 #pragma unroll
     for (int slot = 0; slot < Size::kRows; ++slot) {
-      const T solved = info == 0 ? x[slot] * lift.scale(slot) : quietNaN();
+      const T solved = info == 0 ? x[slot] * scaling.scale(slot) : quietNaN();
       if (exists(slot)) system.x[Size::rowOf(slot) * system.k + column] = solved;
     }
   }
