@@ -56,13 +56,7 @@ class CudaBackend final : public Backend {
   void limitMemory(uint64_t bytes) override { pool_.limit(bytes); }
 
   std::function<void()> pin(void* host, size_t bytes) override {
-    check(cudaHostRegister(host, bytes, cudaHostRegisterPortable), "pinning host memory");
-    return [host, ordinal = ordinal_] {
-      // These fail only on a dead context, which pins nothing.
-      cudaSetDevice(ordinal);
-      cudaHostUnregister(host);
-      cudaGetLastError();
-    };
+    return pinHost(ordinal_, host, bytes);
   }
 
   void upload(void* to, const void* host, size_t bytes) override { link_.upload(to, host, bytes); }

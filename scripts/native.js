@@ -8,7 +8,7 @@ import { BuildError, setting } from './tools.js';
 
 const { env } = process;
 const TESTKIT = 'batchlin_testkit.node';
-const FAKES = ['fake_driver.so', 'fake_machine'];
+const FAKES = ['fake_driver.so', 'fake_cublas_lt.so', 'fake_machine'];
 
 /**
  * @param {object} options

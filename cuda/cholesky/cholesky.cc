@@ -41,13 +41,14 @@ bool copiesInput(const BatchOf<T>& batch, const CholeskyPlan& plan) {
 }
 
 template <class T>
-int64_t groupSize(const BatchOf<T>& batch, const CholeskyPlan& plan, const Watch& watch) {
+int64_t groupSize(const Context& context, const BatchOf<T>& batch, const CholeskyPlan& plan,
+                  const Watch& watch) {
   if (plan.cublasLt) return 1;
   int64_t most = plan.groupSize;
   if (copiesInput(batch, plan)) most = std::min(most, kMostKeptFloats / batch.elements());
-  if (watch.active()) {
+  if (inSteps(context, watch)) {
     most = std::min({most, kStepFloats / batch.elements(),
-                     static_cast<int64_t>(kStepFlops / batch.flopsEach())});
+                     static_cast<int64_t>(stepFlops(context, sizeof(T)) / batch.flopsEach())});
   }
   return std::max<int64_t>(most, 1);
 }
@@ -104,7 +105,7 @@ template <class T>
 void factorBatch(const Context& context, const BatchOf<T>& batch, const CholeskyPlan& plan,
                  const Watch& watch) {
   requireFit(plan, context.facts);
-  forGroups(context, watch, batch.count, groupSize(batch, plan, watch),
+  forGroups(context, watch, batch.count, groupSize(context, batch, plan, watch),
             [&](int64_t first, int64_t count, const Watch& part) {
               factorGroup(context, batch.slice(first, count), plan, part);
             });

@@ -27,19 +27,33 @@ __global__ void __launch_bounds__(kThreads) findScales(BatchOf<T> batch, double*
   scales[line] = ldexp(1.0, -((exponent + 1) >> 1));
 }
 
+// A warp sets line[at] to value(at). Several loads are under way before the first store.
+template <class T, class Value>
+__device__ void fillLine(T* line, int begin, int end, Value value) {
+  constexpr int kAtOnce = 4;
+  for (int first = begin + laneId(); first < end; first += kAtOnce * kWarpSize) {
+    T values[kAtOnce];
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) values[i] = value(min(first + i * kWarpSize, end - 1));
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      if (first + i * kWarpSize < end) line[first + i * kWarpSize] = values[i];
+    }
+  }
+}
+
 // A warp to each line.
 template <class T>
 __global__ void __launch_bounds__(kThreads)
-    narrow(BatchOf<T> batch, const double* __restrict__ scales, float* __restrict__ to) {
+    narrow(BatchOf<T> batch, const double* scales, float* to) {
   awaitEarlierKernels();
   const int64_t line = threadIndex() / kWarpSize;
   if (line >= batch.count * batch.n) return;
   const int row = line % batch.n;
-  const T* __restrict__ const from = batch.a + line * batch.n;
-#pragma unroll 4
-  for (int at = batch.triangleBegin(row) + laneId(); at < batch.triangleEnd(row); at += kWarpSize) {
-    to[line * batch.n + at] = from[at] * scales[line] * scales[line - row + at];
-  }
+  const T* const from = batch.a + line * batch.n;
+  const double own = scales[line];
+  fillLine(to + line * batch.n, batch.triangleBegin(row), batch.triangleEnd(row),
+           [&](int at) { return from[at] * own * scales[line - row + at]; });
 }
 
 template <class T>
@@ -52,18 +66,16 @@ __global__ void __launch_bounds__(kThreads) judgePivots(BatchOf<T> batch, const 
 
 template <class T>
 __global__ void __launch_bounds__(kThreads)
-    widenLines(BatchOf<T> batch, const double* __restrict__ scales,
-               const float* __restrict__ from) {
+    widenLines(BatchOf<T> batch, const double* scales, const float* from) {
   awaitEarlierKernels();
   const int64_t line = threadIndex() / kWarpSize;
   if (line >= batch.count * batch.n || batch.info[line / batch.n] != 0) return;
   const int64_t firstLine = line - line % batch.n;
-#pragma unroll 4
-  for (int at = laneId(); at < batch.n; at += kWarpSize) {
+  fillLine(batch.factor + line * batch.n, 0, batch.n, [&](int at) {
     const long long scale = __double_as_longlong(scales[batch.upper ? firstLine + at : line]);
     const double reciprocal = __longlong_as_double((2046LL << 52) - scale);
-    batch.factor[line * batch.n + at] = from[line * batch.n + at] * reciprocal;
-  }
+    return from[line * batch.n + at] * reciprocal;
+  });
 }
 
 template <class T>

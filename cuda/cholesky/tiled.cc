@@ -40,15 +40,15 @@ TileJob makeJob(const Batch& batch, const CholeskyPlan& plan, Precision precisio
           .update = nullptr};
 }
 
-// A task waits only for earlier ones, so watched work can end a launch at any ticket.
+// A task waits only for earlier ones, so work in steps can end a launch at any ticket.
 void runWhole(const Context& context, TileJob job, bool hopper, const Watch& watch) {
   const int64_t sets = job.blockPerMatrix ? job.blocks(context.facts) : job.batch.count;
   const Workspace operands(context.pool, sets * job.operandBytes());
   job.operands = operands.data();
 
   const int64_t tasks = job.batch.count * job.order().size();
-  const double wanted = job.batch.count * job.batch.flopsEach() / kStepFlops;
-  const bool divisible = watch.active() && !job.blockPerMatrix;
+  const double wanted = job.batch.count * job.batch.flopsEach() / stepFlops(context, sizeof(float));
+  const bool divisible = inSteps(context, watch) && !job.blockPerMatrix;
   const int steps = divisible ? static_cast<int>(std::clamp<double>(wanted, 1, job.tiles())) : 1;
   for (int step = 0; step < steps; ++step, ++job.flags.ticket) {
     if (step > 0) checkpoint(context, watch, static_cast<double>(step) / steps);

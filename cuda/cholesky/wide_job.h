@@ -43,10 +43,11 @@ void runWideJob(const Context& context, const BatchOf<T>& batch, int tileOrder,
 
   prepareWide(context, batch, job.verdicts);
   const int64_t tasks = batch.count * (job.blockPerMatrix ? 1 : job.order().size());
-  board.run(tasks, batch.count * batch.flopsEach(), watch, [&](const Tickets& tickets) {
-    job.tickets = tickets;
-    launch(job, tasks);
-  });
+  board.run(tasks, batch.count * batch.flopsEach(), sizeof(*batch.a), watch,
+            [&](const Tickets& tickets) {
+              job.tickets = tickets;
+              launch(job, tasks);
+            });
   finishWide(context, batch, job.verdicts);
 }
 

@@ -30,7 +30,8 @@ __device__ __forceinline__ To bitCast(const From& from) {
 
 __device__ __forceinline__ float quietNaN() { return __int_as_float(0x7fc00000); }
 
-// Every kernel calls this before it touches global memory: see launch.cuh.
+// Every kernel calls this before it touches global memory: see launch.cuh. The compiler may move a
+// non-coherent load above it, so kernels use neither __ldg nor __restrict__ (llama.cpp#24030).
 __device__ __forceinline__ void awaitEarlierKernels() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -190,8 +191,10 @@ __device__ __forceinline__ void copyAsync16(void* to, const void* from) {
                : "memory");
 }
 
-// The same for data that is read once, which L2 then drops first.
+// The same for data that is read once, which L2 then drops first. Several versions of ptxas make an
+// illegal instruction of that hint (IST-DASLab/marlin#44), so only code that has been run has it.
 __device__ __forceinline__ void streamInIf(bool wanted, void* to, const void* from) {
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL) && __CUDACC_VER_MAJOR__ == 13 && __CUDACC_VER_MINOR__ == 0
   uint64_t policy;
   asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
   asm volatile(
@@ -199,6 +202,9 @@ __device__ __forceinline__ void streamInIf(bool wanted, void* to, const void* fr
       "@p cp.async.cg.shared.global.L2::cache_hint [%1], [%2], 16, %3; }" ::"r"(int{wanted}),
       "r"(sharedAddress(to)), "l"(from), "l"(policy)
       : "memory");
+#else
+  if (wanted) copyAsync16(to, from);
+#endif
 }
 
 template <class T>

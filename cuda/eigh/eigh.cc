@@ -151,8 +151,9 @@ void solveAll(const Context& context, const EighParams& p) {
   requirePlan(route != EighRoute::Tiny || p.n <= kMostInThread, "a thread cannot hold a matrix");
   requirePlan(route != EighRoute::Block || p.n <= kMostOnChip<T>, "a thread cannot hold a row");
   if (route == EighRoute::Blocked) requireStages(context, p.plan, job.n);
+  const int64_t entries = kStepEntries * stepScale(context.facts, sizeof(T));
   const int64_t groupSize = route == EighRoute::Blocked ? p.plan.groupSize
-                            : p.watch.active()          ? kStepEntries / (p.n * p.n)
+                            : inSteps(context, p.watch) ? entries / (p.n * p.n) + 1
                                                         : INT32_MAX;
   forGroups(context, p.watch, p.batch, groupSize,
             [&](int64_t first, int64_t count, const Watch& watch) {

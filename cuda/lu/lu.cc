@@ -11,7 +11,8 @@ namespace {
 template <class T>
 void factorInGroups(const Context& context, const LuParams& p) {
   const int n = orderOf(p.n);
-  const auto stepSize = static_cast<int64_t>(std::max(kStepFlops / (1.0 * n * n * n), 1.0));
+  const auto stepSize =
+      static_cast<int64_t>(std::max(stepFlops(context, sizeof(T)) / (1.0 * n * n * n), 1.0));
   const auto run = [&](int64_t first, int64_t count, const Watch& watch) {
     const LuBatch<T> batch{static_cast<T*>(p.factor) + first * n * n,
                            p.permutation + first * n,
@@ -24,7 +25,7 @@ void factorInGroups(const Context& context, const LuParams& p) {
                              p.scales ? static_cast<const T*>(p.scales) + first : nullptr};
     factorBlocked(context, batch, source, p.plan, watch);
   };
-  forGroups(context, p.watch, p.batch, p.watch.active() ? stepSize : p.batch, run);
+  forGroups(context, p.watch, p.batch, inSteps(context, p.watch) ? stepSize : p.batch, run);
 }
 
 }  // namespace

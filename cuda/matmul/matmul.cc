@@ -1,6 +1,7 @@
 #include "cuda/matmul/matmul.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "cuda/matmul/routes.h"
 #include "cuda/runtime/checkpoint.h"
@@ -27,15 +28,45 @@ void requireFit(const MatmulParams& params, const DeviceFacts& facts) {
               "cuBLASLt takes only FP16 products without a gate");
 }
 
-int64_t groupSize(const MatmulParams& params) {
+// The rows of a result that make one step.
+double stepRows(const Context& context, const MatmulParams& p) {
+  return stepFlops(context, sizeOf(p.dtype)) / (2.0 * p.n * (p.k + 1));
+}
+
+int64_t groupSize(const Context& context, const MatmulParams& params) {
   const MatmulPlan& plan = params.plan;
   int64_t most = kMostOutputs / (params.m * params.n);
   most = std::min(most, plan.cublasLt ? 1 : plan.groupSize);
-  if (params.watch.active()) {
-    const double flops = 2.0 * params.m * params.n * (params.k + 1);
-    most = std::min(most, static_cast<int64_t>(kStepFlops / flops));
+  if (inSteps(context, params.watch)) {
+    most = std::min(most, static_cast<int64_t>(stepRows(context, params) / params.m));
   }
   return std::max<int64_t>(most, 1);
+}
+
+// The rows of a band, in which a member that is too much for one step is made; or 0. Cuts at whole
+// tiles change no bit, unless a member of a batch is aligned otherwise than the batch.
+int64_t bandRows(const Context& context, const MatmulParams& p) {
+  constexpr int64_t kTileRows = 128;
+  const bool wanted = context.facts.timeLimit || (p.watch.active() && p.batch == 1);
+  if (!wanted || p.symmetric || p.plan.cublasLt || p.plan.route == MatmulRoute::Thin) return 0;
+  const int64_t rows = std::max<int64_t>(stepRows(context, p) / kTileRows, 1) * kTileRows;
+  return p.m >= 2 * rows ? rows : 0;
+}
+
+// The product that makes some rows of one member.
+MatmulParams bandOf(const MatmulParams& all, int64_t member, int64_t top, int64_t rows) {
+  MatmulParams p = all;
+  for (Matrices* input : {&p.a, &p.gate, &p.b, &p.residual}) {
+    int64_t skipped = input == &p.b ? 0 : top * input->rowStride;
+    for (int64_t axis = p.batchRank - 1, rest = member; axis >= 0; rest /= p.batchSizes[axis--]) {
+      skipped += rest % p.batchSizes[axis] * std::exchange(input->batchStrides[axis], 0);
+    }
+    const auto* const data = static_cast<const std::byte*>(input->data);
+    if (data) input->data = data + skipped * static_cast<int64_t>(sizeOf(input->dtype));
+  }
+  p.out = static_cast<std::byte*>(p.out) + (member * p.m + top) * p.n * sizeOf(p.dtype);
+  p.batchRank = 0, p.batch = 1, p.m = rows;
+  return p;
 }
 
 void multiplyTiled(const Context& context, const MatmulParams& p, Members members) {
@@ -71,7 +102,17 @@ void runRoute(const Context& context, const MatmulParams& params, Members member
 
 void matmul(const Context& context, const MatmulParams& params) {
   requireFit(params, context.facts);
-  forGroups(context, params.watch, params.batch, groupSize(params),
+  if (const int64_t rows = bandRows(context, params)) {
+    // The last band of a member takes what is left over.
+    const int64_t bands = params.m / rows;
+    const auto run = [&](int64_t at, int64_t, const Watch&) {
+      const int64_t top = at % bands * rows;
+      const int64_t height = at % bands == bands - 1 ? params.m - top : rows;
+      runRoute(context, bandOf(params, at / bands, top, height), {0, 1});
+    };
+    return forGroups(context, params.watch, params.batch * bands, 1, run);
+  }
+  forGroups(context, params.watch, params.batch, groupSize(context, params),
             [&](int64_t first, int64_t count, const Watch&) {
               runRoute(context, params, {first, count});
             });

@@ -229,7 +229,7 @@ void factorAll(const Context& context, const PivotedParams& p) {
   launch<startKernel<T>>(context, {p.batch * parts, kEndThreads}, job, parts);
   const int steps = p.steps() + 2;
   const double stepBytes = 0.25 * p.batch * p.n * steps * sizeof(T);
-  const int64_t atOnce = p.watch.active() ? kBytesPerLaunch / stepBytes + 1 : steps;
+  const int64_t atOnce = inSteps(context, p.watch) ? kBytesPerLaunch / stepBytes + 1 : steps;
   forGroups(context, p.watch, steps, atOnce, [&](int first, int count, const Watch&) {
     if (first > 0) clear(job.drawn, drawnBytes);
     launch<stepsKernel<T>>(context, {p.batch * p.blocks, p.threads}, job, first - 1,

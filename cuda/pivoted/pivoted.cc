@@ -20,7 +20,8 @@ void choleskyPivoted(const Context& context, const PivotedParams& all) {
   const int64_t n = orderOf(all.n), bytes = sizeOf(all.dtype);
   const double steps = all.steps(),
                flops = kFlopsPerLoad * n * (n + all.columns + steps * steps / 2);
-  const int64_t group = all.watch.active() ? kStepFlops / flops + 1 : all.batch;
+  const int64_t group =
+      inSteps(context, all.watch) ? stepFlops(context, bytes) / flops + 1 : all.batch;
   forGroups(context, all.watch, all.batch, group, [&](int64_t first, int64_t count, Watch watch) {
     PivotedParams p = all;
     p.batch = count;

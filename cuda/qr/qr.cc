@@ -126,10 +126,10 @@ template <class T>
 void factorQr(const Context& context, const QrJob<T>& job, const QrPlan& plan, const Watch& watch) {
   checkPlan(job, plan);
   int64_t groupSize = plan.groupSize;
-  if (watch.active()) {
+  if (inSteps(context, watch)) {
     // Reflectors that act one at a time have a tenth of a product's rate.
     const double flops = 20.0 * job.m * job.columns() * job.reflectors();
-    groupSize = std::clamp<double>(kStepFlops / flops, 1, groupSize);
+    groupSize = std::clamp<double>(stepFlops(context, sizeof(T)) / flops, 1, groupSize);
   }
   const int64_t leafRows = plan.route == QrRoute::Tree ? plan.leafRows : job.m;
   forGroups(context, watch, job.batch, groupSize,

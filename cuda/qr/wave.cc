@@ -34,14 +34,15 @@ int stripsOf(int64_t columns) {
   return static_cast<int>(ceilDiv(columns, kBlock));
 }
 
-// Calls launch(wave) for all tickets at once, or for a few at a time if somebody is watching.
+// Calls launch(wave) for all tickets at once, or for a few at a time if work goes in steps.
 template <class T, class Launch>
 void forTickets(const Context& context, WaveLaunch<T> wave, const Watch& watch, Launch launch) {
   requirePlan(wave.order.tickets() <= INT32_MAX, "a group has too many tiles");
   const auto tickets = static_cast<int64_t>(wave.order.tickets());
   const double flopsEach =
       4.0 * kBandRows * kBlock * kBlock * wave.stripsOfTile * wave.panels.count;
-  const auto atOnce = watch.active() ? static_cast<int64_t>(kStepFlops / flopsEach) + 1 : tickets;
+  const auto inOneStep = static_cast<int64_t>(stepFlops(context, sizeof(T)) / flopsEach) + 1;
+  const auto atOnce = inSteps(context, watch) ? inOneStep : tickets;
   forGroups(context, watch, tickets, atOnce, [&](int64_t first, int64_t count, const Watch&) {
     wave.order.first = first, wave.blocks = count;
     launch(wave);

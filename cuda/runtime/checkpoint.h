@@ -1,16 +1,25 @@
-// Lets a caller follow, and stop, work that is queued in steps.
+// Queues long work in steps, so that a caller can follow and stop it, and no launch runs too long.
 #pragma once
 
 #include <algorithm>
 
 #include "cuda/runtime/context.h"
 #include "cuda/runtime/crossings.h"
+#include "cuda/runtime/step_scale.h"
 #include "native/core/watch.h"
 
 namespace batchlin::cuda {
 
-// Watched work is cut into steps of about this many operations, which is a few milliseconds.
-constexpr double kStepFlops = 1e12;
+// Whether long work is to be cut into steps: for a caller who is looking, or for a card's time
+// limit.
+inline bool inSteps(const Context& context, const Watch& watch) {
+  return watch.active() || context.facts.timeLimit;
+}
+
+// The operations of a step, on elements of this size.
+inline double stepFlops(const Context& context, size_t elementBytes) {
+  return kStepFlops * stepScale(context.facts, elementBytes);
+}
 
 // Between two steps. The queue runs dry only if somebody is looking.
 inline void checkpoint(const Context& context, const Watch& watch, double fraction) {

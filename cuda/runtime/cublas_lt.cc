@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -22,6 +23,7 @@ namespace {
 
 constexpr uint64_t kWorkspaceBytes = uint64_t{32} << 20;  // What Hopper's kernels can make use of.
 constexpr size_t kMostRecipes = 4096;
+constexpr int kSuggestions = 8;
 constexpr int64_t kExtentMultiple = 128;
 constexpr uintptr_t kAlignment = 256;  // What the heuristic assumes unless told otherwise.
 
@@ -69,6 +71,22 @@ Layout rowMajor(cudaDataType type, int64_t rows, int64_t columns, int64_t ld) {
   return layout;
 }
 
+int32_t attributeOf(const lt::Algorithm& algorithm, lt::AlgorithmKey key) {
+  int32_t value = 0;
+  size_t written = 0;
+  check(lt::api().MatmulAlgoConfigGetAttribute(&algorithm, key, &value, sizeof value, &written),
+        "looking at an algorithm");
+  return value;
+}
+
+// From version 12.6.3, algorithm 66 can give wrong results with split-K (NVIDIA's issue 6580689).
+bool isSound(const lt::Algorithm& algorithm) {
+  if (lt::library().version < 120603 || attributeOf(algorithm, lt::AlgorithmKey::Id) != 66)
+    return true;
+  const int32_t splits = attributeOf(algorithm, lt::AlgorithmKey::Splits);
+  return splits == 0 || splits == 1;
+}
+
 // All that a product of one shape needs but its pointers.
 struct Recipe {
   Layout a, b, c;
@@ -97,8 +115,6 @@ class CublasLt::State {
 
     check(api_.MatmulPreferenceCreate(preference_.receive()), "stating preferences");
     prefer(lt::PreferenceKey::WorkspaceBytes, kWorkspaceBytes);
-    // Split-K is allowed only where a second pass adds up the parts, with no atomics.
-    prefer(lt::PreferenceKey::Reductions, lt::Reduction::SeparatePass);
   }
 
   void multiply(const Context& context, const Gemm& gemm) {
@@ -126,7 +142,7 @@ class CublasLt::State {
     return recipes_.emplace(shape, makeRecipe(gemm)).first->second;
   }
 
-  Recipe makeRecipe(const Gemm& gemm) const {
+  Recipe makeRecipe(const Gemm& gemm) {
     const cudaDataType type = gemm.operand == Operand::Float16 ? CUDA_R_16F : CUDA_R_8F_E4M3;
     Layout a = rowMajor(type, gemm.rows, gemm.depth, gemm.lda);
     Layout b = rowMajor(type, gemm.columns, gemm.depth, gemm.ldb);
@@ -134,17 +150,23 @@ class CublasLt::State {
     const int64_t planned = std::max(gemm.plannedRows, gemm.rows);
     const Layout wholeA = rowMajor(type, planned, gemm.depth, gemm.lda);
     const Layout wholeC = rowMajor(CUDA_R_32F, planned, gemm.columns, gemm.ldc);
-    lt::Suggestion best{};
-    int found = 0;
-    const lt::Status status = api_.MatmulAlgoGetHeuristic(session_.get(), operation_.get(), b.get(),
-                                                          wholeA.get(), wholeC.get(), wholeC.get(),
-                                                          preference_.get(), 1, &best, &found);
-    if (status != lt::Status::NotSupported) check(status, "choosing an algorithm");
-    if (found == 0 || best.status != lt::Status::Success) {
-      throw Error(ErrorCode::Device, "cuBLASLt has no algorithm for the " + describe(gemm) +
-                                         " on this card. A newer cuBLASLt may have one.");
+    // Split-K is allowed only where a second pass adds up the parts, with no atomics.
+    for (const lt::Reduction reduction : {lt::Reduction::SeparatePass, lt::Reduction::None}) {
+      prefer(lt::PreferenceKey::Reductions, reduction);
+      lt::Suggestion best[kSuggestions]{};
+      int found = 0;
+      const lt::Status status = api_.MatmulAlgoGetHeuristic(
+          session_.get(), operation_.get(), b.get(), wholeA.get(), wholeC.get(), wholeC.get(),
+          preference_.get(), kSuggestions, best, &found);
+      if (status != lt::Status::NotSupported) check(status, "choosing an algorithm");
+      for (const lt::Suggestion& one : std::span(best, found)) {
+        if (one.status != lt::Status::Success || !isSound(one.algorithm)) continue;
+        return {std::move(a), std::move(b), std::move(c), one.algorithm};
+      }
     }
-    return {std::move(a), std::move(b), std::move(c), best.algorithm};
+    throw Error(ErrorCode::Device,
+                "cuBLASLt has no algorithm for the " + describe(gemm) +
+                    " on this card. Install a newer one, or turn the cublasLt switch off.");
   }
 
   const lt::Api& api_ = lt::api();

@@ -1,4 +1,4 @@
-// Tensor-core products through cuBLASLt, which is loaded by the first of them.
+// Tensor-core products through cuBLASLt, which is started by the first of them.
 #pragma once
 
 #include <cstdint>

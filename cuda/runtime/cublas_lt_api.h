@@ -20,9 +20,10 @@ struct Preference;
 enum class Status : int { Success = 0, AllocationFailed = 3, NotSupported = 15 };
 enum class Compute : int { Float32 = 68 };
 enum class Transpose : int32_t { Yes = 1 };
-enum class Reduction : uint32_t { SeparatePass = 2 };
+enum class Reduction : uint32_t { None = 0, SeparatePass = 2 };
 enum class OperationKey : int { TransposeA = 3 };
 enum class PreferenceKey : int { WorkspaceBytes = 1, Reductions = 3 };
+enum class AlgorithmKey : int { Id = 0, Splits = 2 };
 
 struct Algorithm {
   uint64_t opaque[8];
@@ -38,6 +39,7 @@ struct Suggestion {
 
 // Each member is the library's function of the same name after "cublasLt".
 struct Api {
+  size_t (*GetVersion)();
   const char* (*GetStatusName)(Status);
   Status (*Create)(Session**);
   Status (*Destroy)(Session*);
@@ -52,6 +54,8 @@ struct Api {
   Status (*MatmulPreferenceDestroy)(Preference*);
   Status (*MatmulAlgoGetHeuristic)(Session*, Operation*, Layout* a, Layout* b, Layout* c, Layout* d,
                                    Preference*, int wanted, Suggestion*, int* found);
+  Status (*MatmulAlgoConfigGetAttribute)(const Algorithm*, AlgorithmKey, void* value, size_t bytes,
+                                         size_t* written);
   Status (*Matmul)(Session*, Operation*, const void* alpha, const void* a, Layout*, const void* b,
                    Layout*, const void* beta, const void* c, Layout*, void* d, Layout*,
                    const Algorithm*, void* workspace, size_t workspaceBytes, cudaStream_t);
@@ -62,7 +66,8 @@ struct Api {
   apply(GetStatusName) apply(Create) apply(Destroy) apply(MatmulDescCreate) \
   apply(MatmulDescSetAttribute) apply(MatmulDescDestroy) apply(MatrixLayoutCreate) \
   apply(MatrixLayoutDestroy) apply(MatmulPreferenceCreate) apply(MatmulPreferenceSetAttribute) \
-  apply(MatmulPreferenceDestroy) apply(MatmulAlgoGetHeuristic) apply(Matmul)
+  apply(MatmulPreferenceDestroy) apply(MatmulAlgoGetHeuristic) apply(Matmul) \
+  apply(GetVersion) apply(MatmulAlgoConfigGetAttribute)
 // clang-format on
 
 }  // namespace batchlin::cuda::lt
@@ -98,10 +103,13 @@ static_assert(same(Status::AllocationFailed, CUBLAS_STATUS_ALLOC_FAILED));
 static_assert(same(Status::NotSupported, CUBLAS_STATUS_NOT_SUPPORTED));
 static_assert(same(Compute::Float32, CUBLAS_COMPUTE_32F));
 static_assert(same(Transpose::Yes, CUBLAS_OP_T));
+static_assert(same(Reduction::None, CUBLASLT_REDUCTION_SCHEME_NONE));
 static_assert(same(Reduction::SeparatePass, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE));
 static_assert(same(OperationKey::TransposeA, CUBLASLT_MATMUL_DESC_TRANSA));
 static_assert(same(PreferenceKey::WorkspaceBytes, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES));
 static_assert(same(PreferenceKey::Reductions, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK));
+static_assert(same(AlgorithmKey::Id, CUBLASLT_ALGO_CONFIG_ID));
+static_assert(same(AlgorithmKey::Splits, CUBLASLT_ALGO_CONFIG_SPLITK_NUM));
 
 using Result = cublasLtMatmulHeuristicResult_t;
 static_assert(sizeof(Algorithm) == sizeof(cublasLtMatmulAlgo_t));

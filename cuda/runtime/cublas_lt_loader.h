@@ -1,15 +1,21 @@
 // Finds and loads cuBLASLt, once for the process. Any thread may call these.
 #pragma once
 
+#include <string>
+
 namespace batchlin::cuda::lt {
 
 struct Api;
 
-// Whether there is a library that the driver can run. This only looks for the file: it holds
-// hundreds of megabytes, and most programs never take a route that needs it.
-bool isInstalled();
+struct Library {
+  int version = 0;    // As 120103 for 12.1.3; 0 if no copy loads.
+  std::string fault;  // Why the first copy that was found does not load, if no other does.
+};
 
-// Loads that file on first use, and throws ErrorCode::Device if it is absent or damaged.
+// The first copy that the driver can run, and that loads.
+const Library& library();
+
+// Its functions. Throws ErrorCode::Device if there is none.
 const Api& api();
 
 }  // namespace batchlin::cuda::lt

@@ -3,10 +3,12 @@
 
 #include <cuda_runtime.h>
 
+#include <algorithm>
 #include <string>
 
 #include "cuda/runtime/cublas_lt_loader.h"
 #include "cuda/runtime/diagnosis.h"
+#include "cuda/runtime/probe.h"
 #include "native/core/error.h"
 
 namespace batchlin::cuda {
@@ -21,6 +23,20 @@ constexpr bool kHasHopperCode = false;
 [[noreturn]] void refuse(const std::string& reason) {
   cudaGetLastError();
   throw Error(ErrorCode::NoDevice, reason);
+}
+
+// 0 if the driver does not know it.
+int attributeOf(int ordinal, cudaDeviceAttr attribute) {
+  int value = 0;
+  if (cudaDeviceGetAttribute(&value, attribute, ordinal) != cudaSuccess) cudaGetLastError();
+  return value;
+}
+
+void describeCublasLt(DeviceFacts& facts) {
+  const auto& [version, fault] = lt::library();
+  facts.cublasLtVersion = version;
+  facts.cublasLtFault = version ? whyTooOld(version, facts.computeCapability) : fault;
+  facts.cublasLt = version && facts.cublasLtFault.empty();
 }
 
 }  // namespace
@@ -49,8 +65,11 @@ DeviceFacts describeDevice(int ordinal) {
   facts.multiprocessors = card.multiProcessorCount;
   facts.sharedMemoryPerBlock = static_cast<int>(card.sharedMemPerBlockOptin);
   facts.hopper = kHasHopperCode && facts.computeCapability == 90;
-  facts.cublasLt = lt::isInstalled();
+  facts.float64Slowdown =
+      std::max(attributeOf(ordinal, cudaDevAttrSingleToDoublePrecisionPerfRatio), 1);
+  facts.timeLimit = attributeOf(ordinal, cudaDevAttrKernelExecTimeout) != 0;
   facts.unusable = whyUnsupported(facts.name, facts.computeCapability);
+  if (facts.unusable.empty()) describeCublasLt(facts);
   return facts;
 }
 
@@ -63,10 +82,24 @@ DeviceFacts selectDevice(int ordinal) {
   DeviceFacts facts = describeDevice(ordinal);
   if (!facts.unusable.empty()) refuse(facts.unusable);
   // This also creates the card's primary context, which all threads of the process share.
-  if (const cudaError_t status = cudaSetDevice(ordinal); status != cudaSuccess) {
-    refuse(whyFailed(status, ("opening " + facts.name).c_str()));
-  }
+  cudaError_t status = cudaSetDevice(ordinal);
+  if (status == cudaSuccess) status = runProbe();
+  if (status != cudaSuccess) refuse(whyFailed(status, ("opening " + facts.name).c_str()));
   return facts;
+}
+
+std::function<void()> pinHost(int ordinal, void* host, size_t bytes) {
+  if (const cudaError_t status = cudaHostRegister(host, bytes, cudaHostRegisterPortable)) {
+    cudaGetLastError();
+    if (!isFatal(status)) return nullptr;
+    throw Error(ErrorCode::DeviceLost, whyFailed(status, "pinning host memory"));
+  }
+  return [host, ordinal] {
+    // These fail only on a dead context, which pins nothing.
+    cudaSetDevice(ordinal);
+    cudaHostUnregister(host);
+    cudaGetLastError();
+  };
 }
 
 }  // namespace batchlin::cuda

@@ -48,6 +48,11 @@ const char* remedyFor(cudaError_t status) {
 }  // namespace
 
 bool isFatal(cudaError_t status) {
+  // By number, as older toolkits lack some: cudaErrorContained, cudaErrorTensorMemoryLeak,
+  // cudaErrorMpsClientTerminated and cudaErrorExternalDevice.
+  for (const int code : {226, 721, 810, 911}) {
+    if (status == code) return true;
+  }
   switch (status) {
     case cudaErrorAssert:
     case cudaErrorContextIsDestroyed:
@@ -99,6 +104,19 @@ std::string whyUnsupported(const std::string& name, int computeCapability) {
          dotted(computeCapability / 10, computeCapability % 10) + " and batchlin needs " +
          dotted(kLowestCapability / 10, kLowestCapability % 10) +
          " or later (A100, RTX 30 series and newer). Use such a card, or device 'cpu'.";
+}
+
+std::string whyTooOld(int cublasLtVersion, int computeCapability) {
+  const int card = computeCapability;
+  // The first versions that have kernels for each card.
+  const int least = card < 100                   ? 120000
+                    : card == 100 || card == 120 ? 120800
+                    : card == 103 || card == 121 ? 120900
+                                                 : 130000;
+  if (cublasLtVersion >= least) return "";
+  const auto named = [](int version) { return dotted(version / 10000, version / 100 % 100); };
+  return "cuBLASLt " + named(cublasLtVersion) + " is too old for this card, which needs " +
+         named(least);
 }
 
 std::string whyFailed(cudaError_t status, const char* action) {

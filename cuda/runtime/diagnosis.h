@@ -17,6 +17,9 @@ std::string whyNoCards(cudaError_t status, int driverVersion, int runtimeVersion
 // Empty if a card of this capability (major * 10 + minor) can run our kernels.
 std::string whyUnsupported(const std::string& name, int computeCapability);
 
+// Empty if this version, such as 120103 for 12.1.3, can run on such a card.
+std::string whyTooOld(int cublasLtVersion, int computeCapability);
+
 std::string whyFailed(cudaError_t status, const char* action);
 
 }  // namespace batchlin::cuda

@@ -155,12 +155,13 @@ void runPass(const Context& context, Pass pass) {
   const LaunchShape shape{
       std::min<int64_t>(tasks, context.facts.multiprocessors * kBlocksPerMultiprocessor<Shape>),
       Shape::kThreads, sizeof(Shared<Shape>)};
-  board.run(tasks, 1.0 * tasks * p.n * kOrder * Shape::kRows, p.watch, [&](const Tickets& tickets) {
-    pass.tickets = tickets;
-    withFlag(p.upper == pass.backward, [&]<bool TAlongRows>() {
-      launch<solveTiles<Shape, Vectors, TAlongRows>>(context, shape, pass);
-    });
-  });
+  board.run(tasks, 1.0 * tasks * p.n * kOrder * Shape::kRows, sizeOf(p.dtype), p.watch,
+            [&](const Tickets& tickets) {
+              pass.tickets = tickets;
+              withFlag(p.upper == pass.backward, [&]<bool TAlongRows>() {
+                launch<solveTiles<Shape, Vectors, TAlongRows>>(context, shape, pass);
+              });
+            });
 }
 
 // Whether wide tiles would be nearly full, with a chain of them for each multiprocessor.

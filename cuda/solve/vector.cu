@@ -71,7 +71,7 @@ struct Lower {
     const T* const first = AlongRows ? at(top, left + laneId()) : at(left, top + laneId());
 #pragma unroll
     for (int i = 0; i < kWarpSize; ++i) {
-      square[i] = top + (AlongRows ? i : laneId()) < n ? __ldg(first + i * pitch) : 0;
+      square[i] = top + (AlongRows ? i : laneId()) < n ? first[i * pitch] : 0;
     }
   }
 
@@ -206,7 +206,7 @@ void solveVectorPass(const Context& context, const SolveParams& p, bool backward
     const LaunchShape shape{
         std::min<int64_t>(tasks, context.facts.multiprocessors * kBlocksPerMultiprocessor<T>),
         kThreads, sizeof(Shared<T>)};
-    board.run(tasks, flops, p.watch, [&](const Tickets& tickets) {
+    board.run(tasks, flops, sizeof(T), p.watch, [&](const Tickets& tickets) {
       withFlag(p.upper == backward, [&]<bool AlongRows>() {
         launch<solveVectors<T, AlongRows>>(context, shape,
                                            Pass{p, backward, tickets, board.flags()});

@@ -24,7 +24,13 @@ void svd(const Context& context, const SvdParams& params) {
                                     params.full};
     const auto decompose =
         plan.route == SvdRoute::Tall ? singular::decomposeTall<T> : singular::decomposeDirectly<T>;
-    forGroups(context, params.watch, params.batch, plan.groupSize,
+    int64_t groupSize = plan.groupSize;
+    if (plan.route == SvdRoute::Small && inSteps(context, params.watch)) {
+      // Of Jacobi's ten sweeps or so, at a quarter of a product's rate.
+      const double flops = 400.0 * params.m * params.n * std::min(params.m, params.n);
+      groupSize = std::clamp<double>(stepFlops(context, sizeof(T)) / flops, 1, groupSize);
+    }
+    forGroups(context, params.watch, params.batch, groupSize,
               [&](int64_t first, int64_t count, const Watch& watch) {
                 decompose(context, all.part(first, count), plan, watch);
               });

@@ -45,9 +45,8 @@ __device__ void publish(Index lowest, Index* first) {
 // A block takes runs of whole matrices, a thread an element. Mirror images lie in cache lines that
 // the block reads anyway.
 template <class T>
-__global__ void __launch_bounds__(kThreads)
-    scanTiny(const T* __restrict__ a, int64_t elements, unsigned n, unsigned run, double tolerance,
-             Index* first) {
+__global__ void __launch_bounds__(kThreads) scanTiny(const T* a, int64_t elements, unsigned n,
+                                                     unsigned run, double tolerance, Index* first) {
   awaitEarlierKernels();
   Index lowest = kNone;
   for (int64_t start = int64_t{blockIdx.x} * run; start < elements;
@@ -81,8 +80,8 @@ __device__ int64_t rowOf(int64_t position) {
 // that both are read along rows.
 template <class T>
 __global__ void __launch_bounds__(kThreads)
-    scanTiles(const T* __restrict__ a, int64_t batch, int64_t n, int64_t tilesPerMatrix,
-              double tolerance, Index* first) {
+    scanTiles(const T* a, int64_t batch, int64_t n, int64_t tilesPerMatrix, double tolerance,
+              Index* first) {
   __shared__ T mirror[kSide][kSide + 1];  // The odd row length spreads a column over all banks.
   __shared__ double rowRoots[kSide];
   __shared__ double columnRoots[kSide];

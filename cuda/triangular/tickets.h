@@ -27,10 +27,12 @@ class TaskBoard {
 
   int* flags() const { return reinterpret_cast<int*>(memory_.data() + bytes(0)); }
 
-  // Calls launch(tickets) once, or for watched work several times.
+  // Calls launch(tickets) once, or for work in steps several times.
   template <class Launch>
-  void run(int64_t tasks, double flops, const Watch& watch, Launch launch) const {
-    const double wanted = watch.active() ? flops / kFlopsPerStep : 1;
+  void run(int64_t tasks, double flops, size_t elementBytes, const Watch& watch,
+           Launch launch) const {
+    const double each = kRate * stepFlops(context_, elementBytes);
+    const double wanted = inSteps(context_, watch) ? flops / each : 1;
     const auto steps = static_cast<int>(std::clamp<double>(wanted, 1, std::min(tasks, kMostSteps)));
     auto* const counters = reinterpret_cast<unsigned long long*>(memory_.data());
     for (int step = 0; step < steps; ++step) {
@@ -42,7 +44,7 @@ class TaskBoard {
  private:
   static constexpr int64_t kMostSteps = 256;
   // These kernels have a quarter of the rate of those that kStepFlops was made for.
-  static constexpr double kFlopsPerStep = kStepFlops / 4;
+  static constexpr double kRate = 0.25;
 
   static size_t bytes(int64_t flags) { return kMostSteps * sizeof(int64_t) + flags * sizeof(int); }
 

@@ -50,7 +50,7 @@ void runBands(const Context& context, const UpdateParams& params, int64_t first,
     pass.slots = std::min(pass.vectors + 1, bands);
     const TaskBoard board(context, count * pass.vectors);
     pass.folded = board.flags();
-    board.run(count * bands, 0, Watch{}, [&](const Tickets& tickets) {
+    board.run(count * bands, 0, sizeof(T), Watch{}, [&](const Tickets& tickets) {
       const int threads = (pass.vectors + kMovers) * kWarpSize;
       launch<updateBands<T>>(context, {count * bands, threads, pass.sharedBytes()}, params, pass,
                              tickets);
@@ -70,8 +70,9 @@ void update(const Context& context, const UpdateParams& params) {
   if (const int64_t bytes = workspaceBytes<T>(params); bytes > 0) {
     group = std::min(group, kMostWorkspaceBytes / bytes);
   }
-  if (params.watch.active()) {
-    group = std::min(group, kStepElements / (params.n * params.n) / std::max<int64_t>(params.k, 1));
+  if (inSteps(context, params.watch)) {
+    const int64_t elements = kStepElements * stepScale(context.facts, sizeof(T));
+    group = std::min(group, elements / (params.n * params.n) / std::max<int64_t>(params.k, 1));
   }
   forGroups(context, params.watch, params.batch, std::max<int64_t>(group, 1),
             [&](int64_t first, int64_t count, const Watch& part) {

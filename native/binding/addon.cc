@@ -47,7 +47,11 @@ Napi::Value toObject(Napi::Env env, const DeviceFacts& facts) {
   object["multiprocessors"] = facts.multiprocessors;
   object["sharedMemoryPerBlock"] = facts.sharedMemoryPerBlock;
   object["hopper"] = facts.hopper;
+  object["float64Slowdown"] = facts.float64Slowdown;
+  object["timeLimit"] = facts.timeLimit;
   object["cublasLt"] = facts.cublasLt;
+  object["cublasLtVersion"] = facts.cublasLtVersion;
+  object["cublasLtFault"] = facts.cublasLtFault;
   object["unusable"] = facts.unusable;
   return object;
 }

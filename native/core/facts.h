@@ -18,7 +18,11 @@ struct DeviceFacts {
   int multiprocessors = 0;
   int sharedMemoryPerBlock = 0;  // The most bytes that a block can opt in to.
   bool hopper = false;           // The card has wgmma and this binary has code for it.
-  bool cublasLt = false;
+  int float64Slowdown = 0;       // Its rate in float32, over that in float64.
+  bool timeLimit = false;        // The system kills a kernel that runs for about two seconds.
+  bool cublasLt = false;         // There is a copy that loads, and knows this card.
+  int cublasLtVersion = 0;       // Of a copy that loads: 120103 for 12.1.3.
+  std::string cublasLtFault;     // Why a copy that was found cannot be used; otherwise empty.
   std::string unusable;  // Why this card cannot be opened, with the remedy; empty if it can.
 };
 
