@@ -194,9 +194,13 @@ function* placeAuto(prefer: (cpu: DeviceFacts) => Preference): Steps<Placement> 
     return { devices: [yield* open(autoCard())], why };
   const placement = yield* cardOrCpu(why);
   const [device] = placement.devices;
+  if (device.kind === 'cpu') return placement;
   const room = Math.min(device.facts.totalMemory, switches().memoryLimit || Infinity);
-  if (device.kind === 'cpu' || preference.deviceBytes <= room) return placement;
-  return yield* onCpu(`One matrix and its workspace are too large for ${device.id}.`);
+  if (preference.deviceBytes > room) {
+    return yield* onCpu(`One matrix and its workspace are too large for ${device.id}.`);
+  }
+  const known = switched() ?? preference.beside?.(device.facts) ?? preference;
+  return known.kind === 'cpu' ? yield* onCpu(known.why) : { devices: [device], why: known.why };
 }
 
 /** The devices for arithmetic on host data. `prefer` is asked only for 'auto'. */

@@ -22,6 +22,27 @@ export function chooseNvcc() {
   );
 }
 
+/**
+ * Machine code for this machine's cards, as far as nvcc knows them, and PTX that any card can run.
+ * @param {string} nvcc
+ * @returns {string} As BATCHLIN_CUDA_ARCHS.
+ */
+export function architecturesHere(nvcc) {
+  /** @type {(program: string, ...args: string[]) => string[]} */
+  const wordsOf = (program, ...args) =>
+    spawnSync(program, args, { encoding: 'utf8' }).stdout?.split(/\s+/) ?? [];
+  const cards = wordsOf('nvidia-smi', '--query-gpu=compute_cap', '--format=csv,noheader')
+    .map((word) => Number(word.replace('.', '')))
+    .filter((capability) => capability >= 80);
+  if (cards.length === 0) return '80,90a,80-ptx';
+  const known = wordsOf(nvcc, '--list-gpu-code');
+  const names = cards.map((card) => {
+    if (card === 90) return '90a';
+    return known.includes(`sm_${card}`) ? `${card}` : card > 90 ? '90-ptx' : '80';
+  });
+  return [...new Set(names), '80-ptx'].join();
+}
+
 /** @returns {boolean} */
 export function hasCmake() {
   const { stdout } = spawnSync('cmake', ['--version'], { encoding: 'utf8' });

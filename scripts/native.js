@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { ADDON, buildWithCmake, buildWithGyp } from './builders.js';
-import { chooseNvcc, hasCmake, requireTools } from './compilers.js';
+import { architecturesHere, chooseNvcc, hasCmake, requireTools } from './compilers.js';
 import { filesUnder, root } from './sources.js';
 import { BuildError, setting } from './tools.js';
 
@@ -32,7 +32,7 @@ export function nativeStep({ testkit: needsTestkit = false, installing = false }
     BATCHLIN_WERROR: setting('BATCHLIN_WERROR', ['0', '1']) === '1' ? 'ON' : 'OFF',
     ...(nvcc && {
       CMAKE_CUDA_COMPILER: nvcc,
-      BATCHLIN_CUDA_ARCHS: env.BATCHLIN_CUDA_ARCHS || '80,90a,80-ptx',
+      BATCHLIN_CUDA_ARCHS: env.BATCHLIN_CUDA_ARCHS || architecturesHere(nvcc),
     }),
   };
   const parts = [

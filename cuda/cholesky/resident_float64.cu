@@ -40,7 +40,7 @@ __global__ void __launch_bounds__(kMostThreads)
   extern __shared__ __align__(128) std::byte memory[];
   __shared__ bool tiny[kMostThreads];  // See Limits in numerics.cuh.
   __shared__ int failed;
-  constexpr double kLift = Limits<double>::kLift;
+  constexpr double kTinyScale = Limits<double>::kTinyScale;
   const BatchOf<double> one = batch.slice(blockIdx.x, 1);
   const Squares squares(reinterpret_cast<double*>(memory));
   const int own = threadIdx.x, warp = warpId(), bands = ceilDiv(one.n, kBandRows);
@@ -48,10 +48,10 @@ __global__ void __launch_bounds__(kMostThreads)
   copyTriangle(squares, one);
 
   tiny[own] = own < one.n && isTiny(squares.at(own, own));
-  const bool lifts = __syncthreads_or(tiny[own]);
-  if (lifts) {
+  const bool anyTiny = __syncthreads_or(tiny[own]);
+  if (anyTiny) {
     forOwnRow(squares, one.n, [&](double& x, int column) {
-      x = x * (tiny[own] ? kLift : 1) * (tiny[column] ? kLift : 1);
+      x = x * (tiny[own] ? kTinyScale : 1) * (tiny[column] ? kTinyScale : 1);
     });
   }
   const SquareFactorisation factorisation(squares, ceilDiv(one.n, kSquareOrder), bands);
@@ -62,7 +62,8 @@ __global__ void __launch_bounds__(kMostThreads)
     factorisation.updateColumns(warp);
   }
   __syncthreads();
-  if (lifts) forOwnRow(squares, one.n, [&](double& x, int) { x *= tiny[own] ? 1 / kLift : 1; });
+  if (anyTiny)
+    forOwnRow(squares, one.n, [&](double& x, int) { x *= tiny[own] ? 1 / kTinyScale : 1; });
 
   const bool succeeded = failed < 0;
 #pragma unroll 4

@@ -83,9 +83,10 @@ function describeDevice(facts: DeviceFacts): string {
   if (facts.kind === 'cpu') return `${common}, ${facts.threads} threads, ${facts.simd}`;
   const card = `${common}, compute capability ${(facts.computeCapability / 10).toFixed(1)}`;
   if (facts.unusable) return `${card}\nPassed over: ${facts.unusable}`;
-  const without =
-    'not found, or too new for the driver: our own kernels run, and float8 runs as float16';
-  return `${card}\ncuBLASLt: ${facts.cublasLt ? 'found' : without}`;
+  const without = `${facts.cublasLtFault || 'not found'}: our own kernels run, and float8 runs as float16`;
+  const limit = facts.timeLimit ? ', with a time limit on kernels' : '';
+  const rate = `float64 at 1/${facts.float64Slowdown} of float32's rate${limit}`;
+  return `${card}\n${rate}\ncuBLASLt: ${facts.cublasLt ? 'found' : without}`;
 }
 
 function describeSwitches(switches: Config): string {

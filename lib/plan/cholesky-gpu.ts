@@ -3,7 +3,14 @@
 // The thresholds come from `npm run bench -- --sweep` on an H100.
 import { invalid } from '../errors.js';
 import { DEFAULT_SWITCHES, type Switches } from '../switches.js';
-import { insteadOf, isOff, OWN_KERNELS, requireAllowed, type Needs } from './switched.js';
+import {
+  insteadOf,
+  isOff,
+  mayUseCublasLt,
+  ownKernels,
+  requireAllowed,
+  type Needs,
+} from './switched.js';
 import type {
   CholeskyPlan,
   CholeskyProblem,
@@ -44,6 +51,8 @@ const NARROW_FROM = 512;
 /** The contract allows FP8 from here. */
 const FLOAT8_FROM = 8192;
 const FLOAT8_CAPABILITY = 89;
+/** The first cuBLASLt with FP8 for that capability. */
+const ADA_FLOAT8_VERSION = 120103;
 
 /** Block columns, in tiles. */
 const OWN_PANEL_TILES = 2;
@@ -155,7 +164,11 @@ function whyNoFloat8(
   if (n < FLOAT8_FROM) return `FP8 starts at n = ${FLOAT8_FROM}`;
   if (route !== 'blocked') return 'only the blocked route has FP8';
   if (facts.computeCapability < FLOAT8_CAPABILITY) return `${facts.name} has no FP8 tensor cores`;
+  if (facts.cublasLtFault) return facts.cublasLtFault;
   if (!facts.cublasLt) return 'FP8 needs cuBLASLt, which is not installed';
+  if (facts.computeCapability === FLOAT8_CAPABILITY && facts.cublasLtVersion < ADA_FLOAT8_VERSION) {
+    return `FP8 on ${facts.name} needs cuBLASLt 12.1.3 or later`;
+  }
   return switches.cublasLt ? undefined : `FP8 needs cuBLASLt, and ${isOff('cublasLt')}`;
 }
 
@@ -174,7 +187,6 @@ function choosePrecision(
 
 /** With wgmma our own split product is the faster, as it overlaps the updates with the diagonal. */
 function usesCublasLt(n: number, precision: PlannedPrecision, facts: DeviceFacts): boolean {
-  if (!facts.cublasLt) return false;
   if (!facts.hopper || precision === 'float8') return true;
   return precision === 'float16' && n >= CUBLAS_FLOAT16_FROM;
 }
@@ -247,7 +259,7 @@ export function planGpuCholesky(
   const [precision, note] = choosePrecision(problem, route, facts, switches);
   const resident = route === 'block' && fitsSharedMemory(n, facts);
   const wantsCublasLt = route === 'blocked' && usesCublasLt(n, precision, facts);
-  const cublasLt = wantsCublasLt && switches.cublasLt;
+  const cublasLt = wantsCublasLt && mayUseCublasLt(facts, switches);
   return {
     route,
     precision,
@@ -257,6 +269,6 @@ export function planGpuCholesky(
     tensorCores: true,
     panelTiles: route === 'blocked' ? blockedTiles(n, precision, cublasLt) : 1,
     groupSize: route === 'warp' || resident ? batch : groupSize(problem, route, facts),
-    reason: reason + note + (wantsCublasLt && !cublasLt ? OWN_KERNELS : ''),
+    reason: reason + note + (wantsCublasLt ? ownKernels(facts, switches) : ''),
   };
 }

@@ -1,7 +1,7 @@
 // Chooses the route of a product with quantised weights, and its tiles.
 import { invalid } from '../errors.js';
 import { DEFAULT_SWITCHES, type Switches } from '../switches.js';
-import { insteadOf, OWN_KERNELS, requireAllowed, whyBarred, type Needs } from './switched.js';
+import { insteadOf, ownKernels, requireAllowed, whyBarred, type Needs } from './switched.js';
 import type { DeviceFacts } from './types.js';
 
 /** In the order of LinearRoute in native/core/product.h: a route crosses as its index. */
@@ -140,7 +140,7 @@ function onGpu(problem: LinearProblem, facts: DeviceFacts, switches: Switches): 
   const splits = splitsFor(problem, tokens, facts);
   const wantsCublasLt = isPromoted(problem, facts) && m >= CUBLAS_LT_FROM;
   const cublasLt = wantsCublasLt && switches.cublasLt;
-  const note = wantsCublasLt && !cublasLt ? OWN_KERNELS : '';
+  const note = wantsCublasLt ? ownKernels(facts, switches) : '';
   const parts = splits === 1 ? 'one part' : `${splits} parts`;
   const how = cublasLt
     ? "cuBLASLt on the weights' float16 copy"
@@ -161,6 +161,7 @@ export function planLinear(
   if (problem.promote && !isPromoted(problem, facts)) {
     const lacking = problem.resident ? 'cuBLASLt' : 'resident weights';
     reason += `; promote changes nothing without ${lacking}`;
+    if (problem.resident && facts.cublasLtFault) reason += `, and ${facts.cublasLtFault}`;
   }
   const defaults = { hopper: false, cublasLt: false, tokens: SMALL_TOKENS, splits: 1 };
   return { ...defaults, ...choice, runRows, reason };

@@ -10,7 +10,14 @@ import {
   type Cut,
 } from './matmul-cost.js';
 import type { MatmulPlan, MatmulProblem, MatmulRoute } from './matmul-types.js';
-import { insteadOf, isOff, OWN_KERNELS, requireAllowed, type Needs } from './switched.js';
+import {
+  insteadOf,
+  isOff,
+  mayUseCublasLt,
+  ownKernels,
+  requireAllowed,
+  type Needs,
+} from './switched.js';
 import type { DeviceFacts } from './types.js';
 
 /** The most that 'tiny' takes of m, n and k, 'shallow' of k, and 'tensor' of k. */
@@ -209,11 +216,11 @@ export function planGpuMatmul(
     route === 'thin' ? thinCut(problem, facts) : (cut ?? UNCUT);
   const asked = problem.precision === 'float16';
   const reduced = asked && route === 'tensor';
-  const wantsCublasLt = reduced && !gated && facts.cublasLt && 2 * m * n * k >= CUBLAS_FLOPS_FROM;
+  const wantsCublasLt = reduced && !gated && 2 * m * n * k >= CUBLAS_FLOPS_FROM;
   let note = cut ? `: tiles of ${tileRows} × ${tileColumns}` : '';
   if (splits > 1) note += `, with k in ${splits} parts`;
   if (asked && !reduced) note += "; 'float16' runs as 'full' on this route";
-  if (wantsCublasLt && !switches.cublasLt) note += OWN_KERNELS;
+  if (wantsCublasLt) note += ownKernels(facts, switches);
   if (route === 'plain' && problem.dtype === 'float64' && !tensorCores) {
     note += `; in ordinary arithmetic, as ${isOff('tensorCores')}`;
   }
@@ -221,7 +228,7 @@ export function planGpuMatmul(
     route,
     precision: reduced ? 'float16' : 'full',
     hopper: facts.hopper,
-    cublasLt: wantsCublasLt && switches.cublasLt,
+    cublasLt: wantsCublasLt && mayUseCublasLt(facts, switches),
     tensorCores,
     groupSize: groupSize(route, problem),
     tileRows,

@@ -1,7 +1,8 @@
 // Whether a call on host data repays the trip to a GPU: the cost model of device 'auto'.
 //
-// Only the problem and the CPU's facts count. So equal calls get the same device and the same bits,
-// and a call that stays on the CPU never starts CUDA. Times are in microseconds.
+// Only the problem and the devices' facts count, so equal calls get the same device and the same
+// bits. A card is asked for its own only once the call would repay an H100, so one that stays on the
+// CPU in any case never starts CUDA. Times are in microseconds.
 import { sizeOf } from '../dtype.js';
 import { updateLatency, type UpdateProblem } from './factors.js';
 import type { MatmulProblem } from './matmul-types.js';
@@ -49,6 +50,23 @@ const GPU_PRODUCT_FOOTPRINT = 2;
 /** Per microsecond, of a product in float64. */
 const GPU_FLOAT64_FLOPS = 20e6;
 
+// Other cards, from their makers' specifications.
+const H100_MULTIPROCESSORS = 132;
+/** A multiprocessor's tensor cores against an H100's: on an A100, and on cards with slow FP64. */
+const TENSOR_SHARE = { a100: 0.45, small: 0.18 };
+/** Per microsecond, of a multiprocessor's ordinary float32 arithmetic. */
+const MULTIPROCESSOR_FLOPS = 435e3;
+
+/** What becomes of an H100's `rate` on this card. */
+function rateOn(card: DeviceFacts | undefined, rate: number, float64: boolean): number {
+  if (!card) return rate;
+  const { multiprocessors, float64Slowdown, computeCapability } = card;
+  const slowFloat64 = float64Slowdown > 2;
+  if (float64 && slowFloat64) return (multiprocessors * MULTIPROCESSOR_FLOPS) / float64Slowdown;
+  const share = computeCapability === 80 ? TENSOR_SHARE.a100 : slowFloat64 ? TENSOR_SHARE.small : 1;
+  return rate * share * Math.min(multiprocessors / H100_MULTIPROCESSORS, 1);
+}
+
 export interface Preference {
   readonly kind: 'cpu' | 'cuda';
   /** The other kind cannot make the call, so there is no falling back. */
@@ -56,6 +74,8 @@ export interface Preference {
   readonly why: string;
   /** The least memory that a card needs. */
   readonly deviceBytes: number;
+  /** The choice once the card is known. */
+  beside?(card: DeviceFacts): Pick<Preference, 'kind' | 'why'>;
 }
 
 type Size = Pick<CholeskyProblem, 'batch' | 'n' | 'dtype'>;
@@ -92,24 +112,35 @@ function faultMicroseconds(resultBytes: number): number {
   return Math.max(resultBytes - CPU_RECYCLED_BYTES, 0) / CPU_FRESH_BYTES;
 }
 
-function gpuMicroseconds(size: Size): number {
-  const slowdown = size.dtype === 'float64' ? GPU_FLOAT64_SLOWDOWN : 1;
-  const work = Math.max(choleskyLatency(size.n), flopsOf(size) / GPU_FLOPS);
-  return GPU_FIXED + bytesOf(size) / GPU_BYTES + slowdown * work;
+function gpuMicroseconds(size: Size, card?: DeviceFacts): number {
+  const float64 = size.dtype === 'float64';
+  const slowdown = float64 ? GPU_FLOAT64_SLOWDOWN : 1;
+  const rate = rateOn(card, GPU_FLOPS / slowdown, float64);
+  const work = Math.max(slowdown * choleskyLatency(size.n), flopsOf(size) / rate);
+  return GPU_FIXED + bytesOf(size) / GPU_BYTES + work;
 }
 
-function preferFaster(onCpu: number, onGpu: number, deviceBytes: number): Preference {
-  const why =
-    `The call should take ${Math.round(onCpu)} µs on the CPU, ` +
-    `and ${Math.round(onGpu)} µs on a GPU with the copies.`;
-  return { kind: onCpu <= onGpu ? 'cpu' : 'cuda', forced: false, why, deviceBytes };
+function preferFaster(
+  onCpu: number,
+  onGpu: (card?: DeviceFacts) => number,
+  deviceBytes: number,
+): Preference {
+  function beside(card?: DeviceFacts): Pick<Preference, 'kind' | 'why'> {
+    const time = onGpu(card);
+    const why =
+      `The call should take ${Math.round(onCpu)} µs on the CPU, ` +
+      `and ${Math.round(time)} µs on a GPU with the copies.`;
+    return { kind: onCpu <= time ? 'cpu' : 'cuda', why };
+  }
+  const { kind, why } = beside();
+  return { kind, forced: false, why, deviceBytes, beside };
 }
 
 export function preferForCholesky(problem: Size, cpu: DeviceFacts): Preference {
   const { n, dtype } = problem;
   const deviceBytes = GPU_FOOTPRINT * bytesOf({ batch: 1, n, dtype });
   const onCpu = cpuMicroseconds(problem, cpu) + faultMicroseconds(bytesOf(problem));
-  return preferFaster(onCpu, gpuMicroseconds(problem), deviceBytes);
+  return preferFaster(onCpu, (card) => gpuMicroseconds(problem, card), deviceBytes);
 }
 
 /** The bytes that a call on host data moves. */
@@ -143,13 +174,15 @@ export function preferForWork(
   cpu: DeviceFacts,
 ): Preference {
   const deviceBytes = GPU_PRODUCT_FOOTPRINT * heldBytes(traffic);
-  const wide = dtype === 'float64';
+  const float64 = dtype === 'float64';
   // The rates are of bytes that come in and also go out.
   const bytes = (traffic.sharedBytes + traffic.streamedBytes + traffic.resultBytes) / 2;
-  const load = { batch, bytes, flops: wide ? 2 * flops : flops, busy: Infinity };
+  const load = { batch, bytes, flops: float64 ? 2 * flops : flops, busy: Infinity };
   const onCpu = loadMicroseconds(load, cpu) + faultMicroseconds(traffic.resultBytes);
-  const work = Math.max(latency, flops / (wide ? GPU_FLOAT64_FLOPS : GPU_FLOPS));
-  return preferFaster(onCpu, GPU_FIXED + bytes / GPU_BYTES + work, deviceBytes);
+  const rate = float64 ? GPU_FLOAT64_FLOPS : GPU_FLOPS;
+  const onGpu = (card?: DeviceFacts): number =>
+    GPU_FIXED + bytes / GPU_BYTES + Math.max(latency, flops / rateOn(card, rate, float64));
+  return preferFaster(onCpu, onGpu, deviceBytes);
 }
 
 export function preferForMatmul(

@@ -24,6 +24,8 @@ const REFINED_ABOVE = 64;
 /** From here the factor saves more than the refinement costs, at this many rows to a column. */
 const REFINED_FROM = { float32: 24000, float64: 4096 };
 const REFINED_ROWS_PER_COLUMN = 2048;
+/** For float64 where FP64 is slow, by counts of its operations: n³ / 3 against some 60 n² k. */
+const REFINED_SLOWLY = { from: 512, rowsPerColumn: 256 };
 /** Below this order, only a forced Cholesky route is sure to take a reduced precision. */
 const REDUCED_FROM = 512;
 
@@ -98,15 +100,19 @@ function whyNotFused(problem: SolveProblem): string | undefined {
 function whyNotRefined(
   problem: SolveProblem,
   first: CholeskyPlan,
+  facts: DeviceFacts,
   switches: Switches,
 ): string | undefined {
   const { n, k, dtype, precision, route } = problem;
   if (!switches.tensorCores) return isOff('tensorCores');
   if (n <= REFINED_ABOVE) return `n is at most ${REFINED_ABOVE}`;
   if (first.precision === 'full') return `precision '${precision}' reduces nothing in ${dtype}`;
-  const from = REFINED_FROM[dtype];
-  if (!route && (n < from || k * REFINED_ROWS_PER_COLUMN > n)) {
-    return `refinement pays only from n = ${from}, for k ≤ n / ${REFINED_ROWS_PER_COLUMN}`;
+  const { from, rowsPerColumn } =
+    dtype === 'float64' && facts.float64Slowdown > 2
+      ? REFINED_SLOWLY
+      : { from: REFINED_FROM[dtype], rowsPerColumn: REFINED_ROWS_PER_COLUMN };
+  if (!route && (n < from || k * rowsPerColumn > n)) {
+    return `refinement pays only from n = ${from}, for k ≤ n / ${rowsPerColumn}`;
   }
   return whyApart(problem);
 }
@@ -123,7 +129,7 @@ function chooseSpd(problem: SolveProblem, facts: DeviceFacts, switches: Switches
   );
   const obstacles = {
     fused: whyNotFused(problem),
-    refined: whyNotRefined(problem, first, switches),
+    refined: whyNotRefined(problem, first, facts, switches),
   };
   if ((route === 'fused' || route === 'refined') && obstacles[route]) {
     const received = `'${route}', which cannot, as ${obstacles[route]}`;

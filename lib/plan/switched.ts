@@ -1,6 +1,7 @@
 // What the planners share in obeying the switches.
 import { invalid } from '../errors.js';
 import type { Switches } from '../switches.js';
+import type { DeviceFacts } from './types.js';
 
 export type RouteSwitch = 'tensorCores' | 'cooperative' | 'cublasLt' | 'fusion';
 
@@ -37,5 +38,12 @@ export function insteadOf(route: string, why: string): string {
   return `in place of '${route}', as ${why}`;
 }
 
-/** Ends the reason of a plan that would otherwise use cuBLASLt. */
-export const OWN_KERNELS = `; our own kernels run, as ${isOff('cublasLt')}`;
+export function mayUseCublasLt(facts: DeviceFacts, switches: Switches): boolean {
+  return facts.cublasLt && switches.cublasLt;
+}
+
+/** Ends the reason of a plan that would like cuBLASLt. Empty if it has it, or there is none. */
+export function ownKernels(facts: DeviceFacts, switches: Switches): string {
+  const why = facts.cublasLt && !switches.cublasLt ? isOff('cublasLt') : facts.cublasLtFault;
+  return why && `; our own kernels run, as ${why}`;
+}

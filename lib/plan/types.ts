@@ -20,7 +20,16 @@ export interface DeviceFacts {
   readonly sharedMemoryPerBlock: number;
   /** The card has wgmma and this binary has code for it. */
   readonly hopper: boolean;
+  /** Its rate in float32, over that in float64: 2 on an H100, and 32 or 64 on most cards. */
+  readonly float64Slowdown: number;
+  /** The system kills a kernel that runs for about two seconds, as on a display's card or in WSL2. */
+  readonly timeLimit: boolean;
+  /** There is a copy that loads, and knows this card. */
   readonly cublasLt: boolean;
+  /** Of a copy that loads: 120103 for 12.1.3. */
+  readonly cublasLtVersion: number;
+  /** Why a copy that was found cannot be used; otherwise empty. */
+  readonly cublasLtFault: string;
   /** Why this card cannot be opened, with the remedy; empty if it can. */
   readonly unusable: string;
 }
