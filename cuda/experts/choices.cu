@@ -83,8 +83,12 @@ __global__ void __launch_bounds__(kSumThreads)
     for (float& sum : sums) sum = quietNaN();
     if (column == 0) *p.fault = 1;
   }
-  if (column < p.outputs)
-    storeFourAs(p.out, p.dtype, token * p.outputs + column, sums, p.outputs - column);
+  if (column >= p.outputs) return;
+  if (p.residual.data) {
+    const float4 rest = MatrixView(p.residual).four(token, column, p.outputs);
+    sums[0] += rest.x, sums[1] += rest.y, sums[2] += rest.z, sums[3] += rest.w;
+  }
+  storeFourAs(p.out, p.dtype, token * p.outputs + column, sums, p.outputs - column);
 }
 
 }  // namespace

@@ -119,8 +119,10 @@ void experts(const Context& context, const ExpertsParams& params) {
   for (int64_t first = 0; first < params.tokens; first += step) {
     ExpertsParams group = params;
     group.tokens = std::min(step, params.tokens - first);
-    group.x.data = static_cast<const std::byte*>(params.x.data) +
-                   first * params.x.rowStride * sizeOf(params.x.dtype);
+    for (Matrices* rows : {&group.x, &group.residual}) {
+      rows->data =
+          static_cast<const std::byte*>(rows->data) + first * rows->rowStride * sizeOf(rows->dtype);
+    }
     group.ids += first * params.topK;
     group.weights += first * params.topK;
     group.out = static_cast<std::byte*>(params.out) + first * params.outputs * sizeOf(params.dtype);

@@ -1,4 +1,4 @@
-// Gemma 4's router in one launch, in ordinary float32 arithmetic.
+// The router of a mixture of experts in one launch, in ordinary float32 arithmetic.
 //
 // Thread blocks share the experts of a tile of tokens, and the last of them to finish picks the
 // winners. x's norm only scales a token's scores, so it is applied then. The softmax over all
@@ -70,7 +70,7 @@ __device__ __forceinline__ void sumProducts(const RouterParams& p, const RouterJ
 #pragma unroll
     for (int t = 0; t < Side; ++t) {
       const float4 v = tokens[t];
-      if (firstExpert == 0) {
+      if (firstExpert == 0 && p.normalize) {
         for (const double one : {v.x, v.y, v.z, v.w}) squares[t] = fma(one, one, squares[t]);
       }
 #pragma unroll
@@ -88,7 +88,7 @@ __device__ __forceinline__ void sumProducts(const RouterParams& p, const RouterJ
   if (own < Side * Side && token < p.tokens && expert < p.experts) {
     job.products[token * p.experts + expert] = product;
   }
-  if (firstExpert > 0) return;
+  if (firstExpert > 0 || !p.normalize) return;
   const double square = sumOfBlock<kWarps<Side>>(squares);
   if (own < Side && firstToken + own < p.tokens) job.squares[firstToken + own] = square;
 }
@@ -114,7 +114,7 @@ __device__ __forceinline__ void choose(const RouterParams& p, const RouterJob& j
   float early[4];  // Fetched beside the squares. Each further pass finds the rest in L1.
 #pragma unroll
   for (int i = 0; i < 4; ++i) early[i] = products[min(laneId() + i * kWarpSize, p.experts - 1)];
-  const double factor = rsqrt(job.squares[token] + p.eps * p.d);
+  const double factor = !p.normalize ? 1 : rsqrt(job.squares[token] + p.eps * p.d);
   const auto scoreOf = [&](float product) { return static_cast<float>(product * factor); };
   uint64_t ranks[4];
 #pragma unroll

@@ -54,12 +54,12 @@ struct StageRing {
 };
 
 // sums += the slab times the stage.
-template <class Format, class Product, int Blocks>
-__device__ __forceinline__ void addSlab(Fragment (&sums)[Blocks], const LaneSlab<Format>& slab,
+template <class Packing, class Product, int Blocks>
+__device__ __forceinline__ void addSlab(Fragment (&sums)[Blocks], const LaneSlab<Packing>& slab,
                                         const std::byte* stage, PhaseBarrier& free) {
   constexpr int kStepBytes = Blocks * kPartBytes;
   // Eight-bit codes leave registers for fewer decoded steps.
-  constexpr int kAtOnce = Format::kBits > 4 && Blocks > 4 ? 2 : 4;
+  constexpr int kAtOnce = Packing::kBits > 4 && Blocks > 4 ? 2 : 4;
   Fragment product[Blocks];
   const auto addProduct = [&](float first, float second) {
 #pragma unroll
@@ -70,9 +70,17 @@ __device__ __forceinline__ void addSlab(Fragment (&sums)[Blocks], const LaneSlab
   };
 
   Part minimums[1];
-  if constexpr (Format::kHasMinimums) {
+  if constexpr (Packing::kMinimums == Minimums::Summed) {
     minimums[0] = slab.minimumOperand();
     Product::start(product, minimums, stage + kSteps * kStepBytes, false);
+  } else if constexpr (Packing::kMinimums == Minimums::Spread) {
+#pragma unroll
+    for (int first = 0; first < kSteps; first += kAtOnce) {
+      Part spread[kAtOnce];
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) spread[i] = slab.minimumOperand(first + i);
+      Product::start(product, spread, stage + first * kStepBytes, first > 0);
+    }
   }
   // Each run of steps is decoded while the one before is multiplied.
 #pragma unroll
@@ -80,7 +88,7 @@ __device__ __forceinline__ void addSlab(Fragment (&sums)[Blocks], const LaneSlab
     Part weights[kAtOnce];
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) weights[i] = slab.operand(first + i);
-    if (first == 0 && Format::kHasMinimums) {
+    if (first == 0 && Packing::kMinimums != Minimums::None) {
       Product::finish(product);
       addProduct(-slab.heads[0].minimumFactor(), -slab.heads[1].minimumFactor());
     }
@@ -138,11 +146,11 @@ __device__ __forceinline__ void storeSums(const LinearParams& p, const GemmJob& 
 }
 
 // Small tiles leave half of the registers to the kernels that follow.
-template <class Format, class Ring>
+template <class Packing, class Ring>
 __global__ void __launch_bounds__(kThreads, Ring::kBlocks == 1 ? 2 : 1)
     multiplyTile(const __grid_constant__ LinearParams p, const __grid_constant__ GemmJob job) {
   if constexpr (Ring::Engine::kCompiled) {
-    constexpr int kBytes = LaneSlab<Format>::kBytes;
+    constexpr int kBytes = LaneSlab<Packing>::kBytes;
     extern __shared__ __align__(128) std::byte memory[];
     auto& ring = *reinterpret_cast<Ring*>(memory);
     // Tokens vary fastest, so that blocks in flight share their weights in L2. Routed tiles can
@@ -160,28 +168,28 @@ __global__ void __launch_bounds__(kThreads, Ring::kBlocks == 1 ? 2 : 1)
     const int first = slabs * split / job.splits;
     const int count = slabs * (split + 1) / job.splits - first;
     const std::byte* const weights =
-        slabAt<Format>(p, min(strip, ceilDiv(p.shape.n, kBlock) - 1), first) +
+        slabAt<Packing>(p, min(strip, ceilDiv(p.shape.n, kBlock) - 1), first) +
         job.routing.offsetOf(tokenTile);
     const std::byte* const stages = job.x + (tokenTile * slabs + first) * Ring::kBytes;
 
     if (threadIdx.x == 0) ring.init();
-    for (int i = 0; i < min(kAhead, count); ++i) prefetchSlab<Format>(weights + i * kBytes);
+    for (int i = 0; i < min(kAhead, count); ++i) prefetchSlab<Packing>(weights + i * kBytes);
     __syncthreads();
     awaitEarlierKernels();
     admitNextKernel();
 
     Fragment sums[Ring::kBlocks] = {};
-    LaneSlab<Format> next;
+    LaneSlab<Packing> next;
     next.load(weights);
     if (warp < min(Ring::kSlots, count)) ring.fill(warp, stages);
 #pragma unroll 1
     for (int i = 0; i < count; ++i) {
-      const LaneSlab<Format> slab = next;
+      const LaneSlab<Packing> slab = next;
       if (i + 1 < count) next.load(weights + int64_t{i + 1} * kBytes);
-      if (i + kAhead < count) prefetchSlab<Format>(weights + int64_t{i + kAhead} * kBytes);
+      if (i + kAhead < count) prefetchSlab<Packing>(weights + int64_t{i + kAhead} * kBytes);
       const int slot = i % Ring::kSlots;
       ring.full[slot].wait(i / Ring::kSlots & 1);
-      addSlab<Format, typename Ring::Product>(sums, slab, ring.slots[slot], ring.free[slot]);
+      addSlab<Packing, typename Ring::Product>(sums, slab, ring.slots[slot], ring.free[slot]);
       const int wanted = i - Ring::kLag + Ring::kSlots;
       if (warp == i % kStrips && i >= Ring::kLag && wanted < count) ring.fill(wanted, stages);
     }
@@ -199,8 +207,8 @@ void launchTiles(const Context& context, const LinearParams& p, const GemmJob& j
   // from sharing a multiprocessor while another has none.
   const size_t sharedBytes =
       std::max<size_t>(sizeof(Ring), context.facts.sharedMemoryPerBlock / 2 + 1024);
-  withFormat(p.shape.format, [&]<class Format>() {
-    launch<multiplyTile<Format, Ring>>(context, {blocks, kThreads, sharedBytes}, p, job);
+  withPacking(p.shape.format, [&]<class Packing>() {
+    launch<multiplyTile<Packing, Ring>>(context, {blocks, kThreads, sharedBytes}, p, job);
   });
 }
 

@@ -62,8 +62,8 @@ __device__ __forceinline__ void narrowStretches(const LinearParams& p, Stretch* 
 }
 
 // Adds one slab's product to sums[token][row]. Lanes of tokens that are not there read the first's.
-template <class Format>
-__device__ __forceinline__ void addSlab(float* sums, const LaneSlab<Format>& slab,
+template <class Packing>
+__device__ __forceinline__ void addSlab(float* sums, const LaneSlab<Packing>& slab,
                                         const Stretch* stretches, int tokens, bool first) {
   const auto of = [&](int token) -> const Stretch& {
     return stretches[token < tokens ? token : 0];
@@ -75,8 +75,12 @@ __device__ __forceinline__ void addSlab(float* sums, const LaneSlab<Format>& sla
     const uint4 x = loadMatrices(line + step * kBlock);
     mma16x8(even, slab.operand(step), x.x, x.y);
     mma16x8(odd, slab.operand(step + 1), x.z, x.w);
+    if constexpr (Packing::kMinimums == Minimums::Spread) {
+      mma16x8(offsets, slab.minimumOperand(step), x.x, x.y);
+      mma16x8(offsets, slab.minimumOperand(step + 1), x.z, x.w);
+    }
   }
-  if constexpr (Format::kHasMinimums) {
+  if constexpr (Packing::kMinimums == Minimums::Summed) {
     const auto* const groups =
         reinterpret_cast<const uint32_t*>(of(laneId() / 4).sums) + laneId() % 4;
     mma16x8(offsets, slab.minimumOperand(), groups[0], groups[4]);
@@ -86,7 +90,9 @@ __device__ __forceinline__ void addSlab(float* sums, const LaneSlab<Format>& sla
     const auto& head = slab.heads[i / 2];
     const int token = laneId() % 4 * 2 + i % 2;
     float product = head.factor() * (even[i] + odd[i]);
-    if (Format::kHasMinimums) product = fmaf(-head.minimumFactor(), offsets[i], product);
+    if (Packing::kMinimums != Minimums::None) {
+      product = fmaf(-head.minimumFactor(), offsets[i], product);
+    }
     float& sum = sums[token * kBlock + i / 2 * 8 + laneId() / 4];
     if (token < tokens) sum = fmaf(product, stretches[token].unscale, first ? 0 : sum);
   }
@@ -103,7 +109,7 @@ struct SlabWalk {
   }
 };
 
-template <class Format, bool Plain>
+template <class Packing, bool Plain>
 __global__ void __launch_bounds__(kMostWarps* kWarpSize, 1)
     multiplyStrips(const __grid_constant__ LinearParams p, GemvJob job) {
   extern __shared__ Stretch allStretches[];
@@ -124,27 +130,27 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 1)
   const int turn =
       p.second ? min(max(p.secondFrom / kBlock - firstStrip, int64_t{0}), int64_t{strips}) : strips;
   const size_t offset = job.routing.offsetOf(firstToken);
-  const std::byte* const before = slabAt<Format>(p, firstStrip, 0) + offset;
-  const std::byte* const after = slabAt<Format>(p, firstStrip + turn, -turn * slabs) + offset;
+  const std::byte* const before = slabAt<Packing>(p, firstStrip, 0) + offset;
+  const std::byte* const after = slabAt<Packing>(p, firstStrip + turn, -turn * slabs) + offset;
   const auto address = [&](SlabWalk at) {
     return (at.strip < turn ? before : after) +
-           int64_t{at.strip * slabs + at.slab} * LaneSlab<Format>::kBytes;
+           int64_t{at.strip * slabs + at.slab} * LaneSlab<Packing>::kBytes;
   };
 
   SlabWalk used{0, warp}, loaded = used, asked = used;
   const auto ask = [&] {
-    if (asked.slab < slabs) prefetchSlab<Format>(address(asked));
+    if (asked.slab < slabs) prefetchSlab<Packing>(address(asked));
     asked.advance(strips, warps);
   };
   for (int i = 0; i < 1 + kAhead; ++i) ask();
   awaitEarlierKernels();
 
-  LaneSlab<Format> next;
+  LaneSlab<Packing> next;
   next.load(address(loaded));
 #pragma unroll 1
   for (; used.slab < slabs; used = loaded) {
     if (used.strip == 0) narrowStretches<Plain>(p, stretches, source, tokens, used.slab);
-    const LaneSlab<Format> slab = next;
+    const LaneSlab<Packing> slab = next;
     loaded.advance(strips, warps);
     if (loaded.slab < slabs) next.load(address(loaded));
     ask();
@@ -184,9 +190,9 @@ void multiplyByGemv(const Context& context, const LinearParams& p, const Routing
   const GemvJob job{tokens, each, static_cast<unsigned>(groups), routing};
   const LaunchShape shape{ceilDiv(strips, each) * groups, warps * kWarpSize,
                           stretchBytes + each * stripBytes};
-  withFormat(p.shape.format, [&]<class Format>() {
+  withPacking(p.shape.format, [&]<class Packing>() {
     withFlag(isPlain(p),
-             [&]<bool Plain>() { launch<multiplyStrips<Format, Plain>>(context, shape, p, job); });
+             [&]<bool Plain>() { launch<multiplyStrips<Packing, Plain>>(context, shape, p, job); });
   });
 }
 

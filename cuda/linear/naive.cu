@@ -8,7 +8,7 @@
 namespace batchlin::cuda {
 namespace {
 
-template <class Format>
+template <class Packing>
 __global__ void __launch_bounds__(kWarpSize)
     multiplyStrip(const __grid_constant__ LinearParams p, Routing routing) {
   __shared__ float x[kSlab];
@@ -25,8 +25,8 @@ __global__ void __launch_bounds__(kWarpSize)
       x[i] = s * kSlab + i < p.shape.k ? view.at<float>(source, s * kSlab + i) : 0;
     }
     __syncwarp();
-    LaneSlab<Format> slab;
-    slab.load(slabAt<Format>(p, strip, s) + routing.offsetOf(token));
+    LaneSlab<Packing> slab;
+    slab.load(slabAt<Packing>(p, strip, s) + routing.offsetOf(token));
     forWeights(slab, [&](int r, int column, float w) { sums[r] = fmaf(w, x[column], sums[r]); });
   }
 #pragma unroll
@@ -40,9 +40,9 @@ __global__ void __launch_bounds__(kWarpSize)
 }  // namespace
 
 void multiplyNaively(const Context& context, const LinearParams& p, const Routing& routing) {
-  withFormat(p.shape.format, [&]<class Format>() {
-    launch<multiplyStrip<Format>>(context, {ceilDiv(p.shape.n, kBlock) * p.m, kWarpSize}, p,
-                                  routing);
+  withPacking(p.shape.format, [&]<class Packing>() {
+    launch<multiplyStrip<Packing>>(context, {ceilDiv(p.shape.n, kBlock) * p.m, kWarpSize}, p,
+                                   routing);
   });
 }
 

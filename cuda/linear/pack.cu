@@ -12,6 +12,8 @@ constexpr int kWarps = 4;
 // One row's blocks within a slab. Whatever lies past the weights' edges reads as a zero.
 template <class Format>
 struct SourceRow {
+  using Packing = PackingOf<Format>;
+
   const uint8_t* first;
   int columns;
 
@@ -22,47 +24,98 @@ struct SourceRow {
     return column < columns ? Format::code(block(column), column % Format::kWeights)
                             : Format::kZero;
   }
-  __device__ float factor(int column) const {
-    return column < columns ? __half2float(__ushort_as_half(Format::factorBits(block(column)))) : 0;
+  __device__ RowHead<Packing> head() const {
+    if constexpr (RowHead<Packing>::kHalfScales) {
+      return headOfHalves();
+    } else {
+      return columns > 0 ? headOfIntegers() : RowHead<Packing>{};
+    }
   }
 
-  __device__ RowHead<Format> head() const {
-    using Head = RowHead<Format>;
-    Head head{};
-    uint32_t& last = head.words[Head::kScaleWords];
-    if constexpr (Head::kHalfScales) {
-      float largest = 0;
-      for (int column = 0; column < kSlab; column += Format::kGroup) {
-        largest = fmaxf(largest, fabsf(factor(column)));
-      }
-      // So that the largest code times the largest scale still fits FP16.
-      const PowerOfTwo scale(largest, 7);
-      last = __float_as_uint(scale.inverse());
-#pragma unroll
-      for (int g = 0; g < Head::kGroups; ++g) {
-        const __half relative = __float2half_rn(factor(g * Format::kGroup) * scale.value());
-        head.words[g / 2] |= uint32_t{__half_as_ushort(relative)} << 16 * (g % 2);
-      }
+ private:
+  // A group's weights are step * (level - code) + centre.
+  struct Group {
+    float step = 0, centre = 0;
+    int code = 0;
+  };
+
+  __device__ static float valueOf(uint16_t bits) { return __half2float(__ushort_as_half(bits)); }
+  __device__ static float valueOf(uint32_t bits) { return __uint_as_float(bits); }
+  __device__ static uint32_t bitsOf(float x) { return __half_as_ushort(__float2half_rn(x)); }
+
+  __device__ Group groupAt(int column) const {
+    if (column >= columns) return {};
+    const uint8_t* const own = block(column);
+    const float step =
+        valueOf(Format::factorBits(own)) * Format::scale(own, column % Format::kWeights);
+    if constexpr (Packing::kScales == Scales::Centred) {
+      const float offset = valueOf(Format::minimumFactorBits(own));
+      const float code = fminf(fmaxf(rintf(-offset / step), 0), (1 << Format::kBits) - 1);
+      return {step, fmaf(step, code, offset), static_cast<int>(code)};
     } else {
+      return {step};
+    }
+  }
+
+  __device__ RowHead<Packing> headOfHalves() const {
+    using Head = RowHead<Packing>;
+    Group groups[Head::kGroups];
+    float largest = 0;
 #pragma unroll
-      for (int g = 0; g < 4 * Head::kScaleWords; ++g) {
-        const uint32_t biased = 128 + (columns > 0 ? Format::scale(first, g * Format::kGroup) : 0);
-        head.words[g / 4] |= biased << 8 * (g % 4);
-      }
-      if (columns > 0) last = Format::factorBits(first);
-      if constexpr (Format::kHasMinimums) {
-        if (columns > 0) last |= uint32_t{Format::minimumFactorBits(first)} << 16;
+    for (int g = 0; g < Head::kGroups; ++g) {
+      groups[g] = groupAt(g * Packing::kGroup);
+      largest = fmaxf(largest, fmaxf(fabsf(groups[g].step), fabsf(groups[g].centre) / 128));
+    }
+    // So that the largest weight still fits FP16.
+    const PowerOfTwo scale(largest, 7);
+    Head head{};
+    head.words[Head::kScaleWords] = __float_as_uint(scale.inverse());
+#pragma unroll
+    for (int g = 0; g < Head::kGroups; ++g) {
+      head.words[g / 2] |= bitsOf(groups[g].step * scale.value()) << 16 * (g % 2);
+      if constexpr (Packing::kScales == Scales::Centred) {
+        const uint32_t centre = bitsOf(groups[g].centre * scale.value());
+        head.words[Head::kCentresAt + g / 2] |= centre << 16 * (g % 2);
+        head.words[Head::kCodesAt + g / 4] |= groups[g].code << 8 * (g % 4);
       }
     }
     return head;
   }
+
+  __device__ RowHead<Packing> headOfIntegers() const {
+    using Head = RowHead<Packing>;
+    Head head{};
+#pragma unroll
+    for (int g = 0; g < 4 * Head::kScaleWords; ++g) {
+      uint32_t byte = Format::scale(first, g * Format::kGroup);
+      if constexpr (Packing::kScales == Scales::Nibbles) {
+        byte |= Format::minimum(first, g * Format::kGroup) << 4;
+      } else {
+        byte += 128;
+      }
+      head.words[g / 4] |= byte << 8 * (g % 4);
+    }
+    const uint32_t second = Format::kHasMinimums ? Format::minimumFactorBits(first) : 0;
+    head.words[Head::kScaleWords] = Format::factorBits(first) | second << 16;
+    return head;
+  }
 };
+
+template <class Format>
+__device__ __forceinline__ uint4 tableOf() {
+  uint32_t words[4] = {};
+#pragma unroll
+  for (int code = 0; code < 16; ++code) {
+    words[code / 4] |= (Format::level(code) + 128u) << 8 * (code % 4);
+  }
+  return bitCast<uint4>(words);
+}
 
 // A warp to each slab. `shape` and `packed` start at the first of these rows.
 template <class Format>
 __global__ void __launch_bounds__(kWarps* kWarpSize)
     packSlabs(WeightsShape shape, std::byte* packed, const uint8_t* blocks) {
-  using Slab = LaneSlab<Format>;
+  using Slab = LaneSlab<PackingOf<Format>>;
   awaitEarlierKernels();
   const int64_t index = int64_t{blockIdx.x} * kWarps + warpId();
   const int64_t top = index / slabsOf(shape) * kBlock;
@@ -84,27 +137,28 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
       slab.low.add(pair, first, second);
       slab.high.add(pair, first >> Slab::kLowBits, second >> Slab::kLowBits);
     }
-    if constexpr (Format::kHasMinimums) {
+    if constexpr (Slab::kSummed) {
       for (int e = 0; e < 2 && source.columns > 0; ++e) {
         const int group = laneId() % 4 * 2 + e;
         slab.minimums |= Format::minimum(source.first, group * Format::kGroup) << 8 * (2 * r + e);
       }
     }
   }
-  // The four lanes of a row store the same heads.
+  if constexpr (PackingOf<Format>::kHasTable) slab.table = tableOf<Format>();
+  // The four lanes of a row store the same heads, and all the same table.
   slab.store(packed + index * Slab::kBytes);
 }
 
 // A warp to each strip, once to find each row's largest weight and once to write the row.
-template <class Format>
+template <class Packing>
 __global__ void __launch_bounds__(kWarpSize)
     promoteStrips(const std::byte* strips, int slabs, __half* values, float* scales) {
   awaitEarlierKernels();
   const auto forStrip = [&](auto visit) {
 #pragma unroll 1
     for (int s = 0; s < slabs; ++s) {
-      LaneSlab<Format> slab;
-      slab.load(strips + (int64_t{blockIdx.x} * slabs + s) * LaneSlab<Format>::kBytes);
+      LaneSlab<Packing> slab;
+      slab.load(strips + (int64_t{blockIdx.x} * slabs + s) * LaneSlab<Packing>::kBytes);
       forWeights(slab, [&](int r, int column, float w) { visit(r, s * kSlab + column, w); });
     }
   };
@@ -128,7 +182,7 @@ __global__ void __launch_bounds__(kWarpSize)
 
 size_t slabBytes(const WeightsShape& shape) {
   const size_t each =
-      withFormat(shape.format, [&]<class Format>() { return LaneSlab<Format>::kBytes; });
+      withPacking(shape.format, [&]<class Packing>() { return LaneSlab<Packing>::kBytes; });
   return ceilDiv(shape.n, kBlock) * slabsOf(shape) * each;
 }
 
@@ -160,7 +214,7 @@ void packWeights(const Context& context, const WeightsShape& shape, void* packed
     if (!shape.promoted) return;
     // Rows past the last strip stay unwritten. Each meets only outputs that are dropped.
     const Promoted promoted = promotedOf(shape);
-    launch<promoteStrips<Format>>(
+    launch<promoteStrips<PackingOf<Format>>>(
         context, {strips, kWarpSize}, static_cast<const std::byte*>(first), slabsOf(shape),
         reinterpret_cast<__half*>(bytes + promoted.valuesAt) + firstRow * promoted.pitch,
         reinterpret_cast<float*>(bytes + promoted.scalesAt) + firstRow);

@@ -2,14 +2,16 @@
 //
 // Lane 4g + t holds rows g and g + 8, as the left operand of 16 tensor-core steps. Register j of
 // step s is a pair of codes of row g + 8 (j % 2), from column 16 s + 8 (j / 2) + 2 t on. A step's
-// operand is scale * (code - zero), which FP16 holds exactly or nearly so. The row's factor and the
+// operand is scale * level(code), which FP16 holds exactly or nearly so. The row's factor and the
 // minimums are applied to the sums in FP32, so their range and their cancellation cost nothing.
 #pragma once
 
 #include <cuda_fp16.h>
 
+#include <bit>
+
 #include "cuda/common/fragment.cuh"
-#include "cuda/linear/routes.h"
+#include "cuda/linear/packing.h"
 
 namespace batchlin::cuda {
 
@@ -46,16 +48,43 @@ struct Plane {
   }
 };
 
-// What one row of a slab has beside its codes.
-template <class Format>
+// Four-bit codes that pick from a table. A word holds one step's, in the order of its registers.
+struct TablePlane {
+  static constexpr int kVectors = kSteps / 4;
+
+  uint32_t words[kSteps];
+
+  // The levels of two pairs, as bytes. A selector reaches only eight bytes of the table.
+  __device__ uint32_t levels(int step, int half, const uint4& table) const {
+    const uint32_t within = (words[step] & 0x77777777) >> 16 * half;
+    const uint32_t sides = maskInto(words[step] >> 1, 0x44444444, 0x32103210) >> 16 * half;
+    return __byte_perm(__byte_perm(table.x, table.y, within), __byte_perm(table.z, table.w, within),
+                       sides);
+  }
+  __device__ void add(int index, uint32_t first, uint32_t second) {
+    words[index / 4] |= (first | second << 4) << index % 4 * 8;
+  }
+};
+
+// The two bytes that `selector` picks, less `bias`: 0x64 above a byte makes the FP16 1024 + byte.
+__device__ __forceinline__ __half2 smallIntegers(uint32_t bytes, uint32_t selector, int bias) {
+  return __hsub2(bitCast<__half2>(__byte_perm(bytes, 0x64, selector)),
+                 __float2half2_rn(1024 + bias));
+}
+
+// What one row of a slab has beside its codes. Each method of a group gives its number twice over.
+template <class Packing>
 struct RowHead {
-  // A format with small blocks has a factor for each. They become FP16 scales under one power of
-  // two.
-  static constexpr bool kHalfScales = Format::kWeights < kSlab;
-  static constexpr int kGroups = kSlab / Format::kGroup;
-  static constexpr int kScaleWords = kGroups == 1 ? 0 : kHalfScales ? kGroups / 2 : kGroups / 4;
-  // Scales are otherwise bytes, with 128 added. The last word is the factor, and the minimums'
-  // factor.
+  static constexpr Scales kScales = Packing::kScales;
+  static constexpr bool kHalfScales = kScales == Scales::Halves || kScales == Scales::Centred;
+  static constexpr int kGroups = kSlab / Packing::kGroup;
+  // Centred: the central weights follow the scales, and then their codes.
+  static constexpr int kCentresAt = kGroups / 2, kCodesAt = kGroups;
+  static constexpr int kScaleWords =
+      kScales == Scales::Centred ? kCodesAt + kGroups / 4 : kGroups / (kHalfScales ? 2 : 4);
+
+  // The last word is the factor: over FP16 scales a float32 power of two, and otherwise an FP16
+  // beside the minimums' factor.
   uint32_t words[kScaleWords + 1];
 
   __device__ float factor() const {
@@ -66,42 +95,52 @@ struct RowHead {
     return __high2float(bitCast<__half2>(words[kScaleWords]));
   }
 
-  // Twice over.
   __device__ __half2 scale(int group) const {
-    if constexpr (kHalfScales) {
-      return bitCast<__half2>(__byte_perm(words[group / 2], 0, group % 2 == 0 ? 0x1010 : 0x3232));
-    } else {
-      return smallIntegers(words[group / 4], 0x4040 + 0x0101 * (group % 4), 128);
-    }
+    if (kHalfScales) return halfAt(0, group);
+    return kScales == Scales::Nibbles ? nibbleAt(group, 0) : byteOf(words[group / 4], group, 128);
+  }
+  __device__ __half2 minimum(int group) const { return nibbleAt(group, 4); }
+  __device__ __half2 centre(int group) const { return halfAt(kCentresAt, group); }
+  __device__ __half2 centralCode(int group, int plus) const {
+    return byteOf(words[kCodesAt + group / 4], group, -plus);
   }
 
-  // The two bytes that `selector` picks, less `bias`: 0x64 above a byte makes the FP16 1024 + byte.
-  __device__ static __half2 smallIntegers(uint32_t bytes, uint32_t selector, int bias) {
-    return __hsub2(bitCast<__half2>(__byte_perm(bytes, 0x64, selector)),
-                   __float2half2_rn(1024 + bias));
+ private:
+  __device__ static __half2 byteOf(uint32_t word, int group, int bias) {
+    return smallIntegers(word, 0x4040 + 0x0101 * (group % 4), bias);
+  }
+  __device__ __half2 nibbleAt(int group, int shift) const {
+    return byteOf(words[group / 4] >> shift & 0x0f0f0f0f, group, 0);
+  }
+  __device__ __half2 halfAt(int first, int group) const {
+    return bitCast<__half2>(
+        __byte_perm(words[first + group / 2], 0, group % 2 == 0 ? 0x1010 : 0x3232));
   }
 };
 
 // A lane's share, in registers.
-template <class Format>
+template <class Packing>
 struct LaneSlab {
-  static constexpr int kLowBits = Format::kBits == 5 || Format::kBits == 6 ? 4 : Format::kBits;
-  static constexpr int kHighBits = Format::kBits - kLowBits;
-  using Head = RowHead<Format>;
-  using Low = Plane<kLowBits>;
+  static constexpr int kLowBits = std::bit_floor(unsigned{Packing::kBits});
+  static constexpr int kHighBits = Packing::kBits - kLowBits;
+  using Head = RowHead<Packing>;
+  using Low = std::conditional_t<Packing::kHasTable, TablePlane, Plane<kLowBits>>;
   using High = Plane<kHighBits == 0 ? 1 : kHighBits>;
   static constexpr int kVectors = Low::kVectors + (kHighBits == 0 ? 0 : High::kVectors);
   static constexpr int kHeadWords = sizeof(Head) / 4;
 
-  // In memory: [vector][lane] of codes, [word][g] of both rows' heads, and [lane] of minimums.
+  // In memory: [vector][lane] of codes, [word][g] of both rows' heads, and [lane] of minimums or
+  // the table.
   static constexpr int kHeadsAt = kVectors * kWarpSize * 16;
-  static constexpr int kMinimumsAt = kHeadsAt + kHeadWords * 8 * 8;
-  static constexpr int kBytes = kMinimumsAt + (Format::kHasMinimums ? kWarpSize * 4 : 0);
+  static constexpr int kRestAt = kHeadsAt + kHeadWords * 8 * 8;
+  static constexpr bool kSummed = Packing::kMinimums == Minimums::Summed;
+  static constexpr int kBytes = kRestAt + (kSummed ? kWarpSize * 4 : Packing::kHasTable ? 16 : 0);
 
   Low low;
   High high;
   Head heads[2];
   uint32_t minimums;  // Bytes: groups 2t and 2t + 1 of the first row, then of the second.
+  uint4 table;        // Bytes: the levels, with 128 added.
 
   __device__ void load(const std::byte* slab) {
     forWords(const_cast<std::byte*>(slab), [](auto& word, auto* at) { word = __ldcs(at); });
@@ -110,40 +149,56 @@ struct LaneSlab {
     forWords(slab, [](auto& word, auto* at) { *at = word; });
   }
 
-  // A code in the mantissa of the FP16 1024 makes 1024 + code. A high nibble does the same in that
-  // of 64, which spares a shift. The result is exact where there are minimums.
   __device__ Part operand(int step) const {
     uint32_t registers[4];
 #pragma unroll
-    for (int j = 0; j < 4; ++j) {
-      const int index = 4 * step + j;
-      const int place = Format::kBits == 4 ? Low::placeOf(index) % 8 : 0;
-      uint32_t bits = low.pair(index, place, place == 0 ? 0x64006400u : 0x54005400u);
-      if constexpr (kHighBits > 0) bits = high.pair(index, kLowBits, bits);
-      __half2 x = bitCast<__half2>(bits);
-      const __half2 bias = __float2half2_rn(-(1024 >> place) - Format::kZero);
-      if constexpr (Format::kHasMinimums) {
-        const __half2 scale = heads[j % 2].scale(step * kBlock / Format::kGroup);
-        x = __hfma2(x, scale, __hmul2(scale, bias));
-      } else {
-        x = __hadd2(x, bias);
-        if constexpr (Head::kGroups > 1) {
-          x = __hmul2(x, heads[j % 2].scale(step * kBlock / Format::kGroup));
-        }
-      }
-      registers[j] = bitCast<uint32_t>(x);
-    }
+    for (int j = 0; j < 4; ++j) registers[j] = bitCast<uint32_t>(pairAt(step, j));
     return {registers[0], registers[2], registers[1], registers[3]};
   }
 
-  // One more step, whose right operand is the sum of x over each group: high parts, then low parts.
+  // Summed: its right operand is the sum of x over each group, high parts and then low parts.
   __device__ Part minimumOperand() const {
-    const auto first = bitCast<uint32_t>(Head::smallIntegers(minimums, 0x4140, 0));
-    const auto second = bitCast<uint32_t>(Head::smallIntegers(minimums, 0x4342, 0));
+    const auto first = bitCast<uint32_t>(smallIntegers(minimums, 0x4140, 0));
+    const auto second = bitCast<uint32_t>(smallIntegers(minimums, 0x4342, 0));
+    return {first, first, second, second};
+  }
+
+  // Spread: its right operand is that of the step.
+  __device__ Part minimumOperand(int step) const {
+    const auto first = bitCast<uint32_t>(heads[0].minimum(step));
+    const auto second = bitCast<uint32_t>(heads[1].minimum(step));
     return {first, first, second, second};
   }
 
  private:
+  // A code in the mantissa of the FP16 1024 makes 1024 + code. A high nibble does the same in that
+  // of 64, which spares a shift. The result is exact where there are minimums.
+  __device__ __half2 pairAt(int step, int j) const {
+    const Head& head = heads[j % 2];
+    const int group = step * kBlock / Packing::kGroup;
+    if constexpr (Packing::kHasTable) {
+      const uint32_t levels = low.levels(step, j / 2, table);
+      return __hmul2(smallIntegers(levels, j % 2 == 0 ? 0x4140 : 0x4342, 128), head.scale(group));
+    } else {
+      const int index = 4 * step + j;
+      const int place = Packing::kBits == 4 ? Low::placeOf(index) % 8 : 0;
+      uint32_t bits = low.pair(index, place, place == 0 ? 0x64006400u : 0x54005400u);
+      if constexpr (kHighBits > 0) bits = high.pair(index, kLowBits, bits);
+      const __half2 x = bitCast<__half2>(bits);
+      const __half2 bias = __float2half2_rn(-(1024 >> place) - Packing::kZero);
+      if constexpr (Packing::kScales == Scales::Centred) {
+        const __half2 steps = __hsub2(x, head.centralCode(group, 1024 >> place));
+        return __hfma2(steps, head.scale(group), head.centre(group));
+      } else if constexpr (Packing::kMinimums != Minimums::None) {
+        return __hfma2(x, head.scale(group), __hmul2(head.scale(group), bias));
+      } else if constexpr (Head::kGroups > 1) {
+        return __hmul2(__hadd2(x, bias), head.scale(group));
+      } else {
+        return __hadd2(x, bias);
+      }
+    }
+  }
+
   template <class Move>
   __device__ void forWords(std::byte* slab, Move move) {
 #pragma unroll
@@ -160,41 +215,45 @@ struct LaneSlab {
       move(both, reinterpret_cast<uint2*>(slab + kHeadsAt) + w * 8 + laneId() / 4);
       heads[0].words[w] = both.x, heads[1].words[w] = both.y;
     }
-    if (Format::kHasMinimums)
-      move(minimums, reinterpret_cast<uint32_t*>(slab + kMinimumsAt) + laneId());
+    if (kSummed) move(minimums, reinterpret_cast<uint32_t*>(slab + kRestAt) + laneId());
+    if (Packing::kHasTable) move(table, reinterpret_cast<uint4*>(slab + kRestAt));
   }
 };
 
-template <class Format>
+template <class Packing>
 __device__ __forceinline__ const std::byte* slabAt(const LinearParams& p, int64_t strip, int slab) {
   const bool second = p.second && strip >= p.secondFrom / kBlock;
   if (second) strip -= p.secondFrom / kBlock;
   return static_cast<const std::byte*>(second ? p.second : p.weights) +
-         (strip * slabsOf(p.shape) + slab) * LaneSlab<Format>::kBytes;
+         (strip * slabsOf(p.shape) + slab) * LaneSlab<Packing>::kBytes;
 }
 
 // A warp asks L2 for a slab. That is only a hint, so it may come before awaitEarlierKernels().
-template <class Format>
+template <class Packing>
 __device__ __forceinline__ void prefetchSlab(const std::byte* slab) {
-  prefetchToL2<LaneSlab<Format>::kBytes>(slab);
+  prefetchToL2<LaneSlab<Packing>::kBytes>(slab);
 }
 
 // Calls visit(r, column, weight) for each of a lane's weights, in FP32. Columns count from the
 // slab's.
-template <class Format, class Visit>
-__device__ __forceinline__ void forWeights(const LaneSlab<Format>& slab, Visit visit) {
+template <class Packing, class Visit>
+__device__ __forceinline__ void forWeights(const LaneSlab<Packing>& slab, Visit visit) {
 #pragma unroll
   for (int step = 0; step < kSteps; ++step) {
     const Part part = slab.operand(step);
     const uint32_t pairs[4] = {part.x, part.y, part.z, part.w};
     const uint32_t minimums =
-        Format::kHasMinimums ? __shfl_sync(kAllLanes, slab.minimums, step / 4, 4) : 0;
+        LaneSlab<Packing>::kSummed ? __shfl_sync(kAllLanes, slab.minimums, step / 4, 4) : 0;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const int r = i / 2;
       const float2 x = __half22float2(bitCast<__half2>(pairs[i]));
-      const float minimum = minimums >> 8 * (2 * r + step / 2 % 2) & 0xff;
-      const float offset = Format::kHasMinimums ? slab.heads[r].minimumFactor() * minimum : 0;
+      float minimum = minimums >> 8 * (2 * r + step / 2 % 2) & 0xff;
+      if constexpr (Packing::kMinimums == Minimums::Spread) {
+        minimum = __low2float(slab.heads[r].minimum(step));
+      }
+      const float offset =
+          Packing::kMinimums == Minimums::None ? 0 : slab.heads[r].minimumFactor() * minimum;
       const int column = step * kBlock + i % 2 * 8 + laneId() % 4 * 2;
       visit(r, column, slab.heads[r].factor() * x.x - offset);
       visit(r, column + 1, slab.heads[r].factor() * x.y - offset);

@@ -10,6 +10,15 @@ export const FORMATS = {
   Q8_0: { weights: 32, bytes: 34 },
   Q5_0: { weights: 32, bytes: 22 },
   TQ2_0: { weights: 256, bytes: 66 },
+  Q5_K: { weights: 256, bytes: 176 },
+  Q3_K: { weights: 256, bytes: 110 },
+  Q2_K: { weights: 256, bytes: 84 },
+  Q4_0: { weights: 32, bytes: 18 },
+  Q4_1: { weights: 32, bytes: 20 },
+  Q5_1: { weights: 32, bytes: 24 },
+  IQ4_NL: { weights: 32, bytes: 18 },
+  IQ4_XS: { weights: 256, bytes: 136 },
+  MXFP4: { weights: 32, bytes: 17 },
 } as const;
 
 export type QuantizedType = keyof typeof FORMATS;

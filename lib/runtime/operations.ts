@@ -69,6 +69,8 @@ export type StridedArguments =
 /** The plan is a route on the CPU, and on a GPU what its planner lists. */
 export type SpectralArguments = [dtype: number, plan: readonly (number | boolean)[]];
 
+export type ResidualArguments = Optional<[dtype: number, oneRow: boolean, oneColumn: boolean]>;
+
 export interface Operations {
   checkSymmetric: [...Matrices, tolerance: number];
   cholesky: [...Matrices, upper: boolean, FactoringArguments];
@@ -157,7 +159,7 @@ export interface Operations {
     m: number,
     xDtype: number,
     gate: Optional<[dtype: number]>,
-    residual: Optional<[dtype: number, oneRow: boolean, oneColumn: boolean]>,
+    residual: ResidualArguments,
     dtype: number,
     activation: number,
     route: number,
@@ -179,6 +181,7 @@ export interface Operations {
     routerDtype: number,
     scale: Optional<[dtype: number]>,
     eps: number,
+    normalize: boolean,
   ];
   experts: [
     sizes: [tokens: number, experts: number, topK: number],
@@ -186,6 +189,7 @@ export interface Operations {
     xDtype: number,
     hasUp: boolean,
     stacks: StackArguments[],
+    residual: ResidualArguments,
     dtype: number,
     activation: number,
     plan: [route: number, hopper: boolean, fused: boolean, tokens: number, groupSize: number],

@@ -23,6 +23,7 @@ struct RouterParams {
   Matrices router;  // [experts][d]
   Matrices scale;   // [1][d], or left out.
   double eps = 0;
+  bool normalize = true;     // Divide each token by sqrt(its sum of squares + eps d).
   int32_t* ids = nullptr;    // [tokens][topK]
   float* weights = nullptr;  // [tokens][topK]
 };
@@ -48,7 +49,7 @@ struct ExpertsPlan {
 };
 
 // out = the sum over a token's choices, in their order, of
-// weight * expertScale[id] * down[id] (act(gate[id] x) . up[id] x).
+// weight * expertScale[id] * down[id] (act(gate[id] x) . up[id] x), plus the residual.
 struct ExpertsParams {
   int64_t tokens = 1;
   int experts = 1, topK = 1;
@@ -59,8 +60,9 @@ struct ExpertsParams {
   const float* expertScale = nullptr;  // [experts], or null.
   // [width][inputs] each. Without `up`, `gate` is [2 width][inputs]: the gate's rows, then up's.
   ExpertStack gate, up;
-  ExpertStack down;              // [outputs][width]
-  void* out = nullptr;           // [tokens][outputs]
+  ExpertStack down;     // [outputs][width]
+  Matrices residual;    // [tokens][outputs], or left out; either `out` itself or disjoint from it.
+  void* out = nullptr;  // [tokens][outputs]
   Dtype dtype = Dtype::Float32;  // Of out: Float32 or Float16.
   Activation activation = Activation::Silu;
   // An id out of range is never followed. It makes its token's result NaN, and sets this word,

@@ -63,10 +63,7 @@ struct WeightsShape {
   bool promoted = false;  // A float16 copy follows, for cuBLASLt.
 
   // In GGUF's layout.
-  size_t rowBytes() const {
-    return withFormat(format,
-                      [&]<class Format>() { return k / Format::kWeights * Format::kBytes; });
-  }
+  size_t rowBytes() const { return k / blockSizeOf(format).weights * blockSizeOf(format).bytes; }
 };
 
 enum class LinearRoute { Rows, Naive, Gemv, TensorCore };

@@ -10,7 +10,7 @@
 #include <cmath>
 #include <limits>
 
-#include "native/core/block_formats.h"
+#include "native/core/shared.h"
 
 namespace batchlin {
 

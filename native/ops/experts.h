@@ -22,6 +22,7 @@ struct Router final : OneCall<RouterParams, &Backend::route, &RouterParams::toke
     p.router = readRows(arguments, p.d);
     if (arguments.flag("scale")) p.scale = readRows(arguments, p.d);
     p.eps = arguments.number("eps");
+    p.normalize = arguments.flag("normalize");
   }
 
   auto inputs() {
@@ -51,6 +52,7 @@ class Experts final : public OneCall<ExpertsParams, &Backend::experts, &ExpertsP
     gate_ = readStack(arguments, hasUp ? p.width : 2 * p.width, p.inputs, p.gate);
     if (hasUp) up_ = readStack(arguments, p.width, p.inputs, p.up);
     down_ = readStack(arguments, p.outputs, p.width, p.down);
+    residual_.read(arguments, p.residual, p.tokens, p.outputs);
     p.dtype = readNarrowType(arguments);
     p.activation = arguments.choice("activation", Activation::Gelu);
     p.plan.route = arguments.choice("route", LinearRoute::TensorCore);
@@ -72,7 +74,8 @@ class Experts final : public OneCall<ExpertsParams, &Backend::experts, &ExpertsP
         Port("expertScale", p.expertScale, p.experts, sizeof(float)).shared().optional(),
         port("gate", p.gate, gate_),
         port("up", p.up, up_),
-        port("down", p.down, down_)};
+        port("down", p.down, down_),
+        residual_.port(p.residual, p.tokens, p.dtype)};
   }
   auto outputs() {
     return std::array{Port("out", p.out, extent(p.tokens, p.outputs), sizeOf(p.dtype))};
@@ -129,6 +132,7 @@ class Experts final : public OneCall<ExpertsParams, &Backend::experts, &ExpertsP
   }
 
   Layout gate_, up_, down_;
+  Residual residual_;
 };
 
 }  // namespace batchlin::ops

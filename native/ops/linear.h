@@ -16,6 +16,30 @@ inline Matrices readRows(Arguments& arguments, int64_t pitch) {
   return {.dtype = readNarrowType(arguments), .rowStride = pitch, .columnStride = 1};
 }
 
+// What may be added to a result of `rows` by `width`. It has one row or all, and one column or all.
+class Residual {
+ public:
+  void read(Arguments& arguments, Matrices& residual, int64_t rows, int64_t width) {
+    if (!arguments.flag("residual")) return;
+    residual.dtype = readNarrowType(arguments);
+    const bool oneRow = arguments.flag("oneRow"), oneColumn = arguments.flag("oneColumn");
+    columns_ = oneColumn ? 1 : width;
+    residual.rowStride = oneRow && rows > 1 ? 0 : columns_;
+    residual.columnStride = columns_ == width;
+  }
+
+  // `dtype` is that of the result, which is the first output.
+  Port port(Matrices& residual, int64_t rows, Dtype dtype) const {
+    const bool oneRow = residual.rowStride == 0;
+    Port port("residual", residual.data, extent(oneRow ? 1 : rows, columns_),
+              sizeOf(residual.dtype));
+    return port.shared(oneRow).mayBe(0, residual.dtype == dtype);
+  }
+
+ private:
+  int64_t columns_ = 0;
+};
+
 struct Linear final : OneCall<LinearParams, &Backend::linear, &LinearParams::m> {
   int64_t runRows;  // 0 for packed weights. Otherwise they are GGUF blocks on the host.
 
@@ -36,13 +60,7 @@ struct Linear final : OneCall<LinearParams, &Backend::linear, &LinearParams::m> 
     p.m = arguments.integer("m", 1);
     p.x = readRows(arguments, p.shape.k + gap);
     if (arguments.flag("gate")) p.gate = readRows(arguments, p.shape.k + gap);
-    if (arguments.flag("residual")) {
-      p.residual.dtype = readNarrowType(arguments);
-      const bool oneRow = arguments.flag("oneRow"), oneColumn = arguments.flag("oneColumn");
-      residualColumns_ = oneColumn ? 1 : p.shape.n;
-      p.residual.rowStride = oneRow && p.m > 1 ? 0 : residualColumns_;
-      p.residual.columnStride = residualColumns_ == p.shape.n;
-    }
+    residual_.read(arguments, p.residual, p.m, p.shape.n);
     p.dtype = readNarrowType(arguments);
     p.activation = arguments.choice("activation", Activation::Gelu);
     p.plan.route = arguments.choice("route", LinearRoute::TensorCore);
@@ -63,13 +81,10 @@ struct Linear final : OneCall<LinearParams, &Backend::linear, &LinearParams::m> 
       return runRows > 0 ? port.within(Reach::Host, 1)
                          : port.within(Reach::Device, kPackedAlignment);
     };
-    const bool oneRow = p.residual.rowStride == 0;
-    Port residual("residual", p.residual.data, extent(oneRow ? 1 : p.m, residualColumns_),
-                  sizeOf(p.residual.dtype));
     return std::array{rows("x", p.x), rows("gate", p.gate),
                       weights("weights", p.weights, weightBytes_),
                       weights("the second weights", p.second, p.secondFrom ? weightBytes_ : 0),
-                      residual.shared(oneRow).mayBe(0, p.residual.dtype == p.dtype)};
+                      residual_.port(p.residual, p.m, p.dtype)};
   }
   auto outputs() { return std::array{Port("out", p.out, extent(p.m, p.shape.n), sizeOf(p.dtype))}; }
 
@@ -80,7 +95,7 @@ struct Linear final : OneCall<LinearParams, &Backend::linear, &LinearParams::m> 
 
  private:
   size_t weightBytes_;
-  int64_t residualColumns_ = 0;
+  Residual residual_;
 };
 
 }  // namespace batchlin::ops

@@ -13,11 +13,11 @@ inline WeightsShape readWeightsShape(Arguments& arguments) {
   // No back end pads a side by more, or spends more bytes on a weight.
   constexpr int64_t kMostPadding = 256, kMostBytesPerWeight = 8;
   WeightsShape shape;
-  shape.format = arguments.choice("format", BlockFormat::TQ2_0);
+  shape.format = arguments.choice("format", kLastBlockFormat);
   shape.n = arguments.integer("n", 1);
   shape.k = arguments.integer("k", 1);
   shape.promoted = arguments.flag("promoted");
-  const int block = withFormat(shape.format, []<class Format>() { return Format::kWeights; });
+  const int block = blockSizeOf(shape.format).weights;
   if (shape.k % block != 0) refuse(ErrorCode::Shape, "k", "a multiple of the format's block");
   // So that no size that is derived from the shape can overflow.
   extent(shape.n + kMostPadding, shape.k + kMostPadding, kMostBytesPerWeight);

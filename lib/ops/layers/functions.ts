@@ -23,9 +23,11 @@ export interface Routing<Ids = Tensor<'int32'>, Factors = Tensor<'float32'>> {
 export interface MoeRouteMethodOptions<In = Tensor, Out = Tensor> {
   /** From 1 to 32, and at most the number of experts. */
   topK: number;
+  /** By default a token is scaled to unit length, as in Gemma 4. Mixtral and Qwen3 need `false`. */
+  normalize?: boolean;
   /** Added to the mean square of a token. 1e-6 by default. */
   eps?: number;
-  /** [d]: multiplies each normalised token. */
+  /** [d]: multiplies each token, after any normalising. */
   scale?: In;
   route?: RouterRoute;
   out?: Partial<Routing<Out, Out>>;
@@ -57,7 +59,10 @@ export interface MoeFeedForwardMethodOptions<
 > extends GatedWeights<W> {
   /** [experts]: multiplies each expert's result. */
   expertScale?: In;
+  /** Added to the result, to whose shape it broadcasts. */
+  residual?: In;
   route?: LinearRoute;
+  /** The residual itself, or memory disjoint from every operand. */
   out?: Out;
 }
 
@@ -101,7 +106,7 @@ export type MoeRouteResult<Inputs, O> = O extends { out: Ring<infer R> | { ids: 
 
 export type MoeFeedForwardResult<X, R, O> = OrLease<
   O,
-  IfTensor<R[keyof R] | Given<O, 'expertScale'>, Tensor, Narrow<WithWeights<X | Given<O, Gated>>>>
+  IfTensor<R[keyof R] | Given<O, 'expertScale'>, Tensor, Narrow<Product<X, O>>>
 >;
 
 type Product<X, O> = WithWeights<X | Given<O, Gated | 'residual'>>;

@@ -11,7 +11,7 @@ import { QUANTISED_ROWS } from '../../plan/shards.js';
 import type { StackArguments } from '../../runtime/operations.js';
 import { elementsOf, formatShape, requireShape, sameShape, type Shape } from '../../shape.js';
 import { switches } from '../../switches.js';
-import { NARROW_TYPES } from '../linear/product.js';
+import { fitResidual, NARROW_TYPES, residualArguments } from '../linear/product.js';
 import { packingOf, weightsArguments } from '../linear/weights-packing.js';
 import { ACTIVATIONS, checkActivation } from '../matmul/op.js';
 import type { Routing } from './functions.js';
@@ -49,7 +49,7 @@ export const MOE_FEED_FORWARD: Op<ExpertsPlan> = {
   name: 'moeFeedForward',
   arity: 2,
   settings: ['activation', 'route'],
-  operandOptions: [...GATED_NAMES, 'expertScale'],
+  operandOptions: [...GATED_NAMES, 'expertScale', 'residual'],
   cpuRoutes: ['rows'],
   described: [...GATED_NAMES, 'topK', 'resident'],
   standIns(x, options) {
@@ -72,13 +72,16 @@ export const MOE_FEED_FORWARD: Op<ExpertsPlan> = {
       requireShape('expertScale', scale.shape, [experts]);
       scale.shared = true;
     }
+    const shape = [...leading, outputs];
+    const residual = take.optional(options.residual, 'residual')?.restrictTo(NARROW_TYPES);
+    if (residual) fitResidual(residual, shape);
     const route = checkChoice(options.route, LINEAR_ROUTES, 'route');
     const activation = checkActivation(options);
     const problem = { tokens: tokens || 1, experts, topK, route };
-    const dtype = widestType([x, ...stacks]);
+    const dtype = widestType([x, residual, ...stacks]);
     return {
-      inputs: [x, ids, weights, scale, gate, up, down],
-      outputs: [{ key: 'result', shape: [...leading, outputs], dtype }],
+      inputs: [x, ids, weights, scale, gate, up, down, residual],
+      outputs: [{ key: 'result', shape, dtype, mayBe: residual }],
       items: tokens,
       prefer: (traffic, cpu) => preferForLayer(tokens * topK * flops, traffic, cpu),
       plan: ({ facts }) => edited(planExperts(problem, facts, switches()), planEdits.experts),
@@ -90,6 +93,7 @@ export const MOE_FEED_FORWARD: Op<ExpertsPlan> = {
           DTYPE_CODES[x.dtype],
           up !== undefined,
           stacks.map((stack) => stackArguments(stack, device)),
+          residualArguments(residual),
           DTYPE_CODES[dtype],
           ACTIVATIONS.indexOf(activation),
           [LINEAR_ROUTES.indexOf(plan.route), plan.hopper, plan.fused, plan.tokens, plan.groupSize],

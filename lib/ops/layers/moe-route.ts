@@ -1,8 +1,8 @@
 // moeRoute: chooses the experts of each token, and their weights. An item is a token.
 import type { Op, Operand } from '../../call/index.js';
 import { DTYPE_CODES } from '../../dtype.js';
-import { invalid } from '../../errors.js';
-import { checkChoice, checkCount } from '../../options.js';
+import { describe, invalid } from '../../errors.js';
+import { checkChoice, checkCount, checkFlag } from '../../options.js';
 import { MOST_CHOSEN, MOST_EXPERTS, planRouter, ROUTER_ROUTES } from '../../plan/experts.js';
 import type { RouterPlan } from '../../plan/experts.js';
 import { preferForLayer } from '../../plan/placement.js';
@@ -23,7 +23,7 @@ export function checkExpertCount({ name, shape }: Operand): number {
 export const MOE_ROUTE: Op<RouterPlan> = {
   name: 'moeRoute',
   arity: 2,
-  settings: ['topK', 'eps', 'route'],
+  settings: ['topK', 'normalize', 'eps', 'route'],
   operandOptions: ['scale'],
   cpuRoutes: ['rows'],
   described: ['router', 'resident'],
@@ -42,6 +42,10 @@ export const MOE_ROUTE: Op<RouterPlan> = {
     const topK = checkCount(options.topK, Math.min(experts, MOST_CHOSEN), 'topK');
     const route = checkChoice(options.route, ROUTER_ROUTES, 'route');
     const eps = checkEps(options.eps);
+    const normalize = options.normalize === undefined || checkFlag(options.normalize, 'normalize');
+    if (!normalize && options.eps !== undefined) {
+      throw invalid('ERR_OPTION', 'eps', 'left out with normalize: false', describe(options.eps));
+    }
     const shape = [...leading, topK];
     router.shared = true;
     if (scale) scale.shared = true;
@@ -56,7 +60,7 @@ export const MOE_ROUTE: Op<RouterPlan> = {
       plan: (device) => planRouter(route, device.facts),
       launch() {
         const types = [DTYPE_CODES[x.dtype], DTYPE_CODES[router.dtype]] as const;
-        return ['router', [tokens, d, experts, topK, ...types, optionalType(scale), eps]];
+        return ['router', [tokens, d, experts, topK, ...types, optionalType(scale), eps, normalize]];
       },
       grain: () => GROUP_TOKENS,
     };

@@ -8,7 +8,7 @@ import { checkChoice, type RawOptions } from '../../options.js';
 import { isPromoted, LINEAR_ROUTES, planLinear } from '../../plan/linear.js';
 import type { LinearPlan, LinearProblem } from '../../plan/linear.js';
 import type { QuantizedType } from '../../quantised/formats.js';
-import type { Operations } from '../../runtime/operations.js';
+import type { Operations, ResidualArguments } from '../../runtime/operations.js';
 import { elementsOf, formatShape, requireBroadcast, requireShape } from '../../shape.js';
 import type { Shape } from '../../shape.js';
 import { switches } from '../../switches.js';
@@ -75,6 +75,22 @@ function repeatRows(memory: Source | Tensor, shape: number[]): Source | Tensor {
   return { ...memory, shape, contiguous: undefined, row: (index) => memory.row(own(index)) };
 }
 
+/** A back end takes a residual of one row, or of all those of a result of this shape. */
+export function fitResidual(residual: Operand, shape: number[]): void {
+  requireBroadcast('residual', residual.shape, shape);
+  const m = elementsOf(shape.slice(0, -1));
+  residual.shared = rowsOf(residual) === 1 && m > 1;
+  if (residual.shared || rowsOf(residual) === m || m === 0) return;
+  const full = [...shape.slice(0, -1), ...residual.shape.slice(-1)];
+  residual.reshapeBy(full, (memory) => repeatRows(memory, full));
+}
+
+export function residualArguments(residual?: Operand): ResidualArguments {
+  if (!residual) return [false];
+  const oneColumn = (residual.shape.at(-1) ?? 1) === 1;
+  return [true, DTYPE_CODES[residual.dtype], residual.shared, oneColumn];
+}
+
 /** The activations are of NARROW_TYPES. */
 export function checkQuantisedProduct(
   factors: LinearFactors,
@@ -86,15 +102,7 @@ export function checkQuantisedProduct(
   const [n, k] = weights.shape;
   const m = elementsOf(shape) / n;
   if (gate) requireShape('gate', gate.shape, x.shape);
-  if (residual) {
-    requireBroadcast('residual', residual.shape, shape);
-    residual.shared = rowsOf(residual) === 1 && m > 1;
-    // A back end takes a residual of one row, or of all.
-    if (!residual.shared && rowsOf(residual) !== m && m > 0) {
-      const full = [...shape.slice(0, -1), ...residual.shape.slice(-1)];
-      residual.reshapeBy(full, (memory) => repeatRows(memory, full));
-    }
-  }
+  if (residual) fitResidual(residual, shape);
   return {
     m,
     n,
@@ -124,7 +132,6 @@ export function quantisedArguments(
   paired = false,
 ): Operations['linear'] {
   const { a: x, gate, residual } = product.factors;
-  const oneColumn = (residual?.shape.at(-1) ?? 1) === 1;
   return [
     weightsArguments(product.format, [product.n, product.k], isPromoted(product, facts)),
     product.resident ? 0 : plan.runRows,
@@ -132,7 +139,7 @@ export function quantisedArguments(
     product.m,
     DTYPE_CODES[x.dtype],
     optionalType(gate),
-    residual ? [true, DTYPE_CODES[residual.dtype], residual.shared, oneColumn] : [false],
+    residualArguments(residual),
     DTYPE_CODES[product.dtype],
     ACTIVATIONS.indexOf(product.activation),
     LINEAR_ROUTES.indexOf(plan.route),

@@ -149,6 +149,9 @@ class Layer {
         const float* const from = ends_.data() + row * p_.outputs + left;
         for (int64_t i = 0; i < count; ++i) sums[i] += factor * from[i];
       }
+      if (const View residual = viewOf(p_.residual); residual.data) {
+        for (int64_t i = 0; i < count; ++i) sums[i] += residual.asFloat(token, left + i);
+      }
       const int64_t to = token * p_.outputs + left;
       if (p_.dtype == Dtype::Float32) {
         std::copy_n(sums, count, static_cast<float*>(p_.out) + to);

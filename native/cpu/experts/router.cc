@@ -1,5 +1,5 @@
-// The router of a mixture of experts: normalises tokens, scores them by a blocked product, and
-// keeps the best experts of each.
+// The router of a mixture of experts: normalises tokens if asked, scores them by a blocked product,
+// and keeps the best experts of each.
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -20,7 +20,7 @@ void normalise(const RouterParams& params, int64_t token, float* to) {
     to[i] = x.asFloat(token, i);
     squares += static_cast<double>(to[i]) * to[i];
   }
-  const double factor = 1 / std::sqrt(squares + params.eps * params.d);
+  const double factor = params.normalize ? 1 / std::sqrt(squares + params.eps * params.d) : 1;
   for (int64_t i = 0; i < params.d; ++i) {
     to[i] = static_cast<float>(to[i] * factor * (scale.data ? scale.asFloat(0, i) : 1));
   }

@@ -1,4 +1,7 @@
 // The kernels on AVX2 with FMA and F16C: 16 registers of 32 bytes.
+#include <array>
+
+#include "native/core/block_decoders.h"
 #include "native/cpu/kernels/kernels.h"
 
 #ifdef __x86_64__
@@ -41,6 +44,11 @@ struct Isa<float> {
   typedef int32_t Integers __attribute__((vector_size(32)));
   static Integers loadBytes(const uint8_t* from) {
     return Integers(_mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from))));
+  }
+  static Vector lookUp(const float* table, Integers indices) {
+    const __m256 low = _mm256_permutevar8x32_ps(_mm256_loadu_ps(table), __m256i(indices));
+    const __m256 high = _mm256_permutevar8x32_ps(_mm256_loadu_ps(table + 8), __m256i(indices));
+    return _mm256_blendv_ps(low, high, __m256(_mm256_slli_epi32(__m256i(indices), 28)));
   }
   static Vector loadHalves(const uint16_t* from) {
     return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));

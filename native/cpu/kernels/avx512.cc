@@ -1,4 +1,7 @@
 // The kernels on AVX-512F: 32 registers of 64 bytes.
+#include <array>
+
+#include "native/core/block_decoders.h"
 #include "native/cpu/kernels/kernels.h"
 
 #ifdef __x86_64__
@@ -40,6 +43,9 @@ struct Isa<float> {
   static Integers loadBytes(const uint8_t* from) {
     const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
     return Integers(_mm512_maskz_cvtepu8_epi32(first(16), bytes));
+  }
+  static Vector lookUp(const float* table, Integers indices) {
+    return _mm512_maskz_permutexvar_ps(first(16), __m512i(indices), _mm512_loadu_ps(table));
   }
   static Vector loadHalves(const uint16_t* from) {
     return _mm512_maskz_cvtph_ps(first(16),

@@ -12,6 +12,7 @@
 // and for float32:
 //
 //   Integers, loadBytes      as many int32 as lanes; that many bytes, converted to them
+//   lookUp                   for each lane, the one of 16 floats that its integer names
 //   loadHalves, splatHalf    a vector of float16, converted; one, converted into every lane
 //
 // and for float64:

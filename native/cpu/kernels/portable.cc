@@ -1,4 +1,7 @@
 // The kernels on the compiler's generic 16-byte vectors: SSE2, NEON or plain scalars.
+#include <array>
+
+#include "native/core/block_decoders.h"
 #include "native/cpu/kernels/kernels.h"
 #include "native/cpu/kernels/narrow.h"
 
@@ -50,6 +53,9 @@ struct Isa {
 #else
     return Integers{from[0], from[1], from[2], from[3]};
 #endif
+  }
+  static Vector lookUp(const float* table, Integers indices) {
+    return Vector{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
   }
 #ifdef __aarch64__
   static Vector widened(uint16x4_t halves) {

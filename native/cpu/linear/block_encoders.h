@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "native/core/block_formats.h"
+#include "native/core/block_decoders.h"
 
 namespace batchlin::cpu {
 

@@ -3,6 +3,7 @@
 // Blocks are independent, so the number of threads does not change a bit.
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cstdio>
 
 #include "native/core/error.h"
@@ -39,7 +40,12 @@ void forEachBlock(Pool& pool, const QuantisationParams& params, const Watch& wat
 // Subtracting +0, unlike adding it, keeps the sign of a zero.
 template <class Format>
 void decode(float* __restrict values, const uint8_t* __restrict block) {
-  const float factor = fromHalf(Format::factorBits(block));
+  float factor;
+  if constexpr (Format::kWideFactor) {
+    factor = std::bit_cast<float>(Format::factorBits(block));
+  } else {
+    factor = fromHalf(Format::factorBits(block));
+  }
   // Within 16 weights every format has one scale and one shift, so the inner loop vectorises.
 #pragma GCC unroll 16
   for (int start = 0; start < Format::kWeights; start += 16) {
@@ -49,7 +55,7 @@ void decode(float* __restrict values, const uint8_t* __restrict block) {
     }
     const float step = factor * Format::scale(block, start);
     for (int i = start; i < start + 16; ++i) {
-      values[i] = step * (Format::code(block, i) - Format::kZero) - depth;
+      values[i] = step * Format::level(Format::code(block, i)) - depth;
     }
   }
 }
