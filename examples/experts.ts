@@ -18,34 +18,38 @@ interface Layer {
 
 /** Uploads the layer of one block, by llama.cpp's names. */
 async function loadLayer(device: Device, model: Model, block: string): Promise<Layer> {
-  const nameOf = (part: string): string => `blk.${block}.ffn_${part}`;
+  const nameOf = (part: string): string => `blk.${block}.${part}`;
+  const setting = (key: string): number => {
+    if (key in model.metadata) return Number(model.metadata[key]);
+    throw new Error(`The file does not give ${key}. Is it a Gemma 4 with experts?`);
+  };
   const weights = async (part: string): Promise<Weights> =>
-    device.uploadWeights(await model.read(nameOf(`${part}_exps.weight`)));
+    device.uploadWeights(await model.read(nameOf(`ffn_${part}_exps.weight`)));
   const tensor = async (part: string): Promise<Tensor> => {
     const array = await model.read(nameOf(part));
     if ('bytes' in array) throw new Error(`${nameOf(part)} is ${array.type}, not floats.`);
     return device.upload(array);
   };
-  const router = await tensor('gate_inp.weight');
-  const routing = {
-    topK: Number(model.metadata['gemma4.expert_used_count'] ?? 8),
-    eps: Number(model.metadata['gemma4.attention.layer_norm_rms_epsilon'] ?? 1e-6),
-    scale: await tensor('gate_inp.scale'),
-  };
+  const topK = setting('gemma4.expert_used_count');
+  const eps = setting('gemma4.attention.layer_norm_rms_epsilon');
+  const router = await tensor('ffn_gate_inp.weight');
+  const routing = { topK, eps, scale: await tensor('ffn_gate_inp.scale') };
+  const norm = { eps, scale: await tensor('pre_ffw_norm_2.weight') };
   const experts = {
-    ...(model.tensors.some(({ name }) => name === nameOf('gate_up_exps.weight'))
+    ...(model.tensors.some(({ name }) => name === nameOf('ffn_gate_up_exps.weight'))
       ? { gateUp: await weights('gate_up') }
       : { gate: await weights('gate'), up: await weights('up') }),
     down: await weights('down'),
-    expertScale: await tensor('down_exps.scale'),
+    expertScale: await tensor('ffn_down_exps.scale'),
     activation: 'gelu' as const,
   };
   const [count, d] = router.shape;
-  console.log(`Layer   d ${d}, ${count} experts, top ${routing.topK}`);
+  console.log(`Layer   d ${d}, ${count} experts, top ${topK}`);
 
   const run: Layer['run'] = (x) => {
+    // The router and the experts each normalise x in their own way.
     const chosen = x.moeRoute(router, routing);
-    return { ...chosen, y: x.moeFeedForward(chosen, experts) };
+    return { ...chosen, y: x.rmsNorm(norm).moeFeedForward(chosen, experts) };
   };
   return { d, run };
 }

@@ -35,12 +35,13 @@ export async function generatedModel(): Promise<Model> {
   const arrays: Record<string, HostArray | QuantizedArray | undefined> = {
     'blk.0.ffn_gate_inp.weight': random([EXPERTS, D], 2),
     'blk.0.ffn_gate_inp.scale': ones(D),
+    'blk.0.pre_ffw_norm_2.weight': ones(D),
     'blk.0.ffn_gate_up_exps.weight': await stack('Q4_K', 2 * WIDTH, D),
     'blk.0.ffn_down_exps.weight': await stack('Q8_0', D, WIDTH),
     'blk.0.ffn_down_exps.scale': ones(EXPERTS),
   };
   return {
-    metadata: {},
+    metadata: { 'gemma4.expert_used_count': 8, 'gemma4.attention.layer_norm_rms_epsilon': 1e-6 },
     tensors: Object.keys(arrays).map((name) => ({ name })),
     read(name) {
       const array = arrays[name];

@@ -12,9 +12,11 @@ export interface GgufTensor {
   readonly type: string;
   /** Row-major: the file's `ne` reversed. */
   readonly shape: readonly number[];
-  /** From the start of the file. */
+  /** Only in a split model: the number of the tensor's file, from 1. */
+  readonly part?: number;
+  /** From the start of its file. */
   readonly offset: number;
-  /** Undefined for a type that cannot be read. */
+  /** Undefined for a type that has no name. */
   readonly byteLength: number | undefined;
 }
 

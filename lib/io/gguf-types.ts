@@ -27,6 +27,26 @@ export const STORED_AS = {
 
 export const READABLE_TYPES = [...QUANTIZED_TYPES, ...Object.keys(STORED_AS)];
 
+/** The weights and bytes of a block, for the types that are listed but cannot be read. */
+const UNREAD: Partial<Record<string, readonly [weights: number, bytes: number]>> = {
+  I8: [1, 1],
+  I16: [1, 2],
+  I64: [1, 8],
+  IQ1_M: [256, 56],
+  IQ1_S: [256, 50],
+  IQ2_S: [256, 82],
+  IQ2_XS: [256, 74],
+  IQ2_XXS: [256, 66],
+  IQ3_S: [256, 110],
+  IQ3_XXS: [256, 98],
+  NVFP4: [64, 36],
+  Q1_0: [128, 18],
+  Q2_0: [64, 18],
+  Q8_1: [32, 36],
+  Q8_K: [256, 292],
+  TQ1_0: [256, 54],
+};
+
 export function isPlain(type: string): type is keyof typeof STORED_AS {
   return Object.hasOwn(STORED_AS, type);
 }
@@ -35,8 +55,10 @@ export function isBlockType(type: string): type is QuantizedType {
   return Object.hasOwn(FORMATS, type);
 }
 
-/** Undefined for a type that cannot be read. */
+/** Undefined for a type that has no name. */
 export function blockOf(type: string): { weights: number; bytes: number } | undefined {
   if (isPlain(type)) return { weights: 1, bytes: sizeOf(STORED_AS[type]) };
-  return isBlockType(type) ? FORMATS[type] : undefined;
+  if (isBlockType(type)) return FORMATS[type];
+  const sizes = UNREAD[type];
+  return sizes && { weights: sizes[0], bytes: sizes[1] };
 }

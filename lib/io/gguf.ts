@@ -5,9 +5,10 @@ import type { HostArray } from '../host/types.js';
 import { quantizedBytes, type QuantizedArray } from '../quantised/formats.js';
 import { elementsOf } from '../shape.js';
 import type { GgufValue } from './gguf-cursor.js';
-import { readHeader, type GgufHeader, type GgufTensor } from './gguf-header.js';
+import type { GgufTensor } from './gguf-header.js';
+import { openParts, type Part } from './gguf-parts.js';
 import { isBlockType, isPlain, READABLE_TYPES, STORED_AS } from './gguf-types.js';
-import { RangeFile } from './ranges.js';
+import type { RangeFile } from './ranges.js';
 import { checkPath } from './source.js';
 
 /** Widening this many takes about a millisecond, and the event loop turns between runs. */
@@ -54,40 +55,45 @@ async function readTensor(
   return { data, shape, dtype };
 }
 
-/** An open GGUF file. */
+/** An open GGUF file, or all the parts of a split model. */
 export class GgufFile {
   readonly metadata: Record<string, GgufValue>;
   /** In the file's order, including those of types that cannot be read. */
   readonly tensors: readonly GgufTensor[];
-  readonly #file: RangeFile;
+  readonly #files: RangeFile[];
   readonly #byName: Map<string, GgufTensor>;
   readonly #reads = new Set<Promise<unknown>>();
   #closing: Promise<void> | undefined;
 
   /** @internal */
-  constructor(file: RangeFile, { metadata, tensors }: GgufHeader) {
-    this.#file = file;
-    this.metadata = metadata;
-    this.tensors = tensors;
-    this.#byName = new Map(tensors.map((tensor) => [tensor.name, tensor]));
+  constructor(parts: readonly Part[]) {
+    this.#files = parts.map(({ file }) => file);
+    this.metadata = parts[0].metadata;
+    const numbered = ({ tensors }: Part, at: number): GgufTensor[] =>
+      tensors.map((tensor) => Object.freeze({ ...tensor, part: at + 1 }));
+    this.tensors = parts.length === 1 ? parts[0].tensors : Object.freeze(parts.flatMap(numbered));
+    this.#byName = new Map(this.tensors.map((tensor) => [tensor.name, tensor]));
   }
 
   /** One tensor, in new memory: its blocks as they are, or a HostArray. BF16 comes as float32. */
   async read(name: string): Promise<QuantizedArray | HostArray> {
-    if (this.#closing) throw new BatchlinError('ERR_DISPOSED', `${this.#file.name} is closed.`);
+    const [first] = this.#files;
+    if (this.#closing) throw new BatchlinError('ERR_DISPOSED', `${first.name} is closed.`);
     const tensor = this.#byName.get(name);
     if (!tensor) {
-      const expected = `that of one of the ${this.tensors.length} tensors of ${this.#file.name}`;
+      const expected = `that of one of the ${this.tensors.length} tensors of ${first.name}`;
       throw invalid('ERR_OPTION', 'name', expected, describe(name));
     }
-    const reading = readTensor(this.#file, tensor);
+    const reading = readTensor(this.#files[(tensor.part ?? 1) - 1], tensor);
     this.#reads.add(reading);
     return reading.finally(() => this.#reads.delete(reading));
   }
 
   /** Lets the reads under way finish, then closes the file. Closing again does nothing. */
   close(): Promise<void> {
-    return (this.#closing ??= Promise.allSettled(this.#reads).then(() => this.#file.close()));
+    return (this.#closing ??= Promise.allSettled(this.#reads).then(async () => {
+      await Promise.all(this.#files.map((file) => file.close()));
+    }));
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -96,17 +102,11 @@ export class GgufFile {
 }
 
 /**
- * Opens a local GGUF file and reads its header alone.
+ * Opens a local GGUF file and reads its header alone. A split model is opened by its first part.
  *
  * Rejects with ERR_FORMAT, naming the fault, if the file is foreign, truncated or corrupt.
  */
 export async function openGguf(path: string | URL): Promise<GgufFile> {
   checkPath(path);
-  const file = await RangeFile.open(path);
-  try {
-    return new GgufFile(file, await readHeader(file));
-  } catch (error) {
-    await file.close();
-    throw error;
-  }
+  return new GgufFile(await openParts(path));
 }

@@ -1,100 +1,86 @@
-// Runs the example of a mixture-of-experts layer, as built, on generated weights and on small files.
-import { existsSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { describe, expect, it, onTestFinished } from 'vitest';
+// Runs the example of a mixture-of-experts layer, as built, on generated weights and on a small file.
+import { existsSync, readFileSync } from 'node:fs';
+import { describe, expect, it } from 'vitest';
 
-import { decodeBlocks, randomBlocks } from '../support/blocks.js';
+import { openGguf } from '../../lib/io/index.js';
+import { layouts } from '../support/blocks.js';
 import { describeDevices } from '../support/devices.js';
+import { bytesOf } from '../support/elements.js';
 import { inProject, run, tablesOf } from '../support/examples.js';
-import { ggufBytes, u32, type TensorSpec } from '../support/gguf-writer.js';
-import { randomArray } from '../support/linear-oracle.js';
-import { activations } from '../support/product-oracle.js';
+import { scratch } from '../support/files.js';
+import { ggufBytes, u32, type Entry, type TensorSpec } from '../support/gguf-writer.js';
 
-const [D, EXPERTS, TOP, WIDTH] = [256, 6, 2, 32];
-const TYPE_IDS = { F32: 0, Q8_0: 8, Q4_K: 12 };
-const UINT32 = 4;
+/** gemma/write.cc makes both, with llama.cpp. */
+const MODEL = inProject('test/examples/gemma/model.gguf');
+const EXPECTED: number[][] = JSON.parse(
+  readFileSync(inProject('test/examples/gemma/expected.json'), 'utf8'),
+);
+const D = 256;
+const [UINT32, FLOAT32] = [4, 6];
+const SETTINGS: Entry[] = [
+  ['gemma4.expert_used_count', UINT32, u32(2)],
+  ['gemma4.attention.layer_norm_rms_epsilon', FLOAT32, bytesOf(Float32Array.of(0.05))],
+];
 
-const router = randomArray([EXPERTS, D], 1).data;
-const scale = randomArray([D], 2).data;
-const expertScale = randomArray([EXPERTS], 3).data;
-const gateUp = randomBlocks('Q4_K', [EXPERTS, 2 * WIDTH, D]);
-const down = randomBlocks('Q8_0', [EXPERTS, D, WIDTH]);
+const { save } = scratch('.gguf');
 
-function writeModel(path: string, fused: boolean): void {
-  const tensor = (
-    name: string,
-    typeId: number,
-    shape: number[],
-    data: ArrayBufferView,
-  ): TensorSpec => {
-    return { name: `blk.3.ffn_${name}`, typeId, shape, data };
-  };
-  const size = gateUp.bytes.length / (2 * EXPERTS);
-  const halves = ['gate', 'up'].map((name, half) => {
-    const parts = Array.from({ length: EXPERTS }, (_, expert) =>
-      gateUp.bytes.subarray((2 * expert + half) * size).subarray(0, size),
-    );
-    return tensor(`${name}_exps.weight`, TYPE_IDS.Q4_K, [EXPERTS, WIDTH, D], Buffer.concat(parts));
-  });
-  const tensors = [
-    tensor('gate_inp.weight', TYPE_IDS.F32, [EXPERTS, D], router),
-    tensor('gate_inp.scale', TYPE_IDS.F32, [D], scale),
-    ...(fused
-      ? [tensor('gate_up_exps.weight', TYPE_IDS.Q4_K, gateUp.shape, gateUp.bytes)]
-      : halves),
-    tensor('down_exps.weight', TYPE_IDS.Q8_0, down.shape, down.bytes),
-    tensor('down_exps.scale', TYPE_IDS.F32, [EXPERTS], expertScale),
-  ];
-  writeFileSync(path, ggufBytes(tensors, [['gemma4.expert_used_count', UINT32, u32(TOP)]]));
-}
-
-function times(matrix: ArrayLike<number>, first: number, rows: number, x: number[]): number[] {
-  return Array.from({ length: rows }, (_, row) =>
-    x.reduce((sum, value, i) => sum + value * matrix[(first + row) * x.length + i], 0),
-  );
-}
-
-/** The example's line for a token, in float64. */
-function expectedLine(token: number): number[] {
-  const x = Array.from({ length: D }, (_, i) => Math.fround(Math.sin((token + 1) * i * i)));
-  const v = x.map((value, i) => (value * scale[i]) / Math.sqrt(Math.hypot(...x) ** 2 + D * 1e-6));
-  const odds = times(router, 0, EXPERTS, v).map(Math.exp);
-  const ids = [...odds.keys()].sort((a, b) => odds[b] - odds[a]).slice(0, TOP);
-  const total = ids.reduce((sum, id) => sum + odds[id], 0);
-  const y = new Float64Array(D);
-  for (const id of ids) {
-    const both = times(decodeBlocks(gateUp), id * 2 * WIDTH, 2 * WIDTH, x);
-    const hidden = both.slice(WIDTH).map((up, j) => up * activations.gelu(both[j]));
-    const weight = (odds[id] / total) * expertScale[id];
-    times(decodeBlocks(down), id * D, D, hidden).forEach((value, j) => (y[j] += weight * value));
+/** The model's first block as block 3, with gate and up as two stacks. */
+async function rewritten(settings: Entry[]): Promise<string> {
+  const file = await openGguf(MODEL);
+  const tensors: TensorSpec[] = [];
+  for (const { name: own } of file.tensors.filter(({ name }) => name.startsWith('blk.0.'))) {
+    const [name, array] = [own.replace('0', '3'), await file.read(own)];
+    const [typeId, data] =
+      'bytes' in array ? [layouts[array.type].id, array.bytes] : [0, array.data];
+    if (!name.includes('gate_up')) {
+      tensors.push({ name, typeId, shape: array.shape, data });
+      continue;
+    }
+    const [experts, rows] = array.shape;
+    const size = data.length / (2 * experts);
+    for (const [half, part] of ['gate', 'up'].entries()) {
+      const pieces = Array.from({ length: experts }, (_, expert) =>
+        bytesOf(data).subarray((2 * expert + half) * size, (2 * expert + half + 1) * size),
+      );
+      const shape = [experts, rows / 2, D];
+      tensors.push({
+        name: name.replace('gate_up', part),
+        typeId,
+        shape,
+        data: Buffer.concat(pieces),
+      });
+    }
   }
-  return [token, ids[0], odds[ids[0]] / total, Math.hypot(...y), y[0]];
+  await file.close();
+  return save(ggufBytes(tensors, settings));
+}
+
+function expectLlamaCpp(...args: string[]): void {
+  const [lines] = tablesOf(run('experts', ...args));
+  expect(lines).toHaveLength(EXPECTED.length);
+  EXPECTED.forEach((wanted, token) => {
+    // The last printed place, and for y what its three products may lose.
+    const lost = Math.sqrt(3e-5) * wanted[3];
+    const allowed = [0, 0, 1e-4, 0.01 + lost, 0.01 + lost / Math.sqrt(D)];
+    wanted.forEach((value, at) => {
+      const miss = Math.abs(Number(lines[token][at]) - value);
+      expect(miss, lines[token].join(' ')).toBeLessThanOrEqual(allowed[at]);
+    });
+  });
 }
 
 describe.skipIf(!existsSync(inProject('build/js/examples')))('examples', () => {
+  it('the layer of experts names a setting or a block that the file lacks', async () => {
+    const { status, stderr } = run('experts', await rewritten(SETTINGS.slice(1)), '3');
+    expect([status, stderr]).toEqual([1, expect.stringContaining('gemma4.expert_used_count')]);
+    expect(run('experts', MODEL, '1').stderr).toContain('blk.1.ffn_gate_inp');
+  });
+
   describeDevices('the layer of experts', (id) => {
-    it.each([true, false])('comes from a GGUF file (gate and up fused: %s)', (fused) => {
-      const folder = mkdtempSync(join(tmpdir(), 'batchlin-example-'));
-      onTestFinished(() => rmSync(folder, { recursive: true }));
-      const path = join(folder, 'model.gguf');
-      writeModel(path, fused);
-      const [lines] = tablesOf(run('experts', '--device', id, path, '3'));
-      expect(lines).toHaveLength(8);
-      lines.forEach((line, token) => {
-        const wanted = expectedLine(token);
-        // The last printed place, and for y what its three products may lose.
-        const lost = Math.sqrt(3e-5) * wanted[3];
-        const allowed = [0, 0, 1e-4, 0.01 + lost, 0.01 + lost / Math.sqrt(D)];
-        wanted.forEach((value, at) => {
-          expect(Math.abs(Number(line[at]) - value), line.join(' ')).toBeLessThanOrEqual(
-            allowed[at],
-          );
-        });
-      });
-      if (fused)
-        expect(run('experts', '--device', 'cpu', path).stderr).toContain('blk.0.ffn_gate_inp');
-    });
+    it("gives llama.cpp's results on its file", () => expectLlamaCpp('--device', id, MODEL));
+
+    it('gives them from gate and up as two stacks', async () =>
+      expectLlamaCpp('--device', id, await rewritten(SETTINGS), '3'));
 
     it("is generated at Gemma 4's size, and each replay sees its own token", () => {
       const result = run('experts', '--device', id);

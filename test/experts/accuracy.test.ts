@@ -94,14 +94,15 @@ async function expectExperts(
       weights: await place(inputs.routing.weights),
     };
     const expertScale = inputs.expertScale && (await place(inputs.expertScale));
-    const options = { ...stacks, activation: inputs.activation, expertScale };
+    const residual = inputs.residual && (await place(inputs.residual));
+    const options = { ...stacks, activation: inputs.activation, expertScale, residual };
     const run = ({ route, plan }: Variant, out?: Tensor): Tensor =>
       withExpertsPlan(
         (planned) => ({ ...planned, ...plan }),
         () => x.moeFeedForward(routing, { ...options, route, out }),
       );
     faults.push(...(await faultsOf(device, layer, inputs, expertsVariantsOf(device), run)));
-    disposeAll({ x, ...routing, expertScale });
+    disposeAll({ x, ...routing, expertScale, residual });
   }
   disposeAll(stacks);
   expect(faults.slice(0, 12)).toEqual([]);
@@ -150,6 +151,16 @@ describeDevices('moeFeedForward is accurate', (id) => {
       ]);
     },
   );
+
+  test('adds a residual that broadcasts', async () => {
+    const layer = new SampleLayer({ types: ['Q8_0', 'Q4_0'], sizes: [64, 32, 531], experts: 3 });
+    const [x, routing] = [layer.tokens([2, 10], 'float16'), layer.routing(20, 2)];
+    const shapes = [[2, 10, 531], [531], [10, 531], [2, 10, 1], []];
+    const residualOf = (shape: number[], at: number) =>
+      randomArray(shape, 6, at % 2 ? 'float16' : 'float32');
+    const cases = shapes.map((shape, at) => ({ x, routing, residual: residualOf(shape, at) }));
+    await expectExperts(await openDevice(id), layer, cases);
+  });
 
   test('1100 experts, top 32', async () => {
     const layer = new SampleLayer({

@@ -50,6 +50,27 @@ describeDevices('moeRoute', (id) => {
     }
   });
 
+  test.for([1, 70])(
+    'without normalize takes the scores of %i tokens as they are',
+    async (tokens) => {
+      const [d, experts] = [100, 33];
+      const x = randomArray([tokens, d], 1, 'float32', (row) => 1 + (row % 3));
+      const router = randomArray([experts, d], 2, 'float32', () => 0.1);
+      for (const scale of [undefined, randomArray([d], 3)]) {
+        const scores = Array.from({ length: tokens }, (_, token) =>
+          Array.from({ length: experts }, (_, expert) =>
+            [...x.data.subarray(token * d, (token + 1) * d)].reduce(
+              (sum, value, i) => sum + value * (scale?.data[i] ?? 1) * router.data[expert * d + i],
+              0,
+            ),
+          ),
+        );
+        const found = await moeRoute(x, router, { topK: 4, normalize: false, scale, device: id });
+        expectRouting(found.ids, found.weights, scores, 4);
+      }
+    },
+  );
+
   test('ties go to the lower index', () => {
     const router = column(...Array.from({ length: 1030 }, (_, at) => (at % 400 === 7 ? 2 : 1)));
     const { ids, weights } = moeRouteSync([[1], [0]], router, { topK: 5, device: id });
@@ -118,6 +139,8 @@ describeDevices('moeRoute', (id) => {
     for (const topK of [0, 33, 1.5, undefined]) {
       expect(refusal({ topK })).toEqual(failure('ERR_OPTION', /topK.*1 to 32/));
     }
+    expect(refusal({ normalize: 0 })).toEqual(failure('ERR_OPTION', /normalize/));
+    expect(refusal({ normalize: false, eps: 0 })).toEqual(failure('ERR_OPTION', /eps/));
     expect(refusal({ topK: 4 }, randomArray([3, 32], 2))).toEqual(failure('ERR_OPTION', /1 to 3,/));
     expect(refusal({}, randomArray([4097, 32], 2))).toEqual(failure('ERR_SHAPE', /at most 4096/));
     expect(refusal({}, randomArray([4, 31], 2))).toEqual(failure('ERR_SHAPE', /x.*31/));

@@ -80,18 +80,26 @@ export const expertsRows: Row[] = [
   row({
     ...common,
     name: 'moeFeedForward',
+    inPlace: 'residual',
     sample(recipe) {
       const { x, ...rest } = gated(recipe, EXPERTS);
       const topK = 1 + ((recipe.variant + 1) % 3);
       const routing = rest.layer.routing(countOf(recipe.batch), topK);
       const shape = [...recipe.batch, topK];
       const ids = { data: routing.ids.data.map((id) => (id + recipe.seed) % EXPERTS), shape };
-      return { ...rest, topK, operands: { x, ids, weights: { ...routing.weights, shape } } };
+      const residual = sides(rest.results.y.shape, 'float32', recipe.seed, 1e-3);
+      return {
+        ...rest,
+        topK,
+        operands: { x, ids, weights: { ...routing.weights, shape }, residual },
+      };
     },
     arrange: ({ x, ids, weights, ...options }) => [x, { ids, weights }, options],
     describe: ({ weights, topK }) => ({ ...mapValues(weights, described), topK }),
-    judge({ layer, operands: { x, ...routing }, settings }, { y }) {
-      expect(breachOfBound(y, layer.expected({ x, routing, ...settings }))).toBeUndefined();
+    judge({ layer, operands: { x, residual, ...routing }, settings }, { y }) {
+      expect(
+        breachOfBound(y, layer.expected({ x, routing, residual, ...settings })),
+      ).toBeUndefined();
     },
   }),
   row({

@@ -9,7 +9,7 @@ import fc from 'fast-check';
 import { afterAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 
 import { openGguf, readMatrix, type GgufFile } from '../../lib/io/index.js';
-import { layouts } from '../support/blocks.js';
+import { layouts, quantizedTypes } from '../support/blocks.js';
 import { bytesOf } from '../support/elements.js';
 import { expectRejection } from '../support/files.js';
 import { ggufBytes, list, text, u32, u64 } from '../support/gguf-writer.js';
@@ -61,14 +61,8 @@ describe('openGguf', () => {
     ]);
   });
 
-  it.each([
-    ['Q4_K', 12],
-    ['Q6_K', 14],
-    ['Q8_0', 8],
-    ['Q5_0', 6],
-    ['TQ2_0', 35],
-  ] as const)('reads %s blocks as they are, at any alignment', async (type, typeId) => {
-    const { weights, bytes } = layouts[type];
+  it.each(quantizedTypes)('reads %s blocks as they are, at any alignment', async (type) => {
+    const { id: typeId, weights, bytes } = layouts[type];
     const tensor = { name: 'w', typeId, shape: [3, 2, weights], data: randomBytes(6 * bytes, 2) };
     const content = ggufBytes([FLOATS, tensor], [['general.alignment', UINT32, u32(256)]], 256);
     const file = await opened(save(content));
@@ -96,11 +90,13 @@ describe('openGguf', () => {
   });
 
   it.each([
-    [13, 'Q5_K'],
-    [99, 'type 99'],
-  ])('lists type %d, but refuses to read it', async (typeId, type) => {
+    [16, 'IQ2_XXS', 132],
+    [21, 'IQ3_S', 220],
+    [40, 'NVFP4', 288],
+    [99, 'type 99', undefined],
+  ])('lists type %d, but refuses to read it', async (typeId, type, byteLength) => {
     const file = await opened(save(ggufBytes([{ ...BLOCKY, typeId }, FLOATS])));
-    expect(file.tensors[0]).toMatchObject({ type, shape: [2, 256], byteLength: undefined });
+    expect(file.tensors[0]).toMatchObject({ type, shape: [2, 256], byteLength });
     await expectRejection(file.read('q'), 'ERR_DTYPE', `received ${type}`);
     expect(await file.read('f')).toMatchObject({ data: FLOATS.data });
   });

@@ -64,8 +64,8 @@ interface Manifest {
 }
 
 /** The quantised tensors of the test data, each as one matrix, with ggml's values. */
-function ggmlTensors(folder: string): [QuantizedArray, Float32Array][] {
-  const read = (name: string): Uint8Array => readFileSync(join(folder, 'gguf', name));
+function tensorsIn(folder: string): [QuantizedArray, Float32Array][] {
+  const read = (name: string): Uint8Array => readFileSync(join(folder, name));
   const manifest = JSON.parse(new TextDecoder().decode(read('manifest.json'))) as Manifest;
   const file = read(manifest.file).subarray(manifest.data_offset);
   return manifest.tensors
@@ -76,6 +76,10 @@ function ggmlTensors(folder: string): [QuantizedArray, Float32Array][] {
       const shape = [elements / k, k];
       return [{ type, shape, bytes: file.subarray(offset, offset + bytes) }, values];
     });
+}
+
+function ggmlTensors(root: string): [QuantizedArray, Float32Array][] {
+  return ['gguf', 'gguf-more'].flatMap((name) => tensorsIn(join(root, name)));
 }
 
 async function expectNoFault(id: DeviceId, body: (lab: LinearLab) => Promise<void>): Promise<void> {
@@ -118,7 +122,11 @@ describeDevices('linear with quantised weights', (id) => {
           [1, 7, 65].flatMap((m) => scaled(m, middling)),
         ),
       ));
+  }
 
+  // These meet the weights only in the sums, so a few formats stand for all.
+  for (const type of ['Q4_K', 'Q6_K', 'Q8_0', 'Q5_0', 'TQ2_0', 'Q4_0'] as const) {
+    const middling = layouts[type].weights === 32 ? 704 : 768;
     test(`${type}: float16, gates, residuals and views`, () =>
       expectNoFault(id, (lab) =>
         lab.run(
@@ -130,8 +138,12 @@ describeDevices('linear with quantised weights', (id) => {
 
   test.skipIf(!folder)("ggml's tensors, with their edge cases", () =>
     expectNoFault(id, async (lab) => {
-      for (const [blocks] of ggmlTensors(folder ?? '')) {
-        const k = blocks.shape[1];
+      for (const [whole, values] of ggmlTensors(folder ?? '')) {
+        // The last row of MXFP4's edges reaches 3e38, and its products overflow.
+        const [rows, k] = whole.shape;
+        const n = values.subarray(-k).some((value) => Math.abs(value) > 1e30) ? rows - 1 : rows;
+        const bytes = whole.bytes.subarray(0, (whole.bytes.length / rows) * n);
+        const blocks = { ...whole, shape: [n, k], bytes };
         await lab.run(blocks, [...ROW_COUNTS.map((m) => plain(m, k)), ...scaled(17, k)]);
       }
     }),

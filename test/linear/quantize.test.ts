@@ -39,7 +39,7 @@ describe('dequantize', () => {
 
   const sound = { type: 'Q8_0', shape: [2, 32], bytes: new Uint8Array(68) };
   it.each([
-    [{ ...sound, type: 'Q5_K' }, 'ERR_DTYPE', "'Q5_K'"],
+    [{ ...sound, type: 'IQ3_S' }, 'ERR_DTYPE', "'IQ3_S'"],
     [{ ...sound, type: 'toString' }, 'ERR_DTYPE', "'toString'"],
     [{ ...sound, shape: [4, 16] }, 'ERR_SHAPE', 'multiple of 32'],
     [{ ...sound, shape: [] }, 'ERR_SHAPE', 'multiple of 32'],

@@ -60,7 +60,10 @@ export const MOE_ROUTE: Op<RouterPlan> = {
       plan: (device) => planRouter(route, device.facts),
       launch() {
         const types = [DTYPE_CODES[x.dtype], DTYPE_CODES[router.dtype]] as const;
-        return ['router', [tokens, d, experts, topK, ...types, optionalType(scale), eps, normalize]];
+        return [
+          'router',
+          [tokens, d, experts, topK, ...types, optionalType(scale), eps, normalize],
+        ];
       },
       grain: () => GROUP_TOKENS,
     };
