@@ -39,8 +39,10 @@ void multiplyByGemm(const Context& context, const LinearParams& p, const Routing
         context, {Operand::Float16, rows, promoted.rows, promoted.pitch, job.x, promoted.pitch,
                   weights + promoted.valuesAt, promoted.pitch, job.parts, job.pitch, false, 1,
                   ceilDiv(plan.tokens, kTile) * kTile});
+  } else if (plan.hopper) {
+    multiplyStagesOnHopper(context, p, job);
   } else {
-    multiplyStages(context, p, job);
+    multiplyStagesPortably(context, p, job);
   }
   if (inParts) sumParts(context, p, job);
 }

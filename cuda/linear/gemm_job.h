@@ -32,7 +32,8 @@ struct GemmJob {
 };
 
 void narrowActivations(const Context& context, const LinearParams& params, const GemmJob& job);
-void multiplyStages(const Context& context, const LinearParams& params, const GemmJob& job);
+void multiplyStagesPortably(const Context& context, const LinearParams& params, const GemmJob& job);
+void multiplyStagesOnHopper(const Context& context, const LinearParams& params, const GemmJob& job);
 void sumParts(const Context& context, const LinearParams& params, const GemmJob& job);
 
 }  // namespace batchlin::cuda

@@ -150,7 +150,7 @@ describeDevices('gated layers', (id) => {
     expect(refusal(single.host)).toEqual(failure('ERR_SHAPE', /down.*experts/));
     expect(refusal({ expertScale: [1, 2] })).toEqual(failure('ERR_SHAPE', /expertScale/));
     expect(refusal({ activation: 'relu' })).toEqual(failure('ERR_OPTION', /activation/));
-    expect(refusal({ residual: x })).toEqual(failure('ERR_OPTION', /'residual'/));
+    expect(refusal({ residual: x })).toEqual(failure('ERR_SHAPE', /residual.*broadcasts/));
     expect(refusal({ route: id === 'cpu' ? 'gemv' : 'rows' })).toEqual(
       failure('ERR_OPTION', /route/),
     );

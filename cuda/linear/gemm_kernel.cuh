@@ -3,6 +3,8 @@
 // A thread block takes 128 rows, a tile of tokens and a share of k. Each warp loads its slabs
 // straight to registers and decodes them there, as the left operand; all share x through a ring of
 // stages in shared memory.
+#pragma once
+
 #include <algorithm>
 #include <type_traits>
 
@@ -13,7 +15,6 @@
 #include "cuda/linear/step_product.cuh"
 
 namespace batchlin::cuda {
-namespace {
 
 constexpr int kThreads = kStrips * kWarpSize;
 // Slabs that L2 is asked for ahead of time. More would hold up the kernel that narrows x.
@@ -81,6 +82,8 @@ __device__ __forceinline__ void addSlab(Fragment (&sums)[Blocks], const LaneSlab
       for (int i = 0; i < kAtOnce; ++i) spread[i] = slab.minimumOperand(first + i);
       Product::start(product, spread, stage + first * kStepBytes, first > 0);
     }
+    // Or the compiler would hold the whole stage in registers, for its second use.
+    asm volatile("" ::: "memory");
   }
   // Each run of steps is decoded while the one before is multiplied.
 #pragma unroll
@@ -210,18 +213,6 @@ void launchTiles(const Context& context, const LinearParams& p, const GemmJob& j
   withPacking(p.shape.format, [&]<class Packing>() {
     launch<multiplyTile<Packing, Ring>>(context, {blocks, kThreads, sharedBytes}, p, job);
   });
-}
-
-}  // namespace
-
-void multiplyStages(const Context& context, const LinearParams& p, const GemmJob& job) {
-  if (!p.plan.hopper) {
-    if (job.tokens == 16) return launchTiles<PortableEngine, 16>(context, p, job);
-    return launchTiles<PortableEngine, 64>(context, p, job);
-  }
-  if (job.tokens == 16) return launchTiles<HopperEngine, 16>(context, p, job);
-  if (job.tokens == 64) return launchTiles<HopperEngine, 64>(context, p, job);
-  launchTiles<HopperEngine, 128>(context, p, job);
 }
 
 }  // namespace batchlin::cuda
