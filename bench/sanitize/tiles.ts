@@ -1,4 +1,4 @@
-// Launches matmul's routes for operands of one type: 'shallow', and every tile of the other two.
+// Launches matmul's routes for operands of one type: 'shallow', and every tile of the other three.
 import { sidesOf, TILES, withMatmulPlan } from '#internal';
 import type { Device, MatmulPlan, MatmulRoute, Tensor } from 'batchlin';
 
@@ -16,7 +16,9 @@ interface Launch {
 const TOLERANCE: Record<Float, number> = { float16: 1e-2, float32: 1e-4, float64: 1e-12 };
 
 function launchesOf({ facts }: Device, dtype: Float): Launch[] {
-  const tiles = (facts.hopper ? (['tiled', 'bulk'] as const) : (['tiled'] as const))
+  const tiles = (
+    facts.hopper ? (['small', 'tiled', 'bulk'] as const) : (['small', 'tiled'] as const)
+  )
     .flatMap((route) => TILES[route][dtype].map((tile) => ({ route, ...tile })))
     .filter(({ kibibytes }) => 1024 * kibibytes <= facts.sharedMemoryPerBlock);
   return [

@@ -1,8 +1,9 @@
 // Factors a float64 triangle that lies in shared memory, by columns of eight.
 //
-// Each band of 32 rows has two warps. One has a thread to each row: every thread factors the
-// diagonal square for itself and takes its row along, so that nothing but arithmetic lies between
-// two pivots. Meanwhile the other sums the next column's products, from zero, on tensor cores.
+// There are two warps for each band of 32 rows. One has a thread to each row: every thread factors
+// the diagonal square for itself and takes its row along, so that nothing but arithmetic lies
+// between two pivots. Meanwhile the other sums the next column's products, from zero, on tensor
+// cores.
 #pragma once
 
 #include "cuda/cholesky/numerics.cuh"
@@ -99,55 +100,18 @@ class SquareFactorisation {
     return failed;
   }
 
-  // For the others. The last band goes to the first of them, whose scheduler is the first to have
-  // no rows left.
+  // For the others, which share the MMA tiles by turns. The last tile goes to the first of them,
+  // whose scheduler is the first to have no rows left.
   __device__ void updateColumns(int warp) const {
-    const int top = (2 * bands_ - 1 - warp) * kBandRows, rows = count_ * kSquareOrder;
+    const int own = 2 * bands_ - 1 - warp;
 #pragma unroll 1
     for (int next = 1; next <= count_; ++next) {
-      const int first = next * kSquareOrder;
-      const bool works = next < count_ && top + kBandRows > first && top < rows;
-      // Two chains of sums, by turns, which halves their length.
-      MmaTile<double> sums[2][2] = {};
-      const Pair<double>* const right = squares_.fragmentsOf(next);
-      Pair<double>* lines[4];
+      ColumnTile tiles[] = {{*this, own, next}, {*this, own + bands_, next}};
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        lines[i] = squares_.fragmentsOf(min(max(top / kSquareOrder + i, next), count_ - 1));
-      }
-      const auto add = [&](MmaTile<double>(&to)[2], int square) {
-        const int at = square * Squares::kPairs;
-        const Pair<double> b = right[at];
-#pragma unroll
-        for (int r = 0; r < 2; ++r) {
-          const Pair<double> upper = lines[2 * r][at], lower = lines[2 * r + 1][at];
-          addEightTerms(to[r].v, {upper.x, lower.x, upper.y, lower.y}, b.x, b.y);
-        }
-      };
-      Pair<double> rest[4];
-      if (works) {
-        if (next % 2 == 0) add(sums[1], 0);
-#pragma unroll 1
-        for (int square = 1 - next % 2; square < next - 1; square += 2) {
-          add(sums[0], square);
-          add(sums[1], square + 1);
-        }
-#pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          rest[i] = lines[i][next * Squares::kPairs];
-          rest[i].x -= sums[1][i / 2].v[i % 2 * 2], rest[i].y -= sums[1][i / 2].v[i % 2 * 2 + 1];
-        }
-      }
+      for (ColumnTile& tile : tiles) tile.subtractEarlier();
       meet();
-      if (works) {
-        add(sums[0], next - 1);
 #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const double* const sum = sums[0][i / 2].v + i % 2 * 2;
-          if (top + 8 * i < first || top + 8 * i >= rows) continue;
-          lines[i][next * Squares::kPairs] = {rest[i].x - sum[0], rest[i].y - sum[1]};
-        }
-      }
+      for (ColumnTile& tile : tiles) tile.subtractLast();
       meet();
     }
   }
@@ -155,6 +119,66 @@ class SquareFactorisation {
   __device__ void meet() const { NamedBarrier<1>::wait(2 * bands_); }
 
  private:
+  // Sixteen rows of column `next`, less the products of the columns before it.
+  class ColumnTile {
+   public:
+    __device__ ColumnTile(const SquareFactorisation& all, int tile, int next)
+        : next_(next),
+          exists_{2 * tile >= next && 2 * tile < all.count_,
+                  2 * tile + 1 >= next && 2 * tile + 1 < all.count_},
+          right_(all.squares_.fragmentsOf(next)),
+          lines_{all.squares_.fragmentsOf(2 * tile + !exists_[0]),
+                 all.squares_.fragmentsOf(2 * tile + exists_[1])} {}
+
+    // All but the column just before, which is not yet finished.
+    __device__ void subtractEarlier() {
+      if (!exists_[0] && !exists_[1]) return;
+      // Chains of sums by turns overlap, and are shorter.
+      MmaTile<double> sums[kChains] = {};
+#pragma unroll 1
+      for (int first = 0; first < next_ - 1; first += kChains) {
+#pragma unroll
+        for (int i = 0; i < kChains; ++i) {
+          add(sums[i], min(first + i, next_ - 2), first + i < next_ - 1);
+        }
+      }
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const Pair<double> start = lines_[i / 2][next_ * Squares::kPairs];
+        rest_.v[i] = (i % 2 ? start.y : start.x) -
+                     ((sums[0].v[i] + sums[1].v[i]) + (sums[2].v[i] + sums[3].v[i]));
+      }
+    }
+
+    __device__ void subtractLast() const {
+      if (!exists_[0] && !exists_[1]) return;
+      MmaTile<double> sum{};
+      add(sum, next_ - 1, true);
+#pragma unroll
+      for (int i = 0; i < 4; i += 2) {
+        if (!exists_[i / 2]) continue;
+        lines_[i / 2][next_ * Squares::kPairs] = {rest_.v[i] - sum.v[i],
+                                                  rest_.v[i + 1] - sum.v[i + 1]};
+      }
+    }
+
+   private:
+    static constexpr int kChains = 4;
+
+    __device__ void add(MmaTile<double>& sum, int square, bool counts) const {
+      const int at = square * Squares::kPairs;
+      const Pair<double> upper = lines_[0][at], lower = lines_[1][at];
+      const Pair<double> b = counts ? right_[at] : Pair<double>{};
+      addEightTerms(sum.v, {upper.x, lower.x, upper.y, lower.y}, b.x, b.y);
+    }
+
+    int next_;
+    bool exists_[2];  // Of its two squares.
+    const Pair<double>* right_;
+    Pair<double>* lines_[2];
+    MmaTile<double> rest_;
+  };
+
   // `place` is the row's, counted from the diagonal square's first. Returns the first of the
   // square's rows that fails, or 8.
   __device__ int eliminate(SquareRow& own, int square, int place) const {

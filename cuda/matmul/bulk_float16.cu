@@ -206,7 +206,7 @@ bool multiplyIfPlanned(const Context& context, const MatmulParams& p, Members me
   // Tensor cores lose about one rounding for 16 terms.
   job.chain = static_cast<int>(std::max(std::sqrt(p.k), 16.0) * kBlock / kBox);
   multiplyInSplits(context, p, members, out, all.splits, [&](const MatmulParams& params) {
-    job.stays = WarpRows<Tile>::takes(params);
+    job.stays = WarpRows<Tile>::takes(params, all);
     const int64_t most = job.stays ? context.facts.multiprocessors : all.blocks();
     const LaunchShape shape{std::min(all.blocks(), most), Tile::kThreads + kFetchers,
                             sizeof(Ring<Tile>) + kSwizzleBytes};

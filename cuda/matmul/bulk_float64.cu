@@ -3,6 +3,7 @@
 //
 // The warps meet only at the ring, so one's stores go on beside another's products.
 #include "cuda/matmul/chains.cuh"
+#include "cuda/product/fp64_step.cuh"
 #include "cuda/product/slab.cuh"
 #include "cuda/runtime/plan_check.h"
 
@@ -74,6 +75,27 @@ struct Corner {
   }
 };
 
+// Stores of half words are several times slower. So in a row that starts within a word, each lane
+// stores its second sum with the next lane's first.
+__device__ __forceinline__ void storeShifted(double* to, const Pair<double> (&pairs)[Tile::kAcross],
+                                             int end) {
+  const int shift = reinterpret_cast<uintptr_t>(to) / sizeof(double) % 2, t = quadLane();
+  if (shift == 1 && t == 0 && end > 0) to[0] = pairs[0].x;
+#pragma unroll
+  for (int c = 0; c < Tile::kAcross; ++c) {
+    const bool last = c == Tile::kAcross - 1;
+    const double further = pairs[last ? c : c + 1].x;
+    const double next = __shfl_sync(kAllLanes, t == 0 ? further : pairs[c].x, t + 1, 4);
+    const Pair<double> word = shift == 1 ? Pair<double>{pairs[c].y, next} : pairs[c];
+    const int at = c * kMmaColumns + shift;
+    if (at + 1 < end && !(last && shift == 1 && t == 3)) {
+      *reinterpret_cast<Pair<double>*>(to + at) = word;
+    } else if (at < end) {
+      to[at] = word.x;
+    }
+  }
+}
+
 // The lane's row 8 * line, up to column `end`. With ByWords, that never parts a pair.
 template <bool ByWords>
 __device__ __forceinline__ void storeRow(const MatmulParams& p, Corner<double> out,
@@ -102,6 +124,7 @@ __device__ __forceinline__ void storeRow(const MatmulParams& p, Corner<double> o
       pairs[c] = {fma(p.beta, old.x, pairs[c].x), fma(p.beta, old.y, pairs[c].y)};
     });
   }
+  if (!ByWords && out.across == 1) return storeShifted(out.at + 8 * line * out.down, pairs, end);
   forPairs(out, [&](int c, double* to, int left) {
     if (ByWords && left > 0) *reinterpret_cast<Pair<double>*>(to) = pairs[c];
     if (!ByWords && left > 0) to[0] = pairs[c].x;
@@ -144,23 +167,40 @@ __device__ __forceinline__ void storeSums(const MatmulParams& p, const Portions&
   }
 }
 
-template <int Across, class A, class B>
-__device__ __forceinline__ void addTerms(Tile::Sums& sums, const A& left, const B& right,
-                                         int terms) {
+// In the warp's first `Used` columns of MMA tiles.
+template <int Used, bool LeftAlongRows, bool RightAlongRows>
+__device__ __forceinline__ void sumSlabs(Tile::Sums& sums, const Portion<Tile>& portion, int chain,
+                                         Ring& ring, RingCursor<kStages>& at) {
+  const auto leftOf = [&](int stage) {
+    return SlabFragments<Slab, LeftAlongRows>(ring.slabs[stage][0], portion.warpTop, laneId(), 0);
+  };
+  const auto rightOf = [&](int stage) {
+    return SlabFragments<Slab, RightAlongRows>(ring.slabs[stage][1], portion.warpStart, laneId(),
+                                               0);
+  };
+  Tops tops(ring.tops);
+  // Two warps that share a scheduler end their chains at different times.
+  int linked = portion.warpStart == 0 ? 0 : chain / 2;
+  StepHead<Tile::kDown> first, second;
+  if (portion.terms > 0) ring.full[at.index].wait(at.parity);
+  first.load(leftOf(at.index), rightOf(at.index), 0);
 #pragma unroll 1
-  for (int first = 0; first < terms; first += 8) {
-    double a[Tile::kDown][4];
-#pragma unroll
-    for (int i = 0; i < 4 * Tile::kDown; ++i) {
-      a[i / 4][i % 4] = left.one(i / 4 * kMmaRows + i % 2 * 8, first + i / 2 % 2 * 4);
-    }
-#pragma unroll
-    for (int c = 0; c < Across; ++c) {
-      const Pair<double> b = right.pair(c * kMmaColumns, first);
-#pragma unroll
-      for (int r = 0; r < Tile::kDown; ++r) addEightTerms(sums[r][c].v, a[r], b.x, b.y);
+  for (int left = portion.terms - Tile::kDepth; left > -Tile::kDepth; left -= Tile::kDepth) {
+    const int stage = at.index;
+    at.advance();
+    addStep<Used>(sums, first, rightOf(stage), 0,
+                  [&] { second.load(leftOf(stage), rightOf(stage), 8); });
+    if (left > 0) ring.full[at.index].wait(at.parity);
+    const int next = left > 0 ? at.index : stage;
+    addStep<Used>(sums, second, rightOf(stage), 8,
+                  [&] { first.load(leftOf(next), rightOf(next), 0); });
+    ring.free[stage].arriveAsWarp();
+    if (left > 0 && ++linked >= chain) {
+      tops.take(&sums[0][0], moveToTop);
+      linked = 0;
     }
   }
+  tops.addTo(&sums[0][0]);
 }
 
 template <bool LeftAlongRows, bool RightAlongRows>
@@ -171,30 +211,19 @@ __device__ __forceinline__ void multiplyPortions(const MatmulParams& p, const Po
   for (Rounds rounds(all); rounds.any(); rounds.advance()) {
     const Portion<Tile> portion(p, all, rounds.number());
     const int across = portion.neededAcross();
-    Tile::Sums sums{};
-    Tops tops(ring.tops);
-    int linked = 0;  // Slabs in the chain.
-#pragma unroll 1
-    for (int left = portion.terms; left > 0; left -= Tile::kDepth, at.advance()) {
-      const SlabFragments<Slab, LeftAlongRows> a(ring.slabs[at.index][0], portion.warpTop, laneId(),
-                                                 0);
-      const SlabFragments<Slab, RightAlongRows> b(ring.slabs[at.index][1], portion.warpStart,
-                                                  laneId(), 0);
-      const int terms = across > 0 ? min(left, Tile::kDepth) : 0;
-      ring.full[at.index].wait(at.parity);
-      if (across > Tile::kAcross / 2) {
-        addTerms<Tile::kAcross>(sums, a, b, terms);
-      } else {
-        addTerms<Tile::kAcross / 2>(sums, a, b, terms);
+    if (across == 0) {
+      for (int left = portion.terms; left > 0; left -= Tile::kDepth, at.advance()) {
+        ring.full[at.index].wait(at.parity);
+        ring.free[at.index].arriveAsWarp();
       }
-      ring.free[at.index].arriveAsWarp();
-      if (left > Tile::kDepth && across > 0 && ++linked == chain) {
-        tops.take(&sums[0][0], moveToTop);
-        linked = 0;
-      }
+      continue;
     }
-    if (across == 0) continue;
-    tops.addTo(&sums[0][0]);
+    Tile::Sums sums{};
+    if (across > Tile::kAcross / 2) {
+      sumSlabs<Tile::kAcross, LeftAlongRows, RightAlongRows>(sums, portion, chain, ring, at);
+    } else {
+      sumSlabs<Tile::kAcross / 2, LeftAlongRows, RightAlongRows>(sums, portion, chain, ring, at);
+    }
 #pragma unroll
     for (int i = 0; i < Tile::kSums; ++i) Tile::at(sums, i) *= p.alpha;
     storeSums(p, all, Portion<Tile>(p, all, rounds.numberAnew()), sums);

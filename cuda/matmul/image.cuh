@@ -52,11 +52,23 @@ class Image {
     const int below = portion.diagonal ? row - column : Tile::kColumns;
     const int down = sizeof(T) * (turned ? 1 : pitch_), across = sizeof(T) * (turned ? pitch_ : 1);
     const uint32_t first = sharedAddress(data_) + row * down + column * across;
+    const bool byPairs = sizeof(T) == 2 && !turned && !portion.diagonal &&
+                         (shift_ | pitch_ | portion.columns) % 2 == 0;
 #pragma unroll
     for (int line = 0; line < 2 * Tile::kDown; ++line) {
       if (portion.warpTop + 8 * line >= portion.rows) break;
       const int end =
           row + 8 * line < portion.rows ? min(portion.columns - column, below + 8 * line + 1) : 0;
+      if constexpr (sizeof(T) == 2) {
+#pragma unroll
+        for (int c = 0; byPairs && c < Tile::kAcross; ++c) {
+          const float* const own = sums[line / 2][c].v + line % 2 * 2;
+          storeSharedIf(c * kMmaColumns < end,
+                        first + 8 * line * down + c * kMmaColumns * sizeof(T),
+                        __floats2half2_rn(own[0], own[1]));
+        }
+      }
+      if (byPairs) continue;
 #pragma unroll
       for (int c = 0; c < 2 * Tile::kAcross; ++c) {
         const int at = c / 2 * kMmaColumns + c % 2;
@@ -210,7 +222,7 @@ __device__ __forceinline__ void storeThrough(const MatmulParams& p, const Portio
                                              bool asItIs) {
   const int64_t matrix = all.splits.matrixOf(all.members, portion.index, portion.split);
 #pragma unroll 1
-  for (int pass = 0; pass <= p.symmetric; ++pass) {
+  for (int pass = 0; pass <= all.mirrors; ++pass) {
     const bool turned = all.turned != (pass == 1);
     const Image<T> image(p, all.out, memory, matrix, turned ? portion.start : portion.top,
                          turned ? portion.top : portion.start,

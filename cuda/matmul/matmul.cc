@@ -71,10 +71,6 @@ MatmulParams bandOf(const MatmulParams& all, int64_t member, int64_t top, int64_
 
 void multiplyTiled(const Context& context, const MatmulParams& p, Members members) {
   const OutStrides out = OutStrides::dense(p);
-  if (p.a.dtype == Dtype::Float16 &&
-      (!p.plan.tensorCores || std::min(p.plan.tileRows, p.plan.tileColumns) == 8) &&
-      multiplyByStretches(context, p, members))
-    return;
   if (p.a.dtype == Dtype::Float16) multiplyTiledFloat16(context, p, members, out);
   if (p.a.dtype == Dtype::Float32) multiplyTiledFloat32(context, p, members, out);
   if (p.a.dtype == Dtype::Float64) multiplyTiledFloat64(context, p, members, out);
@@ -94,6 +90,7 @@ void runRoute(const Context& context, const MatmulParams& params, Members member
   if (route == MatmulRoute::Plain) multiplyPlainly(context, params, members);
   if (route == MatmulRoute::Tiled) multiplyTiled(context, params, members);
   if (route == MatmulRoute::Shallow) multiplyShallowly(context, params, members);
+  if (route == MatmulRoute::Small) multiplySmall(context, params, members);
   if (route == MatmulRoute::Bulk) multiplyBulk(context, params, members);
   if (route == MatmulRoute::TensorCore) multiplyOnTensorCores(context, params, members);
 }

@@ -43,19 +43,21 @@ struct Portion {
   int64_t firstTerm;
   int terms;
   bool diagonal;           // Of a symmetric product: only its lower triangle is needed.
+  bool oneOperand;         // The right operand's rows are among the left one's, from the first.
   int warpTop, warpStart;  // Within the tile.
 
   __device__ Portion(const MatmulParams& p, const Portions& all, unsigned number) {
     const auto [run, tile] = all.tiles.divide(number);
     const auto [member, ofK] = all.splitCount.divide(run);
     index = member, split = ofK;
-    const int2 place = p.symmetric ? inTriangle(tile) : inBands(all, tile);
+    const int2 place = all.mirrors ? inTriangle(tile) : inBands(all, tile);
     top = int64_t{place.y} * Tile::kRows, start = int64_t{place.x} * Tile::kColumns;
     rows = min(all.left.rows - top, int64_t{Tile::kRows});
     columns = min(all.right.rows - start, int64_t{Tile::kColumns});
     firstTerm = int64_t{split} * all.splits.terms;
     terms = min(p.k - firstTerm, int64_t{all.splits.terms});
-    diagonal = p.symmetric && place.x == place.y;
+    diagonal = all.mirrors && place.x == place.y;
+    oneOperand = p.symmetric && top == start && columns <= rows;
     // Warps w and w + 4 share a scheduler, and get a long and a short strip of a diagonal tile.
     const int warp = warpId(), down = warp % Tile::kWarpsDown, across = warp / Tile::kWarpsDown;
     warpTop = (across % 2 ? Tile::kWarpsDown - 1 - down : down) * Tile::kWarpRows;

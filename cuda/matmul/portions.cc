@@ -23,6 +23,11 @@ bool updatesInPlace(const MatmulParams& p, OutStrides out) {
          (p.batch == 1 || rest.batchStrides[0] == out.member) && fits(p.alpha) && fits(p.beta);
 }
 
+bool isMadeWhole(const MatmulParams& p) {
+  const MatmulPlan& plan = p.plan;
+  return p.a.dtype == Dtype::Float16 && (plan.tileRows != plan.tileColumns || p.n <= plan.tileRows);
+}
+
 }  // namespace
 
 LinedOperand::LinedOperand(const Matrices& operand, int64_t rows, int64_t k)
@@ -39,6 +44,7 @@ LinedOperand::LinedOperand(const Matrices& operand, int64_t rows, int64_t k)
 Portions::Portions(const MatmulParams& p, Members members, OutStrides out, int depth, bool turn)
     : members(members),
       turned(turn),
+      mirrors(p.symmetric && !isMadeWhole(p)),
       left(turn ? p.b : p.a, turn ? p.n : p.m, p.k),
       right(turn == p.symmetric ? p.b : p.a, turn ? p.m : p.n, p.k),
       splits(p, depth),
@@ -47,11 +53,11 @@ Portions::Portions(const MatmulParams& p, Members members, OutStrides out, int d
       splitCount(splits.count) {
   const auto height = static_cast<int>(turn ? p.plan.tileColumns : p.plan.tileRows);
   const auto width = static_cast<int>(turn ? p.plan.tileRows : p.plan.tileColumns);
-  requirePlan(!p.symmetric || height == width || p.n <= std::min(height, width),
+  requirePlan(!mirrors || height == width || p.n <= std::min(height, width),
               "a symmetric product needs square tiles, or only one");
   const int64_t down = ceilDiv(left.rows, height), across = ceilDiv(right.rows, width);
   requirePlan(down * across <= INT32_MAX / splits.count, "there are too many tiles");
-  tiles = Divisor(p.symmetric ? triangular(down) : down * across);
+  tiles = Divisor(mirrors ? triangular(down) : down * across);
   const auto isHot = [&](const LinedOperand& operand, int64_t readers) {
     return operand.rows * p.k * sizeOf(operand.dtype) <= kMostHotBytes &&
            readers * (isShared(operand) ? members.count : 1) >= kLeastHotReaders;

@@ -34,13 +34,16 @@ struct Portions {
 
   Members members;
   bool turned;
+  // A symmetric product's lower tiles are made, and stored twice. A float16 one may instead be made
+  // whole, as tensor cores give both halves the same bits.
+  bool mirrors;
   LinedOperand left, right;
   Splits splits;
   OutStrides out;  // Of the result, or of the splits' parts.
   // The result is its own residual, and has the type of the sums, in which alpha and beta fit.
   bool updates;
   Divisor tiles, splitCount;
-  Divisor bandTiles, lastBandHeight;  // Unless the product is symmetric.
+  Divisor bandTiles, lastBandHeight;  // Unless it mirrors.
   int wholeBands;
 };
 

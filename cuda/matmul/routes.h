@@ -35,8 +35,7 @@ void multiplyTiledFloat32(const Context& context, const MatmulParams& params, Me
 void multiplyTiledFloat64(const Context& context, const MatmulParams& params, Members members,
                           OutStrides out);
 void multiplyShallowly(const Context& context, const MatmulParams& params, Members members);
-// Says whether it has the plan's tile, and so made the product.
-bool multiplyByStretches(const Context& context, const MatmulParams& params, Members members);
+void multiplySmall(const Context& context, const MatmulParams& params, Members members);
 void multiplyBulkFloat16(const Context& context, const MatmulParams& params, Members members);
 void multiplyBulkFloat64(const Context& context, const MatmulParams& params, Members members,
                          OutStrides out);

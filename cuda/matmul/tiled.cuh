@@ -102,7 +102,7 @@ class PortionProduct {
       : portion_(portion),
         left_(p, all, portion, Side::Left),
         right_(p, all, portion, Side::Right),
-        shared_(Tile::kRows == Tile::kColumns && portion.diagonal),
+        shared_(Tile::kRows == Tile::kColumns && portion.oneOperand),
         slabs_(ceilDiv(portion.terms, Tile::kDepth)),
         across_(portion.neededAcross()),
         chain_(chain),

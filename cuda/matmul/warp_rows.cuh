@@ -25,8 +25,8 @@ class WarpRows {
         rows_(portion.rows - portion.warpTop),
         columns_(portion.columns) {}
 
-  static bool takes(const MatmulParams& p) {
-    return !p.symmetric && !p.residual.data && std::isnormal(static_cast<float>(p.alpha));
+  static bool takes(const MatmulParams& p, const Portions& all) {
+    return !all.mirrors && !p.residual.data && std::isnormal(static_cast<float>(p.alpha));
   }
 
   __device__ void store(const typename Tile::Sums& sums, Staging& staging) const {

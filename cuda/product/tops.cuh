@@ -35,11 +35,11 @@ class SharedTops {
 
   __device__ explicit SharedTops(Memory& memory) : memory_(memory) {}
 
-  // `move` is one of the two functions above.
-  template <class Move>
+  // `move` is one of the two functions above. Only the first `Used` tiles take part.
+  template <int Used = Tiles, class Move>
   __device__ void take(MmaTile<double>* sums, Move move) {
 #pragma unroll
-    for (int i = 0; i < Tiles; ++i) {
+    for (int i = 0; i < Used; ++i) {
       int4 four = load(i);
       forFour(sums[i], four, move);
       memory_[i][threadIdx.x] = four;
@@ -47,9 +47,10 @@ class SharedTops {
     any_ = true;
   }
 
+  template <int Used = Tiles>
   __device__ void addTo(MmaTile<double>* sums) const {
 #pragma unroll
-    for (int i = 0; i < Tiles; ++i) {
+    for (int i = 0; i < Used; ++i) {
       int4 four = load(i);
       forFour(sums[i], four, [](double& sum, int top) { sum += fromTop(top); });
     }

@@ -96,7 +96,9 @@ function denseCases(device: Device, dtype: FloatType, [small, large]: System[]):
 function halfCases(device: Device): Case[] {
   if (device.kind === 'cpu') return [];
   const rows = tabulate(LARGE, LARGE - 3, pattern);
-  const routes = device.facts.hopper ? (['tiled', 'bulk'] as const) : (['tiled'] as const);
+  const routes = device.facts.hopper
+    ? (['small', 'tiled', 'bulk'] as const)
+    : (['small', 'tiled'] as const);
   return routes.map((route) => ({
     op: 'matmul',
     route,

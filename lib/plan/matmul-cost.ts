@@ -97,7 +97,7 @@ export class ProductTimes {
     for (const tile of TILES[route][this.#type]) {
       const { longer, shorter } = tile;
       if (tile.kibibytes * 1024 > this.facts.sharedMemoryPerBlock) continue;
-      if (symmetric && longer !== shorter && n > shorter) continue;
+      if (symmetric && this.#type !== 'float16' && longer !== shorter && n > shorter) continue;
       for (const [rows, columns] of sidesOf(route, tile).slice(0, symmetric ? 1 : 2)) {
         this.#addCuts(cuts, route, tile, rows, columns);
       }
@@ -126,7 +126,7 @@ export class ProductTimes {
   #tileCount(rows: number, columns: number): number {
     const { batch, m, n, symmetric } = this.problem;
     const down = Math.ceil(m / rows);
-    return batch * down * (symmetric ? (down + 1) / 2 : Math.ceil(n / columns));
+    return batch * down * (symmetric && rows === columns ? (down + 1) / 2 : Math.ceil(n / columns));
   }
 
   #addCuts(

@@ -9,6 +9,7 @@ import {
   thinCut,
   type Cut,
 } from './matmul-cost.js';
+import { TILED_ROUTES } from './matmul-tiles.js';
 import type { MatmulPlan, MatmulProblem, MatmulRoute } from './matmul-types.js';
 import {
   insteadOf,
@@ -55,6 +56,7 @@ const WORKSPACE_BYTES = 512 * 2 ** 20;
 
 const NEEDS: Needs<MatmulRoute> = {
   tensor: ['tensorCores'],
+  small: ['tensorCores'],
   tiled: ['tensorCores'],
   bulk: ['tensorCores'],
 };
@@ -83,6 +85,11 @@ function whyNotNarrowed({ dtype, k }: MatmulProblem): string | undefined {
   return k < 1 || k > TENSOR_DEPTH_LIMIT ? `k = ${k}` : undefined;
 }
 
+function whyNotSmall(problem: MatmulProblem): string | undefined {
+  const type = problem.dtypes?.a ?? problem.dtype;
+  return type === 'float16' ? whyNotBare(problem) : type;
+}
+
 function whyNotBulk(problem: MatmulProblem, facts: DeviceFacts): string | undefined {
   const { m, n, k, dtype, dtypes } = problem;
   if (!facts.hopper) return facts.name;
@@ -104,9 +111,9 @@ function chooseByTime(problem: MatmulProblem, facts: DeviceFacts): Choice {
   const consider = (other: MatmulRoute, nanoseconds: number, itsCut?: Cut): void => {
     if (nanoseconds < least) [route, least, cut] = [other, nanoseconds, itsCut];
   };
-  for (const other of whyNotBulk(problem, facts)
-    ? (['tiled'] as const)
-    : (['tiled', 'bulk'] as const)) {
+  for (const other of TILED_ROUTES) {
+    if (other === 'small' ? whyNotSmall(problem) : other === 'bulk' && whyNotBulk(problem, facts))
+      continue;
     const best = times.bestCut(other);
     consider(other, best.nanoseconds, best);
   }
@@ -163,7 +170,7 @@ function choose(problem: MatmulProblem, facts: DeviceFacts, switches: Switches):
 function forced(route: MatmulRoute, problem: MatmulProblem, facts: DeviceFacts): Choice {
   const { m, n, k } = problem;
   if (route === 'interleaved' || route === 'panel') {
-    const expected = `'tiny', 'thin', 'shallow', 'plain', 'tiled', 'bulk' or 'tensor' on ${facts.id}`;
+    const expected = `'tiny', 'thin', 'shallow', 'plain', 'small', 'tiled', 'bulk' or 'tensor' on ${facts.id}`;
     throw invalid('ERR_OPTION', 'route', expected, `'${route}'`);
   }
   if (route === 'tiny' && Math.max(m, n, k) > TINY_LIMIT) {
@@ -178,6 +185,7 @@ function forced(route: MatmulRoute, problem: MatmulProblem, facts: DeviceFacts):
   if (route === 'tensor') {
     refuse(`float32 or float16 with k from 1 to ${TENSOR_DEPTH_LIMIT}`, whyNotNarrowed(problem));
   }
+  if (route === 'small') refuse('float16 without a gate', whyNotSmall(problem));
   if (route === 'tiled') refuse(bare, whyNotBare(problem));
   if (route === 'bulk')
     refuse('float16 or float64 without a gate on Hopper', whyNotBulk(problem, facts));
@@ -187,7 +195,7 @@ function forced(route: MatmulRoute, problem: MatmulProblem, facts: DeviceFacts):
       k > SHALLOW_LIMIT ? `k = ${k}` : whyNotBare(problem),
     );
   }
-  const tiled = route === 'tiled' || route === 'bulk';
+  const tiled = route === 'small' || route === 'tiled' || route === 'bulk';
   const cut = tiled ? new ProductTimes(problem, facts).bestCut(route) : undefined;
   return { route, cut, reason: 'the route option forces it' };
 }

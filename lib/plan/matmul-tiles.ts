@@ -53,8 +53,6 @@ const TILED_TILES: ByType<readonly ProductTile[]> = {
     [64, 16, 64, 6, 36, 201, 154, 498, 1.3],
     [32, 16, 32, 20, 12, 44.2, 67.1, 364, 1.28],
     [16, 16, 64, 24, 12, 32.3, 76.7, 395, 1.12],
-    [32, 8, 64, 20, 11, 100, 80, 400, 0],
-    [16, 8, 64, 20, 11, 100, 60, 400, 0],
   ]),
   float32: tiles([
     [128, 128, 32, 1, 102, 1140, 1530, 484, 0.17],
@@ -91,20 +89,35 @@ const BULK_TILES: ByType<readonly ProductTile[]> = {
   float64: tiles([[128, 128, 16, 1, 197, 900, 640, 300, 0]]),
 };
 
-export type TiledRoute = 'tiled' | 'bulk';
+/** Route 'small', as in cuda/matmul/small.cu, whose stretches count here as slabs of 16 terms. */
+const SMALL_TILES: ByType<readonly ProductTile[]> = {
+  float16: tiles([
+    [32, 32, 16, 16, 12, 100, 30, 100, 0.3],
+    [16, 16, 16, 20, 11, 100, 15, 100, 0.3],
+    [32, 8, 16, 20, 11, 100, 20, 100, 0.3],
+    [16, 8, 16, 20, 11, 100, 10, 100, 0.3],
+  ]),
+  float32: [],
+  float64: [],
+};
+
+export const TILED_ROUTES = ['small', 'tiled', 'bulk'] as const;
+
+export type TiledRoute = (typeof TILED_ROUTES)[number];
 
 export const TILES: Record<TiledRoute, ByType<readonly ProductTile[]>> = {
+  small: SMALL_TILES,
   tiled: TILED_TILES,
   bulk: BULK_TILES,
 };
 
 const BULK_ROWS = 128;
 
-/** The rows and columns that a tile can have: 'tiled' takes it either way round. */
+/** The rows and columns that a tile can have: all but 'bulk' take it either way round. */
 export function sidesOf(route: TiledRoute, { longer, shorter }: ProductTile): [number, number][] {
   const ways: [number, number][] = [[longer, shorter]];
   if (longer !== shorter) ways.push([shorter, longer]);
-  return ways.filter(([rows]) => route === 'tiled' || rows === BULK_ROWS);
+  return ways.filter(([rows]) => route !== 'bulk' || rows === BULK_ROWS);
 }
 
 export interface Costs {

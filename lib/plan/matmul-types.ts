@@ -11,6 +11,7 @@ export const MATMUL_ROUTES = [
   'tiled',
   'bulk',
   'shallow',
+  'small',
 ] as const;
 
 export type MatmulRoute = (typeof MATMUL_ROUTES)[number];
@@ -62,7 +63,7 @@ export interface MatmulPlan {
   readonly tensorCores: boolean;
   /** Tensor and bulk: members in flight at once, which bounds the workspace. */
   readonly groupSize: number;
-  /** Tiled and bulk: the part of the result that a thread block makes. Otherwise 0. */
+  /** Small, tiled and bulk: the part of the result that a thread block makes. Otherwise 0. */
   readonly tileRows: number;
   readonly tileColumns: number;
   /** The most thread blocks that share k. Their sums are added in a fixed order. */

@@ -22,7 +22,18 @@ struct Matrices {
   int64_t batchStrides[kMostBatchAxes] = {};
 };
 
-enum class MatmulRoute { Interleaved, Panel, Tiny, Thin, Plain, TensorCore, Tiled, Bulk, Shallow };
+enum class MatmulRoute {
+  Interleaved,
+  Panel,
+  Tiny,
+  Thin,
+  Plain,
+  TensorCore,
+  Tiled,
+  Bulk,
+  Shallow,
+  Small
+};
 
 struct MatmulPlan {
   MatmulRoute route = MatmulRoute::Panel;
@@ -30,9 +41,9 @@ struct MatmulPlan {
   bool hopper = false;
   bool cublasLt = false;    // TensorCore in Float16, without a gate.
   bool tensorCores = true;  // Plain: they make float64 sums.
-  // Tiled and Bulk: the part of the result that a thread block makes.
+  // Small, Tiled and Bulk: the part of the result that a thread block makes.
   int64_t tileRows = 0, tileColumns = 0;
-  int64_t splits = 1;     // Thin, Tiled and Bulk: the most thread blocks that share k.
+  int64_t splits = 1;     // Thin, and those three: the most blocks that share k.
   int64_t groupSize = 1;  // TensorCore: members in flight at once, which bounds the workspace.
 };
 

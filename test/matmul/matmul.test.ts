@@ -189,7 +189,7 @@ describeDevices('matmul', (id) => {
     const call = (rowStride: number) => (): unknown => {
       const input = [0, rowStride, 1, []];
       const plan = [id === 'cpu' ? 1 : 4, 0, false, false, true, 1, 0, 0, 1];
-      const operands = [input, [false], input, [false], false];
+      const operands = [input, [false], input, [false], false, false];
       const list = [2, 2, 2, 0, [], 0, ...operands, 1, 1, 0, false, ...plan];
       const inputs = [placeOf(a), undefined, placeOf(a)];
       return device.queue.post(nativeCall(['matmul', list as never], [placeOf(out)], inputs));

@@ -1,9 +1,9 @@
 // Symmetric products, and the GPU's routes for operands of one type, against the float64 oracle:
-// 'shallow', and each tile of 'tiled' and 'bulk', each way round that it has.
+// 'shallow', and each tile of 'small', 'tiled' and 'bulk', each way round that it has.
 import { beforeAll, beforeEach, describe, expect, test } from 'vitest';
 
 import { openDevice, type Device } from '../../lib/index.js';
-import { sidesOf, TILES } from '../../lib/plan/matmul-tiles.js';
+import { sidesOf, TILED_ROUTES, TILES } from '../../lib/plan/matmul-tiles.js';
 import { describeDevices } from '../support/devices.js';
 import type { ProductType } from '../support/product-oracle.js';
 import { multiply, requireAccurate, values } from '../support/products.js';
@@ -12,7 +12,7 @@ import { NOT_FINITE, SCALED, TRANSPOSES, trialOf, WIDE, type Sizes } from './rec
 
 const TYPES = ['float16', 'float32', 'float64'] as const;
 
-const CASES = (['tiled', 'bulk'] as const).flatMap((route) =>
+const CASES = TILED_ROUTES.flatMap((route) =>
   TYPES.flatMap((type) => TILES[route][type].map((tile) => ({ route, type, ...tile }))),
 );
 
@@ -135,6 +135,8 @@ describeDevices('matmul by tiles', (id) => {
 
     test('mirrors a symmetric product', async () => {
       const sides = longer === shorter ? [longer - 3, longer, 3 * longer + 1] : [shorter - 1];
+      // float16 is made whole on tiles that are not square, at any size.
+      if (type === 'float16' && longer !== shorter) sides.push(longer + 5);
       await requireSymmetric(device, variant(1), [...grams(sides, type)]);
       await requireSymmetric(device, variant(2), [...grams(sides.slice(-1), type)]);
     });

@@ -8,6 +8,7 @@
 #include "cuda/matmul/chains.cuh"
 #include "cuda/matmul/image.cuh"
 #include "cuda/product/half_slab.cuh"
+#include "cuda/runtime/plan_check.h"
 
 namespace batchlin::cuda {
 namespace {
@@ -163,14 +164,14 @@ __global__ void __launch_bounds__(kWarpSize, kResident<Tile>)
   const auto workOf = [&](const Rounds& rounds) {
     const Portion<Tile> portion(p, all, rounds.number());
     // One stretch serves as both operands of a diagonal tile.
-    const Side second = portion.diagonal ? Side::Left : Side::Right;
+    const Side second = portion.oneOperand ? Side::Left : Side::Right;
     return Work{portion, {p, all, job, portion, Side::Left}, {p, all, job, portion, second}};
   };
   const auto fetch = [&](const Work& work, __half* to, int firstTerm) {
     const int terms = min(work.portion.terms - firstTerm, job.depth);
     if (terms == 0) return;
     work.left.fetch(to, firstTerm, terms);
-    if (!work.portion.diagonal) work.right.fetch(to + job.left.elements, firstTerm, terms);
+    if (!work.portion.oneOperand) work.right.fetch(to + job.left.elements, firstTerm, terms);
   };
 
   Rounds rounds(all);
@@ -197,7 +198,7 @@ __global__ void __launch_bounds__(kWarpSize, kResident<Tile>)
       if (first > 0) chains.advance(sums, job.chain);
       addStretch<Tile>(
           sums, {work.left, reading, first},
-          {work.right, reading + (work.portion.diagonal ? 0 : job.left.elements), first},
+          {work.right, reading + (work.portion.oneOperand ? 0 : job.left.elements), first},
           min(work.portion.terms - first, job.depth));
       __half* const spent = reading;
       reading = filling, filling = spent;
@@ -240,12 +241,13 @@ bool multiplyIfPlanned(const Context& context, const MatmulParams& p, Members me
 
 }  // namespace
 
-bool multiplyByStretches(const Context& context, const MatmulParams& p, Members members) {
-  return multiplyIfPlanned<16, 8>(context, p, members) ||
-         multiplyIfPlanned<32, 8>(context, p, members) ||
-         multiplyIfPlanned<16, 16>(context, p, members) ||
-         multiplyIfPlanned<32, 16>(context, p, members) ||
-         multiplyIfPlanned<32, 32>(context, p, members);
+void multiplySmall(const Context& context, const MatmulParams& p, Members members) {
+  requirePlan(p.a.dtype == Dtype::Float16, "the small route takes float16 operands");
+  requirePlan(multiplyIfPlanned<16, 8>(context, p, members) ||
+                  multiplyIfPlanned<32, 8>(context, p, members) ||
+                  multiplyIfPlanned<16, 16>(context, p, members) ||
+                  multiplyIfPlanned<32, 32>(context, p, members),
+              "there is no such tile");
 }
 
 }  // namespace batchlin::cuda
