@@ -56,7 +56,10 @@ async function groupBy(
   };
 }
 
-/** Fits one side's factors into `out`, by a ridge regression on the other side's for each id. */
+/**
+ * Fits one side's factors into `out`, by a ridge regression on the other side's for each id.
+ * `segmentEquations` would make the same systems in one call.
+ */
 function fit(fixed: Tensor, { offsets, indices, weights }: Groups, out: Tensor): void {
   const grams = fixed.segmentGram(offsets, { indices }).addDiagonal(PENALTY);
   const sides = fixed.segmentSum(offsets, { indices, weights });

@@ -55,7 +55,12 @@ export {
   type PivotedSettings,
 } from './ops/factors/functions.js';
 export type { PivotedPlan, PivotedRoute } from './plan/pivoted.js';
-export type { SegmentGramOptions, SegmentSumOptions } from './ops/segments/methods.js';
+export type {
+  Equations,
+  SegmentEquationsOptions,
+  SegmentGramOptions,
+  SegmentSumOptions,
+} from './ops/segments/methods.js';
 export {
   feedForward,
   feedForwardSync,

@@ -30,6 +30,12 @@ export function checkNumber(value: unknown, name: string): number | undefined {
   throw invalid('ERR_OPTION', name, 'a number', describe(value));
 }
 
+export function checkAmount(value: unknown, name: string): number | undefined {
+  if (value === undefined) return value;
+  if (typeof value === 'number' && value >= 0 && value < Infinity) return value;
+  throw invalid('ERR_OPTION', name, 'a finite number that is not negative', describe(value));
+}
+
 export function checkCount(value: unknown, most: number, name: string): number {
   if (typeof value === 'number' && Number.isInteger(value) && value >= 1 && value <= most)
     return value;

@@ -23,6 +23,8 @@ import type { InvSettings, LuMethodOptions, LuOut, LuResult } from './ops/lu/fun
 import type { LuSettings, LuSolveSettings, SlogdetOut, SlogdetResult } from './ops/lu/functions.js';
 import type { SolveExOut, SolveExResult } from './ops/lu/functions.js';
 import type { MatmulMethodOptions } from './ops/matmul/functions.js';
+import { queueSegmentEquations, type Equations } from './ops/segments/methods.js';
+import type { SegmentEquationsOptions } from './ops/segments/methods.js';
 import { queueSegmentGram, queueSegmentSum, type SegmentType } from './ops/segments/methods.js';
 import type { SegmentGramOptions, SegmentSumOptions } from './ops/segments/methods.js';
 import type { InverseSettings, SolveMethodOptions, SpdExOut } from './ops/solve/functions.js';
@@ -280,6 +282,15 @@ export class Tensor<D extends Dtype = Dtype> extends ArrayMethods<D> {
     options?: SegmentGramOptions<W, E>,
   ): Tensor<SegmentType<D | W | E>> {
     return queueSegmentGram(this, offsets, options);
+  }
+
+  /** XᵀX and Xᵀy of each group of rows, in one pass over them. */
+  segmentEquations<E extends Dtype, W extends Dtype = never>(
+    offsets: Tensor,
+    y: Tensor<E>,
+    options?: SegmentEquationsOptions<W>,
+  ): Equations<Tensor<SegmentType<D | W | E>>> {
+    return queueSegmentEquations(this, offsets, y, options);
   }
 
   /** Queues alpha · op(act(gate) ⊙ this) op(b) + beta · residual. */

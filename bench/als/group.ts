@@ -57,16 +57,14 @@ function timeOurs(device: Device, setting: Setting, data: Ratings, steps: boolea
   const { items, rank } = setting.sizes;
   return owning(async (own) => {
     const factors = own(await device.upload({ data: data.factors, shape: [items, rank] }));
-    const [offsets, indices, weights] = [
+    const [offsets, indices, values] = [
       own(await device.upload(data.offsets)),
       own(await device.upload(data.indices)),
       own(await device.upload(data.values)),
     ];
     const run = (): Tensor => {
-      const grams = factors.segmentGram(offsets, { indices });
-      const sides = factors.segmentSum(offsets, { indices, weights });
-      return grams.addDiagonal(PENALTY, { out: grams }).solveSpdEx(sides, { vector: true })
-        .solution;
+      const { a, b } = factors.segmentEquations(offsets, values, { indices, ridge: PENALTY });
+      return a.solveSpdEx(b, { vector: true }).solution;
     };
     const rows = await readRows(own(device.scope(run)), rank, setting.sampled);
     const pass = byTheClock(() => {

@@ -8,6 +8,7 @@ made beforehand, since a whole fit would reuse them. It gets the best of several
 and of several ways to solve.
 """
 
+import contextlib
 import json
 import math
 import sys
@@ -98,7 +99,10 @@ def measure(setting: dict[str, Any], dtype: str, device: torch.device) -> dict[s
         key=lambda each: milliseconds(lambda: problem.systems(each), TRIAL),
     )
     systems = problem.systems(buckets)
-    solves = {name: milliseconds(lambda: way(*systems), TRIAL) for name, way in SOLVERS.items()}
+    solves: dict[str, float] = {}
+    for name, way in SOLVERS.items():
+        with contextlib.suppress(RuntimeError):  # A solver that refuses so large a batch loses.
+            solves[name] = milliseconds(lambda: way(*systems), TRIAL)
     solver = min(solves, key=solves.__getitem__)
 
     def step() -> Tensor:

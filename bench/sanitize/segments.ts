@@ -1,4 +1,4 @@
-// Launches every kernel of segmentSum and segmentGram.
+// Launches every kernel of the sums over groups of rows.
 import type { Device } from 'batchlin';
 
 import { nameOf, problemOf, RECIPES } from '../../test/segments/oracle.js';
@@ -21,6 +21,21 @@ function launches(dtype: FloatType): Launch[] {
   });
 }
 
+function equations(dtype: FloatType): Launch[] {
+  return RECIPES.filter(({ method, other }) => method === 'segmentGram' && !other).map((recipe) => {
+    const { x, offsets, options } = problemOf({ ...recipe, other: 1, weights: true }, dtype);
+    return {
+      name: `the equations of ${nameOf(recipe)}`,
+      inputs: [x, offsets, ...Object.values(options)],
+      call([rows, groups, y, weights, indices]) {
+        const given = { ridge: 2, indices, ...(recipe.weights && { weights }) };
+        const { a, b } = rows.segmentEquations(groups, y.reshape([-1]), given);
+        return [a, b];
+      },
+    };
+  });
+}
+
 export function segmentsSection(device: Device): Section {
-  return againstCpu(device, launches);
+  return againstCpu(device, (dtype) => [...launches(dtype), ...equations(dtype)]);
 }

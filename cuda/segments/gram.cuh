@@ -1,4 +1,5 @@
-// segmentGram: a warp to each tile of each piece of a group, with no shared memory and no waits.
+// segmentGram and segmentEquations: a warp to each tile of each piece of a group, with no shared
+// memory and no waits.
 //
 // Of a square only the tiles on and below the diagonal are summed, and each is mirrored. A chain
 // that TF32 parts cannot sum accurately is summed again in ordinary arithmetic.
@@ -24,10 +25,10 @@ __device__ __forceinline__ TilePlace placeOfTile(const SegmentParams& p, int til
   return {row * 8 * X, column * 8 * Y, row == column};
 }
 
-template <class T, int X, int Y, Right From>
+template <class T, int X, int Y, Right From, bool Sides>
 __device__ __forceinline__ GramTile<T, X, Y> sumChain(const SegmentParams& p,
                                                       const TilePlace& place, int begin, int rows) {
-  GramChain<T, X, Y> chain(p, place, begin, rows);
+  GramChain<T, X, Y, Sides> chain(p, place, begin, rows);
   GramTile<T, X, Y> tile = {};
   const bool done =
       p.plan.route == SegmentRoute::Tensor && chain.template sumOnTensorCores<From>(tile);
@@ -38,14 +39,26 @@ __device__ __forceinline__ GramTile<T, X, Y> sumChain(const SegmentParams& p,
   return tile;
 }
 
-// Registers are capped so that enough warps wait for rows at once.
-template <class T, int X, int Y, Right From>
-constexpr int kGramBlocks = sizeof(T) * X* Y > 64                          ? 4
-                            : sizeof(T) * X* Y > 32 && From != Right::Same ? 6
-                                                                           : 8;
+// What the normal equations have beside the square, for one chain of piece `number`.
+template <class T, int X>
+__device__ __forceinline__ void storeRest(const SegmentJob& job, int64_t number,
+                                          GramTile<T, X, X>& tile, const TilePlace& place,
+                                          bool isFirst) {
+  const SegmentParams& p = job.p;
+  const bool isLater = number < job.windows;
+  T* const sides = static_cast<T*>(isLater ? job.sideSlots : p.sides);
+  tile.storeSides(p, sides + (isLater ? number : number - job.windows) * p.width, place, !isFirst);
+  if (isFirst && !isLater) tile.addToDiagonal(static_cast<T>(p.ridge));
+}
 
-template <class T, int X, int Y, Right From>
-__global__ void __launch_bounds__(kGramThreads, kGramBlocks<T, X, Y, From>)
+// Registers are capped so that enough warps wait for rows at once.
+template <class T, int X, int Y, Right From, bool Sides>
+constexpr int kGramBlocks = sizeof(T) * X* Y > 64                                     ? 4
+                            : sizeof(T) * X* Y > 32 && (Sides || From != Right::Same) ? 6
+                                                                                      : 8;
+
+template <class T, int X, int Y, Right From, bool Sides>
+__global__ void __launch_bounds__(kGramThreads, kGramBlocks<T, X, Y, From, Sides>)
     gramKernel(const SegmentJob job, int allTiles) {
   awaitEarlierKernels();
   admitNextKernel();
@@ -65,8 +78,11 @@ __global__ void __launch_bounds__(kGramThreads, kGramBlocks<T, X, Y, From>)
 #pragma unroll 1
     do {
       const int rows = min(kSegmentChain, piece.rows - first);
-      GramTile<T, X, Y> tile = sumChain<T, X, Y, From>(p, place, piece.begin + first, rows);
+      GramTile<T, X, Y> tile = sumChain<T, X, Y, From, Sides>(p, place, piece.begin + first, rows);
       if (first > 0) tile.addStored(p, piece.out, place);
+      if constexpr (Sides) {
+        if (place.diagonal) storeRest(job, number, tile, place, first == 0);
+      }
       tile.store(p, piece.out, place);
       first += rows;
       if (p.square && !place.diagonal && first == piece.rows)
@@ -83,14 +99,18 @@ void launchGram(const Context& context, const SegmentJob& job) {
   requirePlan(std::max({p.width, p.otherWidth, tiles}) <= 1 << 30, "the rows are too wide");
   const int64_t blocks = blocksFor(context, job.pieces() * tiles * kWarpSize, kGramThreads);
   const auto launchFor = [&]<Right From>() {
-    launch<gramKernel<T, X, Y, From>>(context, {blocks, kGramThreads}, job,
-                                      static_cast<int>(tiles));
+    // A square of several tiles has the largest.
+    constexpr bool kMayHaveSides = X == Y && (From != Right::Loaded || X == 4);
+    requirePlan(kMayHaveSides || !p.sides, "the tile is too small");
+    withFlag(p.sides, [&]<bool Sides>() {
+      launch<gramKernel<T, X, Y, From, (Sides && kMayHaveSides)>>(context, {blocks, kGramThreads},
+                                                                  job, static_cast<int>(tiles));
+    });
   };
   if constexpr (X == Y) {
     if (p.square && tiles == 1) {
-      return withFlag(p.weights, [&]<bool Weighs>() {
-        launchFor.template operator()<Weighs ? Right::Unweighted : Right::Same>();
-      });
+      if (p.weights) return launchFor.template operator()<Right::Unweighted>();
+      return launchFor.template operator()<Right::Same>();
     }
   }
   launchFor.template operator()<Right::Loaded>();

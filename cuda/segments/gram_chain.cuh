@@ -43,14 +43,15 @@ __device__ __forceinline__ void multiplyRun(float (&sum)[4], const float (&upper
   for (int s = 0; s < 2; ++s) addTf32Terms<kHi, kHi>(sum, a[s], b[s]);
 }
 
-template <class T, int X, int Y>
+// With `Sides` it also sums the left operand times the targets, in ordinary arithmetic.
+template <class T, int X, int Y, bool Sides>
 class GramChain {
   using Tile = GramTile<T, X, Y>;
 
   struct Run {
     Chunk<T, X> x[kRowsPerLane];
     Chunk<T, Y> y[kRowsPerLane];
-    T weight;  // Of the row that has the lane's number.
+    T weight, target;  // Of the row that has the lane's number.
   };
 
  public:
@@ -92,6 +93,8 @@ class GramChain {
       for (int i = 0; i < 2 * X * Y; ++i) {
         tile.v[i / (X * Y)][i / Y % X][i % Y] += run.v[i / (X * Y)][i / Y % X][i % Y];
       }
+#pragma unroll
+      for (int a = 0; a < X; ++a) tile.sides[a] += run.sides[a];
     }
   }
 
@@ -113,6 +116,7 @@ class GramChain {
     if (From != Right::Same && p_.weights) {
       run.weight = own < rows_ ? static_cast<const T*>(p_.weights)[begin_ + own] : 0;
     }
+    if (Sides) run.target = own < rows_ ? static_cast<const T*>(p_.targets)[begin_ + own] : 0;
 #pragma unroll
     for (int r = 0; r < kRowsPerLane; ++r) {
       const int at = quadLane() + 4 * r, xRow = __shfl_sync(kAllLanes, row, at);
@@ -139,6 +143,7 @@ class GramChain {
         if (From != Right::Same) watch(right[c][r]);
       }
     }
+    if constexpr (Sides) addSides(tile, left, run.target);
 #pragma unroll
     for (int a = 0; a < X; a += 2) {
 #pragma unroll
@@ -152,6 +157,18 @@ class GramChain {
     }
   }
 
+  __device__ static void addSides(Tile& tile, const T (*left)[kRowsPerLane], T ownTarget) {
+    T sums[X] = {};
+#pragma unroll
+    for (int r = 0; r < kRowsPerLane; ++r) {
+      const T target = __shfl_sync(kAllLanes, ownTarget, quadLane() + 4 * r);
+#pragma unroll
+      for (int a = 0; a < X; ++a) sums[a] = fma(left[a][r], target, sums[a]);
+    }
+#pragma unroll
+    for (int a = 0; a < X; ++a) tile.sides[a] += sums[a];
+  }
+
   __device__ void watch(T x) {
     if constexpr (std::is_same_v<T, float>) faintest_ = min(faintest_, keyOf(x));
   }
@@ -160,6 +177,11 @@ class GramChain {
     const int row = rowAt(p_, position);
     const T weight = p_.weights ? static_cast<const T*>(p_.weights)[position] : 1;
     const Chunk<T, X> x = x_.load(row, Tile::firstRow(place_));
+    if (Sides && position % 4 == quadLane()) {
+      const T target = static_cast<const T*>(p_.targets)[position];
+#pragma unroll
+      for (int a = 0; a < X; ++a) sums.sides[a] = fma(x.v[a] * weight, target, sums.sides[a]);
+    }
 #pragma unroll
     for (int patch = 0; patch < 2; ++patch) {
       const Chunk<T, Y> y = y_.load(p_.square ? row : position, Tile::firstColumn(place_, patch));

@@ -21,6 +21,8 @@ struct TilePlace {
 template <class T, int X, int Y>
 struct GramTile {
   T v[2][X][Y];
+  // Of the normal equations, for the lane's chunk of the rows. Four lanes share each one's terms.
+  T sides[X];
 
   // On the diagonal only the lower triangle of each patch is needed. The rest lies in the patch
   // across the diagonal, as does the patch's own diagonal for those above it.
@@ -35,10 +37,30 @@ struct GramTile {
         const int near = 2 * quadLane() + odd, far = near ^ 1;
         const T one = __shfl_sync(kAllLanes, odd ? v[1][a][c] : v[0][a][c], 4 * near + g / 2);
         const T two = __shfl_sync(kAllLanes, odd ? v[0][a][c] : v[1][a][c], 4 * far + g / 2);
-        if (c < a || g < 2 * quadLane()) v[0][c][a] = odd ? two : one;
-        if (c < a || g < 2 * quadLane() + 1) v[1][c][a] = odd ? one : two;
+        const T first = odd ? two : one, second = odd ? one : two;
+        v[0][c][a] = c < a || g < 2 * quadLane() ? first : v[0][c][a];
+        v[1][c][a] = c < a || g < 2 * quadLane() + 1 ? second : v[1][c][a];
       }
     }
+  }
+
+  __device__ void addToDiagonal(T amount) {
+#pragma unroll
+    for (int i = 0; i < 2 * X; ++i) {
+      v[i % 2][i / 2][i / 2] += mmaRow() == 2 * quadLane() + i % 2 ? amount : 0;
+    }
+  }
+
+  __device__ void storeSides(const SegmentParams& p, T* out, const TilePlace& place,
+                             bool adds) const {
+    const ChunkedRows<T, X> row(out, p.width);
+    Chunk<T, X> sums = row.load(adds && quadLane() == 0 ? 0 : -1, firstRow(place));
+#pragma unroll
+    for (int a = 0; a < X; ++a) {
+      const T half = sides[a] + __shfl_xor_sync(kAllLanes, sides[a], 1);
+      sums.v[a] += half + __shfl_xor_sync(kAllLanes, half, 2);
+    }
+    if (quadLane() == 0) row.store(0, firstRow(place), sums);
   }
 
   __device__ void addStored(const SegmentParams& p, T* out, const TilePlace& place) {

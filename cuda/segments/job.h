@@ -22,7 +22,8 @@ struct WindowNote {
 struct SegmentJob {
   SegmentParams p;
   int windows;
-  void* slots;  // [windows][width][otherWidth]
+  void* slots;      // [windows][width][otherWidth]
+  void* sideSlots;  // [windows][width], if there are sides.
   WindowNote* notes;
 
   __host__ __device__ int64_t pieces() const { return windows + p.groups; }

@@ -55,16 +55,19 @@ void join(const Context& context, const SegmentJob& job) {
 void sumSegments(const Context& context, const SegmentParams& p) {
   requirePlan(p.plan.route != SegmentRoute::Panel, "route 'panel' is the CPU's");
   const int windows = p.rows > p.plan.pieceRows ? ceilDiv<int64_t>(p.rows, p.plan.pieceRows) : 0;
-  const Workspace slots(context.pool,
-                        std::max<size_t>(windows * p.width * p.otherWidth * sizeOf(p.dtype), 1));
-  const Workspace notes(context.pool, std::max(windows, 1) * sizeof(WindowNote));
-  const SegmentJob job{p, windows, slots.data(), reinterpret_cast<WindowNote*>(notes.data())};
+  const size_t columnBytes = windows * p.width * sizeOf(p.dtype);
+  const Workspace slots(context.pool, columnBytes * p.otherWidth);
+  const Workspace sideSlots(context.pool, p.sides ? columnBytes : 0);
+  const Workspace notes(context.pool, windows * sizeof(WindowNote));
+  const SegmentJob job{p, windows, slots.data(), sideSlots.data(),
+                       reinterpret_cast<WindowNote*>(notes.data())};
 
   const bool isSum = p.plan.route == SegmentRoute::Sum;
   requirePlan(isSum || p.square || p.other || p.rows == 0, "a sum of rows takes route 'sum'");
   withFloatType(p.dtype, [&]<class T>() {
     isSum ? sumRows(context, job) : sumProducts<T>(context, job);
     join<T>(context, job);
+    if (p.sides) join<T>(context, {p.ofSides(), windows, job.sideSlots, nullptr, job.notes});
   });
 }
 

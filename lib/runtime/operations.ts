@@ -100,6 +100,7 @@ export interface Operations {
     other: Optional<[width: number]>,
     weights: boolean,
     indices: Optional<[xRows: number]>,
+    sides: Optional<[ridge: number]>,
     plan: [route: number, pieceRows: number, lanes: readonly number[], tile: readonly number[]],
   ];
   solve: [

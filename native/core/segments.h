@@ -41,9 +41,21 @@ struct SegmentParams {
   void* out = nullptr;                            // [groups][width][otherWidth]
   Dtype dtype = Dtype::Float32;
   bool square = false;  // The result is then exactly symmetric.
+  // A square may come with the rest of its normal equations.
+  double ridge = 0;               // Added to its diagonal.
+  const void* targets = nullptr;  // [rows]
+  void* sides = nullptr;          // [groups][width], or null.
   SegmentPlan plan;
   int32_t* fault = nullptr;  // Set to 1 for a bad offset or index, which is never followed.
   Watch watch;
+
+  // The sum of one column that gives `sides`.
+  SegmentParams ofSides() const {
+    SegmentParams sum = *this;
+    sum.square = false, sum.otherWidth = 1;
+    sum.other = targets, sum.out = sides, sum.sides = nullptr;
+    return sum;
+  }
 
   BATCHLIN_SHARED bool isGroup(int begin, int end) const {
     return 0 <= begin && begin <= end && end <= rows;

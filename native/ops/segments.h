@@ -1,4 +1,4 @@
-// segmentSum and segmentGram, which are methods of tensors, and so are never cut into items.
+// Sums over groups of rows. They are methods of tensors, and so are never cut into items.
 #pragma once
 
 #include <string>
@@ -23,6 +23,9 @@ class Segments final : public OneCall<SegmentParams, &Backend::sumSegments> {
     hasWeights_ = arguments.flag("weights");
     hasIndices_ = arguments.flag("indices");
     p.xRows = hasIndices_ ? static_cast<int>(arguments.integer("xRows", 0, INT32_MAX)) : p.rows;
+    hasSides_ = arguments.flag("sides");
+    if (hasSides_) p.ridge = arguments.number("ridge");
+    if (hasSides_ && !p.square) refuse(ErrorCode::Option, "sides", "of a square");
     p.plan.route = arguments.choice("route", SegmentRoute::Plain);
     p.plan.pieceRows = static_cast<int>(arguments.integer("pieceRows", 1, 1 << 30));
     for (int* size :
@@ -38,10 +41,13 @@ class Segments final : public OneCall<SegmentParams, &Backend::sumSegments> {
                       Port("offsets", p.offsets, p.groups + 1, sizeof(int32_t)),
                       Port("other", p.other, extent(hasOther_, p.rows, p.otherWidth), bytes),
                       Port("weights", p.weights, extent(hasWeights_, p.rows), bytes),
-                      Port("indices", p.indices, extent(hasIndices_, p.rows), sizeof(int32_t))};
+                      Port("indices", p.indices, extent(hasIndices_, p.rows), sizeof(int32_t)),
+                      Port("y", p.targets, extent(hasSides_, p.rows), bytes)};
   }
   auto outputs() {
-    return std::array{Port("out", p.out, extent(p.groups, p.width, p.otherWidth), sizeOf(p.dtype))};
+    return std::array{
+        Port("out", p.out, extent(p.groups, p.width, p.otherWidth), sizeOf(p.dtype)),
+        Port("sides", p.sides, extent(hasSides_, p.groups, p.width), sizeOf(p.dtype))};
   }
 
   void prepare(Stage& stage) override { p.fault = stage.flag; }
@@ -56,7 +62,7 @@ class Segments final : public OneCall<SegmentParams, &Backend::sumSegments> {
   }
 
  private:
-  bool hasOther_, hasWeights_, hasIndices_;
+  bool hasOther_, hasWeights_, hasIndices_, hasSides_;
 };
 
 }  // namespace batchlin::ops

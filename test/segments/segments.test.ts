@@ -1,4 +1,4 @@
-// segmentSum and segmentGram: their sums, bits, types and refusals.
+// segmentSum, segmentGram and segmentEquations: their sums, bits, types and refusals.
 import { beforeAll, describe, expect, test } from 'vitest';
 
 import { openDevice, type Device, type HostArray, type Tensor } from '../../lib/index.js';
@@ -12,13 +12,18 @@ import { failure } from '../support/samples.js';
 import { under } from '../support/switched.js';
 import { faultOf, nameOf, type Problem, problemOf, type Recipe, RECIPES } from './oracle.js';
 
-/** Every operand lies `shift` elements past an aligned address, and `out` starts as NaN. */
-async function resultOf(device: Device, problem: Problem, shift = 0): Promise<HostArray> {
+/** Every operand lies `shift` elements past an aligned address. */
+async function placed(device: Device, problem: Problem, shift: number) {
   const place = (host: HostArray) =>
     putShifted(device, { shape: host.shape, values: [...host.data] }, dtypeOf(host), shift);
-  const [x, offsets] = [await place(problem.x), await place(problem.offsets)];
   const options: Record<string, Tensor> = {};
   for (const [key, host] of Object.entries(problem.options)) options[key] = await place(host);
+  return { x: await place(problem.x), offsets: await place(problem.offsets), options };
+}
+
+/** With a shift, so does `out`, which starts as NaN. */
+async function resultOf(device: Device, problem: Problem, shift = 0): Promise<HostArray> {
+  const { x, offsets, options } = await placed(device, problem, shift);
   if (shift === 0) return x[problem.method](offsets, options).read();
   const { shape, dtype } = x[problem.method](offsets, options);
   const whole = device.full([shape.reduce((a, b) => a * b) + 2], NaN, { dtype });
@@ -44,6 +49,10 @@ describeDevices('sums over groups', (id) => {
     expect(valuesOf(x.segmentSum(offsets))).toEqual([4, 6, 0, 0, 5, 6]);
     expect(valuesOf(x.segmentSum(offsets, { weights, indices }))).toEqual([9, 10, 0, 0, 30, 40]);
     expect(valuesOf(x.segmentGram(offsets))).toEqual([10, 14, 14, 20, 0, 0, 0, 0, 25, 30, 30, 36]);
+    const out = { b: device.full([3, 2], NaN, { dtype: 'float64' }) };
+    const { a, b } = x.segmentEquations(offsets, other, { ridge: 0.5, out });
+    expect(valuesOf(a)).toEqual([10.5, 14, 14, 20.5, 0.5, 0, 0, 0.5, 25.5, 30, 30, 36.5]);
+    expect([b === out.b, b.shape, valuesOf(b)]).toEqual([true, [3, 2], [4, 6, 0, 0, 15, 18]]);
     const all = x.segmentGram(offsets, { other, weights, indices });
     expect([all.shape, valuesOf(all)]).toEqual([
       [3, 2],
@@ -59,6 +68,29 @@ describeDevices('sums over groups', (id) => {
         const result = await resultOf(device, problem);
         expect(faultOf(problem, result)).toBeUndefined();
         expect(bytesOf(await resultOf(device, problem, 1)).equals(bytesOf(result))).toBe(true);
+      },
+    );
+
+    test.each(id === 'cuda' ? [true, false] : [true])(
+      'segmentEquations has the bits of segmentGram, but for the ridge (tensor cores: %s)',
+      async (tensorCores) => {
+        for (const recipe of RECIPES) {
+          if (recipe.method !== 'segmentGram' || recipe.other) continue;
+          const problem = problemOf({ ...recipe, other: 1 }, dtype);
+          const { x, offsets, options } = await placed(device, problem, recipe.width % 2);
+          const { other, ...rest } = options;
+          const y = other.reshape([-1]);
+          const [plain, ridged, gram] = await under({ tensorCores }, () => [
+            x.segmentEquations(offsets, y, rest),
+            x.segmentEquations(offsets, y, { ...rest, ridge: 3 }),
+            x.segmentGram(offsets, rest),
+          ]);
+          expect(faultOf(problem, await ridged.b.read()), nameOf(recipe)).toBeUndefined();
+          expect(await plain.a.ne(gram).sum().item(), nameOf(recipe)).toBe(0);
+          const miss = ridged.a.sub(gram.addDiagonal(3)).abs();
+          expect(await miss.tril(-1).add(miss.triu(1)).max().item()).toBe(0);
+          expect(await miss.max().item(), nameOf(recipe)).toBeLessThan(1e-3);
+        }
       },
     );
 
@@ -106,6 +138,7 @@ describeDevices('sums over groups', (id) => {
     const [none, empty] = [device.ones([0, 2]), await ints(0, 0)];
     expect(valuesOf(none.segmentGram(empty))).toEqual([0, 0, 0, 0]);
     expect(valuesOf(none.segmentGram(empty, { other: none }))).toEqual([0, 0, 0, 0]);
+    expect(valuesOf(none.segmentEquations(empty, device.ones([0])).b)).toEqual([0, 0]);
     expect(valuesOf(none.segmentSum(empty, { indices: await ints() }))).toEqual([0, 0]);
   });
 
@@ -137,6 +170,7 @@ describeDevices('sums over groups', (id) => {
       const offsets = await ints(...bad);
       await expect(x.segmentSum(offsets).read()).rejects.toEqual(refused);
       await expect(x.segmentGram(offsets).sum().read()).rejects.toEqual(refused);
+      await expect(x.segmentEquations(offsets, x.sum(1)).b.read()).rejects.toEqual(refused);
     }
     const offsets = await ints(0, 1, 3);
     for (const bad of [3000, -3001, 2 ** 31 - 1, -(2 ** 31)]) {
@@ -186,6 +220,10 @@ describeDevices('sums over groups', (id) => {
       [() => x.segmentSum(offsets, { indices: three }), 'ERR_DTYPE', /indices/],
       [() => x.segmentGram(offsets, { indices: offsets, other: x }), 'ERR_SHAPE', /each index/],
       [() => x.reshape([4, 1, 2]).segmentGram(offsets), 'ERR_SHAPE', /\[rows, d\]/],
+      [() => x.segmentEquations(offsets, three), 'ERR_SHAPE', /y.* 4 rows/],
+      [() => x.segmentEquations(offsets, x), 'ERR_SHAPE', /y.*\[rows\]/],
+      [() => three.segmentEquations(offsets, three), 'ERR_SHAPE', /\[rows, d\]/],
+      [() => x.segmentEquations(offsets, x.sum(1), { ridge: -1 }), 'ERR_OPTION', /ridge/],
       [() => x.sum().segmentSum(offsets), 'ERR_SHAPE', /\[rows, \.\.\.\]/],
       [() => offsets.segmentGram(offsets), 'ERR_DTYPE', /int32/],
       [() => x.segmentSum(offsets, { out: x.slice(0, 1) }), 'ERR_OPTION', /out/],

@@ -2,7 +2,7 @@
 import type { Op } from '../../call/index.js';
 import { checkMatrixType, DTYPE_CODES, EPSILON } from '../../dtype.js';
 import { describe, invalid } from '../../errors.js';
-import { checkChoice, checkFlag } from '../../options.js';
+import { checkAmount, checkChoice, checkFlag } from '../../options.js';
 import { PIVOTED_CPU_ROUTES, PIVOTED_ROUTES, pivotedLatency } from '../../plan/pivoted.js';
 import { planPivoted, type PivotedPlan } from '../../plan/pivoted.js';
 import { preferForWork } from '../../plan/placement.js';
@@ -17,12 +17,6 @@ function checkMaxRank(value: unknown): number {
   throw invalid('ERR_OPTION', 'maxRank', 'an integer from 0 to 2^31 - 1', describe(value));
 }
 
-function checkTolerance(value: unknown): number {
-  // No pivot passes the largest diagonal entry, so a tolerance above 1 acts as 1 does.
-  if (typeof value === 'number' && value >= 0 && value < Infinity) return Math.min(value, 1);
-  throw invalid('ERR_OPTION', 'tolerance', 'a finite number of 0 or more', describe(value));
-}
-
 export const PIVOTED: Op<PivotedPlan> = {
   name: 'choleskyPivoted',
   arity: 1,
@@ -33,8 +27,10 @@ export const PIVOTED: Op<PivotedPlan> = {
     const a = take.matrices(input, 'a', options);
     const dtype = checkMatrixType(a.dtype, 'a');
     const n = checkSquare(a.shape, 'a');
-    const { maxRank = n, tolerance = n * EPSILON[dtype], checkFinite = true } = options;
-    const [columns, least] = [checkMaxRank(maxRank), checkTolerance(tolerance)];
+    const { maxRank = n, checkFinite = true } = options;
+    const columns = checkMaxRank(maxRank);
+    // No pivot passes the largest diagonal entry, so a tolerance above 1 acts as 1 does.
+    const least = Math.min(checkAmount(options.tolerance, 'tolerance') ?? n * EPSILON[dtype], 1);
     const upper = checkFlag(options.upper, 'upper');
     const scans = checkFlag(checkFinite, 'checkFinite');
     const route = checkChoice(options.route, PIVOTED_ROUTES, 'route');

@@ -1,20 +1,13 @@
 // lstsq and pinv: least squares of any shape and rank.
 import { describedOther, type Op, type Operand } from '../../call/index.js';
 import { EPSILON } from '../../dtype.js';
-import { describe, invalid } from '../../errors.js';
 import { requirePaired } from '../../labels.js';
-import { checkFlag, type RawOptions } from '../../options.js';
+import { checkAmount, checkFlag, type RawOptions } from '../../options.js';
 import { LSTSQ_PLANNER, PINV_PLANNER } from '../../plan/spectra.js';
 import { SPECTRAL_CPU_ROUTES, type SpectralPlan } from '../../plan/spectra-types.js';
 import { elementsOf } from '../../shape.js';
 import { layOutSides, takeSides, unify } from '../solve/layout.js';
 import { checkMatrices, routing, type Matrices } from './shared.js';
-
-function checkAmount(value: unknown, name: string): number | undefined {
-  if (value === undefined) return value;
-  if (typeof value === 'number' && value >= 0 && value < Infinity) return value;
-  throw invalid('ERR_OPTION', name, 'a finite number that is not negative', describe(value));
-}
 
 /** A default past this cuts singular values that most data need. Only float32 gets there. */
 const COARSE_RCOND = 0.01;

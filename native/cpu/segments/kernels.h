@@ -21,6 +21,7 @@ struct RowRun {
   T* out;  // The first one's result.
   int64_t top, left;
   int rows, columns;  // Of the tile.
+  T ridge;            // 0 for a group's later pieces.
 };
 
 template <class T>
@@ -110,6 +111,8 @@ class GramTile {
       store(out, chain > begin);
     } while ((chain += kSegmentChain) < end);
     if (p_.square) mirror(out);
+    if (!diagonal_ || s_.ridge == 0) return;
+    for (int64_t i = s_.top; i < s_.top + s_.rows; ++i) out[i * (p_.width + 1)] += s_.ridge;
   }
 
  private:

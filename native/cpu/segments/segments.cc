@@ -1,4 +1,4 @@
-// segmentSum and segmentGram. Threads share tasks of about equal length: a stretch of short groups,
+// Sums over groups of rows. Threads share tasks of about equal length: a stretch of short groups,
 // or a piece of a long one. The bits depend on the plan, and not on the number of threads.
 #include "native/cpu/segments/segments.h"
 
@@ -102,13 +102,15 @@ void sumAll(Context& context, const SegmentParams& p) {
     const Task& task = all.tasks[item / tiles];
     const int64_t top = item % tiles / across * height, left = item % across * kSide;
     const bool whole = task.slot < 0;
-    const RowRun<T> stretch{whole ? p.offsets + task.group : task.piece,
-                            task.groups,
-                            whole ? out + task.group * size : pieces.data() + task.slot * size,
-                            top,
-                            left,
-                            static_cast<int>(std::min(height, p.width - top)),
-                            static_cast<int>(std::min<int64_t>(kSide, p.otherWidth - left))};
+    const RowRun<T> stretch{
+        whole ? p.offsets + task.group : task.piece,
+        task.groups,
+        whole ? out + task.group * size : pieces.data() + task.slot * size,
+        top,
+        left,
+        static_cast<int>(std::min(height, p.width - top)),
+        static_cast<int>(std::min<int64_t>(kSide, p.otherWidth - left)),
+        static_cast<T>(whole || task.piece[0] == p.offsets[task.group] ? p.ridge : 0)};
     T* const own = scratch.data() + slot * kScratch;
     if (isSum) {
       runWidest<SumKernel<T>>(context, p, stretch, own);
@@ -135,12 +137,17 @@ void sumSegments(Context& context, const SegmentParams& p) {
   if (p.plan.route != SegmentRoute::Panel) {
     throw Error(ErrorCode::Option, "route: expected 'panel' on the CPU, got a GPU route");
   }
-  if (!isSound(p)) {
-    *p.fault = 1;
-    std::memset(p.out, 0, p.groups * p.width * p.otherWidth * sizeOf(p.dtype));
-    return;
-  }
-  p.dtype == Dtype::Float32 ? sumAll<float>(context, p) : sumAll<double>(context, p);
+  const bool sound = isSound(p);
+  if (!sound) *p.fault = 1;
+  const auto sum = [&](const SegmentParams& own) {
+    if (!sound) {
+      std::memset(own.out, 0, own.groups * own.width * own.otherWidth * sizeOf(own.dtype));
+    } else {
+      own.dtype == Dtype::Float32 ? sumAll<float>(context, own) : sumAll<double>(context, own);
+    }
+  };
+  sum(p);
+  if (p.sides) sum(p.ofSides());
 }
 
 }  // namespace batchlin::cpu
