@@ -84,7 +84,7 @@ async function main(device: Device): Promise<void> {
       return device.stack([errorOf(known), errorOf(heldOut)]);
     }),
   );
-  const rows = (await device.stack(errors).toArray()) as number[][];
+  const rows = await device.stack(errors).toArray<number[][]>();
   const milliseconds = (performance.now() - started).toFixed(1);
 
   console.log(

@@ -75,9 +75,7 @@ async function main(device: Device, path = RECORD, chart = CHART): Promise<void>
   const at = await device.upload({ data: years, shape: [years.length, 1] });
   const ranked = await rank(t, y);
   const [offset, spread] = device.scope(() => predict(t, y, at, ranked[0]));
-  const [mean, deviation] = (await device
-    .stack([offset.add(level), spread])
-    .toArray()) as number[][];
+  const [mean, deviation] = await device.stack([offset.add(level), spread]).toArray<number[][]>();
   const milliseconds = (performance.now() - started).toFixed(1);
 
   const shape = [ranked.length, n, n];

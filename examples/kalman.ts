@@ -52,7 +52,7 @@ async function main(device: Device): Promise<void> {
   const expected = P.diagonal().mean(0).sqrt();
   const columns = [device.arange(STATE), error, expected, x.slice(-1), truth.slice(-1)];
   const table = beside(...columns.map((column) => column.reshape([STATE, 1])));
-  const rows = (await table.toArray()) as number[][];
+  const rows = await table.toArray<number[][]>();
   const milliseconds = (performance.now() - started).toFixed(1);
 
   console.log(

@@ -36,6 +36,14 @@ interface Timed {
   steps?: Step[];
 }
 
+interface Figures extends Pick<Timed, 'microseconds' | 'steps'> {
+  error: number;
+  peerMicroseconds?: number;
+  peerError?: number;
+  peerWay?: string;
+  speedUp?: number;
+}
+
 interface Setting {
   sizes: Sizes;
   data: Ratings<Float32Array>;
@@ -139,7 +147,7 @@ export async function runAls(context: Context, options: Options): Promise<object
   const rows = [];
   for (const problem of problems) {
     const { dtype } = problem;
-    const measure = async () => {
+    const measure = async (): Promise<Figures> => {
       const data = inType(setting.data, dtype);
       const ours = await timeOurs(device, setting, data, options.steps);
       const outcome = peers && !pytorch ? await timeLoop(setting, data) : pytorch?.of(problem);
