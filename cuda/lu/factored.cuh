@@ -6,14 +6,14 @@
 
 namespace batchlin::cuda {
 
-// One matrix, as each of its `Lanes` lanes sees it.
-template <class T, int Lanes>
+// One matrix, as each of its `Lanes` lanes sees it. Unless `Moved`, rows are where they started.
+template <class T, int Lanes, bool Moved = false>
 struct Factored {
   T* lines;
-  const int* order;  // The line of each row.
+  const int* order;  // The permutation.
   int pitch, n, lane;
 
-  __device__ T* row(int i) const { return lines + order[i] * pitch; }
+  __device__ T* row(int i) const { return lines + (Moved ? i : order[i]) * pitch; }
 
   // One right-hand side, of which `side` gives a row. A lane finds `Each` unknowns, Lanes apart,
   // and calls take(row, unknown) once all lanes have read theirs.

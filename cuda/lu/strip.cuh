@@ -37,10 +37,16 @@ struct StripShape {
     __device__ Word<T>& word(int index) { return reinterpret_cast<Word<T>*>(v)[index]; }
   };
 
+  // A row that may be the next pivot row, and its multipliers so far in this group.
+  struct Nominee {
+    Line line;
+    Word<T> multipliers;
+  };
+
   union WarpSpace {
     Word<T> staged[kWarpSize][kWords + 1];
     struct {
-      Line nominees[2][kGroup];  // A warp may be a group ahead of another.
+      Nominee nominees[2];  // A warp may be a step ahead of another.
       Line solved[kGroup];
     } lines;
   };
@@ -62,6 +68,7 @@ template <class T, int Rows>
 class Strip {
   using Shape = StripShape<T, Rows>;
   using Line = typename Shape::Line;
+  using Nominee = typename Shape::Nominee;
   using WarpSpace = typename Shape::WarpSpace;
   static constexpr int kGroup = Shape::kGroup, kWords = Shape::kWords, kWidth = Shape::kWidth;
   static constexpr int kMostWarps = kMostStripThreads / kWarpSize;
@@ -84,6 +91,7 @@ class Strip {
         shared_(*reinterpret_cast<Shared*>(spaces_ + warps())),
         places_(&shared_ + 1),
         mail_(job.mail, member),
+        corner_(job.batch.at(member, left(), left() + strip * kWidth + laneId())),
         member_(member),
         warp_(warpId()),
         begin_(strip * kWidth) {}
@@ -102,21 +110,12 @@ class Strip {
   __device__ int width() const { return min(job_.columns.size() - begin_, kWidth); }
   __device__ bool isLast() const { return begin_ + kWidth >= job_.columns.size(); }
   __device__ int rowOf(int r) const { return (warp_ * Rows + r) * kWarpSize + laneId(); }
-  __device__ T* rowOfU(int step) const {
-    return job_.batch.at(member_, left() + step, left() + begin_);
-  }
+  __device__ T* rowOfU(int step) const { return corner_ + int64_t{step} * job_.batch.n; }
 
   template <int Count, class Visit>
   __device__ __forceinline__ static void repeat(Visit visit) {
 #pragma unroll
     for (int i = 0; i < Count; ++i) visit(i);
-  }
-
-  // Calls visit(w) for at least the words of the first `live` columns.
-  template <class Visit>
-  __device__ __forceinline__ static void forWords(int live, Visit visit) {
-    repeat<kWords / 2>(visit);
-    if (live > kWidth / 2) repeat<kWords / 2>([&](int w) { visit(kWords / 2 + w); });
   }
 
   // Lanes read along rows, all at once, and then trade through shared memory.
@@ -217,7 +216,7 @@ class Strip {
       if (lane < kWidth) spaces_[warp_].lines.solved[q].v[column] = x[q];
     });
     if (warp_ == warps() - 1 && lane < width()) {
-      repeat<kGroup>([&](int q) { rowOfU(step + q)[column] = x[q]; });
+      repeat<kGroup>([&](int q) { *rowOfU(step + q) = x[q]; });
     }
     if (warp_ == 0 && isLast()) places_.settle(step + kGroup);
     __syncwarp();
@@ -243,67 +242,87 @@ class Strip {
     });
   }
 
-  // The last step of a group moves the registers a word to the left, so the loop stays rolled.
+  // Each step moves the registers one to the left, so the loop stays rolled. That matters, as a
+  // multiprocessor may run it only a few times, and must first fetch it.
   __device__ __forceinline__ void takeOwnSteps() {
+    const int end = begin_ + width();
+    Word<T> multipliers[Rows] = {};
+    T* rowOfStep = rowOfU(begin_);
+    Bid own = bidRoughly();
 #pragma unroll 1
-    for (int first = 0; first < width(); first += kGroup) {
-      const int live = width() - first, step = begin_ + first;
-      unsigned winners = 0;  // Four bits for each step: the warp that had its pivot.
-      uint64_t entry = 0;
-      repeat<kGroup>([&](int q) {
-        Line* pivotRow = &nominee(0, step, q);
-        if (q < live) {
-          const Bid winner = choosePivot(step, q, live);
-          const int warp = (winner.key & Bid::kThreadBits) / kWarpSize;
-          winners |= warp << 4 * q;
-          pivotRow = &nominee(warp, step, q);
-          const T pivot = pivotRow->v[q];
-          const PivotDivider<T> divide(pivot);
-          repeat<Rows>([&](int r) { a_[r][0].v[q] = divide(a_[r][0].v[q]); });
-          const unsigned label = winner.which | (failsAsPivot(pivot) ? kFailedPivot : 0);
-          if (laneId() == q * (kGroup + 1)) entry = label;
-          if (threadIdx.x == 0) places_.pivots()[step + q] = label;
-          if (winner.which / Rows == threadIdx.x) alive_ &= ~(1 << winner.which % Rows);
-        }
-        if (q == kGroup - 1) publish(step, live, winners, entry);
-        if (q + 1 < live) eliminate(*pivotRow, q, live);
+    for (int step = begin_; step < end;) {
+      const int live = end - step, q = step & (kGroup - 1);
+      const Bid winner = elect(own, step, live, multipliers);
+      if (winner.which == Bid::kDoubtful) [[unlikely]] {
+        own = bidExactly(step);
+        continue;
+      }
+      Nominee& pivot = nominee((winner.key & Bid::kThreadBits) / kWarpSize, step);
+      const T divisor = pivot.line.v[0];
+      const unsigned label = winner.which | (failsAsPivot(divisor) ? kFailedPivot : 0);
+      if (threadIdx.x == 0) places_.pivots()[step] = label;
+      if (winner.which / Rows == threadIdx.x) alive_ &= ~(1 << winner.which % Rows);
+      if (warp_ == warps() - 1) announce(pivot, label, q, live, rowOfStep);
+      rowOfStep += job_.batch.n + 1;
+
+      const PivotDivider<T> divide(divisor);
+      T column[Rows];
+      repeat<Rows>([&](int r) { column[r] = divide(a_[r][0].v[0]); });
+      repeat<kGroup>([&](int j) {
+        if (j == q) repeat<Rows>([&](int r) { multipliers[r].v[j] = column[r]; });
       });
-      mail_.skip(job_.mail, 1);
-      if (warp_ == 0 && isLast()) places_.settle(step + min(live, kGroup));
+      if (q == kGroup - 1 || live == 1) {
+        repeat<Rows>([&](int r) { mail_.send(rowOf(0), r, multipliers[r]); });
+        mail_.skip(job_.mail, 1);
+      }
+      eliminate(pivot.line, column);
+      own = bidRoughly();
+      ++step;
     }
   }
 
-  __device__ Line& nominee(int warp, int step, int q) const {
-    return spaces_[warp].lines.nominees[step / kGroup % 2][q];
+  __device__ Nominee& nominee(int warp, int step) const {
+    return spaces_[warp].lines.nominees[step & 1];
   }
 
   // Every warp lays out its best row before it is known which wins, so that a step costs one
-  // barrier. Where the keys do not settle it, the threads bid again after an exact comparison.
-  __device__ __forceinline__ Bid choosePivot(int step, int q, int live) {
-    Bid own = bidRoughly(q);
-    while (true) {
-      const uint32_t top = __reduce_max_sync(kAllLanes, own.key);
-      const bool alone = isAlone(Bid::areClose(own.key, top));
-      if (own.key == top) {
-        const bool single = alone && hasOneBitAtMost(own.which) && own.which & alive_;
-        const uint32_t seat = threadIdx.x * Rows + 31 - __clz(own.which);
-        shared_.bids[q % 2][warp_] = {top, single ? seat : Bid::kDoubtful};
-        Line& line = nominee(warp_, step, q);
-        forWords(live, [&](int w) {
-          repeat<Rows>([&](int r) {
-            if (own.which >> r & 1) line.word(w) = a_[r][w];
-          });
-        });
-      }
-      __syncthreads();
-      const bool counts = laneId() < warps();
-      const uint32_t key = counts ? shared_.bids[q % 2][laneId()].key : 0;
-      const uint32_t best = __reduce_max_sync(kAllLanes, key);
-      const uint32_t seat = shared_.bids[q % 2][(best & Bid::kThreadBits) / kWarpSize].which;
-      const bool sure = isAlone(counts && Bid::areClose(key, best)) && seat != Bid::kDoubtful;
-      if (sure) [[likely]]
-        return {best, seat};
-      own = bidExactly(step, q);
+  // barrier. Where the keys do not settle it, the threads must bid again.
+  __device__ __forceinline__ Bid elect(const Bid& own, int step, int live,
+                                       const Word<T> (&multipliers)[Rows]) {
+    Bid* const bids = shared_.bids[step & 1];
+    const uint32_t top = __reduce_max_sync(kAllLanes, own.key);
+    const bool alone = isAlone(Bid::areClose(own.key, top));
+    if (own.key == top) {
+      const bool single = alone && hasOneBitAtMost(own.which) && own.which & alive_;
+      const uint32_t seat = threadIdx.x * Rows + 31 - __clz(own.which);
+      layOut<0, Rows>(nominee(warp_, step), own.which, live, multipliers);
+      bids[warp_] = {top, single ? seat : Bid::kDoubtful};
+    }
+    __syncthreads();
+    const bool counts = laneId() < warps();
+    const Bid ofWarp = counts ? bids[laneId()] : Bid{};
+    const uint32_t best = __reduce_max_sync(kAllLanes, ofWarp.key);
+    const bool leads = counts && Bid::areClose(ofWarp.key, best);
+    const uint32_t seat = __reduce_max_sync(kAllLanes, leads ? ofWarp.which : 0);
+    return {best, isAlone(leads) ? seat : Bid::kDoubtful};
+  }
+
+  // Stores the first of `Count` rows that has a bit in `which`, found by halving.
+  template <int First, int Count>
+  __device__ __forceinline__ void layOut(Nominee& to, unsigned which, int live,
+                                         const Word<T> (&multipliers)[Rows]) {
+    if constexpr (Count == 1) {
+      to.multipliers = multipliers[First];
+      const auto store = [&](int w) { to.line.word(w) = a_[First][w]; };
+      repeat<kWords / 2>(store);
+      if (kWords <= 4 || live > kWidth / 2)
+        repeat<kWords / 2>([&](int w) { store(kWords / 2 + w); });
+      // Keeps the compiler from merging the branches into moves.
+      asm volatile("" ::"n"(First) : "memory");
+    } else if (which & ((1 << Count / 2) - 1) << First) {
+      layOut<First, Count / 2>(to, which, live, multipliers);
+    } else {
+      layOut<First + Count / 2, Count / 2>(to, which, live, multipliers);
     }
   }
 
@@ -313,8 +332,8 @@ class Strip {
   }
 
   // The top half of a float64 orders as a float32 does. A NaN wins, but no row equals it.
-  __device__ __forceinline__ Bid bidRoughly(int q) const {
-    const auto sizeOf = [&](int r) { return fabsf(topHalfOf(a_[r][0].v[q])); };
+  __device__ __forceinline__ Bid bidRoughly() const {
+    const auto sizeOf = [&](int r) { return fabsf(topHalfOf(a_[r][0].v[0])); };
     float even = sizeOf(0), odd = sizeOf(1);
 #pragma unroll
     for (int r = 2; r < Rows; r += 2) {
@@ -327,13 +346,13 @@ class Strip {
     return bid;
   }
 
-  __device__ __forceinline__ Bid bidExactly(int step, int q) const {
-    if (warp_ == 0) places_.settle(step + q);
+  __device__ __forceinline__ Bid bidExactly(int step) const {
+    if (warp_ == 0) places_.settle(step);
     __syncthreads();
     Claim own;
     unsigned which = 0;
     repeat<Rows>([&](int r) {
-      const Claim claim = Claim::of(a_[r][0].v[q], places_.placeOf()[rowOf(r)]);
+      const Claim claim = Claim::of(a_[r][0].v[0], places_.placeOf()[rowOf(r)]);
       if (alive_ >> r & 1 && claim.beats(own)) own = claim, which = 1 << r;
     });
     const Claim ofWarp = strongest<T>(own);
@@ -343,41 +362,33 @@ class Strip {
     return best.tag == own.tag ? Bid{kMostStripThreads | threadIdx.x, which} : Bid{threadIdx.x, 0};
   }
 
-  __device__ __forceinline__ void eliminate(Line& pivotRow, int q, int live) {
-    const int shift = q == kGroup - 1;
-    T multipliers[Rows];
-    repeat<Rows>([&](int r) { multipliers[r] = a_[r][0].v[q]; });
-    forWords(live, [&](int w) {
-      if (w < shift) return;
+  __device__ __forceinline__ void eliminate(Line& pivotRow, const T (&column)[Rows]) {
+    repeat<kWords>([&](int w) {
       const Word<T> u = pivotRow.word(w);
-      repeat<Rows * kGroup>([&](int at) {
-        const int r = at / kGroup, i = at % kGroup;
-        if (w > 0 || i > q) a_[r][w - shift].v[i] = fma(-multipliers[r], u.v[i], a_[r][w].v[i]);
+      repeat<kGroup * Rows>([&](int at) {
+        const int i = at / Rows, r = at % Rows, to = w * kGroup + i - 1;
+        if (to < 0) return;
+        a_[r][to / kGroup].v[to % kGroup] = fma(-column[r], u.v[i], a_[r][w].v[i]);
       });
     });
   }
 
-  // A pivot row's line starts with its multipliers in this group, and goes on as a row of U.
-  __device__ __forceinline__ void publish(int step, int live, unsigned winners, uint64_t entry) {
-    repeat<Rows>([&](int r) { mail_.send(rowOf(0), r, a_[r][0]); });
-    if (warp_ != warps() - 1) return;
-    const int lane = laneId(), row = lane / kGroup, column = lane % kGroup;
-    const auto pivotRow = [&](int q) -> Line& { return nominee(winners >> 4 * q & 15, step, q); };
-    if (row < kGroup) {
-      if (column < row && row < live) entry = entryOf(pivotRow(row).v[column]);
-      mail_.sendEntry(lane, entry);
-    }
-    repeat<kGroup>([&](int q) {
-      if (lane >= q && lane < live) rowOfU(step + q)[step - begin_ + lane] = pivotRow(q).v[lane];
-    });
+  // Writes a pivot row as a row of U, and as row q of its group's heading.
+  __device__ __forceinline__ void announce(const Nominee& pivot, unsigned label, int q, int live,
+                                           T* to) const {
+    const int lane = laneId();
+    const T u = pivot.line.v[lane % kWidth], multiplier = pivot.multipliers.v[lane % kGroup];
+    if (lane < kGroup) mail_.sendEntry(q * kGroup + lane, lane == q ? label : entryOf(multiplier));
+    if (lane < live) *to = u;
   }
 
   __device__ __forceinline__ void report() const {
     const LuBatch<T>& batch = job_.batch;
     const int64_t first = member_ * batch.n + left();
+    if (warp_ == 0) places_.settle(job_.columns.size());
     awaitCopies();
     __syncthreads();
-#pragma unroll 4
+#pragma unroll 2
     for (int row = threadIdx.x; row < height(); row += blockDim.x) {
       const int source = places_.rowAt()[row];
       batch.permutation[first + row] = left() > 0 ? places_.origins()[source] : source;
@@ -405,6 +416,7 @@ class Strip {
   Shared& shared_;
   const Places<Rows> places_;
   GroupMail mail_;
+  T* const corner_;  // This lane's column of the strip, in the panel's first row.
   const int64_t member_;
   const int warp_, begin_;  // The strip's first column, within the panel.
   unsigned alive_ = 0;      // A bit for each row that exists and has not been a pivot row.

@@ -56,7 +56,7 @@ class Places {
       const unsigned pivot = lane < count ? pivots()[first + lane] : 0;
       const int failed = __ffs(__ballot_sync(kAllLanes, pivot >= kFailedPivot));
       const int chosen = rowInSeat<Rows>(pivot & ~kFailedPivot);
-#pragma unroll 2
+#pragma unroll 1
       for (int i = 0; i < count; ++i) {
         const int step = first + i, row = __shfl_sync(kAllLanes, chosen, i);
         if (lane != 0) continue;

@@ -7,11 +7,8 @@ import { isOff } from './switched.js';
 import type { DeviceFacts } from './types.js';
 
 const WARP = 32;
-/** The largest n of each route. A block has 512 bytes of registers for each row. */
-const LIMITS = {
-  float32: { thread: 8, warp: WARP, block: 128, blocked: Infinity },
-  float64: { thread: 8, warp: WARP, block: 64, blocked: Infinity },
-};
+/** The largest n of each route, where shared memory allows. */
+const LIMITS = { thread: 8, warp: WARP, block: 192, blocked: Infinity };
 
 /** As cuda/lu has them: the tallest strip, and its most threads. */
 const STRIP = { rows: 4096, threads: 256 };
@@ -19,6 +16,7 @@ const STRIP = { rows: 4096, threads: 256 };
 const MOST_SHARED_ROWS = { float32: 1024, float64: 512 };
 const LINE_BYTES = { float32: 144, float64: 304 };
 const FIXED_SHARED_BYTES = 4096;
+const BLOCK_FIXED_BYTES = 1024;
 const MOST_BLOCKS = 64;
 /** Blocks that share a panel are no larger than they need be, while there are at most this many. */
 const FEW_BLOCKS = 8;
@@ -27,10 +25,8 @@ const PANEL_WIDTH = 128;
 /** Products of a panel's depth are bound by memory, which matters once a matrix leaves the cache. */
 const WIDE = { from: 5000, width: 512 };
 /** A matrix is one panel while each multiprocessor has at most this many of the batch's elements. */
-const ONE_PANEL_ELEMENTS = { float32: 40_000, float64: 20_000 };
-const ONE_PANEL_UP_TO = 1024;
-/** With more rows than this for each multiprocessor, panels leave no room for an update beside. */
-const LOOK_AHEAD_ROWS = 160;
+const ONE_PANEL_ELEMENTS = { float32: 55_000, float64: 33_000 };
+const ONE_PANEL_UP_TO = 2048;
 
 function chooseBlocking(
   { n, dtype, matrices }: LuProblem,
@@ -53,7 +49,7 @@ function chooseBlocking(
     outerWidth: n < WIDE.from ? panelWidth : WIDE.width,
     batch: Math.max(matrices, 1),
     tensorCores: switches.tensorCores,
-    looksAhead: !onePanel && rowsEach <= LOOK_AHEAD_ROWS,
+    looksAhead: !onePanel,
   };
 }
 
@@ -67,9 +63,17 @@ function describePanels(n: number, blocking: LuBlocking, switches: Switches): st
   return `the tallest panels stay in global memory, as ${why}`;
 }
 
+/** Route 'block' holds whole squares of eight, and an odd number of them to a row. */
+function largestInBlock(dtype: LuProblem['dtype'], facts: DeviceFacts): number {
+  const room = (facts.sharedMemoryPerBlock - BLOCK_FIXED_BYTES) / sizeOf(dtype);
+  let n = LIMITS.block;
+  while (n * (n | 8) > room) n -= 8;
+  return n;
+}
+
 export function chooseGpuLu(problem: LuProblem, facts: DeviceFacts, switches: Switches): LuChoice {
   const { n, dtype } = problem;
-  const limits = LIMITS[dtype];
+  const limits = { ...LIMITS, block: largestInBlock(dtype, facts) };
   const routes = Object.keys(limits) as (keyof typeof limits)[];
   const route = routes.find((own) => (problem.route ? own === problem.route : n <= limits[own]));
   if (!route) {
@@ -80,11 +84,13 @@ export function chooseGpuLu(problem: LuProblem, facts: DeviceFacts, switches: Sw
     throw invalid('ERR_OPTION', 'n', expected, String(n));
   }
   const why = problem.route ? 'the route option forces it' : `n = ${n}`;
-  if (route !== 'blocked') {
+  if (route === 'thread' || route === 'warp') {
     const holds = route === 'thread' ? 'a matrix' : `a row of ${n * sizeOf(dtype)} bytes`;
     return { route, reason: `${why}: a thread holds ${holds} in registers` };
   }
   const blocking = chooseBlocking(problem, facts, switches);
   const plain = switches.tensorCores ? '' : `, with plain updates as ${isOff('tensorCores')}`;
-  return { route, blocking, reason: `${why}: ${describePanels(n, blocking, switches)}${plain}` };
+  const how =
+    route === 'block' ? 'a thread block holds a matrix' : describePanels(n, blocking, switches);
+  return { route, blocking, reason: `${why}: ${how}${plain}` };
 }

@@ -13,7 +13,7 @@ namespace batchlin {
 
 enum class LuRoute { Interleaved, Panel, Thread, Warp, Block, Blocked };
 
-// All but the route is of Blocked.
+// All but the route and `tensorCores` is of Blocked.
 struct LuPlan {
   LuRoute route = LuRoute::Panel;
   int64_t stripRows = 0;     // The tallest panel that strips take.

@@ -119,7 +119,10 @@ describeDevices('LU', (device) => {
       }
     });
 
-    const large = device === 'cpu' ? [1536] : [512, 513, 1024, 1025, 2048, 2049, 4200];
+    const large =
+      device === 'cpu'
+        ? [1536]
+        : [104, 105, 152, 153, 168, 169, 192, 193, 512, 513, 1024, 1025, 2048, 2049, 4200];
     test.for(large)('is accurate as planned for one large matrix, n = %i', async (n) => {
       const [a, b] = [sides([n, n], dtype, n), sides([n, 1], dtype)];
       expect(luRatio(a, await lu(a, { device }), 0, dtype)).toBeLessThanOrEqual(10);

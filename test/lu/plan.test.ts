@@ -35,10 +35,10 @@ describe.each([...Object.values(cards), small])('LU on the $name', (card) => {
     [{ n: 33 }, 'block', true],
     [{ n: 33, k: 9 }, 'block', false],
     [{ n: 33, op: 'inv', k: 33 }, 'block', false],
-    [{ n: 128 }, 'block', true],
-    [{ n: 129 }, 'blocked', false],
-    [{ n: 64, dtype: 'float64' }, 'block', true],
-    [{ n: 65, dtype: 'float64' }, 'blocked', false],
+    [{ n: 152 }, 'block', true],
+    [{ n: 193 }, 'blocked', false],
+    [{ n: 104, dtype: 'float64' }, 'block', true],
+    [{ n: 169, dtype: 'float64' }, 'blocked', false],
   ])('%j takes %s', (change, route, fused) => {
     expect(plan(change)).toMatchObject({ route, fused });
   });

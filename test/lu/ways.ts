@@ -30,7 +30,13 @@ export function waysOf(id: DeviceId, dtype: FloatType): Way[] {
   return [
     plain('thread', [1, 2, 3, 4, 5, 6, 7, 8]),
     plain('warp', [1, 5, 8, 9, 16, 17, 31, 32]),
-    plain('block', dtype === 'float32' ? [2, 33, 64, 65, 99, 128] : [2, 33, 50, 64]),
+    plain('block', [2, 8, 33, 64, 65, 99, ...(dtype === 'float32' ? [128, 129, 150] : [104])]),
+    {
+      name: 'block, no tensor cores',
+      route: 'block',
+      orders: [43],
+      change: { tensorCores: false },
+    },
     blocked('one panel', [3, 32, 65, 130], { ...widths(256), stripThreads: 256 }),
     blocked('panels', [64, 65, 129, 161], { ...widths(64), stripThreads: 32 }),
     blocked('looking ahead', [390], { ...widths(128), stripThreads: 32, looksAhead: true }),
