@@ -13,6 +13,9 @@ const FAMILIES: Family[] = ['repeated', 'deficient'];
 
 /** The last is large enough for blocks to share its reduction. */
 const SVD_SIZES: Size[] = [
+  ['tiny', 70, 3, 3],
+  ['tiny', 70, 4, 10],
+  ['tiny', 3, 6, 5],
   ['small', 1100, 3, 3],
   ['small', 2, 9, 21],
   ['tall', 2, 70, 9],

@@ -35,6 +35,9 @@ struct Locate {
   }
 };
 
+// A thread measures this many rows of a column.
+constexpr int kMeasuredRows = 8;
+
 template <class T>
 struct MeasureSides {
   const T* b;
@@ -43,7 +46,12 @@ struct MeasureSides {
 
   __device__ void operator()(const Entry& run) const {
     Side& side = at(sides, run);
-    raiseKey(&side.key, measureRun(b + side.b, k, run.row, m).key);
+    T most = 0;
+#pragma unroll
+    for (int i = 0; i < kMeasuredRows; ++i) {
+      most = larger(most, b[side.b + min(run.row * kMeasuredRows + i, m - 1) * k]);
+    }
+    raiseKey(&side.key, Magnitude::of(most).key);
   }
 };
 

@@ -200,7 +200,7 @@ void substituteDamped(const Context& context, const Triangles<T>& p, const Lstsq
 int64_t lengthOf(const Context& context, const int* count, int64_t most, const SvdPlan& plan) {
   cudaStreamCaptureStatus status;
   check(cudaStreamIsCapturing(context.stream, &status), "asking whether a graph is recorded");
-  if (plan.chip.members > 0 || status != cudaStreamCaptureStatusNone) return most;
+  if (plan.core != SvdRoute::Divided || status != cudaStreamCaptureStatusNone) return most;
   int length = 0;
   readBack(context, &length, count, sizeof length);
   return length;

@@ -4,6 +4,7 @@
 // A matrix is padded with zeros to a square. Bound by memory traffic, so a block's matrices pass
 // through shared memory as one run.
 #include "cuda/common/launch.cuh"
+#include "cuda/common/staged.cuh"
 #include "cuda/qr/numerics.cuh"
 #include "cuda/qr/steps.h"
 #include "cuda/runtime/plan_check.h"
@@ -11,7 +12,7 @@
 namespace batchlin::cuda {
 namespace {
 
-constexpr int kThreads = 64;
+constexpr int kThreads = kStagedThreads;
 
 template <class T, int N>
 struct TinyMatrix {
@@ -79,39 +80,6 @@ struct TinyMatrix {
 #pragma unroll
       for (int i = k + 1; i < N; ++i) a[i][k] = fma(-a[i][k], fabs(tau[k]), T{0});
     }
-  }
-};
-
-// A block's matrices of one size in shared memory, an odd pitch apart to spread them over the
-// banks.
-template <class T>
-struct Staged {
-  T* shared;
-  Divisor size;
-  int matrices;
-
-  __device__ T* own() const { return shared + threadIdx.x * (size.value() | 1); }
-
-  // Calls move(the element in shared memory, its offset in global memory).
-  template <class Move>
-  __device__ __forceinline__ void forEach(Move move) const {
-    const int64_t first = int64_t{blockIdx.x} * kThreads * size.value();
-    const int gap = 1 - size.value() % 2;
-#pragma unroll 4
-    for (int i = threadIdx.x; i < matrices * size.value(); i += kThreads) {
-      move(shared + i + gap * size.quotient(i), first + i);
-    }
-  }
-
-  template <int N, class Element>
-  __device__ __forceinline__ void write(T* to, int rows, int columns, Element element) const {
-    __syncthreads();
-#pragma unroll
-    for (int i = 0; i < N * N; ++i) {
-      if (i / N < rows && i % N < columns) own()[i / N * columns + i % N] = element(i / N, i % N);
-    }
-    __syncthreads();
-    forEach([&](const T* from, int64_t at) { to[at] = *from; });
   }
 };
 

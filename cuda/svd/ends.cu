@@ -10,17 +10,39 @@ __device__ __forceinline__ int exponentOf(const Unscaled<T>& from, const Entry& 
   return from.exponents ? from.exponents[entry.member * from.exponentStride + entry.column] : 0;
 }
 
-template <class T>
-struct Measure {
-  Unscaled<T> from;
-  int* keys;
+// A warp takes this many of a member's entries, so that few contend for its key.
+constexpr int kMeasuredEntries = 2048;
 
-  __device__ void operator()(const Entry& run) const {
-    const Magnitude own =
-        measureRun(&at(from.a, {run.member, 0, run.column}), from.a.row, run.row, from.m);
-    raiseKey(keys + run.member, own.blank() ? own.key : own.key + exponentOf(from, run));
+template <class T>
+__global__ void __launch_bounds__(kEntryThreads)
+    measure(const Unscaled<T> from, int64_t runs, int* keys) {
+  constexpr int kLoads = 8;
+  const int64_t task = int64_t{blockIdx.x} * (kEntryThreads / kWarpSize) + warpId();
+  awaitEarlierKernels();
+  if (task >= from.batch * runs) return;
+  const int64_t first = task % runs * kMeasuredEntries + laneId();
+  Entry entry{task / runs, first / from.n, first % from.n};
+  const int down = kWarpSize / from.n, across = kWarpSize % from.n;
+  int key = 0;
+#pragma unroll 1
+  for (int done = 0; done < kMeasuredEntries && entry.row < from.m; done += kLoads * kWarpSize) {
+    T values[kLoads] = {};
+    int exponents[kLoads] = {};
+#pragma unroll
+    for (int l = 0; l < kLoads; ++l) {
+      if (entry.row < from.m) values[l] = at(from.a, entry), exponents[l] = exponentOf(from, entry);
+      entry.row += down, entry.column += across;
+      if (entry.column >= from.n) entry.column -= from.n, ++entry.row;
+    }
+#pragma unroll
+    for (int l = 0; l < kLoads; ++l) {
+      const Magnitude own = Magnitude::of(fabs(values[l]));
+      key = max(key, own.blank() ? own.key : own.key + exponents[l]);
+    }
   }
-};
+  key = __reduce_max_sync(kAllLanes, key);
+  if (laneId() == 0) raiseKey(keys + entry.member, key);
+}
 
 // A thread writes one place in a few lines. Where it transposes, it so reads a whole sector.
 template <class T>
@@ -140,7 +162,10 @@ struct Restore {
 template <class T>
 void copyNormalised(const Context& context, const Unscaled<T>& from, MatrixBatch<T> to, int* keys) {
   check(cudaMemsetAsync(keys, 0, from.batch * sizeof(int), context.stream), "clearing memory");
-  forEntries(context, {from.batch, ceilDiv(from.m, kMeasuredRows), from.n}, Measure<T>{from, keys});
+  const int64_t measured = ceilDiv(from.m * from.n, kMeasuredEntries);
+  launch<measure<T>>(context,
+                     {ceilDiv(from.batch * measured, kEntryThreads / kWarpSize), kEntryThreads},
+                     from, measured, keys);
   const bool inRows = to.column == 1;
   const int64_t runs = ceilDiv(inRows ? from.m : from.n, Normalise<T>::kLines);
   forEntries(context, {from.batch, runs, inRows ? to.row : to.column},

@@ -63,19 +63,4 @@ __device__ __forceinline__ void raiseKey(int* key, int own) {
   if (own > *static_cast<volatile int*>(key)) atomicMax(key, own);
 }
 
-// A kernel that measures takes this many rows of a column in each thread.
-constexpr int kMeasuredRows = 8;
-
-// Of those rows, which start at entry.row * kMeasuredRows.
-template <class T>
-__device__ __forceinline__ Magnitude measureRun(const T* column, int64_t stride, int64_t run,
-                                                int64_t rows) {
-  T most = 0;
-#pragma unroll
-  for (int i = 0; i < kMeasuredRows; ++i) {
-    most = larger(most, column[min(run * kMeasuredRows + i, rows - 1) * stride]);
-  }
-  return Magnitude::of(most);
-}
-
 }  // namespace batchlin::cuda::singular

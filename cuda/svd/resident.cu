@@ -2,7 +2,7 @@
 //
 // A few lanes take a column into their registers, apply the last reflector from the right and the
 // new one from the left, and add it to the combination that the next from the right needs. So a
-// pair of reflectors costs one pass and two barriers. Bound by the traffic of shared memory.
+// pair of reflectors costs one pass and two barriers. Bound by the issue of instructions.
 #include "cuda/common/launch.cuh"
 #include "cuda/runtime/plan_check.h"
 #include "cuda/svd/numbers.cuh"
@@ -12,7 +12,7 @@ namespace batchlin::cuda::singular {
 namespace {
 
 constexpr int kMostThreads = 512, kMostWarps = kMostThreads / kWarpSize;
-// A lane's words of a column. Eight lanes' words span all the banks.
+// A lane's most words of a column. Eight lanes' words span all the banks.
 constexpr int kWords = 4, kLeastLanes = 8;
 
 // The places of a block's arrays. residentBytes of lib/plan/svd-divided.ts counts the same.
@@ -31,93 +31,103 @@ struct Chip {
   size_t bytes() const { return ((order + 2 + warps) * pitch + kMostWarps + 1) * sizeof(T); }
 };
 
-// Which words of a column each lane holds at step k. The first holds row k.
-template <class T>
+// At step k, `Lanes` lanes hold `Words` words each of a column. The first holds row k, and only
+// the last may be past the end.
+template <class T, int Lanes, int Words>
 struct Slice {
-  int first, lanes, lane, words;
+  Word<T> words[Words];
 
-  __device__ Slice(const Chip<T>& chip, int k) : first(k / Word<T>::kSize), words(chip.words) {
-    const int needed = max(ceilDiv(words - first, kWords), kLeastLanes);
-    lanes = 1 << (32 - __clz(needed - 1)), lane = laneId() & (lanes - 1);
+  __device__ static int firstRow(int k) {
+    return (k / Word<T>::kSize + laneId() % Lanes) * Word<T>::kSize;
   }
 
-  __device__ int groups() const { return kWarpSize >> (__ffs(lanes) - 1); }
-  __device__ int word(int q) const { return first + lane + q * lanes; }
-  // The same in all lanes.
-  __device__ bool reaches(int q) const { return first + q * lanes < words; }
-  __device__ Word<T> load(const T* column, int q) const {
-    return word(q) < words ? reinterpret_cast<const Word<T>*>(column)[word(q)] : Word<T>{};
+  // `at` is the lane's first row of a column.
+  __device__ __forceinline__ static Slice load(const T* at, bool hasLast) {
+    Slice x{};
+#pragma unroll
+    for (int q = 0; q < Words; ++q) {
+      if (q < Words - 1 || hasLast) x.words[q] = (&Word<T>::at(at))[q * Lanes];
+    }
+    return x;
   }
-  __device__ void store(T* column, int q, const Word<T>& x) const {
-    if (word(q) < words) reinterpret_cast<Word<T>*>(column)[word(q)] = x;
+  __device__ __forceinline__ void store(T* at, bool hasLast) const {
+#pragma unroll
+    for (int q = 0; q < Words; ++q) {
+      if (q < Words - 1 || hasLast) (&Word<T>::at(at))[q * Lanes] = words[q];
+    }
+  }
+
+  __device__ __forceinline__ void add(T factor, const Slice& x) {
+#pragma unroll
+    for (int q = 0; q < Words; ++q) words[q].add(factor, x.words[q]);
+  }
+  // Of the whole columns.
+  __device__ __forceinline__ T dot(const Slice& x) const {
+    T sums[2] = {};
+#pragma unroll
+    for (int q = 0; q < Words; ++q) sums[q % 2] = words[q].dot(x.words[q], sums[q % 2]);
+    return sumOfLanes(sums[0] + sums[1], Lanes);
   }
 };
 
-// Every group of lanes makes column k's reflector for itself.
-template <class T>
-__device__ __forceinline__ Householder<T> loadReflector(const Chip<T>& chip, const Slice<T>& slice,
-                                                        int k, Word<T> (&u)[kWords]) {
-  constexpr int kSize = Word<T>::kSize;
-#pragma unroll
-  for (int q = 0; q < kWords; ++q) u[q] = slice.load(chip.column(k), q);
-#pragma unroll
-  for (int c = 0; c < kSize; ++c) u[0].v[c] = slice.word(0) * kSize + c > k ? u[0].v[c] : T(0);
-  const T squares = u[0].dot(u[0], u[1].dot(u[1], 0)) + u[2].dot(u[2], u[3].dot(u[3], 0));
-  const auto reflector = Householder<T>::of(chip.column(k)[k], sumOfLanes(squares, slice.lanes));
-#pragma unroll
-  for (int i = 0; i < kWords * kSize; ++i) u[i / kSize].v[i % kSize] *= reflector.scale;
-#pragma unroll
-  for (int c = 0; c < kSize; ++c) u[0].v[c] = slice.word(0) * kSize + c == k ? T(1) : u[0].v[c];
-  return reflector;
-}
-
 // Brings this warp's columns up to date, and leaves their combination and their squares in row k.
-template <class T>
-__device__ __forceinline__ Householder<T> reflectColumns(const Chip<T>& chip, const Slice<T>& slice,
-                                                         int k) {
-  Word<T> u[kWords], weights[kWords], combination[kWords] = {};
-  const Householder<T> reflector = loadReflector(chip, slice, k, u);
-#pragma unroll
-  for (int q = 0; q < kWords; ++q) weights[q] = slice.load(chip.weights(), q);
-  const int warp = warpId(), groups = slice.groups(), group = laneId() * groups / kWarpSize;
+// Every group of lanes makes column k's reflector for itself.
+template <class T, int Lanes, int Words>
+__device__ __forceinline__ Householder<T> reflectColumns(const Chip<T>& chip, int k, int warp) {
+  using Column = Slice<T, Lanes, Words>;
+  constexpr int kSize = Word<T>::kSize, kGroups = kWarpSize / Lanes;
+  const int row = Column::firstRow(k), group = laneId() / Lanes;
+  const bool hasLast = row + (Words - 1) * Lanes * kSize < chip.rows;
+  const Column weights = Column::load(chip.weights() + row, hasLast);
   const T headWeight = chip.weights()[k];
+  // The reflector is `scale` times this, with a 1 in row k.
+  Column tail = Column::load(chip.column(k) + row, hasLast), combination{};
+  T* const first = tail.words[0].v;
+#pragma unroll
+  for (int c = 0; c < kSize; ++c) first[c] = row + c > k ? first[c] : T(0);
+  const auto reflector = Householder<T>::of(chip.column(k)[k], tail.dot(tail));
+
   T squares = 0;
 #pragma unroll 1
-  for (int base = k + 1 + warp * groups; base < chip.order; base += chip.warps * groups) {
-    const int j = base + group;
-    const bool live = j < chip.order;
-    const T lacking = live ? -chip.tail()[j] : T(0);
-    const T head = live ? fma(lacking, headWeight, chip.column(j)[k]) : T(0);
-    Word<T> a[kWords];
-    T sums[2] = {};
-#pragma unroll
-    for (int q = 0; q < kWords; ++q) a[q] = live ? slice.load(chip.column(j), q) : Word<T>{};
-#pragma unroll
-    for (int q = 0; q < kWords; ++q) {
-      a[q].add(lacking, weights[q]);
-      sums[q % 2] = a[q].dot(u[q], sums[q % 2]);
-    }
-    __syncwarp();
-    const T weight = reflector.tau * sumOfLanes(sums[0] + sums[1], slice.lanes);
-    const T inTail = j > k + 1 ? head - weight : T(0);
+  for (int base = k + 1 + warp * kGroups; base < chip.order; base += chip.warps * kGroups) {
+    const int j = min(base + group, chip.order - 1);
+    const bool live = j == base + group;
+    const T lacking = -chip.tail()[j], head = fma(lacking, headWeight, chip.column(j)[k]);
+    Column a = Column::load(chip.column(j) + row, hasLast);
+    a.add(lacking, weights);
+    const T weight = reflector.tau * fma(reflector.scale, a.dot(tail), head);
+    const T inTail = live && j > k + 1 ? head - weight : T(0);
+    a.add(-weight * reflector.scale, tail);
+    combination.add(inTail, a);
     squares = fma(inTail, inTail, squares);
-#pragma unroll
-    for (int q = 0; q < kWords; ++q) {
-      a[q].add(-weight, u[q]);
-      combination[q].add(inTail, a[q]);
-      if (live) slice.store(chip.column(j), q, a[q]);
-    }
+    __syncwarp();
+    if (!live) continue;
+    a.store(chip.column(j) + row, hasLast);
+    if (laneId() % Lanes == 0) chip.column(j)[k] = head - weight;
   }
 #pragma unroll
-  for (int q = 0; q < kWords; ++q) {
-    if (!slice.reaches(q)) break;
-    const Word<T> sum = sumOfGroups(combination[q], slice.lanes);
-    if (group == 0) slice.store(chip.combination(warp), q, sum);
-  }
-  squares = sumOfGroups(Pack<T, 1>{squares}, slice.lanes).v[0];
+  for (Word<T>& word : combination.words) word = sumOfGroups(word, Lanes);
+  squares = sumOfGroups(Pack<T, 1>{squares}, Lanes).v[0];
+  if (group == 0) combination.store(chip.combination(warp) + row, hasLast);
   if (laneId() == 0) chip.notes()[warp] = squares;
   if (threadIdx.x == 0) chip.notes()[kMostWarps] = reflector.scale;
   return reflector;
+}
+
+// Gives the number of warps that have taken part. It takes the smallest slices that hold the rows.
+template <class T, int Lanes = kLeastLanes, int Words = 1, class Record>
+__device__ __forceinline__ int reflectAllColumns(const Chip<T>& chip, int k, int warp,
+                                                 Record record) {
+  if constexpr (Lanes * Words < kWarpSize * kWords) {
+    if (chip.words - k / Word<T>::kSize > Lanes * Words) {
+      constexpr bool kIsFull = Words == kWords;
+      return reflectAllColumns < T, kIsFull ? 2 * Lanes : Lanes,
+             (kIsFull ? kWords / 2 : Words) + 1 > (chip, k, warp, record);
+    }
+  }
+  const int warps = min(max(ceilDiv(chip.order - k - 1, kWarpSize / Lanes), 1), chip.warps);
+  if (warp < warps) record(reflectColumns<T, Lanes, Words>(chip, k, warp));
+  return warps;
 }
 
 // Makes row k's reflector from what `warps` warps have left, and applies it to the next column.
@@ -143,9 +153,10 @@ template <class T>
 __global__ void __launch_bounds__(kMostThreads, 1)
     reduceResident(const Reduction<T> p, const Chip<T> chip, int first) {
   const int64_t member = blockIdx.x;
+  const int warp = warpId();
   T* const a = p.a + (member * p.order + first) * p.pitch + first;
   const auto forWords = [&](auto act) {
-    for (int j = warpId(); j < chip.order; j += chip.warps) {
+    for (int j = warp; j < chip.order; j += chip.warps) {
       for (int i = laneId(); i < chip.words; i += kWarpSize) {
         act(chip.column(j) + i * Word<T>::kSize, a + j * p.pitch + i * Word<T>::kSize);
       }
@@ -160,22 +171,16 @@ __global__ void __launch_bounds__(kMostThreads, 1)
 
 #pragma unroll 1
   for (int k = 0; k < chip.order; ++k) {
-    const Slice<T> slice(chip, k);
-    const int columns = chip.order - k - 1;
-    const int warps = min(max(ceilDiv(columns * slice.lanes, kWarpSize), 1), chip.warps);
-    if (warpId() < warps) {
-      const Householder<T> left = reflectColumns(chip, slice, k);
-      if (threadIdx.x == 0) p.record(0, member, first + k, left.beta, left.tau);
-    }
+    const auto record = [&](int side, const Householder<T>& reflector) {
+      if (threadIdx.x == 0) p.record(side, member, first + k, reflector.beta, reflector.tau);
+    };
+    const int warps = reflectAllColumns(chip, k, warp, [&](auto left) { record(0, left); });
     __syncthreads();
-    if (k + 1 + warpId() * kWarpSize < chip.rows) {
+    if (k + 1 + warp * kWarpSize < chip.rows) {
       for (int i = k + 1 + threadIdx.x; i < chip.rows; i += blockDim.x) {
         chip.column(k)[i] *= chip.notes()[kMostWarps];
       }
-      if (columns > 0) {
-        const Householder<T> right = reflectRow(chip, k, warps);
-        if (threadIdx.x == 0) p.record(1, member, first + k, right.beta, right.tau);
-      }
+      if (k + 1 < chip.order) record(1, reflectRow(chip, k, warps));
     }
     __syncthreads();
   }

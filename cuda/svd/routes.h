@@ -74,6 +74,9 @@ Block<T> blockOf(const MatrixBatch<T>& x) {
 }
 
 template <class T>
+void decomposeTiny(const Context& context, const Matrices<T>& p);
+
+template <class T>
 void decomposeOnChip(const Context& context, const Matrices<T>& p, const ChipPlan& plan);
 
 // These take the batch as one group. `planned` is the size of a whole group.
@@ -85,11 +88,12 @@ template <class T>
 void decomposeTall(const Context& context, const Matrices<T>& p, const SvdPlan& plan,
                    const Watch& watch);
 
-// On chip or by dividing, as the plan says.
+// By the plan's core.
 template <class T>
 void decomposeDirectly(const Context& context, const Matrices<T>& p, const SvdPlan& plan,
                        const Watch& watch) {
-  if (plan.chip.members > 0) return decomposeOnChip(context, p, plan.chip);
+  if (plan.core == SvdRoute::Tiny) return decomposeTiny(context, p);
+  if (plan.core == SvdRoute::Small) return decomposeOnChip(context, p, plan.chip);
   decomposeByDividing(context, p, plan.divided, plan.groupSize, watch);
 }
 

@@ -9,9 +9,7 @@ namespace batchlin::cuda {
 
 void svd(const Context& context, const SvdParams& params) {
   const SvdPlan& plan = params.plan;
-  requirePlan(
-      plan.route == SvdRoute::Tall || (plan.route == SvdRoute::Small) == (plan.chip.members > 0),
-      "its route and its blocks disagree");
+  requirePlan(plan.route == SvdRoute::Tall || plan.route == plan.core, "its two routes disagree");
   withFloatType(params.dtype, [&]<class T>() {
     const singular::Matrices<T> all{static_cast<const T*>(params.a),
                                     static_cast<T*>(params.u),

@@ -11,14 +11,17 @@ import { bidiagonal, chipPlanArguments, planChip, sheet } from './svd-chip.js';
 import type { ChipPlan } from './svd-chip.js';
 import { dividedElements } from './svd-divided.js';
 import { planSquareSvd, svdPlanArguments } from './svd-gpu.js';
-import { MOST_GROUP, NO_SVD, SMALL_ORDER, SMALL_ROWS, type SvdGpuPlan } from './svd-gpu.js';
+import { MOST_GROUP, NO_SVD, type SvdGpuPlan } from './svd-gpu.js';
 import type { DeviceFacts } from './types.js';
 
 /** In the order of LstsqRoute in native/core/lstsq_plan.h: a route crosses as its index. */
 export const LSTSQ_GPU_ROUTES: readonly string[] = ['small', 'tall', 'blocked'];
 
-/** With more right-hand sides than this, products beat a thread to each. */
-const SMALL_COLUMNS = 128;
+/** A thread on chip walks whole columns, so with more entries QR's own kernels win. */
+const SMALL_ENTRIES = { leastSquares: 320, leastNorm: 1024 };
+/** With a larger R or more right-hand sides, products beat a thread to each column. */
+const CHIP_ORDER = 64;
+const CHIP_COLUMNS = 128;
 /** A matrix that this many members share is worth factoring once, if it is not tiny. */
 const SHARED_FROM = { members: 64, order: 9 };
 
@@ -63,7 +66,7 @@ function planByQr(
   const elements =
     rows * (k + (leastNorm ? order : 0)) +
     ((ridged ? 8 : 5) * order + 8) * (order + k) +
-    (order > SMALL_ORDER ? dividedElements(order, order, true) : 0);
+    dividedElements(order, order, true);
   const batch = groupSizeOf(matrices, elements * sizeOf(dtype), facts);
   const mode = leastNorm && k > 0 ? 'reduced' : 'r';
   const common = { batch, n: order, dtype, tensorCores: switches.tensorCores };
@@ -95,7 +98,7 @@ function planByQr(
 }
 
 function planSystems(systems: Systems, facts: DeviceFacts, switches: Switches): LstsqGpuPlan {
-  const { batch, matrices, m, n, rows, order, k, route } = systems;
+  const { batch, matrices, m, n, rows, order, k, route, leastNorm } = systems;
   const size = `${m} × ${n}`;
   const chip = planOnChip(systems, facts);
   const small = chip && {
@@ -106,12 +109,13 @@ function planSystems(systems: Systems, facts: DeviceFacts, switches: Switches): 
   };
   const repeats = batch / matrices;
   const isShared = repeats >= SHARED_FROM.members && order >= SHARED_FROM.order;
-  const suitsChip = order <= SMALL_ORDER && k <= SMALL_COLUMNS;
-  if (small && route === undefined && suitsChip && rows <= SMALL_ROWS && !isShared) return small;
+  const suitsChip = order <= CHIP_ORDER && k <= CHIP_COLUMNS;
+  const isSmall = rows * order <= SMALL_ENTRIES[leastNorm ? 'leastNorm' : 'leastSquares'];
+  if (small && route === undefined && suitsChip && isSmall && !isShared) return small;
 
   const [tall, blocked] = planByQr(systems, facts, switches);
   if (route === undefined) {
-    const plan = tall && suitsChip && k * repeats <= SMALL_COLUMNS ? tall : blocked;
+    const plan = tall && suitsChip && k * repeats <= CHIP_COLUMNS ? tall : blocked;
     return { ...plan, reason: `${size} is factored in device memory. ${plan.reason}` };
   }
   const forced = [small, tall, blocked].find((plan) => plan?.route === route);

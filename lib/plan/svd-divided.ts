@@ -16,9 +16,11 @@ const MOST_RESIDENT_WORDS = 128;
 const MOST_PARTS = 128;
 /** Less than this is not worth another block. */
 const PART_BYTES = 32 * 1024;
+/** About what the cache holds for each multiprocessor. */
+const CACHED_BYTES = 192 * 1024;
 /** A lane of a merge sums few terms while the card has idle lanes, and otherwise many. */
-const TERMS_PER_LANE = { idle: 4, busy: 32 };
-const BUSY_SLOTS = 256;
+const TERMS_PER_LANE = { idle: 4, busy: 16 };
+const BUSY_SLOTS = 96;
 
 /** The matrix or its transpose, whichever is not wide. `width` counts its left vectors. */
 export interface TallForm extends Pick<SvdProblem, 'batch' | 'dtype' | 'vectors'> {
@@ -31,6 +33,7 @@ interface Reduction {
   readonly threads: number;
   readonly mostParts: number;
   readonly partBytes: number;
+  readonly prefetches: boolean;
   readonly residentOrder: number;
   readonly residentThreads: number;
 }
@@ -66,12 +69,18 @@ function planReduction({ batch, dtype, rows, order }: TallForm, facts: DeviceFac
   const together = Math.min(each, Math.floor(facts.sharedMemoryPerBlock / bytesAt(rest, 4)));
   const warpsFor = (blocks: number): number =>
     Math.max(Math.floor(MOST_WARPS / Math.max(blocks, 1)), 2);
-  // A few members each get several blocks, so that no multiprocessor has much more than its share.
-  const blocks = each > 2 || 4 * batch <= facts.multiprocessors ? each : 4;
+  // Many members take turns, each in a large block, and so find more of themselves in the cache.
+  // Fewer are shared among small blocks, so that no multiprocessor has much more than its share.
+  const blocks = 4 * batch <= facts.multiprocessors ? 2 : each > 4 ? 1 : 4;
+  const parts = Math.min(
+    Math.max(Math.floor((blocks * facts.multiprocessors) / batch), 1),
+    MOST_PARTS,
+  );
   return {
-    threads: WARP * warpsFor(blocks),
-    mostParts: Math.min(Math.floor((blocks * facts.multiprocessors) / batch), MOST_PARTS),
+    threads: WARP * warpsFor(batch === 1 ? 1 : blocks),
+    mostParts: parts,
     partBytes: PART_BYTES,
+    prefetches: batch * rows * order * sizeOf(dtype) > CACHED_BYTES * facts.multiprocessors,
     residentOrder: rest,
     residentThreads: WARP * Math.min(warpsFor(together), Math.ceil(rest / 8)),
   };
@@ -104,7 +113,9 @@ export function planDivided(form: TallForm, facts: DeviceFacts): DividedPlan {
 /** As DividedPlan::read. A plan that is not needed may be left out. */
 export function dividedPlanArguments(plan: DividedPlan | undefined): number[] {
   return [
-    ...(plan ? [plan.threads, plan.mostParts, plan.partBytes] : [0, 1, 1]),
+    ...(plan
+      ? [plan.threads, plan.mostParts, plan.partBytes, Number(plan.prefetches)]
+      : [0, 1, 1, 0]),
     ...(plan ? [plan.residentOrder, plan.residentThreads] : [0, 0]),
     ...(plan ? [plan.levels, plan.termsPerLane] : [0, 1]),
     ...chipPlanArguments(plan?.leaves),

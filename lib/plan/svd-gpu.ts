@@ -1,5 +1,5 @@
 // Chooses the GPU route of svd.
-import { sizeOf } from '../dtype.js';
+import { type MatrixType, sizeOf } from '../dtype.js';
 import { invalid } from '../errors.js';
 import type { Switches } from '../switches.js';
 import { planQr, type QrPlan, qrPlanArguments } from './qr.js';
@@ -11,23 +11,31 @@ import type { DividedPlan, TallForm } from './svd-divided.js';
 import type { DeviceFacts } from './types.js';
 
 /** In the order of SvdRoute in native/core/svd_plan.h: a route crosses as its index. */
-export const SVD_GPU_ROUTES: readonly string[] = ['small', 'divided', 'tall'];
+export const SVD_GPU_ROUTES: readonly string[] = ['tiny', 'small', 'divided', 'tall'];
 
-/** Sweeps take a time that grows as the square of the order, and dividing wins past this. */
-export const SMALL_ORDER = 64;
-/** A thread on chip walks whole columns, so longer ones are better left to QR. */
-export const SMALL_ROWS = 256;
-/** From this many rows to a column, QR saves the reduction more than it costs. */
-const TALL_ASPECT = 1.6;
+/** The most rows and columns that cuda/svd/tiny.cu holds in a thread. */
+const TINY_NARROW = { rows: 12, order: 4 };
+const TINY_SIDE: Record<MatrixType, number> = { float32: 8, float64: 6 };
+/**
+ * A thread on chip walks whole columns, and one makes each sweep. Past this many entries the other
+ * routes win, and sooner if there are too few members to fill the card.
+ */
+const SMALL_ENTRIES = { busy: 1600, idle: 800 };
+const SMALL_ROWS = 128;
+const BUSY_MEMBERS = 8;
+/** From this many rows to a column, QR saves more than it costs. Panels cost more than the chip. */
+const TALL_ASPECT = { small: 2, large: 1.3, largeFrom: 160 };
 /** The reduction counts its rows in 32 bits, with room to spare. */
 const MOST_DIVIDED_ROWS = 2 ** 21;
 
 /** Members of one launch on chip, so that a caller who watches is answered between launches. */
 export const MOST_GROUP = 2 ** 24;
 
-/** SvdPlan of native/core/svd_plan.h. On route 'tall', `chip` or `divided` is for R. */
+/** SvdPlan of native/core/svd_plan.h. */
 export interface SvdGpuPlan extends SpectralPlan {
   readonly groupSize: number;
+  /** The route, or on route 'tall' that of R. `chip` and `divided` belong to it. */
+  readonly core: string;
   readonly chip?: ChipPlan;
   readonly divided?: DividedPlan;
   readonly qr?: QrPlan;
@@ -44,80 +52,102 @@ function planSmall(form: TallForm, facts: DeviceFacts): ChipPlan | undefined {
   );
 }
 
-/** The SVD of `batch` square matrices at once, on chip or by dividing. */
+function fitsThread({ rows, order, width, dtype }: TallForm): boolean {
+  const isNarrow = rows <= TINY_NARROW.rows && order <= TINY_NARROW.order;
+  return width === order && (isNarrow || rows <= TINY_SIDE[dtype]);
+}
+
+function chooseRoute(form: TallForm, facts: DeviceFacts): [route: string, why: string] {
+  const { batch, rows, order, width } = form;
+  if (fitsThread(form)) return ['tiny', 'is rotated in the registers of one thread'];
+  const most = SMALL_ENTRIES[batch >= BUSY_MEMBERS * facts.multiprocessors ? 'busy' : 'idle'];
+  if (rows <= SMALL_ROWS && rows * width <= most && planSmall(form, facts)) {
+    return ['small', 'is reduced and swept in shared memory'];
+  }
+  if (rows >= TALL_ASPECT[order >= TALL_ASPECT.largeFrom ? 'large' : 'small'] * order) {
+    return ['tall', 'is far from square, so QR comes first'];
+  }
+  return ['divided', 'is reduced to a bidiagonal, which is divided and conquered'];
+}
+
+/** The SVD of `batch` square matrices at once. Its reason goes on from their name. */
 export function planSquareSvd(
   { batch, n, dtype, vectors }: Pick<SvdProblem, 'batch' | 'n' | 'dtype' | 'vectors'>,
   facts: DeviceFacts,
 ): SvdGpuPlan {
   const form = { batch, dtype, vectors, rows: n, order: n, width: n };
-  const chip = n <= SMALL_ORDER ? planSmall(form, facts) : undefined;
-  return chip
-    ? { route: 'small', groupSize: batch, chip, reason: 'on chip' }
-    : {
-        route: 'divided',
-        groupSize: batch,
-        divided: planDivided(form, facts),
-        reason: 'by divide and conquer',
-      };
+  const [route, reason] = chooseRoute(form, facts);
+  const plan = { route, core: route, reason, groupSize: batch };
+  if (route === 'small') return { ...plan, chip: planSmall(form, facts) };
+  return route === 'divided' ? { ...plan, divided: planDivided(form, facts) } : plan;
 }
 
-function chooseRoute(form: TallForm, size: string, fits: boolean): [string, string] {
-  const { rows, order } = form;
-  if (fits && order <= SMALL_ORDER && rows <= SMALL_ROWS) {
-    return ['small', `${size} is reduced and swept in shared memory`];
-  }
-  if (rows >= TALL_ASPECT * order) return ['tall', `${size} is far from square, so QR comes first`];
-  return ['divided', `${size} is reduced by panels, and its bidiagonal divided and conquered`];
+function planTall(form: TallForm, facts: DeviceFacts, { tensorCores }: Switches): SvdGpuPlan {
+  const { dtype, vectors, rows, order, width } = form;
+  const elements =
+    (vectors ? rows * width : 0) +
+    (width + 3 * order) * order +
+    dividedElements(order, order, vectors);
+  const batch = groupSizeOf(form.batch, elements * sizeOf(dtype), facts);
+  const core = planSquareSvd({ batch, n: order, dtype, vectors }, facts);
+  const mode = width > order ? 'complete' : vectors ? 'reduced' : 'r';
+  const qr = planQr({ batch, m: rows, n: order, dtype, mode, tensorCores }, facts);
+  return {
+    ...core,
+    route: 'tall',
+    qr,
+    reason: `QR takes route '${qr.route}', and R ${core.reason}`,
+  };
 }
 
 export function planGpuSvd(
   problem: SvdProblem,
   facts: DeviceFacts,
-  { tensorCores }: Switches,
+  switches: Switches,
 ): SvdGpuPlan {
-  const { batch, m, n, dtype, vectors, route: forced } = problem;
+  const { batch, m, n, dtype, vectors, full, route: forced } = problem;
   const [rows, order, size] = [Math.max(m, n), Math.min(m, n), `${m} × ${n}`];
-  const full = vectors && problem.full;
-  const form = { batch, dtype, vectors, rows, order, width: full ? rows : order };
-  const chip = planSmall(form, facts);
-  const [route, reason] =
-    forced === undefined
-      ? chooseRoute(form, size, chip !== undefined)
-      : [forced, 'the route option forces it'];
+  const form = { batch, dtype, vectors, rows, order, width: vectors && full ? rows : order };
+  const [chosen, why] = chooseRoute(form, facts);
+  const route = forced ?? chosen;
+  const reason = forced ? 'the route option forces it' : `${size} ${why}`;
+  const plan = { route, core: route, reason, groupSize: Math.min(batch, MOST_GROUP) };
+  const lacks = (need: string): Error =>
+    invalid('ERR_OPTION', 'a', `${need} for route '${route}'`, size);
 
+  if (route === 'tiny') {
+    if (fitsThread(form)) return plan;
+    throw lacks("of a size that fits one thread's registers, with reduced factors,");
+  }
   if (route === 'small') {
-    if (chip) return { route, reason, chip, groupSize: Math.min(batch, MOST_GROUP) };
-    throw invalid('ERR_OPTION', 'a', "of a size that fits shared memory for route 'small'", size);
+    const chip = planSmall(form, facts);
+    if (chip) return { ...plan, chip };
+    throw lacks('of a size that fits shared memory');
   }
   if (route === 'divided') {
-    if (rows > MOST_DIVIDED_ROWS) {
-      const expected = `of sides up to ${MOST_DIVIDED_ROWS} for route 'divided'`;
-      throw invalid('ERR_OPTION', 'a', expected, size);
-    }
+    if (rows > MOST_DIVIDED_ROWS) throw lacks(`of sides up to ${MOST_DIVIDED_ROWS}`);
     const bytes = dividedElements(rows, order, vectors) * sizeOf(dtype);
     const groupSize = groupSizeOf(batch, bytes, facts);
-    return { route, reason, groupSize, divided: planDivided({ ...form, batch: groupSize }, facts) };
+    return { ...plan, groupSize, divided: planDivided({ ...form, batch: groupSize }, facts) };
   }
-  const elements =
-    (vectors ? rows * form.width : 0) +
-    (form.width + 3 * order) * order +
-    (order > SMALL_ORDER ? dividedElements(order, order, vectors) : 0);
-  const groupSize = groupSizeOf(batch, elements * sizeOf(dtype), facts);
-  const core = planSquareSvd({ batch: groupSize, n: order, dtype, vectors }, facts);
-  const mode = full ? 'complete' : vectors ? 'reduced' : 'r';
-  const qr = planQr({ batch: groupSize, m: rows, n: order, dtype, mode, tensorCores }, facts);
-  const how = `QR takes route '${qr.route}', and R is decomposed ${core.reason}`;
-  return { ...core, route, qr, reason: `${reason}. ${how}` };
+  const tall = planTall(form, facts, switches);
+  return { ...tall, reason: `${reason}. ${tall.reason}` };
 }
 
 /** What crosses in place of a plan that the call does not need. */
-export const NO_SVD: SvdGpuPlan = { route: 'small', groupSize: 1, reason: 'it is not needed' };
+export const NO_SVD: SvdGpuPlan = {
+  route: 'tiny',
+  core: 'tiny',
+  groupSize: 1,
+  reason: 'it is not needed',
+};
 
 /** As SvdPlan::read in native/core/svd_plan.h. */
 export function svdPlanArguments(plan: SvdGpuPlan): number[] {
   return [
     SVD_GPU_ROUTES.indexOf(plan.route),
     plan.groupSize,
+    SVD_GPU_ROUTES.indexOf(plan.core),
     ...chipPlanArguments(plan.chip),
     ...dividedPlanArguments(plan.divided),
     ...qrPlanArguments(plan.qr),

@@ -10,7 +10,7 @@
 
 namespace batchlin {
 
-// Matrices in shared memory. With no members, the matrix is too large for that.
+// Matrices in shared memory.
 struct ChipPlan {
   int members = 0;  // To a block: a power of two.
   int workers = 0;  // Threads to a matrix.
@@ -29,6 +29,7 @@ struct DividedPlan {
   int threads = 0;          // Of a block that reduces.
   int mostParts = 1;        // Blocks that share one matrix's reduction,
   int64_t partBytes = 1;    // each with at least this much of what is left of it.
+  bool prefetches = false;  // The matrices are too large to stay in the cache.
   int residentOrder = 0;    // From which on the rest is reduced in shared memory,
   int residentThreads = 0;  // by this many.
   int levels = 0;           // Of merges.
@@ -41,6 +42,7 @@ struct DividedPlan {
     threads = static_cast<int>(arguments.integer("threads", 0, 1024));
     mostParts = static_cast<int>(arguments.integer("mostParts", 1, 1024));
     partBytes = arguments.integer("partBytes", 1);
+    prefetches = arguments.integer("prefetches", 0, 1) == 1;
     residentOrder = static_cast<int>(arguments.integer("residentOrder", 0, 1024));
     residentThreads = static_cast<int>(arguments.integer("residentThreads", 0, 1024));
     levels = static_cast<int>(arguments.integer("levels", 0, 20));
@@ -51,12 +53,13 @@ struct DividedPlan {
   }
 };
 
-enum class SvdRoute { Small, Divided, Tall };
+enum class SvdRoute { Tiny, Small, Divided, Tall };
 
 struct SvdPlan {
   SvdRoute route = SvdRoute::Small;
   int64_t groupSize = 1;  // Members in flight at once, which bounds the workspace.
-  // On route Tall these two are for R, which is taken on chip if `chip` has members.
+  // On route Tall, that of R. The next two belong to it.
+  SvdRoute core = SvdRoute::Small;
   ChipPlan chip;
   DividedPlan divided;
   QrPlan qr;
@@ -65,6 +68,7 @@ struct SvdPlan {
   void read(Source& arguments) {
     route = arguments.choice("route", SvdRoute::Tall);
     groupSize = arguments.integer("groupSize", 1);
+    core = arguments.choice("core", SvdRoute::Divided);
     chip.read(arguments);
     divided.read(arguments);
     qr.read(arguments);

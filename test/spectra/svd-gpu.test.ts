@@ -28,7 +28,12 @@ describeGpu('the plans of svd and lstsq', () => {
     it.each<[string, Partial<DividedPlan>, number, number]>([
       ['blocks that share a matrix', { ...PANELS, mostParts: 3, threads: 64 }, 45, 38],
       ['more blocks than lines', { ...PANELS, mostParts: 11, threads: 32 }, 19, 42],
-      ['more lines than a block takes at once', { ...PANELS, mostParts: 1, threads: 32 }, 70, 75],
+      [
+        'more lines than a block takes at once',
+        { ...PANELS, mostParts: 1, threads: 32, prefetches: true },
+        70,
+        75,
+      ],
       ['columns too long for shared memory', { ...PANELS, mostParts: 2, threads: 96 }, 8203, 3],
       ['a panel and then the chip', { residentOrder: 30, residentThreads: 96 }, 43, 37],
       ['a warp to a column on chip', { residentThreads: 32 }, 255, 7],
@@ -61,7 +66,8 @@ describeGpu('the plans of svd and lstsq', () => {
       const side = members === 128 ? 3 : 9;
       const a = generalMatrices(FAMILIES, [members + 21, side, side - 1], dtype);
       const b = generalMatrices('normal', [side, 1], dtype);
-      const all = async () => [await svd(a, { device }), await lstsq(a, b, { device })];
+      const options = { device, route: 'small' };
+      const all = async () => [await svd(a, options), await lstsq(a, b, options)];
       const crowd = (plan: SvdGpuPlan): SvdGpuPlan => ({ ...plan, chip: { members, workers } });
       expect(await withSpectralPlan(crowd, all)).toEqual(await all());
     });
@@ -105,7 +111,9 @@ describeGpu('the plans of svd and lstsq', () => {
     ['a block that is not whole warps', dividing({ ...PANELS, threads: 48 })],
     ['a block on chip without threads', dividing({ residentThreads: 0 })],
     ['too many leaves in a block', dividing({ leaves: { members: 256, workers: 1 } })],
-    ['a route without its blocks', (plan) => ({ ...plan, route: 'small' })],
+    ['a route without its blocks', (plan) => ({ ...plan, route: 'small', core: 'small' })],
+    ['a matrix too large for a thread', (plan) => ({ ...plan, route: 'tiny', core: 'tiny' })],
+    ['routes that disagree', (plan) => ({ ...plan, route: 'small' })],
   ])('refuses %s', async (_, edit) => {
     const a = generalMatrices('normal', [1, 24, 24], 'float64');
     const call = withSpectralPlan(edit, () => svd(a, { device, route: 'divided' }));

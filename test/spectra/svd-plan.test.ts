@@ -19,8 +19,13 @@ describe.each(Object.values(cards))('svd and lstsq on the $name', (card) => {
     );
 
   test.each<[Partial<SvdProblem>, string]>([
-    [{ batch: 5e6, m: 3, n: 3 }, 'small'],
-    [{ m: 40, n: 40 }, 'small'],
+    [{ batch: 5e6, m: 3, n: 3 }, 'tiny'],
+    [{ m: 3, n: 12 }, 'tiny'],
+    [{ dtype: 'float32' }, 'tiny'],
+    [{}, 'small'],
+    [{ m: 4, n: 3, full: true }, 'small'],
+    [{ batch: 1e4, m: 40, n: 40 }, 'small'],
+    [{ batch: 10, m: 40, n: 40 }, 'divided'],
     [{ m: 3, n: 100 }, 'small'],
     [{ m: 200, n: 200 }, 'divided'],
     [{ batch: 1, m: 16384, n: 20000 }, 'divided'],
@@ -51,6 +56,7 @@ describe.each(Object.values(cards))('svd and lstsq on the $name', (card) => {
   });
 
   test('refuses a forced route that the matrix does not fit', () => {
+    expect(() => svd({ route: 'tiny' })).toThrow(/registers/);
     expect(() => svd({ m: 300, n: 300, route: 'small' })).toThrow(/shared memory/);
     expect(() => svd({ m: 2 ** 22, route: 'divided' })).toThrow(/sides up to/);
     expect(() => lstsq({ m: 900, n: 300, route: 'tall' })).toThrow(/shared memory/);
