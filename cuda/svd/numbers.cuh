@@ -27,6 +27,16 @@ __device__ __forceinline__ T larger(T most, T x) {
   return fabs(x) > most || x != x ? fabs(x) : most;
 }
 
+// Without scalbn's branches. The power may be out of range, as long as its halves are not.
+template <class T>
+__device__ __forceinline__ T timesPowerOfTwo(T x, int exponent) {
+  const auto power = [](int half) -> T {
+    if constexpr (sizeof(T) == 4) return bitCast<float>((half + 127) << 23);
+    return bitCast<double>(int64_t{half + 1023} << 52);
+  };
+  return x * power(exponent / 2) * power(exponent - exponent / 2);
+}
+
 // The size of a set of numbers, as a key that starts at 0 and that atomicMax merges.
 struct Magnitude {
   static constexpr int kBias = 4096, kNotFinite = INT_MAX;
@@ -45,11 +55,11 @@ struct Magnitude {
 
   template <class T>
   __device__ T reduce(T x) const {
-    return finite() ? scalbn(x, -exponent()) : T(0);
+    return finite() ? timesPowerOfTwo(x, -exponent()) : T(0);
   }
   template <class T>
   __device__ T restore(T x) const {
-    return keep(scalbn(x, exponent()));
+    return keep(timesPowerOfTwo(x, exponent()));
   }
   template <class T>
   __device__ T keep(T x) const {
