@@ -48,7 +48,7 @@ describe.each(Object.values(cards))('solves on the $name', (card) => {
   });
 
   test.each<[Change, RegExp]>([
-    [{ n: 1000 }, /pays only from/],
+    [{ n: 500 }, /pays only from/],
     [{ k: 1000 }, /pays only from/],
     [{ jittered: true }, /jitter/],
     [{ batch: 4, matrices: 1 }, /a is broadcast/],
