@@ -16,7 +16,7 @@ function everything([a, b]: Tensor[]): Tensor[] {
 }
 
 function planned(dtype: FloatType): Launch[] {
-  return [1, 2, 3, 4, 5, 6, 7, 8, 13, 30, 45, 70, 131].map((n) => ({
+  return [1, 2, 3, 4, 5, 6, 7, 8, 11, 12, 13, 30, 45, 70, 131].map((n) => ({
     name: `n = ${n}`,
     inputs: [scrambled([n < 32 ? 5 : 2], n, dtype), sides([n, n % 2 ? 1 : 4], dtype)],
     unaligned: true,

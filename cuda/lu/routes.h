@@ -7,7 +7,7 @@
 
 namespace batchlin::cuda {
 
-// Any goal, for n up to 8 and up to 32.
+// Any goal, for n up to 12 (in float64 8) and up to 32.
 void luByThreads(const Context& context, const LuParams& params);
 void luByWarps(const Context& context, const LuParams& params);
 // Any but Invert, for n up to 192, if the matrix fits shared memory.

@@ -37,10 +37,15 @@ struct StripShape {
     __device__ Word<T>& word(int index) { return reinterpret_cast<Word<T>*>(v)[index]; }
   };
 
-  // A row that may be the next pivot row, and its multipliers so far in this group.
+  // A row's multipliers in the earlier steps of a group.
+  struct alignas(16) Earlier {
+    T v[kGroup - 1];
+  };
+
+  // A row that may be the next pivot row.
   struct Nominee {
     Line line;
-    Word<T> multipliers;
+    Earlier multipliers;
   };
 
   union WarpSpace {
@@ -69,6 +74,7 @@ class Strip {
   using Shape = StripShape<T, Rows>;
   using Line = typename Shape::Line;
   using Nominee = typename Shape::Nominee;
+  using Earlier = typename Shape::Earlier;
   using WarpSpace = typename Shape::WarpSpace;
   static constexpr int kGroup = Shape::kGroup, kWords = Shape::kWords, kWidth = Shape::kWidth;
   static constexpr int kMostWarps = kMostStripThreads / kWarpSize;
@@ -246,7 +252,7 @@ class Strip {
   // multiprocessor may run it only a few times, and must first fetch it.
   __device__ __forceinline__ void takeOwnSteps() {
     const int end = begin_ + width();
-    Word<T> multipliers[Rows] = {};
+    Earlier multipliers[Rows] = {};
     T* rowOfStep = rowOfU(begin_);
     Bid own = bidRoughly();
 #pragma unroll 1
@@ -268,11 +274,16 @@ class Strip {
       const PivotDivider<T> divide(divisor);
       T column[Rows];
       repeat<Rows>([&](int r) { column[r] = divide(a_[r][0].v[0]); });
-      repeat<kGroup>([&](int j) {
+      repeat<kGroup - 1>([&](int j) {
         if (j == q) repeat<Rows>([&](int r) { multipliers[r].v[j] = column[r]; });
       });
       if (q == kGroup - 1 || live == 1) {
-        repeat<Rows>([&](int r) { mail_.send(rowOf(0), r, multipliers[r]); });
+        repeat<Rows>([&](int r) {
+          Word<T> all;
+          repeat<kGroup - 1>([&](int j) { all.v[j] = multipliers[r].v[j]; });
+          all.v[kGroup - 1] = column[r];
+          mail_.send(rowOf(0), r, all);
+        });
         mail_.skip(job_.mail, 1);
       }
       eliminate(pivot.line, column);
@@ -288,7 +299,7 @@ class Strip {
   // Every warp lays out its best row before it is known which wins, so that a step costs one
   // barrier. Where the keys do not settle it, the threads must bid again.
   __device__ __forceinline__ Bid elect(const Bid& own, int step, int live,
-                                       const Word<T> (&multipliers)[Rows]) {
+                                       const Earlier (&multipliers)[Rows]) {
     Bid* const bids = shared_.bids[step & 1];
     const uint32_t top = __reduce_max_sync(kAllLanes, own.key);
     const bool alone = isAlone(Bid::areClose(own.key, top));
@@ -310,9 +321,9 @@ class Strip {
   // Stores the first of `Count` rows that has a bit in `which`, found by halving.
   template <int First, int Count>
   __device__ __forceinline__ void layOut(Nominee& to, unsigned which, int live,
-                                         const Word<T> (&multipliers)[Rows]) {
+                                         const Earlier (&multipliers)[Rows]) {
     if constexpr (Count == 1) {
-      to.multipliers = multipliers[First];
+      repeat<kGroup - 1>([&](int j) { to.multipliers.v[j] = multipliers[First].v[j]; });
       const auto store = [&](int w) { to.line.word(w) = a_[First][w]; };
       repeat<kWords / 2>(store);
       if (kWords <= 4 || live > kWidth / 2)
@@ -377,7 +388,8 @@ class Strip {
   __device__ __forceinline__ void announce(const Nominee& pivot, unsigned label, int q, int live,
                                            T* to) const {
     const int lane = laneId();
-    const T u = pivot.line.v[lane % kWidth], multiplier = pivot.multipliers.v[lane % kGroup];
+    const T u = pivot.line.v[lane % kWidth],
+            multiplier = pivot.multipliers.v[min(lane, kGroup - 2)];
     if (lane < kGroup) mail_.sendEntry(q * kGroup + lane, lane == q ? label : entryOf(multiplier));
     if (lane < live) *to = u;
   }

@@ -1,4 +1,4 @@
-// LU for n <= 32, and its solve, inverse or determinant: 8, 16 or 32 lanes take a matrix, a row
+// LU for n <= 32, and its solve, inverse or determinant: 16 or 32 lanes take a matrix, a row
 // each (eliminate.cuh). A warp waits for no other. Bound by instructions.
 #include "cuda/common/launch.cuh"
 #include "cuda/lu/factored.cuh"
@@ -127,7 +127,6 @@ void launchFor(const Context& context, const LuParams& p) {
 void luByWarps(const Context& context, const LuParams& p) {
   requirePlan(p.n <= kWarpSize, "route 'warp' takes n up to 32");
   withFloatType(p.dtype, [&]<class T>() {
-    if (p.n <= 8) return launchFor<T, 8>(context, p);
     if (p.n <= 16) return launchFor<T, 16>(context, p);
     launchFor<T, 32>(context, p);
   });

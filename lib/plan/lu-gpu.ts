@@ -8,7 +8,7 @@ import type { DeviceFacts } from './types.js';
 
 const WARP = 32;
 /** The largest n of each route, where shared memory allows. */
-const LIMITS = { thread: 8, warp: WARP, block: 192, blocked: Infinity };
+const LIMITS = { thread: { float32: 12, float64: 8 }, warp: WARP, block: 192, blocked: Infinity };
 
 /** As cuda/lu has them: the tallest strip, and its most threads. */
 const STRIP = { rows: 4096, threads: 256 };
@@ -73,7 +73,7 @@ function largestInBlock(dtype: LuProblem['dtype'], facts: DeviceFacts): number {
 
 export function chooseGpuLu(problem: LuProblem, facts: DeviceFacts, switches: Switches): LuChoice {
   const { n, dtype } = problem;
-  const limits = { ...LIMITS, block: largestInBlock(dtype, facts) };
+  const limits = { ...LIMITS, thread: LIMITS.thread[dtype], block: largestInBlock(dtype, facts) };
   const routes = Object.keys(limits) as (keyof typeof limits)[];
   const route = routes.find((own) => (problem.route ? own === problem.route : n <= limits[own]));
   if (!route) {

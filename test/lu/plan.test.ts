@@ -15,16 +15,18 @@ describe.each([...Object.values(cards), small])('LU on the $name', (card) => {
   function plan(change: Change, switches?: Partial<Switches>): LuPlan {
     const { batch = 100 } = change;
     const problem: LuProblem = {
-      ...{ op: 'solve', batch, matrices: batch, sides: batch, n: 12, k: 1 },
+      ...{ op: 'solve', batch, matrices: batch, sides: batch, n: 16, k: 1 },
       ...{ dtype: 'float32', judged: false },
     };
     return planLu({ ...problem, ...change }, card, { ...DEFAULT_SWITCHES, ...switches });
   }
 
   test.each<[Change, string, boolean]>([
-    [{ n: 8 }, 'thread', true],
+    [{ n: 12 }, 'thread', true],
     [{ n: 4, k: 5 }, 'thread', false],
-    [{ n: 9 }, 'warp', true],
+    [{ n: 13 }, 'warp', true],
+    [{ n: 8, dtype: 'float64' }, 'thread', true],
+    [{ n: 9, dtype: 'float64' }, 'warp', true],
     [{ n: 32, op: 'inv', k: 32 }, 'warp', true],
     [{ op: 'det', k: 0 }, 'warp', true],
     [{ op: 'rcond', k: 0 }, 'warp', false],

@@ -28,8 +28,8 @@ export function waysOf(id: DeviceId, dtype: FloatType): Way[] {
     change,
   });
   return [
-    plain('thread', [1, 2, 3, 4, 5, 6, 7, 8]),
-    plain('warp', [1, 5, 8, 9, 16, 17, 31, 32]),
+    plain('thread', [1, 2, 3, 4, 5, 6, 7, 8, ...(dtype === 'float32' ? [9, 10, 11, 12] : [])]),
+    plain('warp', [1, 9, 13, 16, 17, 31, 32]),
     plain('block', [2, 8, 33, 64, 65, 99, ...(dtype === 'float32' ? [128, 129, 150] : [104])]),
     {
       name: 'block, no tensor cores',
