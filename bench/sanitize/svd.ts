@@ -4,7 +4,7 @@ import type { Device, Tensor } from 'batchlin';
 import { type Family, generalMatrices } from '../../test/support/general-families.js';
 import type { FloatType } from '../../test/support/oracle.js';
 import { isGpu } from '../workload.js';
-import { againstCpu, type Launch, type Sections } from './section.js';
+import { againstCpu, type Launch, type Section, type Sections } from './section.js';
 
 type Size = [route: string, batch: number, m: number, n: number];
 
@@ -62,7 +62,7 @@ function solve(a: Tensor, b: Tensor, options: { route?: string }): Tensor[] {
 }
 
 export function svdSections(device: Device): Sections {
-  const section = (sizes: Size[], call: typeof solve) =>
+  const section = (sizes: Size[], call: typeof solve): Section =>
     againstCpu(device, (dtype) => sizes.map((size) => launchOf(size, dtype, call)));
   return new Map([
     ['svd', section(SVD_SIZES, decompose)],

@@ -6,7 +6,7 @@ import { lstsq, openDevice, pinv, svd } from '../../lib/index.js';
 import { withSpectralPlan } from '../../lib/internal.js';
 import type { LstsqGpuPlan } from '../../lib/plan/lstsq-gpu.js';
 import type { DividedPlan } from '../../lib/plan/svd-divided.js';
-import type { SvdGpuPlan } from '../../lib/plan/svd-gpu.js';
+import { planSquareSvd, type SvdGpuPlan } from '../../lib/plan/svd-gpu.js';
 import { describeGpu, floatTypes } from '../support/devices.js';
 import { FAMILIES, generalMatrices } from '../support/general-families.js';
 import { EPSILON } from '../support/general-judges.js';
@@ -45,6 +45,26 @@ describeGpu('the plans of svd and lstsq', () => {
         svd(a, { device, route: 'divided' }),
       );
       expectRatios(a, (member) => svdRatios(a, found, member), FAMILIES);
+    });
+
+    it(`takes every shape in and just past a thread's registers: ${dtype}`, async () => {
+      for (let m = 1; m <= 13; m++) {
+        for (let n = 1; n <= 13; n++) {
+          const a = generalMatrices(FAMILIES, [FAMILIES.length, m, n], dtype, m + n);
+          const found = await svd(a, { device });
+          expectRatios(a, (member) => svdRatios(a, found, member), FAMILIES);
+        }
+      }
+    });
+
+    it.each([0, 1])(`reduces %i past the largest order on chip: ${dtype}`, async (past) => {
+      const { facts } = await openDevice(device);
+      const large = planSquareSvd({ batch: 2, n: 1000, dtype, vectors: true }, facts);
+      const n = Number(large.divided?.residentOrder) + past;
+      const families = ['normal', 'deficient'] as const;
+      const a = generalMatrices(families, [2, n, n], dtype);
+      const found = await svd(a, { device });
+      expectRatios(a, (member) => svdRatios(a, found, member), families);
     });
 
     // The first estimate of the greater value is right but for rounding, and so bounds the search.
