@@ -112,9 +112,18 @@ __global__ void finishKernel(const EighJob<T> job, const Reduction<T> reduction,
   }
   const T sign = scale.finite() ? copysign(T{1}, peak) : T{quietNaN()};
   T* const to = job.vectors + member * n * n + column;
-#pragma unroll 8
-  for (int row = warp; row < rows; row += kColumnWarps) {
-    to[int64_t{row} * n] = fma(__ldg(from + int64_t{row} * order), sign, T{0});
+  // Rows are read in runs, since a store would hold up the loads behind it.
+  constexpr int kRun = 8;
+  for (int top = warp; top < rows; top += kRun * kColumnWarps) {
+    T run[kRun];
+#pragma unroll
+    for (int i = 0; i < kRun; ++i)
+      run[i] = from[int64_t{min(top + i * kColumnWarps, n - 1)} * order];
+#pragma unroll
+    for (int i = 0; i < kRun; ++i) {
+      const int row = top + i * kColumnWarps;
+      if (row < n) to[int64_t{row} * n] = fma(run[i], sign, T{0});
+    }
   }
 }
 

@@ -168,7 +168,7 @@ __global__ void columnsKernel(const Entries<T> entries, int size, T* merged) {
   const int place = entry.index;
   const int first = at - place;
   if (size == entries.order) entry.index = entries.sources[at];
-  const Row<T>* __restrict__ const rows = entries.rows + first;
+  const Row<T>* const rows = entries.rows + first;
   const Column<T, Lanes> column(rows, entry, entries.roots[first + entry.index]);
   if (size < entries.order && laneId() % Lanes == 0) entries.setPair(at, column.pair(), 2 * size);
   if (!merged) return;
