@@ -56,7 +56,6 @@ class Mail {
       for (Letter& letter : letters) stale |= (letter.low ^ stamp_) | (letter.high ^ stamp_);
       return (stale & kStamp) == 0;
     });
-    __syncwarp();
 #pragma unroll
     for (int i = 0; i < Count; ++i) {
       words[i] = bitCast<Word<T>>(Letter{letters[i].low & ~kStamp, letters[i].high & ~kStamp});

@@ -232,7 +232,8 @@ class Resident {
     return entries;
   }
 
-  // The block's shares. The record means something only in the blocks that hold the head's row.
+  // The block's shares. The record means something only in the blocks that hold the head's row, and
+  // its entries only in the one that holds its column too.
   __device__ __forceinline__ Record sumScalars(const Head& head, int words, T& form) const {
     Word<T> forms = shared_.forms[laneId()];
 #pragma unroll
@@ -251,9 +252,8 @@ class Resident {
     }
     const T product = partials_[head.word()][0][head.place()][ownPlace()].v[head.element()];
     const T c = shared_.c[head.word()][head.place()].v[head.element()], x = shared_.headOfX;
-    const bool holdsHead = columnBand_ == head.band();
     form = foldLanes(form);
-    return {foldLanes(squares), foldLanes<kAcross>(product), holdsHead ? c : 0, holdsHead ? x : 0};
+    return {foldLanes(squares), foldLanes<kAcross>(product), c, x};
   }
 
   __device__ __forceinline__ void tradeScalars(const Head& head, const Mail& mail, Record& record,
@@ -283,8 +283,9 @@ class Resident {
 #pragma unroll
     for (int i = 0; i < kForms; ++i) form += words[kRecord + i].v[0];
     form = foldLanes(form);
-    const auto total = [&](int i) { return foldLanes<kAcross>(words[i / kWord].v[i % kWord]); };
-    record = {total(0), total(1), total(2), total(3)};
+    const auto own = [&](int i) { return words[i / kWord].v[i % kWord]; };
+    const auto ofHead = [&](int i) { return __shfl_sync(kAllLanes, own(i), head.band()); };
+    record = {foldLanes<kAcross>(own(0)), foldLanes<kAcross>(own(1)), ofHead(2), ofHead(3)};
   }
 
   __device__ __forceinline__ void reflect(const Head& head, const Record& record, T form) const {

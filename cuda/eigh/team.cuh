@@ -1,7 +1,7 @@
 // Blocks that all wait for each other, at every column of a reduction.
 //
 // They are launched cooperatively, so the card holds all of them at once or refuses. Even so a wait
-// has a limit, past which the call fails and the thread never waits again.
+// has a limit, past which the call fails and the warp never waits again.
 #pragma once
 
 #include "cuda/common/launch.cuh"
@@ -39,9 +39,11 @@ class Patience {
  public:
   __device__ explicit Patience(int32_t* fault) : fault_(fault) {}
 
+  // A whole warp waits, and leaves together. Lanes that left one by one would stay apart, and each
+  // shuffle after that would take several times as long.
   template <class Arrived>
   __device__ void await(Arrived arrived) {
-    for (int looks = 0; !arrived() && !spent_; ++looks) {
+    for (int looks = 0; !__all_sync(kAllLanes, arrived()) && !spent_; ++looks) {
       if (looks > kEagerLooks) __nanosleep(kPause);
       if (looks == kMostLooks) spent_ = true, *fault_ = 1;
     }
@@ -66,7 +68,8 @@ class TeamBarrier {
     __syncthreads();
     if (blocks_ == 1) return;
     due_ += blocks_;
-    if (threadIdx.x == 0 && countAround(arrivals_, ~0u) + 1 < due_) {
+    if (warpId() == 0) {
+      if (laneId() == 0) countAround(arrivals_, ~0u);
       patience_.await([&] { return loadAcquire(reinterpret_cast<int*>(arrivals_)) >= due_; });
     }
     __syncthreads();

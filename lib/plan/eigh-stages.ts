@@ -14,6 +14,7 @@ export interface HeldStage {
 /** A block holds this many rows of a matrix for each group of its threads' slots. */
 const GROUP_ROWS = 64;
 const MOST_SIDE = 11;
+const LETTERS_AT_ONCE = 9;
 
 /**
  * The Holdings of cuda/eigh/resident_*.cu: the most groups, and the words in a thread's registers.
@@ -24,18 +25,19 @@ const HOLDINGS = {
   float64: { word: 2, groups: 4, kept: 37, paired: 2, fixedBytes: 16_432 },
 };
 
-/** Estimates, in cycles of a multiprocessor. */
+/** In cycles of a multiprocessor, fitted on Hopper. `slowWord` follows from FP64's rate of 1/64. */
 const CYCLES = {
-  step: 800,
-  word: 38,
+  step: 1200,
+  word: 60,
   slowWord: 1100,
-  spilledWord: 30,
-  meeting: 1300,
-  letter: 17,
-  stage: 25_000,
+  spilledWord: 32,
+  meeting: 1200,
+  trip: 450,
+  letter: 5,
+  stage: 28_000,
 };
 /** What a block's step takes when another shares its multiprocessor. */
-const PAIRED_SLOWDOWN = 1.3;
+const PAIRED_SLOWDOWN = 1.45;
 /** The compute capabilities whose FP64 has half the rate of FP32. */
 export const FAST_FLOAT64 = [80, 90, 100];
 
@@ -92,8 +94,10 @@ function stepCycles(order: number, side: number, dtype: MatrixType, facts: Devic
   const slow = dtype === 'float64' && !FAST_FLOAT64.includes(facts.computeCapability);
   const sweep =
     words * (slow ? CYCLES.slowWord : CYCLES.word) + Math.max(words - kept, 0) * CYCLES.spilledWord;
-  const letters = ((4 * groups) / word) * (2 * side + 1);
-  return CYCLES.step + sweep + (side > 1 ? CYCLES.meeting + letters * CYCLES.letter : 0);
+  const sources = 2 * side + 1;
+  const trips = Math.ceil(sources / LETTERS_AT_ONCE);
+  const mail = CYCLES.meeting + trips * CYCLES.trip + ((4 * groups) / word) * sources * CYCLES.letter;
+  return CYCLES.step + sweep + (side > 1 ? mail : 0);
 }
 
 /** The last stages of a reduction: the first of them, its team's index, and those after it. */
