@@ -10,7 +10,7 @@ const SIZES: [route: string, batch: number, n: number][] = [
   ['tiny', 70, 3],
   ['tiny', 5, 4],
   ['tiny', 5, 5],
-  ['tiny', 3, 8],
+  ['tiny', 3, 9],
   ['block', 5, 11],
   ['block', 3, 32],
   ['block', 3, 41],

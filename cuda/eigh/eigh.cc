@@ -148,7 +148,7 @@ void solveAll(const Context& context, const EighParams& p) {
                        orderOf(p.n),
                        p.upper};
   const EighRoute route = p.plan.route;
-  requirePlan(route != EighRoute::Tiny || p.n <= kMostInThread, "a thread cannot hold a matrix");
+  requirePlan(route != EighRoute::Tiny || p.n <= kMostInThread<T>, "a thread cannot hold a matrix");
   requirePlan(route != EighRoute::Block || p.n <= kMostOnChip<T>, "a thread cannot hold a row");
   if (route == EighRoute::Blocked) requireStages(context, p.plan, job.n);
   const int64_t entries = kStepEntries * stepScale(context.facts, sizeof(T));

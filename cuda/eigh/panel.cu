@@ -21,7 +21,7 @@ constexpr int kDots = 2 * kPanel;  // With the rows of V and W. One more is tran
 struct PanelLayout {
   int64_t column, products, dots, squares, size;
 
-  __host__ __device__ PanelLayout(int n, int pitch, int blocks)
+  PanelLayout(int n, int pitch, int blocks)
       : column(int64_t{3 * kPanel} * pitch),
         products(column + pitch),
         dots(products + int64_t{kMostParts * ceilDiv(n, kTileSide) + 1} * pitch),
@@ -36,13 +36,35 @@ struct PanelShared {
   T room[2][kWarps];
 };
 
+// Calls use(i, load(i)) for every step-th i of [from, end), with `AtOnce` loads in flight.
+template <int AtOnce, class Load, class Use>
+__device__ __forceinline__ void forLoaded(int from, int end, int step, Load load, Use use) {
+#pragma unroll 1
+  for (; from < end; from += AtOnce * step) {
+    decltype(load(0)) loaded[AtOnce] = {};
+#pragma unroll
+    for (int i = 0; i < AtOnce; ++i) {
+      if (from + i * step < end) loaded[i] = load(from + i * step);
+    }
+#pragma unroll
+    for (int i = 0; i < AtOnce; ++i) {
+      if (from + i * step < end) use(from + i * step, loaded[i]);
+    }
+  }
+}
+
+template <class T>
+struct TwoWords {
+  Word<T> first, second;
+};
+
 template <class T>
 class Panel {
   static constexpr int kWord = Word<T>::kSize;
 
  public:
-  __device__ Panel(const Reduction<T>& matrix, T* scratch, int blocks, int parts, int first,
-                   PanelShared<T>& shared, Kept<T> kept)
+  __device__ Panel(const Reduction<T>& matrix, const PanelLayout& layout, T* scratch, int blocks,
+                   int parts, int first, PanelShared<T>& shared, Kept<T> kept)
       : m_(matrix),
         blocks_(blocks),
         rank_(blockIdx.x % blocks),
@@ -50,7 +72,7 @@ class Panel {
         first_(first),
         tiles_(ceilDiv(m_.n, kTileSide)),
         panel_(scratch),
-        layout_(m_.n, m_.pitch, blocks),
+        layout_(layout),
         shared_(shared),
         kept_(kept) {
     const int each = ceilDiv(ceilDiv(m_.n - first, blocks), 8) * 8;
@@ -59,7 +81,7 @@ class Panel {
 
   __device__ void run(TeamBarrier barrier) {
     T squares = 0;
-    for (int r = begin_ + threadIdx.x; r < end_; r += kThreads) {
+    for (int r = begin_ + ownThread(); r < end_; r += kThreads) {
       squares += setColumn(first_, r, rowOf(first_)[r]);
     }
     for (int k = first_; k < first_ + kPanel; ++k) {
@@ -96,45 +118,47 @@ class Panel {
 
   __device__ void publish(T x, T* to, int room) const {
     x = foldBlock<kWarps>(x, shared_.room[room]);
-    if (threadIdx.x == 0) to[rank_] = x;
+    if (ownThread() == 0) to[rank_] = x;
   }
 
   __device__ Householder<T> reflect(int k) const {
     const T* const column = panel_ + layout_.column;
-    const T head = column[k + 1];
+    const T diagonal = column[k], head = column[k + 1];
     T squares = 0;
-#pragma unroll 4
-    for (int b = laneId(); b < blocks_; b += kWarpSize) squares += panel_[layout_.squares + b];
+    forLoaded<5>(
+        ownThread() % kWarpSize, blocks_, kWarpSize,
+        [&](int b) { return panel_[layout_.squares + b]; }, [&](int, T x) { squares += x; });
     const auto h = Householder<T>::of(head, foldLanes(squares));
-    if (rank_ == 0 && threadIdx.x == 0) {
-      m_.diagonal[k] = column[k], m_.beside[k] = h.beta, m_.tau[k + 1] = h.tau;
+    if (rank_ == 0 && ownThread() == 0) {
+      m_.diagonal[k] = diagonal, m_.beside[k] = h.beta, m_.tau[k + 1] = h.tau;
     }
     return h;
   }
 
   __device__ void keep(const Reflector<T>& v) const {
     const int i = v.k - first_;
-    for (int r = liveBegin(v.k) + threadIdx.x * kWord; r < end_; r += kThreads * kWord) {
-      const Word<T> own = v.word(r);
+    for (int r = liveBegin(v.k) + ownThread() * kWord; r < end_; r += kThreads * kWord) {
+      const Word<T> own = v.word(r, v.fetch(r));
       wordAt(panelRow(i) + r) = wordAt(panelRow(kDots + i) + r) = wordAt(rowOf(v.k) + r) = own;
     }
   }
 
   // Of the block's rows. Eight lanes take each, and the last warps start, which have fewest tiles.
   __device__ void takeDots(const Reflector<T>& v) const {
-    const int i = v.k - first_, thread = kThreads - 1 - threadIdx.x;
-    for (int done = thread / kWarpSize * 4; done < 2 * i; done += kThreads / 8) {
-      const int index = done + thread / 8 % 4, t = index / 2 + index % 2 * kPanel;
+    const int i = v.k - first_;
+    for (int done = (kWarps - 1 - warpId()) * 4; done < 2 * i; done += kThreads / 8) {
+      const int index = done + ownThread() / 8 % 4, t = index / 2 + index % 2 * kPanel;
       T sum = 0;
-#pragma unroll 4
-      for (int r = liveBegin(v.k) + laneId() % 8 * kWord; r < end_; r += 8 * kWord) {
-        if (index >= 2 * i) break;
-        const Word<T> x = wordAt(panelRow(t) + r), y = v.word(r);
-#pragma unroll
-        for (int e = 0; e < kWord; ++e) sum = fma(x.v[e], y.v[e], sum);
-      }
+      forLoaded<4>(
+          liveBegin(v.k) + ownThread() % 8 * kWord, index < 2 * i ? end_ : 0, 8 * kWord,
+          [&](int r) {
+            return TwoWords<T>{wordAt(panelRow(t) + r), v.fetch(r)};
+          },
+          [&](int r, const TwoWords<T>& x) {
+            sum = addProducts(sum, x.first, v.word(r, x.second));
+          });
       sum = foldLanes<8>(sum);
-      if (index < 2 * i && laneId() % 8 == 0) dots(t)[rank_] = sum;
+      if (index < 2 * i && ownThread() % 8 == 0) dots(t)[rank_] = sum;
     }
   }
 
@@ -142,14 +166,14 @@ class Panel {
   __device__ T multiply(const Reflector<T>& v) const {
     const int count = triangular(tiles_ - (v.k + 1) / kTileSide) * parts_;
     const int warps = kWarps * blocks_, own = warpId() * blocks_ + rank_;
-    const int turns = ceilDiv(count - own, warps), height = kTileSide / parts_;
+    const int turns = ceilDiv(count - own, warps), height = kTileSide >> (parts_ - 1);
     T form = 0;
     for (int turn = 0; turn < turns; ++turn) {
       const int nth = v.k % 2 ? turns - 1 - turn : turn;
-      const int piece = own + nth * warps, part = piece % parts_;
+      const int piece = own + nth * warps, part = piece & (parts_ - 1);
       Kept<T> kept = kept_.after(nth * height / Helping<T>::kRows);
       kept.filled = v.k > first_;
-      const TrianglePlace fromEnd(piece / parts_);
+      const TrianglePlace fromEnd(piece >> (parts_ - 1));
       const int row = tiles_ - 1 - fromEnd.line, column = tiles_ - 1 - fromEnd.along;
       form += multiplyTile(m_.a, m_.pitch, v, row * kTileSide + part * height, height,
                            column * kTileSide, kept, slot(slotByRow(row, column)),
@@ -162,7 +186,7 @@ class Panel {
   __device__ void gatherSums(int k) const {
     const int i = k - first_;
     for (int done = warpId() * 4; done < 2 * i + 2; done += kThreads / 8) {
-      const int index = done + laneId() / 8,
+      const int index = done + ownThread() % kWarpSize / 8,
                 t = index < 2 * i ? index / 2 + index % 2 * kPanel : kDots;
       const bool ofPivot = index == 2 * i + 1;
       const T* const from = ofPivot ? slot(firstSlot(k)) + k + 1 : dots(t);
@@ -172,12 +196,13 @@ class Panel {
                                          : 0;
       const T pivot = t < kDots ? panelRow(t)[k + 1] : 0;
       T sum = 0;
-#pragma unroll 8
-      for (int b = laneId() % 8; b < count; b += 8) sum += from[b * step];
+      forLoaded<18>(
+          ownThread() % 8, count, 8, [&](int b) { return from[b * step]; },
+          [&](int, T x) { sum += x; });
       sum = foldLanes<8>(sum);
-      if (laneId() % 8 != 0 || count == 0) continue;
-      (ofPivot ? shared_.pivotProduct : shared_.dots[t]) = sum;
-      if (t < kDots) shared_.pivots[t] = pivot;
+      const bool writes = ownThread() % 8 == 0 && count > 0;
+      if (writes) (ofPivot ? shared_.pivotProduct : shared_.dots[t]) = sum;
+      if (writes && t < kDots) shared_.pivots[t] = pivot;
     }
     __syncthreads();
   }
@@ -187,27 +212,29 @@ class Panel {
     Word<T> product{}, column{};
     if (slice == 0) column = wordAt(rowOf(k + 1) + r);
     const int end = slotByRow(r / kTileSide, tiles_);
-#pragma unroll 8
-    for (int s = firstSlot(k) + slice; s < end; s += slices) {
-      const Word<T> part = wordAt(slot(s) + r);
-#pragma unroll
-      for (int e = 0; e < kWord; ++e) product.v[e] += part.v[e];
-    }
-#pragma unroll 4
-    for (int t = slice; t < k - first_; t += slices) {
-      const Word<T> v = wordAt(panelRow(t) + r), w = wordAt(panelRow(kPanel + t) + r);
+    forLoaded<12>(
+        firstSlot(k) + slice, end, slices, [&](int s) { return wordAt(slot(s) + r); },
+        [&](int, const Word<T>& part) { addTo(product, part); });
+    const auto correct = [&](int t, const TwoWords<T>& loaded) {
+      const auto& [v, w] = loaded;
 #pragma unroll
       for (int e = 0; e < kWord; ++e) {
         product.v[e] -= fma(v.v[e], shared_.dots[kPanel + t], w.v[e] * shared_.dots[t]);
         column.v[e] -= fma(v.v[e], shared_.pivots[kPanel + t], w.v[e] * shared_.pivots[t]);
       }
-    }
-    shared_.products[threadIdx.x] = product, shared_.columns[threadIdx.x] = column;
+    };
+    forLoaded<2>(
+        slice, k - first_, slices,
+        [&](int t) {
+          return TwoWords<T>{wordAt(panelRow(t) + r), wordAt(panelRow(kPanel + t) + r)};
+        },
+        correct);
+    shared_.products[ownThread()] = product, shared_.columns[ownThread()] = column;
   }
 
   // Makes the block's rows of w and of the next column. Gives a thread's part of its squares.
   __device__ T finishRows(int k, T tau) const {
-    const int i = k - first_, t = laneId(), u = kPanel + t;
+    const int i = k - first_, t = ownThread() % kWarpSize, u = kPanel + t;
     const T* const dots = shared_.dots;
     const T lost = t < i ? fma(shared_.pivots[t], dots[u], shared_.pivots[u] * dots[t]) : 0;
     const T form = dots[kDots] - 2 * foldLanes(t < i ? dots[t] * dots[u] : T{0});
@@ -218,12 +245,13 @@ class Panel {
       if (top > liveBegin(k)) __syncthreads();
       const int words = min(ceilDiv(end_ - top, kWord), kThreads);
       const int slices = min(kThreads / words, kMostSlices);
-      const int slice = threadIdx.x / words;
-      if (slice < slices) sumSlice(k, top + threadIdx.x % words * kWord, slice, slices);
+      const int slice = ownThread() / words;
+      const T firstV = ownThread() < words * kWord ? panelRow(i)[top + ownThread()] : 0;
+      if (slice < slices) sumSlice(k, top + ownThread() % words * kWord, slice, slices);
       __syncthreads();
-      for (int at = threadIdx.x; at < words * kWord; at += kThreads) {
+      for (int at = ownThread(); at < words * kWord; at += kThreads) {
         const int r = top + at;
-        const T v = panelRow(i)[r];
+        const T v = at == ownThread() ? firstV : panelRow(i)[r];
         T product = 0, column = 0;
 #pragma unroll 4
         for (int s = 0; s < slices; ++s) {
@@ -250,16 +278,16 @@ class Panel {
 
 template <class T>
 __global__ void __launch_bounds__(kThreads, 1)
-    panelKernel(const Reduction<T> reduction, T* scratch, unsigned* arrivals, int blocks, int parts,
-                int first, int helpings) {
+    panelKernel(const Reduction<T> reduction, const PanelLayout layout, T* scratch,
+                unsigned* arrivals, int blocks, int parts, int first, int helpings) {
   __shared__ PanelShared<T> shared;
   extern __shared__ uint4 room[];
   const int from = warpId() * helpings / kWarps, to = (warpId() + 1) * helpings / kWarps;
   const Kept<T> kept{reinterpret_cast<Helping<T>*>(room) + from, to - from, false};
   const int64_t member = blockIdx.x / blocks;
-  scratch += member * PanelLayout(reduction.n, reduction.pitch, blocks).size;
+  scratch += member * layout.size;
   awaitEarlierKernels();
-  Panel<T>(reduction.part(member, 1), scratch, blocks, parts, first, shared, kept)
+  Panel<T>(reduction.part(member, 1), layout, scratch, blocks, parts, first, shared, kept)
       .run(TeamBarrier(arrivals + member * kArrivalsApart, blocks, reduction.fault));
 }
 
@@ -282,9 +310,11 @@ void reducePanel(const Context& context, const Reduction<T>& reduction, const St
   requirePlan(
       keptBytes + sizeof(PanelShared<T>) <= static_cast<size_t>(context.facts.sharedMemoryPerBlock),
       "a block cannot keep so much of its matrix");
+  const PanelLayout layout(reduction.n, reduction.pitch, stage.blocks);
+  const int helpings = keptBytes / sizeof(Helping<T>);
   launchTeams<panelKernel<T>>(context, reduction.batch, {stage.blocks, kThreads}, keptBytes,
-                              reduction, reinterpret_cast<T*>(scratch), arrivals, stage.blocks,
-                              parts, first, static_cast<int>(keptBytes / sizeof(Helping<T>)));
+                              reduction, layout, reinterpret_cast<T*>(scratch), arrivals,
+                              stage.blocks, parts, first, helpings);
 }
 
 template size_t panelBytes(const Reduction<float>&, int);

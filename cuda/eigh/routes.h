@@ -25,13 +25,14 @@ struct EighJob {
   }
 };
 
-constexpr int kMostInThread = 8;
-// A row and the work on it fill a thread's registers.
+// The orders at which a thread's registers are filled by a matrix, and by a row.
+template <class T>
+constexpr int kMostInThread = sizeof(T) == 8 ? 9 : 12;
 template <class T>
 constexpr int kMostOnChip = sizeof(T) == 8 ? 96 : 128;
 
-template <class T>
-void solveInThreads(const Context& context, const EighJob<T>& job);
+void solveInThreads(const Context& context, const EighJob<float>& job);
+void solveInThreads(const Context& context, const EighJob<double>& job);
 
 void solveOnChip(const Context& context, const EighJob<float>& job);
 void solveOnChip(const Context& context, const EighJob<double>& job);

@@ -31,7 +31,7 @@ export interface EighGpuPlan extends SpectralPlan {
 }
 
 /** The geometry of cuda/eigh/. */
-const TINY_LIMIT = 8;
+const TINY_LIMIT = { float32: 12, float64: 9 };
 const BLOCK_LIMIT = { float32: 128, float64: 96 };
 const PANEL = 32;
 
@@ -65,7 +65,7 @@ function streamedStage(
 }
 
 function limitOf(route: string, problem: EighProblem, facts: DeviceFacts): number {
-  if (route === 'tiny') return TINY_LIMIT;
+  if (route === 'tiny') return TINY_LIMIT[problem.dtype];
   if (route === 'block') return BLOCK_LIMIT[problem.dtype];
   if (route === 'resident') return orderHeld(1, problem.dtype, facts);
   return route === 'spread' ? orderHeld(widestSide(facts), problem.dtype, facts) : Infinity;

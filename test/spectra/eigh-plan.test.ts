@@ -45,7 +45,7 @@ describe.each(Object.values(cards))('eigh on the $name', (card) => {
 
   test.each<[Change, string]>([
     [{ n: 3, batch: 1e7 }, 'tiny'],
-    [{ n: 9 }, 'block'],
+    [{ n: 13 }, 'block'],
     [{ n: 64, dtype: 'float64', batch: 1000 }, 'block'],
     [{ n: 140, batch: 1000 }, 'resident'],
     [{ n: 500 }, 'spread'],
@@ -88,7 +88,7 @@ describe.each(Object.values(cards))('eigh on the $name', (card) => {
   });
 
   test.each<Change>([
-    { n: 9, route: 'tiny' },
+    { n: 13, route: 'tiny' },
     { n: 129, route: 'block' },
     { n: 385, route: 'resident' },
     { n: 4225, route: 'spread' },

@@ -1,13 +1,14 @@
-// eigh for n <= 8: Householder's reduction and then QL with Wilkinson's shift, a thread to a
-// matrix, all in registers.
+// eigh of the smallest matrices: Householder's reduction and then QL with Wilkinson's shift, a
+// thread to a matrix, all in registers.
 //
 // Matrices pass through shared memory, so that global memory sees whole lines.
+#pragma once
+
 #include "cuda/common/launch.cuh"
 #include "cuda/eigh/numbers.cuh"
 #include "cuda/eigh/routes.h"
 
 namespace batchlin::cuda::eigen {
-namespace {
 
 template <class T, int N>
 class TinyEigh {
@@ -152,30 +153,30 @@ class TinyEigh {
   const Scale<T> scale_;
 };
 
-constexpr int kThreads = 64;
+constexpr int kTinyThreads = 64;
 
 // A block's members in shared memory. An odd pitch keeps threads in different banks.
 template <class T, int Size>
 struct Staged {
-  T members[kThreads][Size | 1];
+  T members[kTinyThreads][Size | 1];
 
   // Calls use(place in the block's part of the array, entry).
   template <class Use>
   __device__ __forceinline__ void forEach(int count, Use use) {
 #pragma unroll
     for (int turn = 0; turn < Size; ++turn) {
-      const unsigned at = turn * kThreads + threadIdx.x;
+      const unsigned at = turn * kTinyThreads + threadIdx.x;
       if (at < count * Size) use(at, (&members[0][0])[Size % 2 ? at : at + at / Size]);
     }
   }
 };
 
 template <class T, int N>
-__global__ void __launch_bounds__(kThreads) tinyEighKernel(const EighJob<T> job) {
+__global__ void __launch_bounds__(kTinyThreads) tinyEighKernel(const EighJob<T> job) {
   __shared__ Staged<T, N * N> matrices;
   __shared__ Staged<T, N> values;
-  const int64_t first = int64_t{blockIdx.x} * kThreads;
-  const int count = job.batch - first < kThreads ? job.batch - first : kThreads;
+  const int64_t first = int64_t{blockIdx.x} * kTinyThreads;
+  const int count = job.batch - first < kTinyThreads ? job.batch - first : kTinyThreads;
   awaitEarlierKernels();
   matrices.forEach(count, [&](unsigned at, T& x) { copyAsyncOne(&x, job.a + first * N * N + at); });
   awaitCopies();
@@ -192,22 +193,12 @@ __global__ void __launch_bounds__(kThreads) tinyEighKernel(const EighJob<T> job)
   matrices.forEach(count, [&](unsigned at, T x) { job.vectors[first * N * N + at] = x; });
 }
 
-template <class T, int N>
+template <class T, int N = kMostInThread<T>>
 void solveTiny(const Context& context, const EighJob<T>& job) {
   if constexpr (N > 1) {
     if (job.n < N) return solveTiny<T, N - 1>(context, job);
   }
-  launch<tinyEighKernel<T, N>>(context, {ceilDiv(job.batch, kThreads), kThreads}, job);
+  launch<tinyEighKernel<T, N>>(context, {ceilDiv(job.batch, kTinyThreads), kTinyThreads}, job);
 }
-
-}  // namespace
-
-template <class T>
-void solveInThreads(const Context& context, const EighJob<T>& job) {
-  solveTiny<T, kMostInThread>(context, job);
-}
-
-template void solveInThreads(const Context&, const EighJob<float>&);
-template void solveInThreads(const Context&, const EighJob<double>&);
 
 }  // namespace batchlin::cuda::eigen
