@@ -14,7 +14,7 @@ import { parseVariant } from '../test/support/variants.js';
 import { choice } from './options.js';
 import { arraySections } from './sanitize/arrays.js';
 import { choleskySections, variantSection } from './sanitize/cholesky.js';
-import { eighSection } from './sanitize/eigh.js';
+import { eighSections } from './sanitize/eigh.js';
 import { expertSections } from './sanitize/experts.js';
 import { factorSections } from './sanitize/factors.js';
 import { luSections } from './sanitize/lu.js';
@@ -52,7 +52,7 @@ const sections: Sections = new Map([
     `tiles/${dtype}`,
     () => launchTiles(device, dtype),
   ]),
-  ['eigh', eighSection(device)],
+  ...eighSections(device),
   ...expertSections(device),
   ...factorSections(device),
   ['pivoted', pivotedSection(device)],

@@ -4,23 +4,26 @@ import type { Device, HostArray } from 'batchlin';
 import { symmetricMatrices } from '../../test/support/general-families.js';
 import type { FloatType } from '../../test/support/oracle.js';
 import { isGpu } from '../workload.js';
-import { againstCpu, type Launch, type Section } from './section.js';
+import { againstCpu, type Launch, type Section, type Sections } from './section.js';
 
-const SIZES: [route: string, batch: number, n: number][] = [
+type Size = [route: string, batch: number, n: number];
+
+const SMALL: Size[] = [
   ['tiny', 70, 3],
   ['tiny', 5, 4],
-  ['tiny', 5, 5],
   ['tiny', 3, 9],
   ['block', 5, 11],
   ['block', 3, 32],
   ['block', 3, 41],
-  ['block', 3, 67],
+  ['block', 1, 67],
+];
+const HELD: Size[] = [
   ['resident', 3, 2],
   ['resident', 3, 37],
-  ['spread', 3, 45],
-  ['streamed', 3, 70],
-  ['streamed', 1, 131],
+  ['spread', 2, 21],
+  ['resident', 1, 133],
 ];
+const STREAMED: Size[] = [['streamed', 2, 70]];
 
 /** The second matrix has a NaN on its diagonal. */
 function matrices(batch: number, n: number, dtype: FloatType): HostArray {
@@ -29,9 +32,9 @@ function matrices(batch: number, n: number, dtype: FloatType): HostArray {
   return a;
 }
 
-export function eighSection(device: Device): Section {
+function sectionOf(sizes: Size[], device: Device): Section {
   return againstCpu(device, (dtype) =>
-    SIZES.map(([route, batch, n], index): Launch => {
+    sizes.map(([route, batch, n], index): Launch => {
       const upper = index % 2 === 1;
       return {
         name: `eigh ${route} ${batch}x${n}`,
@@ -45,4 +48,12 @@ export function eighSection(device: Device): Section {
       };
     }),
   );
+}
+
+export function eighSections(device: Device): Sections {
+  return new Map([
+    ['eigh/small', sectionOf(SMALL, device)],
+    ['eigh/held', sectionOf(HELD, device)],
+    ['eigh/streamed', sectionOf(STREAMED, device)],
+  ]);
 }

@@ -96,7 +96,8 @@ function stepCycles(order: number, side: number, dtype: MatrixType, facts: Devic
     words * (slow ? CYCLES.slowWord : CYCLES.word) + Math.max(words - kept, 0) * CYCLES.spilledWord;
   const sources = 2 * side + 1;
   const trips = Math.ceil(sources / LETTERS_AT_ONCE);
-  const mail = CYCLES.meeting + trips * CYCLES.trip + ((4 * groups) / word) * sources * CYCLES.letter;
+  const mail =
+    CYCLES.meeting + trips * CYCLES.trip + ((4 * groups) / word) * sources * CYCLES.letter;
   return CYCLES.step + sweep + (side > 1 ? mail : 0);
 }
 
