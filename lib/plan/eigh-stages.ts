@@ -38,8 +38,6 @@ const CYCLES = {
 };
 /** What a block's step takes when another shares its multiprocessor. */
 const PAIRED_SLOWDOWN = 1.45;
-/** The compute capabilities whose FP64 has half the rate of FP32. */
-export const FAST_FLOAT64 = [80, 90, 100];
 
 /** The size of the fewest equal groups of at most `most`. */
 export const evenly = (count: number, most: number): number =>
@@ -91,7 +89,7 @@ function stepCycles(order: number, side: number, dtype: MatrixType, facts: Devic
   const { word, kept } = HOLDINGS[dtype];
   const groups = Math.ceil(order / (GROUP_ROWS * side));
   const words = wordsOf(groups, word);
-  const slow = dtype === 'float64' && !FAST_FLOAT64.includes(facts.computeCapability);
+  const slow = dtype === 'float64' && facts.float64Slowdown > 2;
   const sweep =
     words * (slow ? CYCLES.slowWord : CYCLES.word) + Math.max(words - kept, 0) * CYCLES.spilledWord;
   const sources = 2 * side + 1;

@@ -1,6 +1,5 @@
 // How matrices in shared memory are dealt to blocks and threads, for svd and lstsq.
 import { type MatrixType, sizeOf } from '../dtype.js';
-import { FAST_FLOAT64 } from './eigh-stages.js';
 import { WARP } from './qr-geometry.js';
 import type { DeviceFacts } from './types.js';
 
@@ -44,7 +43,7 @@ export function planChip(work: ChipWork, facts: DeviceFacts): ChipPlan | undefin
   if (room < 1) return undefined;
   const resident = Math.min(room, Math.ceil(work.batch / facts.multiprocessors));
   // Where FP64 is scarce, a sweep costs the same however few lanes make one, so all share a warp.
-  const scarce = work.dtype === 'float64' && !FAST_FLOAT64.includes(facts.computeCapability);
+  const scarce = work.dtype === 'float64' && facts.float64Slowdown > 2;
   const wanted = Math.min(Math.max(resident / (scarce ? 1 : RESIDENT_BLOCKS), 1), MOST_MEMBERS);
   const members = 2 ** Math.floor(Math.log2(wanted));
   const step = Math.max(WARP / members, 1);
