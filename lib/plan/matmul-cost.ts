@@ -131,7 +131,7 @@ export class ProductTimes {
 
   #addCuts(
     cuts: TimedCut[],
-    route: string,
+    route: TiledRoute,
     tile: ProductTile,
     rows: number,
     columns: number,
@@ -145,6 +145,8 @@ export class ProductTimes {
     const storing = costs.stored * fill * ((n * size) % 16 === 0 ? 1 : 1 + costs.unalignedResult);
     const unaligned = bulk ? 0 : (rows * a.unaligned + columns * b.unaligned) / (rows + columns);
     const alignedBytes = bulk ? size * (a.elements * a.unaligned + b.elements * b.unaligned) : 0;
+    // On the other routes a block stays, and fetches its next portion ahead.
+    const blockLatency = route === 'tiled' ? costs.blockLatency : 0;
     const allSlabs = Math.max(Math.ceil(k / tile.depth), 1);
 
     const add = (splits: number): void => {
@@ -154,7 +156,7 @@ export class ProductTimes {
       const perSlab = tile.perSlab * (1 + multiplying + tile.unaligned * unaligned);
       const busy = turns * (tile.perBlock * (1 + storing) + slabs * perSlab);
       const waiting =
-        Math.ceil(turns / tile.resident) * (costs.blockLatency + slabs * tile.slabLatency);
+        Math.ceil(turns / tile.resident) * (blockLatency + slabs * tile.slabLatency);
       const waves = (tiles * splits) / (multiprocessors * tile.resident);
       const memory = this.#memory * (1 + costs.fewBlocks / (1 + waves));
       const partBytes = splits > 1 ? splits * batch * m * n * Math.max(size, 4) : 0;
