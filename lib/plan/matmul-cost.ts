@@ -155,8 +155,7 @@ export class ProductTimes {
       const multiplying = (costs.multiplied * fill * k) / (splits * slabs * tile.depth);
       const perSlab = tile.perSlab * (1 + multiplying + tile.unaligned * unaligned);
       const busy = turns * (tile.perBlock * (1 + storing) + slabs * perSlab);
-      const waiting =
-        Math.ceil(turns / tile.resident) * (blockLatency + slabs * tile.slabLatency);
+      const waiting = Math.ceil(turns / tile.resident) * (blockLatency + slabs * tile.slabLatency);
       const waves = (tiles * splits) / (multiprocessors * tile.resident);
       const memory = this.#memory * (1 + costs.fewBlocks / (1 + waves));
       const partBytes = splits > 1 ? splits * batch * m * n * Math.max(size, 4) : 0;

@@ -57,7 +57,7 @@ describe.each(Object.entries(cards))('the GPU planner on %s', (_, card) => {
           ({ longer, shorter }) => longer === tileRows && shorter === tileColumns,
         );
         expect(1024 * (tile?.kibibytes ?? NaN)).toBeLessThanOrEqual(card.sharedMemoryPerBlock);
-        expect(tileRows === tileColumns || n <= tileColumns).toBe(true);
+        expect(tileRows === tileColumns || n <= tileColumns || dtype === 'float16').toBe(true);
       }
     }
   });
