@@ -2,7 +2,7 @@
 import { withLuPlan } from '#internal';
 import type { Device, LuPlan, Tensor } from 'batchlin';
 
-import { scrambled } from '../../test/lu/oracle.js';
+import { hadamard, scrambled } from '../../test/lu/oracle.js';
 import { IN_MEMORY, widths } from '../../test/lu/blockings.js';
 import type { FloatType } from '../../test/support/oracle.js';
 import { sides } from '../../test/support/solve-oracle.js';
@@ -38,13 +38,14 @@ function estimates(dtype: FloatType): Launch[] {
 function blocked(dtype: FloatType): Launch[] {
   const changes: [number, Partial<LuPlan>][] = [
     [99, {}],
+    [128, {}],
     [261, { ...widths(64), stripThreads: 32, looksAhead: true }],
     [135, { ...widths(64), outerWidth: 128, stripRows: 64, sharedRows: 64 }],
     [67, { ...widths(32), ...IN_MEMORY, tensorCores: false }],
   ];
   return changes.map(([n, change]) => ({
     name: `n = ${n}, ${JSON.stringify(change)}`,
-    inputs: [scrambled([], n, dtype)],
+    inputs: [n === 128 ? hadamard(n, dtype) : scrambled([], n, dtype)],
     call([a], { kind }) {
       const { factor, permutation } = withLuPlan(
         (plan) => ({ ...plan, ...change }),

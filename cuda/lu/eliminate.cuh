@@ -17,7 +17,7 @@ struct alignas(16) Quad {
 template <class T, int Width>
 struct RowShape {
   // The columns between two looks at how many are left.
-  static constexpr int kRun = Width <= 16 ? 4 : Width <= 32 ? 8 : 16;
+  static constexpr int kRun = Width <= 16 ? 4 : 8;
 
   // A line has room for the overrun of the last run. An odd number of 16-byte words keeps the lines
   // of neighbouring threads on different banks.

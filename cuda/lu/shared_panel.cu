@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "cuda/common/launch.cuh"
-#include "cuda/lu/teams.cuh"
+#include "cuda/lu/shared_team.cuh"
 
 namespace batchlin::cuda {
 namespace {

@@ -8,19 +8,12 @@ import { readMatrix } from '../../lib/io/index.js';
 import { describeDevices, type DeviceId, floatTypes } from '../support/devices.js';
 import { FAMILIES, type Family, generalMatrices } from '../support/general-families.js';
 import { REGULAR_FAMILIES } from '../support/general-families.js';
-import {
-  EPSILON,
-  matrixAt,
-  matrixOf,
-  ratioBound,
-  transposed,
-  vectorAt,
-} from '../support/general-judges.js';
+import { EPSILON, matrixAt, ratioBound, transposed, vectorAt } from '../support/general-judges.js';
 import type { FloatType } from '../support/oracle.js';
 import type { Floats } from '../support/row.js';
 import { sides } from '../support/solve-oracle.js';
 import { widths } from './blockings.js';
-import { columnsRatio, eliminate, exactRcond, identityOf, luRatio } from './oracle.js';
+import { columnsRatio, eliminate, exactRcond, hadamard, identityOf, luRatio } from './oracle.js';
 import { by, type Way, waysOf } from './ways.js';
 
 /** Large orders take these, which between them have every kind of pivot. */
@@ -137,17 +130,13 @@ describeDevices('LU', (device) => {
       for (const member of [0, 1]) expect(luRatio(a, factored, member, dtype)).toBeLessThan(10);
     });
 
-    // Every candidate ties at every step, and all of the arithmetic is exact.
     test.for(waysOf(device, dtype))(
       'factors a Hadamard matrix exactly on route $name',
       async (way) => {
         const n = 2 ** Math.floor(Math.log2(Math.max(...way.orders)));
-        const parity = (bits: number): number => (bits ? 1 - parity(bits & (bits - 1)) : 0);
-        const own = matrixOf(n, n, (i, j) => 1 - 2 * parity(((5 * i + 3) % n) & j));
-        const a = sides([n, n], dtype);
-        a.data.set(own.data);
+        const a = hadamard(n, dtype);
         const { factor, permutation } = await by(way, () => lu(a, { device, route: way.route }));
-        const expected = eliminate(own);
+        const expected = eliminate(matrixAt(a, 0));
         expect(Array.from(permutation.data)).toEqual(expected.permutation);
         expect(expected.factor.data.every((x, at) => x === factor.data[at])).toBe(true);
       },

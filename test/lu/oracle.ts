@@ -28,6 +28,13 @@ export function scrambled(batch: number[], n: number, dtype: FloatType, seed = 1
   return { data, shape };
 }
 
+/** For n a power of two. Pivots tie at every step, and all of the arithmetic is exact. */
+export function hadamard(n: number, dtype: FloatType): Floats {
+  const parity = (bits: number): number => (bits ? 1 - parity(bits & (bits - 1)) : 0);
+  const { data } = matrixOf(n, n, (i, j) => 1 - 2 * parity(((5 * i + 3) % n) & j));
+  return { data: dtype === 'float32' ? Float32Array.from(data) : data, shape: [n, n] };
+}
+
 export interface Reference {
   factor: Matrix;
   permutation: number[];

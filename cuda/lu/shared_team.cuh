@@ -1,4 +1,4 @@
-// The teams of eliminate.cuh that are a whole thread block, or several.
+// The team of eliminate.cuh that is several thread blocks.
 #pragma once
 
 #include <cuda/atomic>
@@ -8,10 +8,11 @@
 
 namespace batchlin::cuda {
 
-// Every warp puts its best row in its line before it is known which wins, so that a column costs
-// one barrier. Even and odd steps have their own claims, as a warp may be a step ahead of another.
+// One block's part. Every warp puts its best row in its line before it is known which wins, so that
+// a column costs one barrier. Even and odd steps have their own claims, as a warp may be a step
+// ahead of another.
 template <class T>
-struct BlockTeam {
+struct BlockVote {
   Claim (*claims)[kWarpSize];  // [step % 2][warp]
   T* lines;
   int pitch, warp, warps;
@@ -25,11 +26,6 @@ struct BlockTeam {
   __device__ Claim winner(int step) const {
     __syncthreads();
     return strongest<T>(laneId() < warps ? claims[step % 2][laneId()] : Claim{});
-  }
-
-  __device__ PivotRow<T> elect(int step) const {
-    const Claim best = winner(step);
-    return {lines + best.holder() * pitch, best.place()};
   }
 };
 
@@ -94,7 +90,7 @@ template <class T>
 struct SharedTeam {
   static constexpr int kPitch = RowShape<T, kNarrowWidth>::pitchFor(kNarrowWidth);
 
-  BlockTeam<T> block;
+  BlockVote<T> block;
   Claim* remoteClaims;  // One for each warp.
   T* remoteLines;       // One for each block.
   uint64_t* mail;       // [block][step % 2][words]
