@@ -107,8 +107,8 @@ void solveGroup(const Context& context, const EighJob<T>& job, const EighPlan& p
   const Workspace lines(context.pool, 3 * entries * sizeof(T));
   const Workspace largest(context.pool, job.batch * sizeof(uint64_t));
   const Workspace square(context.pool, job.vectors ? job.batch * order * order * sizeof(T) : 0);
-  T *const a = reinterpret_cast<T*>(matrices.data()), *const line =
-                                                          reinterpret_cast<T*>(lines.data());
+  T* const a = reinterpret_cast<T*>(matrices.data());
+  T* const line = reinterpret_cast<T*>(lines.data());
   T* const vectors = reinterpret_cast<T*>(square.data());
   const Reduction<T> reduction{a + pitch,
                                job.batch,

@@ -186,8 +186,8 @@ class Panel {
   __device__ void gatherSums(int k) const {
     const int i = k - first_;
     for (int done = warpId() * 4; done < 2 * i + 2; done += kThreads / 8) {
-      const int index = done + ownThread() % kWarpSize / 8,
-                t = index < 2 * i ? index / 2 + index % 2 * kPanel : kDots;
+      const int index = done + ownThread() / 8 % 4;
+      const int t = index < 2 * i ? index / 2 + index % 2 * kPanel : kDots;
       const bool ofPivot = index == 2 * i + 1;
       const T* const from = ofPivot ? slot(firstSlot(k)) + k + 1 : dots(t);
       const int64_t step = ofPivot ? m_.pitch : 1;
