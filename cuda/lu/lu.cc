@@ -25,7 +25,8 @@ void factorInGroups(const Context& context, const LuParams& p) {
                              p.scales ? static_cast<const T*>(p.scales) + first : nullptr};
     factorBlocked(context, batch, source, p.plan, watch);
   };
-  forGroups(context, p.watch, p.batch, inSteps(context, p.watch) ? stepSize : p.batch, run);
+  const int64_t most = std::min(p.plan.batch, inSteps(context, p.watch) ? stepSize : p.batch);
+  forGroups(context, p.watch, p.batch, most, run);
 }
 
 }  // namespace

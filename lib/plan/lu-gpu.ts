@@ -2,6 +2,7 @@
 import { sizeOf } from '../dtype.js';
 import { invalid } from '../errors.js';
 import type { Switches } from '../switches.js';
+import { evenly } from './eigh-stages.js';
 import type { LuBlocking, LuChoice, LuProblem } from './lu-types.js';
 import { isOff } from './switched.js';
 import type { DeviceFacts } from './types.js';
@@ -27,10 +28,12 @@ const WIDE = { from: 5000, width: 512 };
 /** A matrix is one panel while each multiprocessor has at most this many of the batch's elements. */
 const ONE_PANEL_ELEMENTS = { float32: 55_000, float64: 33_000 };
 const ONE_PANEL_UP_TO = 2048;
+/** Of the card's memory, for the copies of the panels that are factored at once. */
+const PANELS_SHARE = 1 / 64;
 
 function chooseBlocking(
   { n, dtype, matrices }: LuProblem,
-  { multiprocessors, sharedMemoryPerBlock }: DeviceFacts,
+  { multiprocessors, sharedMemoryPerBlock, totalMemory }: DeviceFacts,
   switches: Switches,
 ): LuBlocking {
   const lines = (sharedMemoryPerBlock - FIXED_SHARED_BYTES) / LINE_BYTES[dtype] - MOST_BLOCKS;
@@ -40,6 +43,7 @@ function chooseBlocking(
   const rowsEach = (matrices * n) / multiprocessors;
   const onePanel = n <= ONE_PANEL_UP_TO && rowsEach * n <= ONE_PANEL_ELEMENTS[dtype];
   const panelWidth = onePanel ? Math.max(n, 1) : PANEL_WIDTH;
+  const most = Math.floor((PANELS_SHARE * totalMemory) / ((n || 1) * panelWidth * sizeOf(dtype)));
   return {
     stripRows: STRIP.rows,
     stripThreads: STRIP.threads,
@@ -47,7 +51,7 @@ function chooseBlocking(
     mostBlocks: switches.cooperative ? Math.max(mostBlocks, 1) : 1,
     panelWidth,
     outerWidth: n < WIDE.from ? panelWidth : WIDE.width,
-    batch: Math.max(matrices, 1),
+    batch: evenly(matrices || 1, most),
     tensorCores: switches.tensorCores,
     looksAhead: !onePanel,
   };

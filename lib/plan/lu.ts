@@ -85,6 +85,7 @@ export function preferForLu(
   const flops = (factors ? (2 / 3) * matrices * n ** 3 : 0) + 2 * batch * n * n * k;
   const latency = luLatency(factors ? n : n / 4);
   const preference = preferForWork({ batch, flops, dtype, latency }, traffic, cpu);
-  const factorBytes = factors && op !== 'lu' ? n * n * sizeOf(dtype) : 0;
+  const copies = !factors || op === 'lu' ? 0 : op === 'inv' ? 2 : 1;
+  const factorBytes = copies * n * n * sizeOf(dtype);
   return { ...preference, deviceBytes: preference.deviceBytes + factorBytes };
 }

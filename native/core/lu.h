@@ -22,7 +22,7 @@ struct LuPlan {
   int64_t mostBlocks = 1;    // That may share a panel. One that needs more stays in global memory.
   int64_t panelWidth = 0;    // Up to 128, or all of the matrix.
   int64_t outerWidth = 0;    // The columns between two updates of all that remains.
-  int64_t batch = 1;         // Of the whole call, for which the products are planned.
+  int64_t batch = 1;         // The most matrices at once, for which the products are planned.
   bool tensorCores = true;
   bool looksAhead = false;  // A panel is factored during the update by the one before.
 };

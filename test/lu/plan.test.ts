@@ -64,6 +64,12 @@ describe.each([...Object.values(cards), small])('LU on the $name', (card) => {
     }
   });
 
+  test('keeps the panels of a huge batch to a small part of the card', () => {
+    const { batch, panelWidth } = plan({ batch: 1e6, n: 300 });
+    expect(batch * 300 * panelWidth * 4).toBeLessThan(card.totalMemory / 32);
+    expect(batch).toBeGreaterThan(card.multiprocessors);
+  });
+
   test('obeys the switches, and says so', () => {
     expect(plan({ n: 5000 }, { cooperative: false, tensorCores: false })).toMatchObject({
       mostBlocks: 1,
