@@ -9,8 +9,8 @@ import { againstCpu, type Launch, type Section, type Sections } from './section.
 type Case = [route: QrRoute, m: number, n: number, change?: Partial<QrPlan>];
 
 const SMALL: Case[] = [
+  ['tiny', 2, 2],
   ['tiny', 3, 4],
-  ['tiny', 7, 6],
   ['warp', 11, 9],
   ['warp', 30, 41],
   ['warp', 32, 2],
@@ -18,6 +18,11 @@ const SMALL: Case[] = [
   ['block', 13, 70],
   ['block', 64, 64],
   ['tree', 150, 7, { leafRows: 17 }],
+];
+
+const SMALL_FLOAT32: Case[] = [
+  ['tiny', 7, 6],
+  ['warp', 61, 35],
 ];
 
 const WAVES: Case[] = [
@@ -50,10 +55,12 @@ function launchOf([route, m, n, change]: Case, dtype: FloatType): Launch {
 }
 
 export function qrSections(device: Device): Sections {
-  const section = (cases: Case[]): Section =>
-    againstCpu(device, (dtype) => cases.map((each) => launchOf(each, dtype)));
+  const section = (cases: Case[], ofFloat32: Case[] = []): Section =>
+    againstCpu(device, (dtype) =>
+      [...cases, ...(dtype === 'float32' ? ofFloat32 : [])].map((each) => launchOf(each, dtype)),
+    );
   return new Map([
-    ['qr', section(SMALL)],
+    ['qr', section(SMALL, SMALL_FLOAT32)],
     ['qr/wave', section(WAVES)],
   ]);
 }

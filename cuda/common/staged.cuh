@@ -10,7 +10,7 @@ constexpr int kStagedThreads = 64;
 
 // A block's matrices of one size in shared memory, an odd pitch apart to spread them over the
 // banks.
-template <class T>
+template <class T, int Threads = kStagedThreads>
 struct Staged {
   T* shared;
   Divisor size;
@@ -21,10 +21,10 @@ struct Staged {
   // Calls move(the element in shared memory, its offset in global memory).
   template <class Move>
   __device__ __forceinline__ void forEach(Move move) const {
-    const int64_t first = int64_t{blockIdx.x} * kStagedThreads * size.value();
+    const int64_t first = int64_t{blockIdx.x} * Threads * size.value();
     const int gap = 1 - size.value() % 2;
 #pragma unroll 4
-    for (int i = threadIdx.x; i < matrices * size.value(); i += kStagedThreads) {
+    for (int i = threadIdx.x; i < matrices * size.value(); i += Threads) {
       move(shared + i + gap * size.quotient(i), first + i);
     }
   }

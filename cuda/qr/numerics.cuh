@@ -1,6 +1,6 @@
 // The scalar side of Householder QR: the scale of a column, and the sign of a row.
 //
-// Q does not change when a column is scaled. So each is first brought to about 2^kSize, where no
+// Q does not change when a column is scaled. So each is first brought to about 2^Size, where no
 // sum of squares overflows, and what underflows is far below the column's rounding.
 #pragma once
 
@@ -43,7 +43,7 @@ __device__ __forceinline__ T notANumber() {
 
 // The power of two for a column whose greatest magnitude is given, and its inverse. Both are NaN
 // for a column that is not finite.
-template <class T>
+template <class T, int Size = QrRange<T>::kSize>
 class ColumnScale {
   using Range = QrRange<T>;
 
@@ -57,9 +57,7 @@ class ColumnScale {
   __device__ T from(ColumnScale part) const {
     return power(max(exponent() - part.exponent(), -Range::kBias));
   }
-  __device__ int exponent() const {
-    return min(Range::kSize + Range::kBias - field_, Range::kBias - 1);
-  }
+  __device__ int exponent() const { return min(Size + Range::kBias - field_, Range::kBias - 1); }
 
  private:
   __device__ T power(int exponent) const {

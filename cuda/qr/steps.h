@@ -10,7 +10,8 @@
 
 namespace batchlin::cuda {
 
-constexpr int kTinyQrLimit = 8;
+template <class T>
+constexpr int kTinyQrLimit = 32 / sizeof(T);
 template <class T>
 constexpr int kMostWarpRows = 256 / sizeof(T);
 constexpr int kMostTileThreads = 512;

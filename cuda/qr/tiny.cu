@@ -1,4 +1,4 @@
-// QR of dense matrices with sides up to 8: a thread to a matrix, in registers, with Q in one
+// QR of dense matrices of the smallest sides: a thread to a matrix, in registers, with Q in one
 // launch.
 //
 // A matrix is padded with zeros to a square. Bound by memory traffic, so a block's matrices pass
@@ -12,7 +12,9 @@
 namespace batchlin::cuda {
 namespace {
 
-constexpr int kThreads = kStagedThreads;
+// Blocks start only so fast, so smaller matrices go more to a block.
+template <int N>
+constexpr int kThreads = 512 / N;
 
 template <class T, int N>
 struct TinyMatrix {
@@ -89,11 +91,12 @@ struct TinySizes {
 };
 
 template <class T, int N>
-__global__ void __launch_bounds__(kThreads) tinyKernel(QrJob<T> job, TinySizes sizes) {
-  __shared__ T shared[kThreads * (N * N + 1)];
+__global__ void __launch_bounds__(kThreads<N>) tinyKernel(QrJob<T> job, TinySizes sizes) {
+  __shared__ T shared[kThreads<N> * (N * N + 1)];
   awaitEarlierKernels();
-  const int matrices = min(job.batch - int64_t{blockIdx.x} * kThreads, int64_t{kThreads});
-  const Staged<T> in{shared, sizes.a, matrices};
+  const int matrices = min(job.batch - int64_t{blockIdx.x} * kThreads<N>, int64_t{kThreads<N>});
+  using Run = Staged<T, kThreads<N>>;
+  const Run in{shared, sizes.a, matrices};
   in.forEach([&](T* to, int64_t at) { copyAsyncOne(to, job.a.at + at); });
   awaitCopies();
   __syncthreads();
@@ -103,12 +106,20 @@ __global__ void __launch_bounds__(kThreads) tinyKernel(QrJob<T> job, TinySizes s
   matrix.forEach([&](T& x, int i, int j) { x = i < m && j < n ? in.own()[i * n + j] : T{0}; });
   matrix.scale();
   matrix.factor();
-  Staged<T>{shared, sizes.r, matrices}.template write<N>(
+  Run{shared, sizes.r, matrices}.template write<N>(
       job.r, sizes.rows, n, [&](int i, int j) { return matrix.r(i, j); });
   if (!job.q) return;
   matrix.formQ();
-  Staged<T>{shared, sizes.q, matrices}.template write<N>(
+  Run{shared, sizes.q, matrices}.template write<N>(
       job.q, m, sizes.rows, [&](int i, int j) { return matrix.signedBy(j, matrix.a[i][j]); });
+}
+
+template <class T, int N = 2>
+void launchTiny(const Context& context, const QrJob<T>& job, const TinySizes& sizes) {
+  if constexpr (N < kTinyQrLimit<T>) {
+    if (sizes.m > N || sizes.n > N) return launchTiny<T, 2 * N>(context, job, sizes);
+  }
+  launch<tinyKernel<T, N>>(context, {ceilDiv(job.batch, kThreads<N>), kThreads<N>}, job, sizes);
 }
 
 }  // namespace
@@ -117,14 +128,11 @@ template <class T>
 void factorTiny(const Context& context, const QrJob<T>& job) {
   const int64_t side = std::max(job.m, job.n);
   const bool isDense = job.a.column == 1 && job.a.row == job.n && job.a.member == job.m * job.n;
-  requirePlan(side <= kTinyQrLimit && isDense && job.extra == 0 && !job.exponents,
+  requirePlan(side <= kTinyQrLimit<T> && isDense && job.extra == 0 && !job.exponents,
               "A is not tiny and dense");
   const int m = job.m, n = job.n, rows = job.rows();
   const TinySizes sizes{m, n, rows, Divisor(m * n), Divisor(rows * n), Divisor(m * rows)};
-  const LaunchShape shape{ceilDiv(job.batch, kThreads), kThreads};
-  withFlag(side <= kTinyQrLimit / 2, [&]<bool IsHalf>() {
-    launch<tinyKernel<T, IsHalf ? kTinyQrLimit / 2 : kTinyQrLimit>>(context, shape, job, sizes);
-  });
+  launchTiny(context, job, sizes);
 }
 
 template void factorTiny<float>(const Context&, const QrJob<float>&);

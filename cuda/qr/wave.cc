@@ -56,11 +56,11 @@ Wave<T>::Wave(const Context& context, const FactorStep<T>& step, const WavePlan&
               const Watch& watch)
     : context_(context), plan_(plan) {
   requirePlan(plan.strips >= 1 && plan.strips <= kMostStrips, "a tile has 1 to 8 strips");
-  requirePlan(step.source.runs.rows <= 1 << 30, "there are too many rows");
+  requirePlan(step.source.runs.rows <= kMostWaveRows, "there are too many rows");
   const int bands = ceilDiv(step.source.runs.rows, kBandRows);
   const int strips = stripsOf(step.source.columns), tiles = ceilDiv(strips, plan.strips);
   panels_ = {nullptr, bands, stripsOf(step.count)};
-  const int64_t member = int64_t{bands} * panels_.count * PanelLayout<T>::kElements;
+  const int64_t member = int64_t{bands} * panels_.count * kPanelElements;
   if (keeps || tiles > 1) {
     memory_.emplace(context.pool, step.items * member * sizeof(T));
     panels_.first = reinterpret_cast<T*>(memory_->data());
@@ -72,7 +72,7 @@ Wave<T>::Wave(const Context& context, const FactorStep<T>& step, const WavePlan&
                   (plan.tensorCores ? factorWave<T, true> : factorWave<T, false>)(context, step,
                                                                                   wave);
                 });
-  T* const firstTau = keeps ? panels_.at(0, bands - 1, 0) + PanelLayout<T>::kTaus : nullptr;
+  T* const firstTau = keeps ? panels_.at(0, bands - 1, 0) : nullptr;
   spoil(context, step, relay.view.spoilt, firstTau, member);
 }
 

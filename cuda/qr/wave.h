@@ -23,19 +23,12 @@ namespace batchlin::cuda {
 constexpr int kBandSquares = 8, kBandRows = kBandSquares * kBlock;
 constexpr int kMostStrips = 8;  // Of a tile.
 
-// A panel at rest, alike in global and shared memory: a line for each reflector, and then the taus.
-// A line has the reflector's rows in the band. It ends with a column of the strict upper part of
-// -T, for which the panel is I - V T transpose(V). The taus are signed as in Reflectors of steps.h.
-template <class T>
-struct PanelLayout {
-  static constexpr int kLine = kBandRows + kBlock;
+// The room for a panel, which wave_strip.cuh lays out. Its taus come first.
+constexpr int kStoredSquares = kBandSquares + 1;
+constexpr int kPanelElements = (kStoredSquares * kBlock + 2) * kBlock;
 
-  // The gaps keep squares and their transposes both free of bank conflicts.
-  __host__ __device__ static constexpr int line(int k) {
-    return k * kLine + (sizeof(T) == 4 ? k / 2 * 16 + k / 4 * 8 : k / 2 * 2);
-  }
-  static constexpr int kTaus = line(kBlock - 1) + kLine, kElements = kTaus + kBlock;
-};
+// Columns are scaled to under 4, so that their lengths in this many rows stay within FP16's range.
+constexpr int kWaveSize = 1, kMostWaveRows = 1 << 24;
 
 template <class T>
 struct Panels {
@@ -43,7 +36,7 @@ struct Panels {
   int bands, count;
 
   __host__ __device__ T* at(int item, int band, int panel) const {
-    return first + ((int64_t{item} * bands + band) * count + panel) * PanelLayout<T>::kElements;
+    return first + ((int64_t{item} * bands + band) * count + panel) * kPanelElements;
   }
 };
 

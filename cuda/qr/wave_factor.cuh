@@ -14,7 +14,7 @@ template <class T, bool TensorCores>
 class WaveFactoriser {
  public:
   __device__ WaveFactoriser(const FactorStep<T>& step, const WaveLaunch<T>& wave,
-                            const WaveSeat<T>& seat, Panel<T> (&stages)[2])
+                            const WaveSeat<T>& seat, Panel<T, TensorCores> (&stages)[2])
       : step_(step),
         wave_(wave),
         seat_(seat),
@@ -63,8 +63,8 @@ class WaveFactoriser {
       unsigned size = max(sizes[c], before);
       size = max(size, __shfl_xor_sync(kAllLanes, size, 1));
       size = max(size, __shfl_xor_sync(kAllLanes, size, 2));
-      const ColumnScale<T> scale(size);
-      factors[c] = scale.forward(), fromAbove_[c] = scale.from(ColumnScale<T>(before));
+      const ColumnScale<T, kWaveSize> scale(size);
+      factors[c] = scale.forward(), fromAbove_[c] = scale.from(ColumnScale<T, kWaveSize>(before));
       back_[c] = scale.back(step_.exponents != nullptr);
       if (quadLane() != 0) continue;
       if (!seat_.isLastBand) {
@@ -116,7 +116,7 @@ class WaveFactoriser {
 #pragma unroll
       for (int i = 0; i < kBandSquares; ++i) strip_.squares[i].takeIf(i <= diagonal, Square<T>{});
     }
-    PanelMaker<T>(strip_.squares, heads, stages_[p % 2], scratch)
+    PanelMaker<T, TensorCores>(strip_.squares, heads, stages_[p % 2], scratch)
         .run(min(step_.count - p * kBlock, kBlock), diagonal);
     WaveBarrier::wait(wave_.stripsOfTile);
 
@@ -167,7 +167,7 @@ class WaveFactoriser {
   const FactorStep<T>& step_;
   const WaveLaunch<T>& wave_;
   const WaveSeat<T> seat_;
-  Panel<T> (&stages_)[2];
+  Panel<T, TensorCores> (&stages_)[2];
   Count above_;
   Strip<T, TensorCores> strip_;
   T fromAbove_[2], back_[2];
@@ -177,7 +177,7 @@ template <class T, bool TensorCores>
 __global__ void __launch_bounds__(kWaveThreads<T>, 1)
     factorWaveKernel(const __grid_constant__ FactorStep<T> step,
                      const __grid_constant__ WaveLaunch<T> wave, unsigned* tickets) {
-  __shared__ Panel<T> stages[2];
+  __shared__ Panel<T, TensorCores> stages[2];
   __shared__ PanelScratch<T> scratch;
   const WaveOrder::Place place = drawTile(wave.order, tickets);
   if (!place.exists) return;

@@ -17,13 +17,14 @@ struct alignas(16) PanelScratch {
   Quad<T> pivots[2][kBandSquares + 1][4];
   T gram[kBlock][kBlock];  // [k][j]: v(k) times column j, which is v(j) over its scale.
   T scales[kBlock];
+  T negatedT[kBlock][kBlock];  // By columns.
 };
 
-template <class T>
+template <class T, bool TensorCores>
 class PanelMaker {
  public:
-  __device__ PanelMaker(Square<T> (&squares)[kBandSquares], Square<T>& heads, Panel<T>& panel,
-                        PanelScratch<T>& scratch)
+  __device__ PanelMaker(Square<T> (&squares)[kBandSquares], Square<T>& heads,
+                        Panel<T, TensorCores>& panel, PanelScratch<T>& scratch)
       : squares_(squares), heads_(heads), panel_(panel), scratch_(scratch) {}
 
   // Clears the first `count` columns. The heads become rows of R, and the strip is used up.
@@ -36,7 +37,13 @@ class PanelMaker {
     }
     __syncwarp();
     storeReflectors(diagonal);
-    storeT();
+    formT();
+    __syncwarp();
+    Square<T> t;
+    t.forEach([&](T& x, int r, int c) {
+      x = scratch_.negatedT[Square<T>::column(c)][Square<T>::row(r)];
+    });
+    panel_.squares.set(kBandSquares, t);
     heads_.forEach([&](T& x, int r, int c) {
       const int below = Square<T>::row(r) - Square<T>::column(c);
       if (Square<T>::column(c) < count && below >= 0) x = below == 0 ? betas_[c] : 0;
@@ -49,7 +56,7 @@ class PanelMaker {
   __device__ __forceinline__ void clearNotes(int first) {
     const int lane = laneId();
     if (lane >= kBlock) return;
-    if (lane >= first) scratch_.scales[lane] = panel_.tau(lane) = 0;
+    if (lane >= first) scratch_.scales[lane] = panel_.taus[lane] = 0;
 #pragma unroll 1
     for (int k = first; k < kBlock; ++k) scratch_.gram[k][lane] = 0;
   }
@@ -90,7 +97,7 @@ class PanelMaker {
     }
     if (quadLane() == 0)
       reinterpret_cast<Pair<T>*>(scratch_.gram[k])[mmaRow()] = {sums[0], sums[1]};
-    if (laneId() == 0) scratch_.scales[k] = h.scale, panel_.tau(k) = signedTau(h);
+    if (laneId() == 0) scratch_.scales[k] = h.scale, panel_.taus[k] = signedTau(h);
     if (holdsPivot) betas_[C] = h.beta;
   }
 
@@ -135,18 +142,18 @@ class PanelMaker {
       return x;
     };
 #pragma unroll
-    for (int i = 0; i < kBandSquares; ++i) panel_.setSquare(i, toUnit(squares_[i]));
+    for (int i = 0; i < kBandSquares; ++i) panel_.squares.set(i, toUnit(squares_[i]));
     if (diagonal < 0) return;
     Square<T> v = toUnit(heads_);
     v.forEach([](T& x, int r, int c) {
       if (Square<T>::row(r) <= Square<T>::column(c)) x = Square<T>::row(r) == Square<T>::column(c);
     });
-    panel_.setSquare(diagonal, v);
+    panel_.squares.set(diagonal, v);
   }
 
   // A lane to a row. T's column k is -tau(k) times its earlier columns times their v's products
   // with v(k).
-  __device__ __forceinline__ void storeT() {
+  __device__ __forceinline__ void formT() {
     const int row = laneId();
     if (row >= kBlock) return;
     T scaled[kBlock];
@@ -155,15 +162,15 @@ class PanelMaker {
       T sum = 0;
 #pragma unroll
       for (int j = 0; j < k; ++j) sum = fma(scaled[j], scratch_.gram[k][j], sum);
-      const T tau = fabs(panel_.tau(k)), negated = tau * sum;
+      const T tau = fabs(panel_.taus[k]), negated = tau * sum;
       scaled[k] = (k == row ? tau : -negated) * scratch_.scales[k];
-      panel_.elements[PanelLayout<T>::line(k) + kBandRows + row] = negated;
+      scratch_.negatedT[k][row] = negated;
     }
   }
 
   Square<T> (&squares_)[kBandSquares];
   Square<T>& heads_;
-  Panel<T>& panel_;
+  Panel<T, TensorCores>& panel_;
   PanelScratch<T>& scratch_;
   T betas_[2] = {};
 };

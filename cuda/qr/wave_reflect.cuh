@@ -12,8 +12,7 @@ namespace batchlin::cuda {
 
 template <class T>
 __device__ __forceinline__ Square<T> seedOf(const ReflectStep<T>& step, const WaveSeat<T>& seat,
-                                            const Panel<T>& panel, int p) {
-  const Quad<T> taus = panel.tausOfRows();
+                                            const Quad<T>& taus, int p) {
   Square<T> heads;
   heads.forEach([&](T& x, int r, int c) {
     const int row = p * kBlock + Square<T>::row(r);
@@ -31,7 +30,7 @@ template <class T, bool TensorCores>
 __global__ void __launch_bounds__(kWaveThreads<T>, 1)
     reflectWaveKernel(const __grid_constant__ ReflectStep<T> step,
                       const __grid_constant__ WaveLaunch<T> wave, unsigned* tickets) {
-  __shared__ Panel<T> stages[2];
+  __shared__ Panel<T, TensorCores> stages[2];
   const WaveOrder::Place place = drawTile(wave.order, tickets);
   if (!place.exists) return;
   // The last tiles of a band have the most to do.
@@ -65,7 +64,7 @@ __global__ void __launch_bounds__(kWaveThreads<T>, 1)
     if (p > 0) fetch(p - 1);
     if (!acts) continue;
 
-    if (seat.isLastBand) heads = seedOf(step, seat, stages[p % 2], p);
+    if (seat.isLastBand) heads = seedOf(step, seat, stages[p % 2].tausOfRows(), p);
     if (diagonal >= 0) {
 #pragma unroll
       for (int i = 0; i < kBandSquares; ++i) strip.squares[i].takeIf(i == diagonal, heads);

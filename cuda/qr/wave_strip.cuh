@@ -2,8 +2,7 @@
 // wave.h.
 #pragma once
 
-#include "cuda/qr/square.cuh"
-#include "cuda/qr/wave.h"
+#include "cuda/qr/square_product.cuh"
 
 namespace batchlin::cuda {
 
@@ -13,77 +12,46 @@ constexpr int kWaveThreads = (sizeof(T) == 4 ? 12 : 8) * kWarpSize;
 
 using WaveBarrier = NamedBarrier<1>;
 
-// A panel in shared memory. Square kBandSquares of its lines is the strict upper part of -T.
-template <class T>
+// A panel at rest, alike in global and shared memory. It is I - V T transpose(V).
+template <class T, bool TensorCores>
 struct alignas(16) Panel {
-  using Layout = PanelLayout<T>;
-  static constexpr int kWords = Layout::kElements / kWordOf<T>;
+  T taus[kBlock];  // T's diagonal, signed as in Reflectors of steps.h.
+  // The band's rows of V, and then the strict upper part of -T.
+  typename SquareProducts<T, TensorCores>::Store squares;
 
-  T elements[Layout::kElements];
-
-  __device__ T& tau(int k) { return elements[Layout::kTaus + k]; }
   __device__ Quad<T> tausOfRows() const {
-    return reinterpret_cast<const Quad<T>*>(elements + Layout::kTaus)[quadLane()];
-  }
-
-  __device__ __forceinline__ Square<T> square(int index) const {
-    Square<T> x;
-#pragma unroll
-    for (int c = 0; c < 2; ++c) {
-      const Quad<T> rows = *reinterpret_cast<const Quad<T>*>(elements + offsetOf(index, c));
-#pragma unroll
-      for (int r = 0; r < 4; ++r) x.at(r, c) = rows.at[r];
-    }
-    return x;
-  }
-
-  __device__ __forceinline__ Square<T> transposedSquare(int index) const {
-    const T* const first = elements + Layout::line(Square<T>::row(0)) + Square<T>::column(0);
-    Square<T> x;
-#pragma unroll
-    for (int r = 0; r < 4; ++r) {
-      const auto pair = *reinterpret_cast<const Pair<T>*>(first + Layout::line(r) + index * kBlock);
-      x.at(r, 0) = pair.x, x.at(r, 1) = pair.y;
-    }
-    return x;
-  }
-
-  __device__ __forceinline__ void setSquare(int index, const Square<T>& x) {
-#pragma unroll
-    for (int c = 0; c < 2; ++c) {
-      *reinterpret_cast<Quad<T>*>(elements + offsetOf(index, c)) = {x.at(0, c), x.at(1, c),
-                                                                    x.at(2, c), x.at(3, c)};
-    }
+    return reinterpret_cast<const Quad<T>*>(taus)[quadLane()];
   }
 
   // Starts this thread's share of the block's copy.
   __device__ __forceinline__ void fetch(const T* from) {
-#pragma unroll 1
-    for (int word = threadIdx.x; word < kWords; word += blockDim.x) {
-      copyAsync16(elements + word * kWordOf<T>, from + word * kWordOf<T>);
+    static_assert(sizeof(Panel) <= kPanelElements * sizeof(T));
+#pragma unroll 4
+    for (int word = threadIdx.x; word < words(); word += blockDim.x) {
+      copyAsync16(reinterpret_cast<uint4*>(this) + word,
+                  reinterpret_cast<const uint4*>(from) + word);
     }
   }
 
   // By one warp.
   __device__ __forceinline__ void storeTo(T* to) const {
-#pragma unroll 10
-    for (int word = laneId(); word < kWords; word += kWarpSize) {
-      reinterpret_cast<uint4*>(to)[word] = reinterpret_cast<const uint4*>(elements)[word];
+#pragma unroll
+    for (int first = 0; first < words(); first += kWarpSize) {
+      const int word = first + laneId();
+      if (word < words())
+        reinterpret_cast<uint4*>(to)[word] = reinterpret_cast<const uint4*>(this)[word];
     }
   }
 
  private:
-  __device__ static int offsetOf(int index, int c) {
-    return Layout::line(Square<T>::column(0)) + c * Layout::kLine + index * kBlock +
-           Square<T>::row(0);
-  }
+  __device__ static constexpr int words() { return sizeof(Panel) / sizeof(uint4); }
 };
 
 // `diagonal` is always the square that holds the panel's diagonal, or is negative if an earlier
 // band does. The panel's reflectors then have their ones in the heads.
 template <class T, bool TensorCores>
 struct Strip {
-  using Operand = SquareOperand<T, TensorCores>;
+  using Operand = typename SquareProducts<T, TensorCores>::Operand;
   static constexpr int kHalfSquares = kBandSquares / 2;
 
   Square<T> squares[kBandSquares];
@@ -98,22 +66,25 @@ struct Strip {
 
   // A compact-WY update of the heads and the strip, by the first reflector first if `Rising`.
   template <bool Rising>
-  __device__ __forceinline__ void reflect(const Panel<T>& panel, int diagonal, Square<T>& heads) {
+  __device__ __forceinline__ void reflect(const Panel<T, TensorCores>& panel, int diagonal,
+                                          Square<T>& heads) {
     Square<T> sums{};
-    forSquares(diagonal, [&](int i) { sums = Operand(squares[i]).minus(sums, panel.square(i)); });
+    forSquares(diagonal, [&](int i) {
+      sums = Operand(squares[i]).minus(sums, panel.squares.template get<false>(i));
+    });
     sums.forEach([&](T& x, int r, int c) { x = heads.at(r, c) - x; });
 
     // Tensor cores round toward zero. Left to them, T's diagonal would shrink R in every band.
     const Quad<T> taus = panel.tausOfRows();
     Square<T> weights = sums;
     weights.forEach([&](T& x, int r, int) { x *= fabs(taus.at[r]); });
-    weights = Operand(sums).minus(
-        weights, Rising ? panel.square(kBandSquares) : panel.transposedSquare(kBandSquares));
+    weights = Operand(sums).minus(weights, panel.squares.template get<!Rising>(kBandSquares));
 
     heads.forEach([&](T& x, int r, int c) { x -= weights.at(r, c); });
     const Operand operand(weights);
-    forSquares(diagonal,
-               [&](int i) { squares[i] = operand.minus(squares[i], panel.transposedSquare(i)); });
+    forSquares(diagonal, [&](int i) {
+      squares[i] = operand.minus(squares[i], panel.squares.template get<true>(i));
+    });
   }
 
  private:

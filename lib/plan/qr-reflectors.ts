@@ -4,17 +4,22 @@ import { groupSizeOf, MOST_THREADS, threadsDown, threadsFor } from './qr-geometr
 import type { ReflectorPlan, ReflectorProblem } from './qr-types.js';
 import type { DeviceFacts } from './types.js';
 
+const PANEL = 128;
+/** Up to this many reflectors, or this many fillings of the card, products do not repay a launch. */
+const SINGLY = { count: 128, rounds: 1.5 };
+/** Small blocks share the card best. */
+const THREADS = 128;
+
 /** For applyReflectors of cuda/qr/qr.h. */
 export function planReflectors(problem: ReflectorProblem, facts: DeviceFacts): ReflectorPlan {
   const { batch, m, count, columns, dtype } = problem;
   const rounds = (batch * threadsFor(m, columns, dtype)) / (MOST_THREADS * facts.multiprocessors);
-  const singly = threadsDown(m, dtype) <= MOST_THREADS && (count <= 192 || rounds <= 2);
-  const panel = singly ? 0 : count >= 1024 ? 128 : 64;
+  const isLittle = count <= SINGLY.count || rounds <= SINGLY.rounds;
+  const panel = isLittle && threadsDown(m, dtype) <= MOST_THREADS ? 0 : PANEL;
   const elements = (m + 5) * count + panel * (columns + panel);
   return {
     panel,
-    // Smaller blocks take each step sooner, so they serve where the card has room for them all.
-    threads: rounds <= 1 / 2 ? MOST_THREADS / 2 : MOST_THREADS,
+    threads: THREADS,
     groupSize: groupSizeOf(batch, elements * sizeOf(dtype), facts),
   };
 }

@@ -25,7 +25,7 @@ function casesOf(id: DeviceId, rows: number): Partial<Record<QrRoute, Case[]>> {
         stacked: [[3, 1], [41, 20], [150, 7, { leafRows: 14 }], [203, 35, { leafRows: 81 }]],
       }
     : {
-        tiny: [[1, 1], [2, 3], [4, 4], [5, 4], [4, 5], [8, 1], [1, 8], [7, 6], [8, 8]],
+        tiny: [[1, 1], [2, 2], [1, 2], [2, 3], [4, 4], [rows / 2, 1], [3, rows / 2], [rows / 2, rows / 2 - 1]],
         warp: [
           [1, 1], [1, 64], [2, 3], [9, 9], [13, 2], ...around(16, 16), [21, 43], [30, 5], [32, 32],
           [2 * rows + 1, 7], [4 * rows - 5, 4 * rows - 7], [4 * rows, 64],

@@ -10,7 +10,7 @@ import { expectQr } from './judge.js';
 /** For each route, sides that take it through all of its steps with the plan of `narrowly`. */
 const SIDES: Record<'cpu' | 'cuda', Partial<Record<QrRoute, [m: number, n: number]>>> = {
   cpu: { interleaved: [6, 5], panel: [45, 40], stacked: [90, 9] },
-  cuda: { tiny: [6, 5], warp: [12, 9], block: [12, 9], wave: [140, 40], tree: [90, 9] },
+  cuda: { tiny: [4, 3], warp: [12, 9], block: [12, 9], wave: [140, 40], tree: [90, 9] },
 };
 
 function narrowly<T>(fn: () => T): T {
