@@ -28,7 +28,7 @@ const SMALL_FLOAT32: Case[] = [
 const WAVES: Case[] = [
   ['wave', 20, 45],
   ['wave', 135, 131, { strips: 3 }],
-  ['wave', 270, 40, { strips: 1, depth: 2, cohort: 2 }],
+  ['wave', 270, 40, { strips: 1 }],
   ['wave', 130, 18, { tensorCores: false }],
   ['tree', 310, 20, { leafRows: 150 }],
 ];

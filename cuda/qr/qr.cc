@@ -11,9 +11,6 @@
 namespace batchlin::cuda {
 namespace {
 
-// The warps that form Q need not wait for each other, so small blocks share the card best.
-constexpr int kThreadsToFormQ = 128;
-
 // Items whose R is written, with what their Q needs.
 template <class T>
 class Factored {
@@ -32,7 +29,7 @@ class Factored {
 
   void formQ(const ReflectStep<T>& step, const Watch& watch) const {
     if (wave_) return wave_->formQ(step, watch);
-    reflectTiles(context_, step, store_->view(), kThreadsToFormQ);
+    reflectTiles(context_, step, store_->view());
   }
 
  private:

@@ -69,7 +69,7 @@ void reflectGroup(const Context& context, const ReflectorJob<T>& job, const Refl
                    .runs = Runs::whole(job.m),
                    .readsTarget = !job.fromIdentity,
                    .transposed = job.transposed},
-                  store.view(), plan.threads);
+                  store.view());
 }
 
 }  // namespace

@@ -117,10 +117,9 @@ void factorInWarps(const Context& context, const FactorStep<T>& step, T* q);
 // tile_factor.cuh. An item fits one block. `to.v` is null if the reflectors are not wanted.
 template <class T>
 void factorTiles(const Context& context, const FactorStep<T>& step, const Reflectors<T>& to);
-// tile_reflect.cuh. An item takes as many blocks of up to `threads` as it needs.
+// tile_reflect.cuh. An item takes as many blocks as it needs.
 template <class T>
-void reflectTiles(const Context& context, const ReflectStep<T>& step, const Reflectors<T>& by,
-                  int threads);
+void reflectTiles(const Context& context, const ReflectStep<T>& step, const Reflectors<T>& by);
 
 // weights.cu. From transpose(V) V and transpose(V) C, makes in place of the latter the Y for which
 // the reflectors take C to C - V Y. Both are row-major, with `width` rows.

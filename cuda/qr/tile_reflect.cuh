@@ -51,9 +51,10 @@ __global__ void __launch_bounds__(kMostTileThreads)
 }
 
 template <class T>
-void reflectTiles(const Context& context, const ReflectStep<T>& step, const Reflectors<T>& by,
-                  int threads) {
-  const auto shape = TileShape::of<T>(step.runs.rows, step.columns, threads);
+void reflectTiles(const Context& context, const ReflectStep<T>& step, const Reflectors<T>& by) {
+  // Small blocks share the card best.
+  constexpr int kThreads = 128;
+  const auto shape = TileShape::of<T>(step.runs.rows, step.columns, kThreads);
   shape.withLanes([&]<int Lanes>() {
     launch<reflectTileKernel<T, Lanes>>(context, {shape.blocks(step.items), shape.threads}, step,
                                         by, shape);

@@ -4,6 +4,6 @@
 namespace batchlin::cuda {
 
 template void reflectTiles<float>(const Context&, const ReflectStep<float>&,
-                                  const Reflectors<float>&, int);
+                                  const Reflectors<float>&);
 
 }  // namespace batchlin::cuda

@@ -4,6 +4,6 @@
 namespace batchlin::cuda {
 
 template void reflectTiles<double>(const Context&, const ReflectStep<double>&,
-                                   const Reflectors<double>&, int);
+                                   const Reflectors<double>&);
 
 }  // namespace batchlin::cuda

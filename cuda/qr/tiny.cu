@@ -106,8 +106,8 @@ __global__ void __launch_bounds__(kThreads<N>) tinyKernel(QrJob<T> job, TinySize
   matrix.forEach([&](T& x, int i, int j) { x = i < m && j < n ? in.own()[i * n + j] : T{0}; });
   matrix.scale();
   matrix.factor();
-  Run{shared, sizes.r, matrices}.template write<N>(
-      job.r, sizes.rows, n, [&](int i, int j) { return matrix.r(i, j); });
+  Run{shared, sizes.r, matrices}.template write<N>(job.r, sizes.rows, n,
+                                                   [&](int i, int j) { return matrix.r(i, j); });
   if (!job.q) return;
   matrix.formQ();
   Run{shared, sizes.q, matrices}.template write<N>(

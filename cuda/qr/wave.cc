@@ -66,7 +66,7 @@ Wave<T>::Wave(const Context& context, const FactorStep<T>& step, const WavePlan&
     panels_.first = reinterpret_cast<T*>(memory_->data());
   }
   const RelayStore<T> relay(context, step.items, panels_, strips);
-  const WaveOrder order(step.items, bands, tiles, plan.cohort, plan.depth);
+  const WaveOrder order(step.items, bands, tiles, true);
   forTickets<T>(context, {panels_, relay.view, order, 0, ceilDiv(strips, tiles), keeps}, watch,
                 [&](const WaveLaunch<T>& wave) {
                   (plan.tensorCores ? factorWave<T, true> : factorWave<T, false>)(context, step,
@@ -81,7 +81,7 @@ void Wave<T>::formQ(const ReflectStep<T>& step, const Watch& watch) const {
   const int strips = stripsOf(step.columns), tiles = ceilDiv(strips, plan_.strips);
   const RelayStore<T> relay(context_, step.items, panels_, strips);
   // The tiles of a band go together, as they read the same panels.
-  const WaveOrder order(step.items, tiles, panels_.bands, plan_.cohort, tiles);
+  const WaveOrder order(step.items, panels_.bands, tiles, false);
   forTickets<T>(context_, {panels_, relay.view, order, 0, ceilDiv(strips, tiles), true}, watch,
                 [&](const WaveLaunch<T>& wave) {
                   (plan_.tensorCores ? reflectWave<T, true> : reflectWave<T, false>)(context_, step,

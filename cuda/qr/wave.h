@@ -50,44 +50,37 @@ struct Relay {
   int* spoilt;           // [item]: A is not finite.
 };
 
-// The order in which a grid of `down` x `across` tiles is drawn. Items go in cohorts, which share
-// the cache. Their tiles go by diagonals that take `depth` steps down for each one back, so that
-// what a tile waits for has had a start. Some tickets fall outside the grid.
+// The order in which tiles are drawn: line by line, and each tile for all items in turn. A line is
+// a band, or if `slanted` a diagonal, whose tiles need nothing of each other. Some tickets then
+// fall outside the matrix.
 struct WaveOrder {
-  int items, down, across;
-  int layers;  // Of `depth` rows of tiles.
-  Divisor cohort, depth, width, diagonals;
+  int bands, tiles;
+  bool slanted;
+  Divisor items, width;
   unsigned first = 0;  // The launch's first ticket.
 
-  WaveOrder(int items, int down, int across, int64_t wantedCohort, int64_t wantedDepth)
-      : items(items),
-        down(down),
-        across(across),
-        layers(ceilDiv(down, std::min<int64_t>(wantedDepth, down))),
-        cohort(ceilDiv(items, ceilDiv(items, std::min<int64_t>(wantedCohort, items)))),
-        depth(ceilDiv(down, layers)),
-        width(std::min(layers, across)),
-        diagonals(layers + across - 1) {}
+  WaveOrder(int items, int bands, int tiles, bool slanted)
+      : bands(bands),
+        tiles(tiles),
+        slanted(slanted),
+        items(items),
+        width(slanted ? std::min(bands, tiles) : tiles) {}
 
   double tickets() const {
-    return 1.0 * ceilDiv(items, cohort.value()) * cohort.value() * depth.value() * width.value() *
-           diagonals.value();
+    return 1.0 * items.value() * width.value() * (slanted ? bands + tiles - 1 : bands);
   }
 
   struct Place {
-    int item, down, across;
+    int item, band, tile;
     bool exists;
   };
 
-  __host__ __device__ Place placeOf(unsigned ticket) const {
-    const auto [tile, member] = cohort.divide(first + ticket);
-    const auto [cell, step] = depth.divide(tile);
+  __device__ Place placeOf(unsigned ticket) const {
+    const auto [cell, item] = items.divide(first + ticket);
     const auto [line, slot] = width.divide(cell);
-    const auto [group, diagonal] = diagonals.divide(line);
-    const int column = (diagonal < layers ? 0 : diagonal - layers + 1) + slot;
-    const int item = group * cohort.value() + member;
-    const int row = (diagonal - column) * depth.value() + step;
-    return {item, row, column, item < items && column < across && column <= diagonal && row < down};
+    const int tile = (line < bands ? 0 : line - bands + 1) + slot,
+              band = slanted ? line - tile : line;
+    return {item, band, tile, tile < tiles && band >= 0};
   }
 };
 

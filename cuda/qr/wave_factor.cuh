@@ -181,7 +181,7 @@ __global__ void __launch_bounds__(kWaveThreads<T>, 1)
   __shared__ PanelScratch<T> scratch;
   const WaveOrder::Place place = drawTile(wave.order, tickets);
   if (!place.exists) return;
-  const WaveSeat<T> seat(wave, place.item, place.down, place.across);
+  const WaveSeat<T> seat(wave, place.item, place.band, place.tile);
   WaveFactoriser<T, TensorCores> tile(step, wave, seat, stages);
   tile.load();
   if (seat.active) {

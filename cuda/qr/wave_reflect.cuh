@@ -32,10 +32,9 @@ __global__ void __launch_bounds__(kWaveThreads<T>, 1)
                       const __grid_constant__ WaveLaunch<T> wave, unsigned* tickets) {
   __shared__ Panel<T, TensorCores> stages[2];
   const WaveOrder::Place place = drawTile(wave.order, tickets);
-  if (!place.exists) return;
   // The last tiles of a band have the most to do.
-  const WaveSeat<T> seat(wave, place.item, wave.panels.bands - 1 - place.across,
-                         wave.order.down - 1 - place.down);
+  const WaveSeat<T> seat(wave, place.item, wave.panels.bands - 1 - place.band,
+                         wave.order.tiles - 1 - place.tile);
   const auto fetch = [&](int p) { stages[p % 2].fetch(wave.panels.at(seat.item, seat.band, p)); };
   fetch(seat.end - 1);
 

@@ -89,7 +89,7 @@ function chooseRoute(problem: QrProblem, facts: DeviceFacts): [QrRoute, string] 
 function waveOf(problem: QrProblem, items: number, facts: DeviceFacts): Partial<QrPlan> {
   const { tensorCores = true } = problem;
   const strips = roundsOf(problem, items, facts) >= 2 ? 2 : 4;
-  return { strips: Math.min(stripsOf(problem), strips), cohort: items, tensorCores };
+  return { strips: Math.min(stripsOf(problem), strips), tensorCores };
 }
 
 export function planGpuQr(problem: QrProblem, facts: DeviceFacts): QrPlan {

@@ -7,8 +7,6 @@ import type { DeviceFacts } from './types.js';
 const PANEL = 128;
 /** Up to this many reflectors, or this many fillings of the card, products do not repay a launch. */
 const SINGLY = { count: 128, rounds: 1.5 };
-/** Small blocks share the card best. */
-const THREADS = 128;
 
 /** For applyReflectors of cuda/qr/qr.h. */
 export function planReflectors(problem: ReflectorProblem, facts: DeviceFacts): ReflectorPlan {
@@ -19,7 +17,7 @@ export function planReflectors(problem: ReflectorProblem, facts: DeviceFacts): R
   const elements = (m + 5) * count + panel * (columns + panel);
   return {
     panel,
-    threads: THREADS,
+
     groupSize: groupSizeOf(batch, elements * sizeOf(dtype), facts),
   };
 }

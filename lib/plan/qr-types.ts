@@ -43,8 +43,6 @@ export interface ReflectorProblem {
 export interface ReflectorPlan {
   /** Reflectors to each update by products. With 0 they act one at a time. */
   readonly panel: number;
-  /** The most in a block that holds columns in registers. */
-  readonly threads: number;
   /** Members in flight at once, which bounds the workspace. */
   readonly groupSize: number;
 }
@@ -58,10 +56,6 @@ export interface QrPlan {
   readonly groupSize: number;
   /** GPU: the warps of a wave's block. With 0, a block holds a whole matrix or run. */
   readonly strips: number;
-  /** A wave's matrices or runs that advance together. */
-  readonly cohort: number;
-  /** The bands by which a wave's front falls behind from one column of tiles to the next. */
-  readonly depth: number;
   readonly tensorCores: boolean;
   readonly reason: string;
 }
@@ -72,8 +66,6 @@ export const BARE_QR_PLAN: QrPlan = {
   leafRows: 0,
   groupSize: 1,
   strips: 0,
-  cohort: 1,
-  depth: 1,
   tensorCores: false,
   reason: 'it is not needed',
 };

@@ -30,19 +30,11 @@ export function qrLatency({ m, n }: QrProblem): number {
 
 /** As ReflectorPlan::read in native/core/qr_plan.h. A plan that is not needed may be left out. */
 export function reflectorPlanArguments(plan: ReflectorPlan | undefined): number[] {
-  return plan ? [plan.panel, plan.threads, plan.groupSize] : [0, 32, 1];
+  return plan ? [plan.panel, plan.groupSize] : [0, 1];
 }
 
 /** As QrPlan::read. A plan that is not needed may be left out. */
 export function qrPlanArguments(plan: QrPlan = BARE_QR_PLAN): number[] {
-  const { route, leafRows, groupSize, strips, cohort, depth, tensorCores } = plan;
-  return [
-    QR_ROUTES.indexOf(route),
-    leafRows,
-    groupSize,
-    strips,
-    cohort,
-    depth,
-    Number(tensorCores),
-  ];
+  const { route, leafRows, groupSize, strips, tensorCores } = plan;
+  return [QR_ROUTES.indexOf(route), leafRows, groupSize, strips, Number(tensorCores)];
 }

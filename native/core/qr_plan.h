@@ -11,14 +11,12 @@ enum class QrRoute { Interleaved, Panel, Stacked, Tiny, Warp, Block, Wave, Tree 
 // How a GPU applies the reflectors of another factorisation.
 struct ReflectorPlan {
   int64_t panel = 0;      // Reflectors to each update by products. With 0 they act one at a time.
-  int64_t threads = 512;  // The most in a block that holds columns in registers.
   int64_t groupSize = 1;  // Members in flight at once, which bounds the workspace.
 
   // In the order of reflectorPlanArguments. `Source` is Arguments, whose header may include this.
   template <class Source>
   void read(Source& arguments) {
     panel = arguments.integer("panel", 0, 256);
-    threads = arguments.integer("threads", 32, 512);
     groupSize = arguments.integer("groupSize", 1);
   }
 };
@@ -26,7 +24,6 @@ struct ReflectorPlan {
 // See cuda/qr/wave.h.
 struct WavePlan {
   int strips = 0;  // Of a tile. With 0 there is no wave, and a block holds a whole matrix or run.
-  int64_t cohort = 1, depth = 1;
   bool tensorCores = true;
 };
 
@@ -43,8 +40,6 @@ struct QrPlan {
     leafRows = arguments.integer("leafRows", 0, 1 << 30);
     groupSize = arguments.integer("groupSize", 1);
     wave.strips = static_cast<int>(arguments.integer("strips", 0, 8));
-    wave.cohort = arguments.integer("cohort", 1);
-    wave.depth = arguments.integer("depth", 1);
     wave.tensorCores = arguments.integer("tensorCores", 0, 1) != 0;
   }
 };

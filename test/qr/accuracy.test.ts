@@ -37,9 +37,9 @@ function casesOf(id: DeviceId, rows: number): Partial<Record<QrRoute, Case[]>> {
         ],
         wave: [
           [1, 1], [5, 70], [16, 16], [17, 17], [64, 33], [65, 49, { strips: 1 }],
-          ...around(128, 20), [131, 131, { strips: 3, cohort: 3 }], [100, 150, { strips: 8 }],
-          [145, 180, { strips: 2, depth: 1 }], [700, 35, { strips: 1, depth: 2 }],
-          [300, 270, { cohort: 1 }], [140, 37, { strips: 2, tensorCores: false }],
+          ...around(128, 20), [131, 131, { strips: 3 }], [100, 150, { strips: 8 }],
+          [145, 180, { strips: 2 }], [700, 35, { strips: 1 }],
+          [300, 270], [140, 37, { strips: 2, tensorCores: false }],
         ],
         tree: [
           [3, 1], [41, 20], [150, 7, { leafRows: 14 }], [150, 7, { leafRows: 17 }], [1030, 9], [9001, 3],
