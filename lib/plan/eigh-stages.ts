@@ -31,7 +31,7 @@ const CYCLES = {
   word: 60,
   slowWord: 1100,
   spilledWord: 32,
-  meeting: 1200,
+  meeting: 950,
   trip: 450,
   letter: 5,
   stage: 28_000,
