@@ -162,11 +162,10 @@ describeDevices('linear with quantised weights', (id) => {
         const blocks = randomBlocks(type, [1024, k]);
         const before = await live();
         const weights = await device.uploadWeights(blocks);
-        const ratio = ((await live()) - before) / blocks.bytes.length;
         // Most formats leave room even for the padding of K, which the bound does not count.
-        const padding = type.endsWith('_1') ? (Math.ceil(k / 256) * 256) / k : 1;
-        if (!(ratio > 0.9 && ratio <= 1.2 * padding))
-          excess.push(`${type} 1024x${k}: ${ratio.toFixed(3)}`);
+        const columns = type.endsWith('_1') ? Math.ceil(k / 256) * 256 : k;
+        const ratio = ((await live()) - before) / ((blocks.bytes.length / k) * columns);
+        if (!(ratio > 0.9 && ratio <= 1.2)) excess.push(`${type} 1024x${k}: ${ratio.toFixed(3)}`);
         weights.dispose();
         expect(await live()).toBe(before);
       }

@@ -175,7 +175,7 @@ describeDevices('linear', (id) => {
   test('faulty weights are refused by name', async () => {
     const device = await openDevice(id);
     const faults: [object, unknown][] = [
-      [{ type: 'Q3_K' }, failure('ERR_DTYPE', /Q3_K/)],
+      [{ type: 'IQ3_S' }, failure('ERR_DTYPE', /IQ3_S/)],
       [{ shape: [2 * N, K / 2 + 32] }, failure('ERR_SHAPE', /multiple of 256/)],
       [{ bytes: blocks.bytes.subarray(1) }, failure('ERR_SHAPE', /weights\.bytes/)],
       [{ shape: [N * K] }, failure('ERR_SHAPE', /\[N, K\]/)],
