@@ -25,8 +25,8 @@ const TREE_ASPECT = 20;
 const MOST_BANDS = 32;
 /** Up to this many columns, a block holds a whole run. */
 const NARROW = 32;
-/** A matrix with more rows and columns than these goes faster as a wave than in one block. */
-const BLOCK_BEST = { float32: { m: 128, n: 32 }, float64: { m: 64, n: 16 } };
+/** A wave outruns single blocks past all of these: the sides, and members to a multiprocessor. */
+const BLOCK_BEST = { float32: { m: 64, n: 48, members: 2 }, float64: { m: 64, n: 24, members: 1 } };
 
 const stripsOf = ({ n, extra = 0 }: QrProblem): number => Math.ceil((n + extra) / STRIP_COLUMNS);
 const isNarrow = ({ n, extra = 0 }: QrProblem): boolean => n + extra <= NARROW;
@@ -72,12 +72,14 @@ function lacks(route: QrRoute, problem: QrProblem): string | undefined {
 }
 
 function chooseRoute(problem: QrProblem, facts: DeviceFacts): [QrRoute, string] {
-  const { m, n, dtype } = problem;
+  const { batch, m, n, dtype } = problem;
   const size = `${m} × ${n}`;
   if (!lacks('tiny', problem)) return ['tiny', `${size} fits the registers of one thread`];
   if (!lacks('warp', problem)) return ['warp', `${size} fits the registers of one warp`];
   const tall = isTall(problem, facts);
-  const suitsBlock = tall || m <= BLOCK_BEST[dtype].m || n <= BLOCK_BEST[dtype].n;
+  const best = BLOCK_BEST[dtype];
+  const isFew = batch <= best.members * facts.multiprocessors;
+  const suitsBlock = tall || isFew || m <= best.m || n <= best.n;
   if (suitsBlock && !lacks('block', problem))
     return ['block', `${size} fits the registers of one block`];
   if (tall && !lacks('tree', problem))

@@ -18,6 +18,8 @@ describe.each(Object.values(cards))('qr on the $name', (card) => {
     [{ m: 64, n: 64 }, 'warp'],
     [{ m: 33, n: 33, dtype: 'float64' }, 'block'],
     [{ m: 1000, n: 4 }, 'block'],
+    [{ batch: 10, m: 128, n: 128 }, 'block'],
+    [{ m: 128, n: 128 }, 'wave'],
     [{ m: 200, n: 200 }, 'wave'],
     [{ m: 5, n: 1e6 }, 'wave'],
     [{ batch: 1, m: 30_000, n: 30_000 }, 'wave'],
