@@ -26,8 +26,12 @@ const PANEL_WIDTH = 128;
 /** Products of a panel's depth are bound by memory, which matters once a matrix leaves the cache. */
 const WIDE = { from: 5000, width: 512 };
 /** A matrix is one panel while each multiprocessor has at most this many of the batch's elements. */
-const ONE_PANEL_ELEMENTS = { float32: 55_000, float64: 33_000 };
+const ONE_PANEL_ELEMENTS = { float32: 45_000, float64: 25_000 };
 const ONE_PANEL_UP_TO = 2048;
+/** float64 strips are slow beside products, so many small matrices take narrower panels. */
+const NARROW = { upTo: 256, fromElements: 120_000, width: 64 };
+/** Short float64 strips are the faster with half the threads, and twice the rows in each. */
+const HALF_THREADS_UP_TO = 768;
 /** Of the card's memory, for the copies of the panels that are factored at once. */
 const PANELS_SHARE = 1 / 64;
 
@@ -40,13 +44,15 @@ function chooseBlocking(
   const fitting = Math.min(Math.floor(lines / WARP) * WARP, MOST_SHARED_ROWS[dtype]);
   // Half of the card, so that two streams that each have part of a panel running can both go on.
   const mostBlocks = Math.min(Math.floor(multiprocessors / 2), MOST_BLOCKS);
-  const rowsEach = (matrices * n) / multiprocessors;
-  const onePanel = n <= ONE_PANEL_UP_TO && rowsEach * n <= ONE_PANEL_ELEMENTS[dtype];
-  const panelWidth = onePanel ? Math.max(n, 1) : PANEL_WIDTH;
+  const elements = (matrices * n * n) / multiprocessors;
+  const onePanel = n <= ONE_PANEL_UP_TO && elements <= ONE_PANEL_ELEMENTS[dtype];
+  const isDouble = dtype === 'float64';
+  const narrow = isDouble && n <= NARROW.upTo && elements >= NARROW.fromElements;
+  const panelWidth = onePanel ? Math.max(n, 1) : narrow ? NARROW.width : PANEL_WIDTH;
   const most = Math.floor((PANELS_SHARE * totalMemory) / ((n || 1) * panelWidth * sizeOf(dtype)));
   return {
     stripRows: STRIP.rows,
-    stripThreads: STRIP.threads,
+    stripThreads: STRIP.threads / (isDouble && n <= HALF_THREADS_UP_TO ? 2 : 1),
     sharedRows: Math.min(Math.ceil((n || 1) / FEW_BLOCKS / WARP) * WARP, fitting),
     mostBlocks: switches.cooperative ? Math.max(mostBlocks, 1) : 1,
     panelWidth,

@@ -64,6 +64,14 @@ describe.each([...Object.values(cards), small])('LU on the $name', (card) => {
     }
   });
 
+  test('takes one panel for few matrices, and narrow ones for many in float64', () => {
+    const widthOf = (change: Change): number => plan({ n: 200, ...change }).panelWidth;
+    const many = { batch: 5000 };
+    expect([widthOf({ batch: 1 }), widthOf(many), widthOf({ ...many, dtype: 'float64' })]).toEqual([
+      200, 128, 64,
+    ]);
+  });
+
   test('keeps the panels of a huge batch to a small part of the card', () => {
     const { batch, panelWidth } = plan({ batch: 1e6, n: 300 });
     expect(batch * 300 * panelWidth * 4).toBeLessThan(card.totalMemory / 32);
