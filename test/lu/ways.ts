@@ -39,7 +39,7 @@ export function waysOf(id: DeviceId, dtype: FloatType): Way[] {
     },
     blocked('one panel', [3, 32, 65, 130], { ...widths(256), stripThreads: 256 }),
     blocked('panels', [64, 65, 129, 161], { ...widths(64), stripThreads: 32, batch: 4 }),
-    blocked('looking ahead', [390], { ...widths(128), stripThreads: 32, looksAhead: true }),
+    blocked('looking ahead', [261], { ...widths(64), stripThreads: 32, looksAhead: true }),
     blocked('tall panels shared', [65, 131], { ...widths(64), stripRows: 64, sharedRows: 64 }),
     blocked('tall panels in memory', [70], { ...widths(32), ...IN_MEMORY }),
     blocked('wide updates', [291], { ...widths(64), outerWidth: 192, stripThreads: 64 }),
