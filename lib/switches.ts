@@ -102,9 +102,9 @@ export const SWITCHES = {
   tensorCores: declare(
     FLAG,
     true,
-    'Off, no kernel uses tensor cores. Cholesky factors by tiles in ordinary arithmetic; solves ' +
-      "avoid `'tiled'` and `'refined'`, and `matmul` avoids `'tensor'`; products with quantised " +
-      "weights take `'naive'`.",
+    'Off, only the products within `eigh`, `svd`, `lstsq` and `pinv` use tensor cores. Cholesky ' +
+      "factors by tiles in ordinary arithmetic; solves avoid `'tiled'` and `'refined'`, and " +
+      "`matmul` avoids `'tensor'`; products with quantised weights take `'naive'`.",
   ),
   cooperative: declare(
     FLAG,

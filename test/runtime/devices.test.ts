@@ -91,7 +91,9 @@ describe('choosing a device', () => {
   });
 
   it('refuses to explain what cannot be called', async () => {
-    await expect(explain('lu' as never, { shape })).rejects.toEqual(failure('ERR_OPTION', /'lu'/));
+    await expect(explain('fft' as never, { shape })).rejects.toEqual(
+      failure('ERR_OPTION', /'fft'/),
+    );
     await expect(explain('cholesky', { shape: [2, 3] })).rejects.toEqual(failure('ERR_SHAPE'));
     await expect(explain('cholesky', { shape, dtype: 'int32' })).rejects.toEqual(
       failure('ERR_DTYPE'),
