@@ -13,10 +13,14 @@ import type { FloatType } from './arguments.js';
 import { host, pattern, product, tabulate, TOLERANCE, transposed } from './self-test-parts.js';
 import type { Case, Outcome, Rows } from './self-test-parts.js';
 
-/** A route gets the first of these orders that it takes. */
-const ORDERS = [136, 40, 12, 3];
-/** Of a matrix that need not be square. */
-const ROWS_PER_COLUMN = 8 / 3;
+/** A route gets the first of these sizes that it takes. A square matrix is n × n. */
+const SIZES = [
+  { m: 363, n: 136 },
+  { m: 107, n: 40 },
+  { m: 32, n: 12 },
+  { m: 8, n: 3 },
+  { m: 4, n: 3 },
+];
 
 /** The first columns of the fourth cosine transform, which is orthogonal. */
 function cosines(m: number, n: number): Rows {
@@ -53,8 +57,8 @@ interface Samples {
   readonly x: Rows;
 }
 
-function makeSamples(n: number): Samples {
-  const [u, v] = [cosines(Math.round(ROWS_PER_COLUMN * n), n), cosines(n, n)];
+function makeSamples({ m, n }: (typeof SIZES)[number]): Samples {
+  const [u, v] = [cosines(m, n), cosines(n, n)];
   const s = Array.from({ length: n }, (_, j) => 2 - j / n);
   const x = tabulate(n, 3, pattern);
   // L is small below its diagonal, so there is no doubt about any pivot.
@@ -87,25 +91,25 @@ function outcome(actual: Rows, expected: Rows): Outcome {
   return [{ data, shape: [data.length] }, expected];
 }
 
-function casesIn(device: Device, dtype: FloatType, samplesOf: (n: number) => Samples): Case[] {
+function casesIn(device: Device, dtype: FloatType, samplesOf: (at: number) => Samples): Case[] {
   function each<Route extends string>(
     op: string,
     cpu: readonly Route[],
     gpu: readonly Route[],
     attempt: (samples: Samples, options: { device: Device; route: Route }) => Promise<Outcome>,
   ): Case[] {
-    async function run(route: Route, [n, ...smaller]: number[]): Promise<Outcome> {
+    async function run(route: Route, at: number): Promise<Outcome> {
       try {
-        return await attempt(samplesOf(n), { device, route });
+        return await attempt(samplesOf(at), { device, route });
       } catch (error) {
         const refused = error instanceof BatchlinError && error.code === 'ERR_OPTION';
-        if (refused && smaller.length > 0) return run(route, smaller);
+        if (refused && at + 1 < SIZES.length) return run(route, at + 1);
         throw error;
       }
     }
     const routes = device.kind === 'cpu' ? cpu : gpu.filter((route) => !cpu.includes(route));
     const tolerance = TOLERANCE[dtype];
-    return routes.map((route) => ({ op, route, dtype, tolerance, run: () => run(route, ORDERS) }));
+    return routes.map((route) => ({ op, route, dtype, tolerance, run: () => run(route, 0) }));
   }
   const typed = (rows: Rows): HostArray<Float32Array | Float64Array> => host(rows, dtype);
   const cpu = SPECTRAL_CPU_ROUTES;
@@ -153,6 +157,6 @@ function casesIn(device: Device, dtype: FloatType, samplesOf: (n: number) => Sam
 
 export function decompositionCases(device: Device): Case[] {
   const made: Record<number, Samples | undefined> = {};
-  const samplesOf = (n: number): Samples => (made[n] ??= makeSamples(n));
+  const samplesOf = (at: number): Samples => (made[at] ??= makeSamples(SIZES[at]));
   return [...casesIn(device, 'float32', samplesOf), ...casesIn(device, 'float64', samplesOf)];
 }
