@@ -26,16 +26,6 @@ struct Columns {
   __device__ const Word<T>* operator[](int j) const {
     return reinterpret_cast<const Word<T>*>(a + min(j, count - 1) * pitch);
   }
-
-  // Has the block ask L2 for them.
-  __device__ void prefetch() const {
-    constexpr int kLineWords = 8;
-    const int lines = ceilDiv(words - firstWord(), kLineWords);
-    for (int at = threadIdx.x; at < count * lines; at += blockDim.x) {
-      const Word<T>* const line = (*this)[at / lines] + firstWord() + at % lines * kLineWords;
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(line));
-    }
-  }
 };
 
 // Leaves each column's product with x in pieces, and gives their number. Piece p of column j is at

@@ -50,7 +50,7 @@ struct Job {
   T* combinations;     // [batch][mostParts][pitch]: of the columns, by the pending row's tail.
   unsigned* counters;  // [batch][kCounterPitch]
   int mostParts;
-  bool hasRoom, prefetches;
+  bool hasRoom;
   int first, steps, parts;   // This panel's first line, and its reflectors.
   unsigned drawn, finished;  // The counters as it starts.
 };
@@ -270,9 +270,6 @@ __device__ __forceinline__ void reflectColumn(const Job<T>& job, int64_t member,
     const Columns<T> columns = columnsFrom(first);
     const Crossing<T> line = step.crossing(first, first + columns.count);
     const int pieces = multiplyColumns(columns, step.x(), shared<T>().shares);
-    if (job.prefetches && pass + 1 < passes) {
-      columnsFrom(index & 2 ? first - atOnce : first + atOnce).prefetch();
-    }
     if (pass == 0) step.shareSums();
     __syncthreads();
     if (pass == 0 && finishes(min(atOnce, count))) step.makeReflector();
@@ -401,8 +398,7 @@ int reduceByPanels(const Context& context, const Reduction<T>& p, const DividedP
              .combinations = take(plan.mostParts * p.pitch),
              .counters = counters.get(),
              .mostParts = plan.mostParts,
-             .hasRoom = p.pitch * sizeof(T) <= kMostRoomBytes,
-             .prefetches = plan.prefetches};
+             .hasRoom = p.pitch * sizeof(T) <= kMostRoomBytes};
   const size_t room = std::max(p.pitch * sizeof(T), plan.threads * sizeof(Word<T>));
   const Block<T> left = blockOf(dense(job.sides[0].panel, m, kDepth));
   const Block<T> right = blockOf(dense(job.sides[1].panel, n, kDepth));

@@ -18,10 +18,11 @@ import type { DeviceFacts } from './types.js';
 export const LSTSQ_GPU_ROUTES: readonly string[] = ['small', 'tall', 'blocked'];
 
 /** A thread on chip walks whole columns, so with more entries QR's own kernels win. */
-const SMALL_ENTRIES = { leastSquares: 320, leastNorm: 1024 };
+const SMALL_ENTRIES = { leastSquares: 320, leastNorm: 640 };
 /** With a larger R or more right-hand sides, products beat a thread to each column. */
 const CHIP_ORDER = 64;
 const CHIP_COLUMNS = 128;
+const CHIP_SIDE_ENTRIES = 2304;
 /** A matrix that this many members share is worth factoring once, if it is not tiny. */
 const SHARED_FROM = { members: 64, order: 9 };
 
@@ -109,7 +110,7 @@ function planSystems(systems: Systems, facts: DeviceFacts, switches: Switches): 
   };
   const repeats = batch / matrices;
   const isShared = repeats >= SHARED_FROM.members && order >= SHARED_FROM.order;
-  const suitsChip = order <= CHIP_ORDER && k <= CHIP_COLUMNS;
+  const suitsChip = order <= CHIP_ORDER && k <= CHIP_COLUMNS && order * k <= CHIP_SIDE_ENTRIES;
   const isSmall = rows * order <= SMALL_ENTRIES[leastNorm ? 'leastNorm' : 'leastSquares'];
   if (small && route === undefined && suitsChip && isSmall && !isShared) return small;
 

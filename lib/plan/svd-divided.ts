@@ -16,8 +16,6 @@ const MOST_RESIDENT_WORDS = 128;
 const MOST_PARTS = 128;
 /** Less than this is not worth another block. */
 const PART_BYTES = 32 * 1024;
-/** About what the cache holds for each multiprocessor. */
-const CACHED_BYTES = 192 * 1024;
 /** A lane of a merge sums few terms while the card has idle lanes, and otherwise many. */
 const TERMS_PER_LANE = { idle: 4, busy: 16 };
 const BUSY_SLOTS = 96;
@@ -33,7 +31,6 @@ interface Reduction {
   readonly threads: number;
   readonly mostParts: number;
   readonly partBytes: number;
-  readonly prefetches: boolean;
   readonly residentOrder: number;
   readonly residentThreads: number;
 }
@@ -71,7 +68,7 @@ function planReduction({ batch, dtype, rows, order }: TallForm, facts: DeviceFac
     Math.max(Math.floor(MOST_WARPS / Math.max(blocks, 1)), 2);
   // Many members take turns, each in a large block, and so find more of themselves in the cache.
   // Fewer are shared among small blocks, so that no multiprocessor has much more than its share.
-  const blocks = 4 * batch <= facts.multiprocessors ? 2 : each > 4 ? 1 : 4;
+  const blocks = 4 * batch <= facts.multiprocessors ? 2 : each > 2 ? 1 : 4;
   const parts = Math.min(
     Math.max(Math.floor((blocks * facts.multiprocessors) / batch), 1),
     MOST_PARTS,
@@ -80,7 +77,6 @@ function planReduction({ batch, dtype, rows, order }: TallForm, facts: DeviceFac
     threads: WARP * warpsFor(batch === 1 ? 1 : blocks),
     mostParts: parts,
     partBytes: PART_BYTES,
-    prefetches: batch * rows * order * sizeOf(dtype) > CACHED_BYTES * facts.multiprocessors,
     residentOrder: rest,
     residentThreads: WARP * Math.min(warpsFor(together), Math.ceil(rest / 8)),
   };
@@ -113,9 +109,7 @@ export function planDivided(form: TallForm, facts: DeviceFacts): DividedPlan {
 /** As DividedPlan::read. A plan that is not needed may be left out. */
 export function dividedPlanArguments(plan: DividedPlan | undefined): number[] {
   return [
-    ...(plan
-      ? [plan.threads, plan.mostParts, plan.partBytes, Number(plan.prefetches)]
-      : [0, 1, 1, 0]),
+    ...(plan ? [plan.threads, plan.mostParts, plan.partBytes] : [0, 1, 1]),
     ...(plan ? [plan.residentOrder, plan.residentThreads] : [0, 0]),
     ...(plan ? [plan.levels, plan.termsPerLane] : [0, 1]),
     ...chipPlanArguments(plan?.leaves),

@@ -29,7 +29,6 @@ struct DividedPlan {
   int threads = 0;          // Of a block that reduces.
   int mostParts = 1;        // Blocks that share one matrix's reduction,
   int64_t partBytes = 1;    // each with at least this much of what is left of it.
-  bool prefetches = false;  // The matrices are too large to stay in the cache.
   int residentOrder = 0;    // From which on the rest is reduced in shared memory,
   int residentThreads = 0;  // by this many.
   int levels = 0;           // Of merges.
@@ -42,7 +41,6 @@ struct DividedPlan {
     threads = static_cast<int>(arguments.integer("threads", 0, 1024));
     mostParts = static_cast<int>(arguments.integer("mostParts", 1, 1024));
     partBytes = arguments.integer("partBytes", 1);
-    prefetches = arguments.integer("prefetches", 0, 1) == 1;
     residentOrder = static_cast<int>(arguments.integer("residentOrder", 0, 1024));
     residentThreads = static_cast<int>(arguments.integer("residentThreads", 0, 1024));
     levels = static_cast<int>(arguments.integer("levels", 0, 20));

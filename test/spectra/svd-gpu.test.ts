@@ -28,12 +28,7 @@ describeGpu('the plans of svd and lstsq', () => {
     it.each<[string, Partial<DividedPlan>, number, number]>([
       ['blocks that share a matrix', { ...PANELS, mostParts: 3, threads: 64 }, 45, 38],
       ['more blocks than lines', { ...PANELS, mostParts: 11, threads: 32 }, 19, 42],
-      [
-        'more lines than a block takes at once',
-        { ...PANELS, mostParts: 1, threads: 32, prefetches: true },
-        70,
-        75,
-      ],
+      ['more lines than a block takes at once', { ...PANELS, mostParts: 1, threads: 32 }, 70, 75],
       ['columns too long for shared memory', { ...PANELS, mostParts: 2, threads: 96 }, 8203, 3],
       ['a panel and then the chip', { residentOrder: 30, residentThreads: 96 }, 43, 37],
       ['a warp to a column on chip', { residentThreads: 32 }, 255, 7],
