@@ -24,6 +24,7 @@ __device__ __forceinline__ double acrossLanes(double value, int lanes, Merge mer
   return value;
 }
 
+// A row fills more than half of what its lanes can hold.
 template <int Held>
 __global__ void __launch_bounds__(kThreads)
     softmaxRowsKernel(const double* from, double* to, int64_t rows, int length, int laneBits) {
@@ -31,12 +32,17 @@ __global__ void __launch_bounds__(kThreads)
   const int64_t row = (int64_t{blockIdx.x} * kThreads + threadIdx.x) >> laneBits;
   const int lane = threadIdx.x & (lanes - 1);
   const int left = row < rows ? length - lane : 0;  // From this thread's first term on.
-  const int64_t first = row * length + lane;
+  const int64_t start = min(row, rows - 1) * length;
+  from += start;
+  to += start + lane;
   awaitEarlierKernels();
 
   double terms[Held], largest = -HUGE_VAL, sum = 0;
+  // Places outside repeat the last term. Loads that had guards would wait for one another.
 #pragma unroll
-  for (int i = 0; i < Held; ++i) terms[i] = i * lanes < left ? from[first + i * lanes] : -HUGE_VAL;
+  for (int i = 0; i < Held; ++i) {
+    terms[i] = from[i < Held / 2 ? lane + i * lanes : min(lane + i * lanes, length - 1)];
+  }
   // A NaN is passed over here, and reaches the sum.
   const auto larger = [](double a, double b) { return b > a ? b : a; };
 #pragma unroll
@@ -44,12 +50,12 @@ __global__ void __launch_bounds__(kThreads)
   largest = acrossLanes(largest, lanes, larger);
 #pragma unroll
   for (int i = 0; i < Held; ++i) {
-    if (i * lanes < left) sum += terms[i] = exp(terms[i] - largest);
+    if (i < Held / 2 || i * lanes < left) sum += terms[i] = exp(terms[i] - largest);
   }
   const double factor = 1 / acrossLanes(sum, lanes, [](double a, double b) { return a + b; });
 #pragma unroll
   for (int i = 0; i < Held; ++i) {
-    if (i * lanes < left) to[first + i * lanes] = terms[i] * factor;
+    if (i * lanes < left) to[i * lanes] = terms[i] * factor;
   }
 }
 
