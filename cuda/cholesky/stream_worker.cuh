@@ -3,7 +3,6 @@
 
 #include "cuda/cholesky/stream_pipeline.cuh"
 #include "cuda/common/scalar.cuh"
-#include "cuda/product/fp64_step.cuh"
 #include "cuda/triangular/substitute.cuh"
 
 namespace batchlin::cuda {
@@ -58,66 +57,41 @@ class StreamWorker {
     const int across = uniform(strip_ * kMmaRows >= source.rows ? 0
                                : diagonal                       ? 2 * strip_ + 2
                                                                 : kAcross);
-    if (across == 0) {
-      for (int slab = 0; slab < slabs; ++slab) awaitStage(), releaseStage();
-      return;
-    }
-    // Of two warps that share a scheduler, one has a diagonal tile's short strip.
-    if (across > 3 * kAcross / 4) {
-      subtractSlabs<kAcross>(sums, slabs, diagonal);
-    } else if (across > kAcross / 2) {
-      subtractSlabs<3 * kAcross / 4>(sums, slabs, diagonal);
-    } else if (across > kAcross / 4) {
-      subtractSlabs<kAcross / 2>(sums, slabs, diagonal);
-    } else {
-      subtractSlabs<kAcross / 4>(sums, slabs, diagonal);
-    }
-  }
-
-  template <int Used>
-  __device__ void subtractSlabs(Strip& strip, int slabs, bool diagonal) {
-    using Fragments = SlabFragments<HalfSlab, !Upper>;
-    struct Right {
-      Fragments halves[2];
-
-      __device__ Pair<double> pair(int top, int first) const {
-        return halves[top / kHalfRows].pair(top % kHalfRows, first);
-      }
-    };
-    const auto leftOf = [&](int index) {
-      const auto& stage = pipeline_.stages[index];
-      const Halves& left = diagonal ? stage.right : stage.left;
-      return Fragments(left[strip_ / 4], strip_ % 4 * kMmaRows, laneId(), 0);
-    };
-    const auto rightOf = [&](int index) {
-      const Halves& right = pipeline_.stages[index].right;
-      return Right{{{right[0], 0, lane(), 0}, {right[1], 0, lane(), 0}}};
-    };
-    auto& sums = reinterpret_cast<Strip(&)[1]>(strip);
     StreamTops tops(pipeline_.tops);
-    StepHead<1, true> first, second;
-    awaitStage();
-    first.load(leftOf(ring_.index), rightOf(ring_.index), 0);
 #pragma unroll 1
     for (int slab = 0; slab < slabs; ++slab) {
-      // Two warps that share a scheduler take their turns at different times.
-      if (slab == 0 || slab % kSlabsOfTile == warp_ / 4 * kSlabsOfTile / 2) {
-        tops.template take<Used>(strip, moveExactlyToTop);
+      if (slab % kSlabsOfTile == 0 && across > 0) tops.take(sums, moveExactlyToTop);
+      const auto& stage = awaitStage();
+      const Halves& left = diagonal ? stage.right : stage.left;
+      if (across == kAcross) {
+        subtractSlab<true>(sums, left, stage.right, across);
+      } else if (across > 0) {
+        subtractSlab<false>(sums, left, stage.right, across);
       }
-      const int stage = ring_.index;
-      ring_.advance();
-      addStep<Used>(sums, first, rightOf(stage), 0,
-                    [&] { second.load(leftOf(stage), rightOf(stage), 8); });
-      if (slab + 1 < slabs) awaitStage();
-      const int next = slab + 1 < slabs ? ring_.index : stage;
-      addStep<Used>(sums, second, rightOf(stage), 8,
-                    [&] { first.load(leftOf(next), rightOf(next), 0); });
-      pipeline_.free[stage].arriveAsWarp();
+      releaseStage();
     }
-    tops.template addTo<Used>(strip);
+    tops.addTo(sums);
   }
 
-  __device__ static unsigned lane() { return laneId(); }
+  template <bool Whole>
+  __device__ void subtractSlab(Strip& sums, const Halves& left, const Halves& right,
+                               int across) const {
+    using Fragments = SlabFragments<HalfSlab, !Upper>;
+    const Fragments a(left[strip_ / 4], strip_ % 4 * kMmaRows, laneId(), 0);
+    const Fragments b(right[0], 0, laneId(), 0), further(right[1], 0, laneId(), 0);
+#pragma unroll 1
+    for (int first = 0; first < kSlabColumns; first += 8) {
+      const Pair<double> upper = a.pair(0, first), lower = a.pair(8, first);
+      Multiplier<double> own;
+      own.set({upper.x, upper.y, lower.x, lower.y});
+#pragma unroll
+      for (int c = 0; c < kAcross; ++c) {
+        if (!Whole && c > 0 && c % 2 == 0 && c >= across) break;
+        const Pair<double> terms = (c < kAcross / 2 ? b : further).pair(c % 8 * 8, first);
+        addEightTerms(sums[c].v, own.a, terms.x, terms.y);
+      }
+    }
+  }
 
   // Two adjacent columns of a row of the diagonal tile's slab.
   __device__ static Pair<double> pairOf(const Halves& slab, int top, int row, int column) {

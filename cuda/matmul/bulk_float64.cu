@@ -3,7 +3,6 @@
 //
 // The warps meet only at the ring, so one's stores go on beside another's products.
 #include "cuda/matmul/chains.cuh"
-#include "cuda/product/fp64_step.cuh"
 #include "cuda/product/slab.cuh"
 #include "cuda/runtime/plan_check.h"
 
@@ -167,40 +166,23 @@ __device__ __forceinline__ void storeSums(const MatmulParams& p, const Portions&
   }
 }
 
-// In the warp's first `Used` columns of MMA tiles.
-template <int Used, bool LeftAlongRows, bool RightAlongRows>
-__device__ __forceinline__ void sumSlabs(Tile::Sums& sums, const Portion<Tile>& portion, int chain,
-                                         Ring& ring, RingCursor<kStages>& at) {
-  const auto leftOf = [&](int stage) {
-    return SlabFragments<Slab, LeftAlongRows>(ring.slabs[stage][0], portion.warpTop, laneId(), 0);
-  };
-  const auto rightOf = [&](int stage) {
-    return SlabFragments<Slab, RightAlongRows>(ring.slabs[stage][1], portion.warpStart, laneId(),
-                                               0);
-  };
-  Tops tops(ring.tops);
-  // Two warps that share a scheduler end their chains at different times.
-  int linked = portion.warpStart == 0 ? 0 : chain / 2;
-  StepHead<Tile::kDown> first, second;
-  if (portion.terms > 0) ring.full[at.index].wait(at.parity);
-  first.load(leftOf(at.index), rightOf(at.index), 0);
+template <int Across, class A, class B>
+__device__ __forceinline__ void addTerms(Tile::Sums& sums, const A& left, const B& right,
+                                         int terms) {
 #pragma unroll 1
-  for (int left = portion.terms - Tile::kDepth; left > -Tile::kDepth; left -= Tile::kDepth) {
-    const int stage = at.index;
-    at.advance();
-    addStep<Used>(sums, first, rightOf(stage), 0,
-                  [&] { second.load(leftOf(stage), rightOf(stage), 8); });
-    if (left > 0) ring.full[at.index].wait(at.parity);
-    const int next = left > 0 ? at.index : stage;
-    addStep<Used>(sums, second, rightOf(stage), 8,
-                  [&] { first.load(leftOf(next), rightOf(next), 0); });
-    ring.free[stage].arriveAsWarp();
-    if (left > 0 && ++linked >= chain) {
-      tops.take(&sums[0][0], moveToTop);
-      linked = 0;
+  for (int first = 0; first < terms; first += 8) {
+    double a[Tile::kDown][4];
+#pragma unroll
+    for (int i = 0; i < 4 * Tile::kDown; ++i) {
+      a[i / 4][i % 4] = left.one(i / 4 * kMmaRows + i % 2 * 8, first + i / 2 % 2 * 4);
+    }
+#pragma unroll
+    for (int c = 0; c < Across; ++c) {
+      const Pair<double> b = right.pair(c * kMmaColumns, first);
+#pragma unroll
+      for (int r = 0; r < Tile::kDown; ++r) addEightTerms(sums[r][c].v, a[r], b.x, b.y);
     }
   }
-  tops.addTo(&sums[0][0]);
 }
 
 template <bool LeftAlongRows, bool RightAlongRows>
@@ -211,19 +193,30 @@ __device__ __forceinline__ void multiplyPortions(const MatmulParams& p, const Po
   for (Rounds rounds(all); rounds.any(); rounds.advance()) {
     const Portion<Tile> portion(p, all, rounds.number());
     const int across = portion.neededAcross();
-    if (across == 0) {
-      for (int left = portion.terms; left > 0; left -= Tile::kDepth, at.advance()) {
-        ring.full[at.index].wait(at.parity);
-        ring.free[at.index].arriveAsWarp();
-      }
-      continue;
-    }
     Tile::Sums sums{};
-    if (across > Tile::kAcross / 2) {
-      sumSlabs<Tile::kAcross, LeftAlongRows, RightAlongRows>(sums, portion, chain, ring, at);
-    } else {
-      sumSlabs<Tile::kAcross / 2, LeftAlongRows, RightAlongRows>(sums, portion, chain, ring, at);
+    Tops tops(ring.tops);
+    int linked = 0;  // Slabs in the chain.
+#pragma unroll 1
+    for (int left = portion.terms; left > 0; left -= Tile::kDepth, at.advance()) {
+      const SlabFragments<Slab, LeftAlongRows> a(ring.slabs[at.index][0], portion.warpTop, laneId(),
+                                                 0);
+      const SlabFragments<Slab, RightAlongRows> b(ring.slabs[at.index][1], portion.warpStart,
+                                                  laneId(), 0);
+      const int terms = across > 0 ? min(left, Tile::kDepth) : 0;
+      ring.full[at.index].wait(at.parity);
+      if (across > Tile::kAcross / 2) {
+        addTerms<Tile::kAcross>(sums, a, b, terms);
+      } else {
+        addTerms<Tile::kAcross / 2>(sums, a, b, terms);
+      }
+      ring.free[at.index].arriveAsWarp();
+      if (left > Tile::kDepth && across > 0 && ++linked == chain) {
+        tops.take(&sums[0][0], moveToTop);
+        linked = 0;
+      }
     }
+    if (across == 0) continue;
+    tops.addTo(&sums[0][0]);
 #pragma unroll
     for (int i = 0; i < Tile::kSums; ++i) Tile::at(sums, i) *= p.alpha;
     storeSums(p, all, Portion<Tile>(p, all, rounds.numberAnew()), sums);

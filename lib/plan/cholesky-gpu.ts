@@ -150,9 +150,10 @@ function chooseRoute(
   requireAllowed(route, NEEDS, switches);
   if (route !== undefined) return forced(route, n, facts);
   const choice = switches.tensorCores ? best(problem, facts) : chooseWithoutTensorCores(problem);
-  if (choice.route !== 'mcta' || switches.cooperative) return choice;
+  const shares = choice.route === 'mcta' || (choice.route === 'blocked' && n <= BLOCK_BEST);
+  if (!shares || switches.cooperative) return choice;
   const next = n > BLOCK_BEST && switches.tensorCores ? 'blocked' : 'block';
-  return { route: next, reason: insteadOf('mcta', isOff('cooperative')) };
+  return { route: next, reason: insteadOf(choice.route, isOff('cooperative')) };
 }
 
 function whyNoFloat8(

@@ -142,8 +142,10 @@ export class ProductTimes {
     const bulk = route === 'bulk' && this.#type === 'float16';
     const tiles = this.#tileCount(rows, columns);
     const fill = (m * n) / (Math.ceil(m / rows) * rows * Math.ceil(n / columns) * columns);
-    const storing = costs.stored * fill * ((n * size) % 16 === 0 ? 1 : 1 + costs.unalignedResult);
-    const unaligned = bulk ? 0 : (rows * a.unaligned + columns * b.unaligned) / (rows + columns);
+    const ragged = costs.unalignedResult + (route === 'bulk' ? tile.unaligned : 0);
+    const storing = costs.stored * fill * ((n * size) % 16 === 0 ? 1 : 1 + ragged);
+    const unaligned =
+      route === 'bulk' ? 0 : (rows * a.unaligned + columns * b.unaligned) / (rows + columns);
     const alignedBytes = bulk ? size * (a.elements * a.unaligned + b.elements * b.unaligned) : 0;
     // On the other routes a block stays, and fetches its next portion ahead.
     const blockLatency = route === 'tiled' ? costs.blockLatency : 0;

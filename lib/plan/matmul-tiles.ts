@@ -1,7 +1,7 @@
 // The tiles that the GPU's product kernels have, and what each route costs.
 //
-// Times are nanoseconds of one multiprocessor. They were fitted to an H100's times for every
-// plausible plan of some 1,000 drawn products, and only their ratios decide anything.
+// Times are nanoseconds of one multiprocessor. They were fitted to Hopper's times for the
+// plausible plans of some 1,000 drawn products, and only their ratios decide anything.
 import type { MatmulProblem } from './matmul-types.js';
 
 export interface ProductTile {
@@ -17,7 +17,7 @@ export interface ProductTile {
   readonly perSlab: number;
   /** Of a thread block that has only its own loads to wait for. */
   readonly slabLatency: number;
-  /** The share by which a slab costs more if its lines are not aligned. */
+  /** The share by which a slab costs more if its lines are not aligned; on 'bulk', storing. */
   readonly unaligned: number;
 }
 
@@ -44,15 +44,15 @@ type ByType<T> = Readonly<Record<MatmulProblem['dtype'], T>>;
 /** Route 'tiled', as in cuda/matmul/tiled_*.cu. */
 const TILED_TILES: ByType<readonly ProductTile[]> = {
   float16: tiles([
-    [128, 128, 32, 2, 80, 1930, 274, 717, 1.71],
-    [128, 64, 32, 4, 45, 839, 142, 613, 2.3],
-    [64, 64, 64, 4, 54, 423, 186, 667, 1.69],
-    [128, 32, 64, 3, 69, 541, 164, 791, 2.89],
-    [32, 32, 64, 12, 20, 97.3, 119, 511, 2.02],
-    [128, 16, 32, 5, 46, 325, 90.7, 527, 2.55],
-    [64, 16, 64, 6, 36, 232, 105, 562, 1.97],
-    [32, 16, 32, 20, 12, 40.8, 43.5, 353, 2.69],
-    [16, 16, 64, 24, 12, 27.9, 96.9, 378, 1.57],
+    [128, 128, 32, 2, 80, 2110, 248, 766, 1.95],
+    [128, 64, 32, 4, 45, 906, 130, 612, 2.67],
+    [64, 64, 64, 4, 54, 493, 155, 698, 2.21],
+    [128, 32, 64, 3, 69, 628, 128, 746, 4.06],
+    [32, 32, 64, 12, 20, 116, 111, 587, 2.27],
+    [128, 16, 32, 5, 46, 366, 67.6, 611, 3.63],
+    [64, 16, 64, 6, 36, 245, 86, 590, 2.66],
+    [32, 16, 32, 20, 12, 40.9, 34.5, 625, 3.68],
+    [16, 16, 64, 24, 12, 23.7, 79.6, 361, 2.17],
   ]),
   float32: tiles([
     [128, 128, 32, 1, 102, 1140, 1530, 484, 0.17],
@@ -66,36 +66,36 @@ const TILED_TILES: ByType<readonly ProductTile[]> = {
     [16, 16, 32, 24, 12, 2.12, 66.9, 1090, 0.543],
   ]),
   float64: tiles([
-    [128, 128, 32, 1, 198, 1790, 1390, 1280, 0.343],
-    [128, 64, 32, 1, 150, 1360, 744, 57.5, 0.0102],
-    [64, 64, 32, 2, 102, 415, 384, 824, 0.391],
-    [64, 32, 16, 4, 39, 169, 95.8, 532, 0.344],
-    [32, 32, 16, 8, 27, 78.6, 59.7, 476, 0.566],
-    [64, 16, 16, 5, 44, 29.5, 110, 309, 1.21],
-    [64, 8, 32, 4, 60, 3.46, 185, 15.2, 0.322],
-    [16, 16, 16, 20, 15, 3.18, 39.3, 490, 0.314],
+    [128, 128, 32, 1, 198, 2410, 1420, 1390, 0.326],
+    [128, 64, 32, 1, 150, 1690, 769, 58, 0.0102],
+    [64, 64, 32, 2, 102, 484, 375, 1030, 0.392],
+    [64, 32, 16, 4, 39, 225, 113, 438, 0.157],
+    [32, 32, 16, 8, 27, 92.7, 69.1, 463, 0.432],
+    [64, 16, 16, 5, 44, 27.6, 116, 245, 1.1],
+    [64, 8, 32, 4, 60, 3.48, 181, 15.5, 0.336],
+    [16, 16, 16, 20, 15, 3.18, 43, 425, 0.218],
   ]),
 };
 
 /** Route 'bulk', as in cuda/matmul/bulk_*.cu. */
 const BULK_TILES: ByType<readonly ProductTile[]> = {
   float16: tiles([
-    [256, 128, 64, 1, 227, 2310, 122, 911, 0],
-    [192, 128, 64, 1, 227, 1980, 62.2, 726, 0],
-    [128, 128, 64, 1, 211, 1580, 34.9, 561, 0],
-    [128, 64, 64, 1, 203, 1080, 56.6, 407, 0],
+    [256, 128, 64, 1, 227, 2250, 118, 883, 1.62],
+    [192, 128, 64, 1, 227, 1900, 57.4, 701, 1.91],
+    [128, 128, 64, 1, 211, 1600, 33.6, 558, 1.3],
+    [128, 64, 64, 1, 203, 1150, 27.7, 418, 0.671],
   ]),
   float32: [],
-  float64: tiles([[128, 128, 16, 1, 197, 1050, 665, 91, 0]]),
+  float64: tiles([[128, 128, 16, 1, 197, 1820, 689, 65, 1.73]]),
 };
 
 /** Route 'small', as in cuda/matmul/small.cu, whose stretches count here as slabs of 16 terms. */
 const SMALL_TILES: ByType<readonly ProductTile[]> = {
   float16: tiles([
-    [32, 32, 16, 16, 12, 192, 42.4, 471, 0.00822],
-    [16, 16, 16, 20, 11, 123, 16.5, 108, 0.482],
-    [32, 8, 16, 20, 11, 114, 23, 49.2, 0.23],
-    [16, 8, 16, 20, 11, 105, 12, 119, 0.617],
+    [32, 32, 16, 16, 12, 211, 40, 495, 0.00419],
+    [16, 16, 16, 20, 11, 137, 14.9, 69, 0.505],
+    [32, 8, 16, 20, 11, 130, 21, 36.5, 0.328],
+    [16, 8, 16, 20, 11, 114, 11.5, 59.7, 0.626],
   ]),
   float32: [],
   float64: [],
@@ -140,13 +140,13 @@ export interface Costs {
 
 export const COSTS: ByType<Costs> = {
   float16: {
-    stored: 0.24,
-    multiplied: 1.76,
-    unalignedResult: 1.08,
-    blockLatency: 2490,
+    stored: 0.146,
+    multiplied: 1.91,
+    unalignedResult: 1.15,
+    blockLatency: 2560,
     perByte: 0.0424,
     perPartByte: 0.0807,
-    fewBlocks: 0.324,
+    fewBlocks: 0.708,
     tiny: [0.297, 0.0272],
     thin: [0.772, 0.593],
     shallow: [0, 0.111, 0.261, 94],
@@ -164,13 +164,13 @@ export const COSTS: ByType<Costs> = {
     shallow: [0.00208, 0.195, 0.165, 58],
   },
   float64: {
-    stored: 1.68,
-    multiplied: 1.14,
-    unalignedResult: 0.191,
-    blockLatency: 2610,
+    stored: 1.1,
+    multiplied: 1.08,
+    unalignedResult: 0.193,
+    blockLatency: 2670,
     perByte: 0.0421,
     perPartByte: 0.0575,
-    fewBlocks: 0.0767,
+    fewBlocks: 0.0811,
     tiny: [0.0507, 0.0647],
     thin: [0.357, 1.54],
     shallow: [0.00319, 0.11, 0.398, 39.8],

@@ -122,6 +122,7 @@ describe.for(Object.entries(cards))('plans for %s', ([, card]) => {
     planLinear({ ...layer, ...change }, card, without(off));
   const mix = (off: Off, route?: 'gemv') =>
     planExperts({ tokens: 1, experts: 128, topK: 8, route }, card, without(off));
+  const manyDoubles = { batch: 1000, n: 300, dtype: 'float64' } as const;
   const refinable = { n: 8192, dtype: 'float64', precision: 'float32' } as const;
 
   test.for([
@@ -133,7 +134,7 @@ describe.for(Object.entries(cards))('plans for %s', ([, card]) => {
     ['tensorCores', 'gemv', 'naive', project],
     ['tensorCores', 'tensor', 'naive', (off: Off) => project(off, { m: 512 })],
     ['cooperative', 'mcta', 'block', factor],
-    ['cooperative', 'mcta', 'block', (off: Off) => factor(off, { dtype: 'float64' })],
+    ['cooperative', 'mcta', 'block', (off: Off) => factor(off, manyDoubles)],
     ['cooperative', 'mcta', 'blocked', (off: Off) => factor(off, { n: 2000 })],
     ['cooperative', 'gemv', 'tensor', project],
     ['tensorCores', 'gemv', 'naive', mix],
