@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <tuple>
@@ -90,7 +91,7 @@ bool isSound(const lt::Algorithm& algorithm) {
 // All that a product of one shape needs but its pointers.
 struct Recipe {
   Layout a, b, c;
-  lt::Algorithm algorithm;
+  std::optional<lt::Algorithm> algorithm;  // None if no sound one is offered.
 };
 
 auto shapeOf(const Gemm& gemm) {
@@ -119,15 +120,35 @@ class CublasLt::State {
 
   void multiply(const Context& context, const Gemm& gemm) {
     const Recipe& recipe = recipeFor(gemm);
+    if (!recipe.algorithm) return multiplyByHalves(context, gemm);
     const Workspace workspace(context.pool, kWorkspaceBytes);
     const float beta = gemm.accumulate ? 1 : 0;
     check(api_.Matmul(session_.get(), operation_.get(), &gemm.scale, gemm.b, recipe.b.get(), gemm.a,
                       recipe.a.get(), &beta, gemm.c, recipe.c.get(), gemm.c, recipe.c.get(),
-                      &recipe.algorithm, workspace.data(), kWorkspaceBytes, context.stream),
+                      &*recipe.algorithm, workspace.data(), kWorkspaceBytes, context.stream),
           "multiplying");
   }
 
  private:
+  // A small result of a long sum may be offered only split-K. Shorter sums are not.
+  void multiplyByHalves(const Context& context, const Gemm& gemm) {
+    constexpr int64_t kUnit = kAlignment;  // Of terms, so that the second half is aligned too.
+    if (gemm.depth <= kUnit) {
+      throw Error(ErrorCode::Device,
+                  "cuBLASLt has no algorithm for the " + describe(gemm) +
+                      " on this card. Install a newer one, or turn the cublasLt switch off.");
+    }
+    Gemm first = gemm, second = gemm;
+    first.depth = (gemm.depth / 2 + kUnit - 1) / kUnit * kUnit;
+    const int64_t skipped = first.depth * (gemm.operand == Operand::Float16 ? 2 : 1);
+    second.depth -= first.depth;
+    second.a = static_cast<const std::byte*>(gemm.a) + skipped;
+    second.b = static_cast<const std::byte*>(gemm.b) + skipped;
+    second.accumulate = true;
+    multiply(context, first);
+    multiply(context, second);
+  }
+
   template <typename Value>
   void prefer(lt::PreferenceKey key, Value value) {
     check(api_.MatmulPreferenceSetAttribute(preference_.get(), key, &value, sizeof value),
@@ -164,9 +185,7 @@ class CublasLt::State {
         return {std::move(a), std::move(b), std::move(c), one.algorithm};
       }
     }
-    throw Error(ErrorCode::Device,
-                "cuBLASLt has no algorithm for the " + describe(gemm) +
-                    " on this card. Install a newer one, or turn the cublasLt switch off.");
+    return {std::move(a), std::move(b), std::move(c), std::nullopt};
   }
 
   const lt::Api& api_ = lt::api();
