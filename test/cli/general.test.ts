@@ -49,52 +49,54 @@ const DATA = 'day,x,z,y|mon,0.5,1,1|tue,1.5,0,4|wed,3,2,5|thu,2,7,-2';
 const X = 'day,one,x|mon,1,0.5|tue,1,1.5|wed,1,3';
 
 describeDevices('the general commands', (device) => {
-  it.each([
-    [37, 3, 3],
-    [7, 40, 40],
-    device === 'cpu' ? [5, 90, 35] : [30, 200, 200],
-    [5, 300, 20],
-  ])('give %i of %i x %i the same bits in any chunks and shards', async (batch, m, n) => {
-    const [a, one, b] = [await random(batch, m, n), await random(m, n), await random(batch, m, 2)];
-    const commands: [string[], string[]][] = [
-      [
-        ['svd', a],
-        ['u', 's', 'vt'],
-      ],
-      [
-        ['lstsq', a, b],
-        ['solution', 'rank'],
-      ],
-      [['lstsq', one, b], ['rank']],
-    ];
-    if (m === n) {
-      commands.push(
+  it.each([[37, 3, 3], [7, 40, 40], device === 'cpu' ? [5, 90, 35] : [30, 200, 200], [5, 300, 20]])(
+    'give %i of %i x %i the same bits in any chunks and shards',
+    async (batch, m, n) => {
+      const [a, one, b] = [
+        await random(batch, m, n),
+        await random(m, n),
+        await random(batch, m, 2),
+      ];
+      const commands: [string[], string[]][] = [
         [
-          ['eigh', a, '--no-check-symmetric'],
-          ['values', 'vectors'],
+          ['svd', a],
+          ['u', 's', 'vt'],
         ],
-        [['solve', a, b, '--general'], ['arr_0']],
-        [['solve', one, b, '--general'], ['arr_0']],
-        [['inv', a], ['arr_0']],
-      );
-    }
-    for (const [command, members] of commands) {
-      async function results(...flags: string[]): Promise<Buffer[]> {
-        const out = fresh('npz');
-        const { stderr } = await batchlin([...command, '--device', device, '-o', out, ...flags]);
-        expect(stderr).toBe('');
-        const arrays = await Promise.all(members.map((member) => readMatrix(out, { member })));
-        return arrays.map(bytesOf);
+        [
+          ['lstsq', a, b],
+          ['solution', 'rank'],
+        ],
+        [['lstsq', one, b], ['rank']],
+      ];
+      if (m === n) {
+        commands.push(
+          [
+            ['eigh', a, '--no-check-symmetric'],
+            ['values', 'vectors'],
+          ],
+          [['solve', a, b, '--general'], ['arr_0']],
+          [['solve', one, b, '--general'], ['arr_0']],
+          [['inv', a], ['arr_0']],
+        );
       }
-      const whole = await results();
-      const first = await results('--shard', '1/2', '--chunk', String(Math.ceil(batch / 8)));
-      const second = await results('--shard', '2/2');
-      const differing = members.filter(
-        (_, at) => !Buffer.concat([first[at], second[at]]).equals(whole[at]),
-      );
-      expect(differing, command.join(' ')).toEqual([]);
-    }
-  });
+      for (const [command, members] of commands) {
+        async function results(...flags: string[]): Promise<Buffer[]> {
+          const out = fresh('npz');
+          const { stderr } = await batchlin([...command, '--device', device, '-o', out, ...flags]);
+          expect(stderr).toBe('');
+          const arrays = await Promise.all(members.map((member) => readMatrix(out, { member })));
+          return arrays.map(bytesOf);
+        }
+        const whole = await results();
+        const first = await results('--shard', '1/2', '--chunk', String(Math.ceil(batch / 8)));
+        const second = await results('--shard', '2/2');
+        const differing = members.filter(
+          (_, at) => !Buffer.concat([first[at], second[at]]).equals(whole[at]),
+        );
+        expect(differing, command.join(' ')).toEqual([]);
+      }
+    },
+  );
 });
 
 describe('solve --general and inv', () => {

@@ -98,15 +98,18 @@ describeDevices('along an axis', (id) => {
     }
   });
 
-  test.each([5, 100, 70000])('softmax of %i loses nothing far from 0, and masks', async (length) => {
-    for (const dtype of floatTypes) {
-      const rows = tabulate([4, length, 1], ([row, k]) =>
-        k > 2 ? -Infinity : [2 ** 22 + k, -Infinity, k === 1 ? Infinity : 0, k - 2 ** 22][row],
-      );
-      const x = await put(device, rows, dtype);
-      expectClose(x.softmax(1, { out: x }), changeLines(rows, softmaxOf), 4);
-    }
-  });
+  test.each([5, 100, 70000])(
+    'softmax of %i loses nothing far from 0, and masks',
+    async (length) => {
+      for (const dtype of floatTypes) {
+        const rows = tabulate([4, length, 1], ([row, k]) =>
+          k > 2 ? -Infinity : [2 ** 22 + k, -Infinity, k === 1 ? Infinity : 0, k - 2 ** 22][row],
+        );
+        const x = await put(device, rows, dtype);
+        expectClose(x.softmax(1, { out: x }), changeLines(rows, softmaxOf), 4);
+      }
+    },
+  );
 
   test('cumsum does not drift, passes on what is not finite, and saturates in int32', async () => {
     const tenths = device.full([100_000], 0.1).cumsum();
