@@ -26,7 +26,8 @@ const sanitizers = {
     flags: 'address,undefined,float-cast-overflow',
     library: 'libasan.so',
     options: (reports) => ({
-      ASAN_OPTIONS: `log_path="${reports}":allocator_may_return_null=1`,
+      // GCC's runtime guesses where an addon's thread-local block lies, and a wrong guess crashes it.
+      ASAN_OPTIONS: `log_path="${reports}":allocator_may_return_null=1:intercept_tls_get_addr=0`,
       LSAN_OPTIONS: `suppressions="${join(root, 'scripts/leaks.supp')}":print_suppressions=0`,
       UBSAN_OPTIONS: 'print_stacktrace=1',
     }),

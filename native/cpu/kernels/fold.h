@@ -21,10 +21,14 @@ BATCHLIN_INLINE Vector<double> loadAsDoubles(const T* from, int count) {
 template <FoldKind Kind, class T>
 void foldPass(const Terms<T>& terms, double* values, double* extras, const double* places) {
   using V = Vector<double>;
+  // The roundings of a float64 LogSumExp, which every element of a softmax would share.
+  constexpr bool kCompensates = Kind == FoldKind::LogSumExp && std::is_same_v<T, double>;
+  alignas(kCacheLine) double losses[kBatch];
   for (int top = 0; top < terms.rows; top += kFoldBand) {
     const int bottom = std::min(top + kFoldBand, terms.rows);
     for (int c = 0; c < terms.columns; c += kLanes<double>) {
       V value = load(values + c), extra = load(extras + c);
+      V lost = kCompensates && top > 0 ? load(losses + c) : V{};
       for (int row = top; row < bottom; ++row) {
         const T* const at = terms.data + row * terms.pitch + c;
         __builtin_prefetch(at + std::max<int64_t>(kFoldBand * terms.pitch, kAheadBytes / sizeof(T)),
@@ -44,11 +48,15 @@ void foldPass(const Terms<T>& terms, double* values, double* extras, const doubl
           value = holds ? value : beaten ? term : value;
         } else {
           const V share = exponential<double>(term == value ? V{} : term - value);
-          extra += load(places + c) == Isa<double>::splat(row) ? V{} : share;
+          const V added = load(places + c) == Isa<double>::splat(row) ? V{} : share;
+          const V sum = extra + added, ofAdded = sum - extra;
+          if (kCompensates) lost += (extra - (sum - ofAdded)) + (added - ofAdded);
+          extra = sum;
         }
       }
+      if (kCompensates) store(losses + c, lost);
       store(values + c, value);
-      store(extras + c, extra);
+      store(extras + c, kCompensates && bottom == terms.rows ? extra + lost : extra);
     }
   }
 }
