@@ -46,7 +46,7 @@ class StreamPipeline {
   // A barrier of the block must follow.
   __device__ void init() {
     const int own = threadIdx.x;
-    if (own < kStages) full[own].init(kStreamFetchers), free[own].init(kStrips);
+    if (own < kStages) full[own].init(kStreamFetchers), free[own].init(kStrips * kWarpSize);
     if (own < kQueued) posted_[own].init(1), done_[own].init(kStrips + 4);
     if (own < kQueued * kSlabsOfTile) stored[own / kSlabsOfTile][own % kSlabsOfTile].init(kStrips);
   }

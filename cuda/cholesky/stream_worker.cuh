@@ -42,7 +42,7 @@ class StreamWorker {
   }
 
   __device__ void releaseStage() {
-    pipeline_.free[ring_.index].arriveAsWarp();
+    pipeline_.free[ring_.index].arrive();
     ring_.advance();
   }
 

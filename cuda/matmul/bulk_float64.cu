@@ -210,7 +210,7 @@ __device__ __forceinline__ void multiplyPortions(const MatmulParams& p, const Po
       } else {
         addTerms<Tile::kAcross / 2>(sums, a, b, terms);
       }
-      ring.free[at.index].arriveAsWarp();
+      ring.free[at.index].arrive();
       if (left > Tile::kDepth && across > 0 && ++linked == chain) {
         tops.take(&sums[0][0], moveToTop);
         linked = 0;
@@ -235,7 +235,7 @@ __global__ void __launch_bounds__(Tile::kThreads + kFetchers, 1)
   Ring& ring = *reinterpret_cast<Ring*>(memory);
   if (threadIdx.x < kStages) {
     ring.full[threadIdx.x].init(kFetchers);
-    ring.free[threadIdx.x].init(Tile::kThreads / kWarpSize);
+    ring.free[threadIdx.x].init(Tile::kThreads);
   }
   __syncthreads();
   awaitEarlierKernels();
