@@ -145,6 +145,9 @@ struct LaneSlab {
   __device__ void load(const std::byte* slab) {
     forWords(const_cast<std::byte*>(slab), [](auto& word, auto* at) { word = __ldcs(at); });
   }
+  __device__ void loadShared(const std::byte* slab) {
+    forWords(const_cast<std::byte*>(slab), [](auto& word, auto* at) { word = *at; });
+  }
   __device__ void store(std::byte* slab) {
     forWords(slab, [](auto& word, auto* at) { *at = word; });
   }
