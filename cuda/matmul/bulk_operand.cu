@@ -12,12 +12,6 @@ namespace {
 constexpr int kThreads = 256;
 constexpr int kInFlight = 4;
 
-struct Lines {
-  const __half* first;
-  int64_t length, count, members;
-  int64_t pitch, memberPitch;
-};
-
 struct Realignment {
   Matrices operand;
   int64_t firstMember, length, pitch;
@@ -68,7 +62,9 @@ decltype(&cuTensorMapEncodeTiled) findEncoder() {
   return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
 }
 
-CUtensorMap mapOf(const Lines& lines) {
+}  // namespace
+
+CUtensorMap mapOf(const HalfLines& lines, unsigned boxLines) {
   static const auto encode = findEncoder();
   const auto count = [](int64_t x) { return static_cast<cuuint64_t>(x); };
   const cuuint64_t sizes[] = {count(lines.length), count(lines.count), count(lines.members)};
@@ -76,7 +72,7 @@ CUtensorMap mapOf(const Lines& lines) {
   const int64_t pitch = lines.count > 1 ? lines.pitch : ceilDiv(lines.length, kBox) * kBox;
   const cuuint64_t strides[] = {
       count(2 * pitch), count(2 * (lines.members > 1 ? lines.memberPitch : lines.count * pitch))};
-  const cuuint32_t box[] = {kBox, kBox, 1}, steps[] = {1, 1, 1};
+  const cuuint32_t box[] = {kBox, boxLines, 1}, steps[] = {1, 1, 1};
   CUtensorMap map;
   const CUresult status =
       encode(&map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, 3, const_cast<__half*>(lines.first), sizes,
@@ -86,19 +82,17 @@ CUtensorMap mapOf(const Lines& lines) {
   return map;
 }
 
-}  // namespace
-
 BulkOperand describeForBulk(const Context& context, const MatmulParams& p, Members members,
                             const LinedOperand& operand, Workspace& copy) {
   const int64_t rows = operand.rows;
   const bool alongRows = operand.alongRows, shared = isShared(operand);
   const int64_t memberPitch = shared ? 0 : operand.batchStrides[0];
-  Lines lines{static_cast<const __half*>(operand.data) + members.first * memberPitch,
-              alongRows ? p.k : rows,
-              alongRows ? rows : p.k,
-              shared ? 1 : members.count,
-              operand.pitch,
-              memberPitch};
+  HalfLines lines{static_cast<const __half*>(operand.data) + members.first * memberPitch,
+                  alongRows ? p.k : rows,
+                  alongRows ? rows : p.k,
+                  shared ? 1 : members.count,
+                  operand.pitch,
+                  memberPitch};
   const bool ready = (shared || (p.batchRank == 1 && memberPitch > 0)) &&
                      (lines.pitch | memberPitch) % kHalvesInWord == 0 &&
                      reinterpret_cast<uintptr_t>(lines.first) % 16 == 0;
@@ -121,7 +115,7 @@ BulkOperand describeForBulk(const Context& context, const MatmulParams& p, Membe
     lines.pitch = words * kHalvesInWord;
     lines.memberPitch = lines.count * lines.pitch;
   }
-  return {mapOf(lines), shared};
+  return {mapOf(lines, kBox), shared};
 }
 
 }  // namespace batchlin::cuda
