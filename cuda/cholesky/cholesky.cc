@@ -74,20 +74,12 @@ void factorGroup(const Context& context, Batch group, const CholeskyPlan& plan,
   }
 }
 
-void factorInFull(const Context& context, const BatchOf<double>& group, const CholeskyPlan& plan,
-                  const Watch& watch) {
-  if (plan.route == CholeskyRoute::Blocked && plan.hopper) {
-    return factorByStream(context, group, plan, watch);
-  }
-  factorWideTiles(context, group, plan, watch);
-}
-
 void factorGroup(const Context& context, const BatchOf<double>& group, const CholeskyPlan& plan,
                  const Watch& watch) {
   if (plan.route == CholeskyRoute::Warp) return factorInWarps(context, group);
   if (plan.precision == Precision::Full) {
     const bool resident = plan.route == CholeskyRoute::Block && plan.resident && plan.tensorCores;
-    return resident ? factorResident(context, group) : factorInFull(context, group, plan, watch);
+    return resident ? factorResident(context, group) : factorWideTiles(context, group, plan, watch);
   }
 
   const NarrowFactor<double> narrow(context, group, plan, watch);
@@ -95,7 +87,8 @@ void factorGroup(const Context& context, const BatchOf<double>& group, const Cho
   forRuns(
       group.count, [&](int64_t matrix) { return !narrow.succeeded(matrix); },
       [&](int64_t first, int64_t count) {
-        factorInFull(context, group.slice(first, count), atFullPrecision(plan), watch.part(1, 1));
+        factorWideTiles(context, group.slice(first, count), atFullPrecision(plan),
+                        watch.part(1, 1));
       });
 }
 

@@ -20,10 +20,6 @@ void factorResident(const Context& context, const BatchOf<double>& batch);
 void factorTiled(const Context& context, const Batch& batch, const CholeskyPlan& plan,
                  const Watch& watch);
 
-// blocked in float64, on Hopper.
-void factorByStream(const Context& context, const BatchOf<double>& batch, const CholeskyPlan& plan,
-                    const Watch& watch);
-
 // The rest of block, mcta and blocked in float64; and the first two without tensor cores.
 void factorWideTiles(const Context& context, const Batch& batch, const CholeskyPlan& plan,
                      const Watch& watch);

@@ -3,7 +3,6 @@
 // Tiles are drawn in the order of tile_order.h, and read their operands from the factor itself. A
 // tile's columns are published 16 at a time, so the factorisation of a diagonal tile, the solves
 // below it and the update of the next one all run at once, a few columns apart.
-#include "cuda/cholesky/routes.h"
 #include "cuda/cholesky/stream_worker.cuh"
 #include "cuda/common/launch.cuh"
 
@@ -38,14 +37,10 @@ __global__ void __launch_bounds__(kThreads, 1)
 
 }  // namespace
 
-void factorByStream(const Context& context, const BatchOf<double>& batch, const CholeskyPlan& plan,
-                    const Watch& watch) {
-  runWideJob(context, batch, kTile, plan, watch, [&](const WideJob<double>& job, int64_t tasks) {
-    const int64_t blocks = std::min<int64_t>(tasks, context.facts.multiprocessors);
-    withFlag(batch.upper, [&]<bool Upper>() {
-      launch<choleskyStream<Upper>>(context, {blocks, kThreads, sizeof(StreamPipeline<Upper>)},
-                                    job);
-    });
+void launchStream(const Context& context, const WideJob<double>& job) {
+  const int64_t blocks = std::min<int64_t>(job.tasks(), context.facts.multiprocessors);
+  withFlag(job.batch.upper, [&]<bool Upper>() {
+    launch<choleskyStream<Upper>>(context, {blocks, kThreads, sizeof(StreamPipeline<Upper>)}, job);
   });
 }
 

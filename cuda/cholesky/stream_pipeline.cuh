@@ -18,7 +18,7 @@ using StreamTops = SharedTops<kTile / kMmaColumns, kStrips * kWarpSize>;
 struct StreamTask {
   int64_t matrix;  // Negative after the last.
   TileIndex at;
-  bool scaled;
+  bool readsFactor;
 
   __device__ bool onDiagonal() const { return at.row == at.column; }
   __device__ int slabsBefore() const { return at.column * kSlabsOfTile; }
@@ -58,7 +58,7 @@ class StreamPipeline {
 
   __device__ static Window<double> sourceOf(const Job& job, const StreamTask& task) {
     Tiling<double, kTile> source = factorOf(job, task);
-    if (!task.scaled) source.data = const_cast<double*>(job.batch.slice(task.matrix, 1).a);
+    if (!task.readsFactor) source.data = const_cast<double*>(job.batch.slice(task.matrix, 1).a);
     return source.tile(task.at.row, task.at.column);
   }
 
@@ -145,7 +145,7 @@ class StreamPipeline {
     const int64_t ticket = job.tickets.first + atomicAdd(job.tickets.drawn, 1);
     if (ticket >= job.tickets.end) return {-1};
     const int64_t index = ticket / job.batch.count, matrix = ticket - index * job.batch.count;
-    return {matrix, order.at(static_cast<int>(index)), job.verdicts.scaled[matrix] != 0};
+    return {matrix, job.placed(order.at(static_cast<int>(index))), job.readsFactor(matrix)};
   }
 
   // A tile below the diagonal takes the slabs left of it in both rows, and then the diagonal
@@ -166,7 +166,7 @@ class StreamPipeline {
       }
     };
 #pragma unroll 1
-    for (int slab = 0, ready = 0; slab < slabs; ++slab, ring.advance()) {
+    for (int slab = job.first * kSlabsOfTile, ready = 0; slab < slabs; ++slab, ring.advance()) {
       // A copy that was still on its way could leave L1 the start of the next slab, as it was.
       if (ready <= slab) awaitCopies();
       while (ready <= slab) {

@@ -51,7 +51,7 @@ class StreamWorker {
     const Window<double> source = Pipeline::sourceOf(job_, task);
     StripPlace<double>(source, strip_, task.onDiagonal()).loadPastL1(sums);
     const auto uniform = [](int x) { return __shfl_sync(kAllLanes, x, 0); };
-    const int slabs = uniform(task.slabsBefore());
+    const int slabs = uniform(task.slabsBefore() - job_.first * kSlabsOfTile);
     if (slabs == 0) return;
     const bool diagonal = uniform(task.onDiagonal());
     const int across = uniform(strip_ * kMmaRows >= source.rows ? 0

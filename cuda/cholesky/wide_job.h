@@ -1,8 +1,5 @@
-// What a kernel of float64 tiles, or of float32 tiles in ordinary arithmetic, is given, and the
-// launches around it.
+// What a kernel of float64 tiles, or of float32 tiles in ordinary arithmetic, is given.
 #pragma once
-
-#include <algorithm>
 
 #include "cuda/cholesky/tile_order.h"
 #include "cuda/cholesky/wide_ends.h"
@@ -10,10 +7,12 @@
 
 namespace batchlin::cuda {
 
+// Makes `columns` tile columns, from `first` on. Unless that is 0, they wait in the factor's place,
+// and the products of the columns before them have been subtracted.
 template <class T>
 struct WideJob {
   BatchOf<T> batch;
-  int tiles;
+  int tiles, first, columns;
   int orderWidth;       // Of TileOrder.
   bool blockPerMatrix;  // A ticket is a whole matrix, not a tile.
   Tickets tickets;
@@ -21,34 +20,22 @@ struct WideJob {
   WideVerdicts verdicts;
 
   __host__ __device__ TileOrder order() const {
-    return {tiles, tiles, orderWidth, !blockPerMatrix};
+    return {tiles - first, columns, orderWidth, !blockPerMatrix};
   }
+  int64_t tasks() const { return batch.count * (blockPerMatrix ? 1 : order().size()); }
+
+  __device__ TileIndex placed(TileIndex ofOrder) const {
+    return {first + ofOrder.row, first + ofOrder.column};
+  }
+  __device__ bool readsFactor(int64_t matrix) const { return first > 0 || verdicts.scaled[matrix]; }
 };
 
-// Calls launch(job, the number of its tasks), once or for watched work several times.
-template <class T, class Launch>
-void runWideJob(const Context& context, const BatchOf<T>& batch, int tileOrder,
-                const CholeskyPlan& plan, const Watch& watch, Launch launch) {
-  const int tiles = ceilDiv(batch.n, tileOrder);
-  const TaskBoard board(context, batch.count * (tiles + 2));
-  int* const flags = board.flags();
-  const Workspace marks(context.pool, batch.count * batch.n * sizeof(bool));
-  WideJob<T> job{batch,
-                 tiles,
-                 static_cast<int>(std::min<int64_t>(plan.panelTiles, tiles)),
-                 plan.route == CholeskyRoute::Block,
-                 {},
-                 flags + 2 * batch.count,
-                 {flags, flags + batch.count, reinterpret_cast<bool*>(marks.data())}};
+// wide_tiles.cu. float32 has no code for tensor cores there.
+constexpr int kSmallTile = 64;
+void launchSmallTiles(const Context& context, const WideJob<float>& job, bool tensorCores);
+void launchSmallTiles(const Context& context, const WideJob<double>& job, bool tensorCores);
 
-  prepareWide(context, batch, job.verdicts);
-  const int64_t tasks = batch.count * (job.blockPerMatrix ? 1 : job.order().size());
-  board.run(tasks, batch.count * batch.flopsEach(), sizeof(*batch.a), watch,
-            [&](const Tickets& tickets) {
-              job.tickets = tickets;
-              launch(job, tasks);
-            });
-  finishWide(context, batch, job.verdicts);
-}
+// stream_kernel.cu: tiles of 128, on Hopper.
+void launchStream(const Context& context, const WideJob<double>& job);
 
 }  // namespace batchlin::cuda

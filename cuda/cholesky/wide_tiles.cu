@@ -6,7 +6,6 @@
 // solved. Later tiles read it from the factor itself, so the only workspace is flags.
 #include <algorithm>
 
-#include "cuda/cholesky/routes.h"
 #include "cuda/cholesky/wide_diagonal.cuh"
 #include "cuda/cholesky/wide_job.h"
 #include "cuda/common/launch.cuh"
@@ -18,7 +17,7 @@ namespace {
 // Three blocks share a multiprocessor, and fill each other's waits. Their slabs are shallow enough
 // for that.
 template <class T, bool TensorCores>
-using SmallTile = TileShape<T, 64, TensorCores, 128 / sizeof(T)>;
+using SmallTile = TileShape<T, kSmallTile, TensorCores, 128 / sizeof(T)>;
 constexpr int kBlocksPerMultiprocessor = 3;
 
 template <class Shape>
@@ -49,8 +48,7 @@ __device__ __forceinline__ void makeTile(const WideJob<T>& job, int64_t matrix, 
   const Tiling<T, Shape::kOrder> factor{one.factor, Upper ? 1 : n, Upper ? n : 1, n, n};
   const Window<T> target = factor.tile(at.row, at.column);
   Window<T> source = target;
-  if (!job.verdicts.scaled[matrix])
-    source.data = const_cast<T*>(one.a) + (target.data - one.factor);
+  if (!job.readsFactor(matrix)) source.data = const_cast<T*>(one.a) + (target.data - one.factor);
 
   int* const flags = job.progress + matrix * job.tiles;
   Progress progress(flags + at.row, flags + at.column, at.column);
@@ -64,14 +62,14 @@ __device__ __forceinline__ void makeTile(const WideJob<T>& job, int64_t matrix, 
   auto& triangle = *reinterpret_cast<Triangle<Shape>*>(ring.stages);
   typename Shape::Sums sums;
   if (at.row == at.column) {
-    update.template gather<true>(sums, source, target, 0, at.column, progress);
+    update.template gather<true>(sums, source, target, job.first, at.column, progress);
     factorDiagonalTile(sums[0], strip, triangle, target, [&](int row) {
       if (laneId() == 0) atomicMax(job.verdicts.failure + matrix, n - at.row * Shape::kOrder - row);
     });
     return publish(flags + at.row, at.column + 1);
   }
 
-  update.template gather<false>(sums, source, target, 0, at.column, progress);
+  update.template gather<false>(sums, source, target, job.first, at.column, progress);
   const Window<T> mirror = factor.tile(at.column, at.row);
   zeroTile<Shape>(mirror.data, n, Upper ? mirror.columns : mirror.rows,
                   Upper ? mirror.rows : mirror.columns);
@@ -97,40 +95,32 @@ __global__ void __launch_bounds__(Shape::kThreads, kBlocksPerMultiprocessor)
     const int end = job.blockPerMatrix ? order.size() : first + 1;
 #pragma unroll 1
     for (int index = first; index < end; ++index) {
-      makeTile<Shape, Upper>(job, ticket % job.batch.count, order.at(index), strip, ring);
+      makeTile<Shape, Upper>(job, ticket % job.batch.count, job.placed(order.at(index)), strip,
+                             ring);
     }
   }
 }
 
 template <class Shape, class T>
-void factorBy(const Context& context, const BatchOf<T>& batch, const CholeskyPlan& plan,
-              const Watch& watch) {
+void launchWith(const Context& context, const WideJob<T>& job) {
   static_assert(sizeof(Triangle<Shape>) <= 2 * kStageBytes<Shape>);
   const int stages = std::clamp(stagesThatFit<Shape>(context.facts), 2, kMostStages);
-  const size_t bytes = stages * kStageBytes<Shape>;
   const int64_t places = context.facts.multiprocessors * kBlocksPerMultiprocessor;
-  runWideJob(context, batch, Shape::kOrder, plan, watch, [&](const WideJob<T>& job, int64_t tasks) {
-    withFlag(batch.upper, [&]<bool Upper>() {
-      launch<choleskyWide<Shape, Upper>>(context, {std::min(tasks, places), Shape::kThreads, bytes},
-                                         job, stages);
-    });
-  });
+  const LaunchShape shape{std::min(job.tasks(), places), Shape::kThreads,
+                          static_cast<size_t>(stages) * kStageBytes<Shape>};
+  withFlag(job.batch.upper,
+           [&]<bool Upper>() { launch<choleskyWide<Shape, Upper>>(context, shape, job, stages); });
 }
 
 }  // namespace
 
-void factorWideTiles(const Context& context, const Batch& batch, const CholeskyPlan& plan,
-                     const Watch& watch) {
-  factorBy<SmallTile<float, false>>(context, batch, plan, watch);
+void launchSmallTiles(const Context& context, const WideJob<float>& job, bool) {
+  launchWith<SmallTile<float, false>>(context, job);
 }
 
-void factorWideTiles(const Context& context, const BatchOf<double>& batch, const CholeskyPlan& plan,
-                     const Watch& watch) {
-  if (!plan.tensorCores) {
-    factorBy<SmallTile<double, false>>(context, batch, plan, watch);
-  } else {
-    factorBy<SmallTile<double, true>>(context, batch, plan, watch);
-  }
+void launchSmallTiles(const Context& context, const WideJob<double>& job, bool tensorCores) {
+  withFlag(tensorCores,
+           [&]<bool TensorCores>() { launchWith<SmallTile<double, TensorCores>>(context, job); });
 }
 
 }  // namespace batchlin::cuda

@@ -39,6 +39,7 @@ function plan(
     tensorCores: false,
     panelTiles,
     groupSize: 1,
+    int8Tiles: 0,
     reason: asked === 'full' ? reason : `${reason}; '${asked}' runs as 'full' on the CPU`,
   };
 }

@@ -239,6 +239,7 @@ function planWide(problem: CholeskyProblem, facts: DeviceFacts, switches: Switch
     tensorCores,
     panelTiles: route === 'blocked' ? OWN_PANEL_TILES : 1,
     groupSize: Math.min(batch, most),
+    int8Tiles: 0,
     reason: reason + how + note,
   };
 }
@@ -270,6 +271,7 @@ export function planGpuCholesky(
     tensorCores: true,
     panelTiles: route === 'blocked' ? blockedTiles(n, precision, cublasLt) : 1,
     groupSize: route === 'warp' || resident ? batch : groupSize(problem, route, facts),
+    int8Tiles: 0,
     reason: reason + note + (wantsCublasLt ? ownKernels(facts, switches) : ''),
   };
 }

@@ -85,5 +85,7 @@ export interface CholeskyPlan {
   readonly panelTiles: number;
   /** Matrices in flight at once, which bounds the workspace. */
   readonly groupSize: number;
+  /** float64: the width of block columns that INT8 products update, in tiles; 0 for FP64 products. */
+  readonly int8Tiles: number;
   readonly reason: string;
 }

@@ -20,6 +20,7 @@ export type FactoringArguments = [
   tensorCores: boolean,
   panelTiles: number,
   groupSize: number,
+  int8Tiles: number,
   /** No tries turn it off. */
   jitter: [tries: number, start: number, factor: number],
   /** Negative for no check. */

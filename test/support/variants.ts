@@ -14,6 +14,7 @@ export interface Variant {
     cublasLt?: boolean;
     panelTiles?: number;
     groupSize?: number;
+    int8Tiles?: number;
   };
   /** The greatest order that the route takes. */
   largest?: number;
@@ -95,7 +96,8 @@ export function parseVariant(text: string): Variant {
   const entries = changes.map((change): [string, unknown] => {
     const match =
       /^(resident|hopper|cublasLt)=(true|false)$/.exec(change) ??
-      /^(panelTiles|groupSize)=([1-9]\d*)$/.exec(change);
+      /^(panelTiles|groupSize)=([1-9]\d*)$/.exec(change) ??
+      /^(int8Tiles)=(0|[1-9]\d*)$/.exec(change);
     if (!match) throw new Error(`"${change}" is not a change to a plan, such as panelTiles=8`);
     return [match[1], JSON.parse(match[2])];
   });

@@ -54,6 +54,7 @@ export function factoringArguments(factoring: Factoring, plan: CholeskyPlan): Fa
     plan.tensorCores,
     plan.panelTiles,
     plan.groupSize,
+    plan.int8Tiles,
     jitter ? [jitter.tries, jitter.start, jitter.factor] : [0, 0, 0],
     symmetryTolerance,
   ];

@@ -1,0 +1,148 @@
+// The launches of a factorisation in the input's own width: all tiles at once, or left-looking by
+// panels, each of which first has the products of residues.h subtracted.
+#include <algorithm>
+#include <optional>
+#include <type_traits>
+
+#include "cuda/cholesky/residues.h"
+#include "cuda/cholesky/routes.h"
+#include "cuda/cholesky/wide_job.h"
+#include "cuda/runtime/plan_check.h"
+
+namespace batchlin::cuda {
+namespace {
+
+// The flags of a group of matrices, and the tile kernel that the plan names.
+template <class T>
+class WideTiles {
+ public:
+  WideTiles(const Context& context, const BatchOf<T>& batch, const CholeskyPlan& plan)
+      : context_(context),
+        batch_(batch),
+        plan_(plan),
+        streams_(std::is_same_v<T, double> && plan.route == CholeskyRoute::Blocked && plan.hopper),
+        order_(streams_ ? kTile : kSmallTile),
+        tiles_(ceilDiv(batch.n, order_)),
+        board_(context, batch.count * (tiles_ + 2)),
+        marks_(context.pool, batch.count * batch.n * sizeof(bool)) {}
+
+  WideVerdicts verdicts() const {
+    return {board_.flags(), board_.flags() + batch_.count, reinterpret_cast<bool*>(marks_.data())};
+  }
+
+  // Columns [begin, end), after those before them. Only the last may end inside a tile.
+  void factor(int begin, int end, const Watch& watch) const {
+    const int first = begin / order_, columns = ceilDiv(end, order_) - first;
+    WideJob<T> job{batch_,
+                   tiles_,
+                   first,
+                   columns,
+                   static_cast<int>(std::min<int64_t>(plan_.panelTiles % (1 << 20), columns)),
+                   plan_.route == CholeskyRoute::Block,
+                   {},
+                   board_.flags() + 2 * batch_.count,
+                   verdicts()};
+    std::optional<TaskBoard> fresh;
+    const TaskBoard& board = begin == 0 ? board_ : fresh.emplace(context_, 0);
+    const double width = end - begin, flops = width * width * (batch_.n - end + width / 3);
+    board.run(job.tasks(), batch_.count * flops, sizeof(T), watch, [&](const Tickets& tickets) {
+      job.tickets = tickets;
+      if constexpr (std::is_same_v<T, double>) {
+        if (streams_) return launchStream(context_, job);
+      }
+      launchSmallTiles(context_, job, plan_.tensorCores);
+    });
+  }
+
+ private:
+  const Context& context_;
+  const BatchOf<T>& batch_;
+  const CholeskyPlan& plan_;
+  bool streams_;
+  int order_, tiles_;
+  TaskBoard board_;
+  Workspace marks_;
+};
+
+// Sets the pointers of `residues`, and gives their memory; or nothing, if the card lacks it.
+std::optional<Workspace> findRoom(const Context& context, Residues& residues) {
+  const size_t count = residues.batch.count, rows = count * residues.tiles * kTile;
+  const size_t factor = count * residues.factorPlaces() * kModuli * kPlaneBytes;
+  const size_t sums = count * residues.sumPlaces() * kModuli * kPlaneBytes;
+  std::optional<Workspace> memory;
+  try {
+    memory.emplace(context.pool, factor + sums + rows * (sizeof(double) + sizeof(float)));
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::OutOfMemory) throw;
+    return {};
+  }
+  residues.factorPlanes = memory->data();
+  residues.sumPlanes = residues.factorPlanes + factor;
+  residues.scales = reinterpret_cast<double*>(residues.sumPlanes + sums);
+  residues.squares = reinterpret_cast<float*>(residues.scales + rows);
+  return memory;
+}
+
+void multiply(const Context& context, const Residues& residues, bool hopper, const Watch& watch) {
+  const int side = hopper ? kHopperSquare : kPortableSquare;
+  const int64_t tasks = residues.batch.count * kModuli * PanelSquares(residues, side).size();
+  // On every card, INT8 has at least four times the rate of float32.
+  const double step = 4 * stepFlops(context, sizeof(float));
+  const double each = 2.0 * side * side * kPlaneBytes * kTile * residues.first;
+  const int64_t most = inSteps(context, watch) ? std::max<int64_t>(step / each, 1) : tasks;
+  const int64_t even = (tasks - 1) / ((tasks - 1) / most + 1) + 1;
+  forGroups(context, watch, tasks, even, [&](int64_t first, int64_t count, const Watch&) {
+    (hopper ? multiplyResiduesOnHopper : multiplyResidues)(context, residues, first, first + count);
+  });
+}
+
+void factorByPanels(const Context& context, const WideTiles<double>& tiles, Residues residues,
+                    bool hopper, const Watch& watch) {
+  const int n = residues.batch.n;
+  const auto shareBefore = [&](double column) {
+    return column / n * column / n * (3 - 2 * column / n);
+  };
+  findScales(context, residues);
+  for (; residues.first < residues.tiles; residues.first += residues.width) {
+    const int begin = residues.first * kTile, end = std::min(begin + residues.width * kTile, n);
+    const double middle = shareBefore((begin + end) / 2);
+    if (begin > 0) {
+      checkpoint(context, watch, shareBefore(begin));
+      multiply(context, residues, hopper, watch.part(shareBefore(begin), middle));
+      subtractSums(context, residues);
+    }
+    tiles.factor(begin, end, watch.part(middle, shareBefore(end)));
+    if (end < n) reducePanel(context, residues);
+  }
+}
+
+}  // namespace
+
+void factorWideTiles(const Context& context, const Batch& batch, const CholeskyPlan& plan,
+                     const Watch& watch) {
+  const WideTiles<float> tiles(context, batch, plan);
+  prepareWide(context, batch, tiles.verdicts());
+  tiles.factor(0, batch.n, watch);
+  finishWide(context, batch, tiles.verdicts());
+}
+
+void factorWideTiles(const Context& context, const BatchOf<double>& batch, const CholeskyPlan& plan,
+                     const Watch& watch) {
+  requirePlan((plan.panelTiles >> 20) == 0 || (plan.tensorCores && batch.n <= kMostResidueOrder),
+              "INT8 products need tensor cores, and n of at most 131072");
+  const WideTiles<double> tiles(context, batch, plan);
+  Residues residues{batch, tiles.verdicts(), ceilDiv(batch.n, kTile)};
+  residues.width = static_cast<int>(std::min<int64_t>((plan.panelTiles >> 20), residues.tiles));
+  const bool hasPanels = residues.width > 0 && residues.width < residues.tiles;
+  const std::optional<Workspace> room = hasPanels ? findRoom(context, residues) : std::nullopt;
+
+  prepareWide(context, batch, tiles.verdicts());
+  if (room) {
+    factorByPanels(context, tiles, residues, plan.hopper, watch);
+  } else {
+    tiles.factor(0, batch.n, watch);
+  }
+  finishWide(context, batch, tiles.verdicts());
+}
+
+}  // namespace batchlin::cuda
