@@ -82,10 +82,15 @@ std::vector<T*> addresses(Napi::Value value) {
 
 Recipe recipeOf(const Fields& fields) {
   static const std::map<std::string, Pattern> patterns = {
-      {"covariance", Pattern::Covariance},     {"lowRank", Pattern::LowRank},
-      {"spectrum", Pattern::Spectrum},         {"kernel", Pattern::Kernel},
-      {"sortedKernel", Pattern::SortedKernel}, {"diagonal", Pattern::Diagonal},
-      {"tridiagonal", Pattern::Tridiagonal},   {"equicorrelated", Pattern::Equicorrelated},
+      {"covariance", Pattern::Covariance},
+      {"lowRank", Pattern::LowRank},
+      {"spectrum", Pattern::Spectrum},
+      {"kernel", Pattern::Kernel},
+      {"sortedKernel", Pattern::SortedKernel},
+      {"diagonal", Pattern::Diagonal},
+      {"tridiagonal", Pattern::Tridiagonal},
+      {"equicorrelated", Pattern::Equicorrelated},
+      {"arrow", Pattern::Arrow},
   };
   const std::string name = fields["pattern"].ToString();
   if (!patterns.contains(name)) throw std::runtime_error("unknown pattern " + name);

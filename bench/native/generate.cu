@@ -101,6 +101,8 @@ __device__ double patternAt(const Group<T>& group, const T* x, int64_t matrix, i
       return i == j + 1 ? -group.uniform(matrix, kBand, i) : 0;
     case Pattern::Equicorrelated:
       return i == j ? 1 : parameter;
+    case Pattern::Arrow:
+      return i == j ? 1 : i == group.n - 1 ? parameter : 0;
     default: {
       const T* rows = x + matrix * group.n * group.rank;
       double sum = 0;

@@ -15,12 +15,13 @@ enum class Pattern {
   Diagonal,
   Tridiagonal,
   Equicorrelated,
+  Arrow,
 };
 
 // scale · D (pattern + noise · I) D, where D is a random diagonal that spans `decades`.
 struct Recipe {
   Pattern pattern = Pattern::Covariance;
-  double parameter = 0;  // A kernel's length scale, a spectrum's condition, or the correlation.
+  double parameter = 0;  // A kernel's length scale, a spectrum's condition, or an entry.
   double noise = 0.01;
   double scale = 1;
   double decades = 0;

@@ -1,7 +1,7 @@
 // The seeded families of positive definite test matrices, and their generator on the host.
 //
 // A recipe is plain data, which bench/native/generate.cu follows too, with its own random numbers.
-import type { FloatArray, FloatType } from './oracle.js';
+import { epsilon, type FloatArray, type FloatType } from './oracle.js';
 
 export type Pattern =
   | 'covariance' // XXᵀ/n, X normal n × n.
@@ -11,7 +11,8 @@ export type Pattern =
   | 'sortedKernel' // The same on rising points of the unit interval.
   | 'diagonal'
   | 'tridiagonal'
-  | 'equicorrelated'; // Ones on the diagonal, `parameter` elsewhere.
+  | 'equicorrelated' // Ones on the diagonal, `parameter` elsewhere.
+  | 'arrow'; // The identity, with `parameter` along the rest of its last row and column.
 
 /** scale · D (pattern + noise · I) D, where D is a random diagonal that spans `decades`. */
 export interface Recipe {
@@ -55,6 +56,28 @@ export function hardFamilies(dtype: FloatType): Record<string, Recipe> {
     'equicorrelated 0.99': recipe('equicorrelated', { parameter: 0.99 }),
     nearOverflow: { ...covariance, scale: single ? 1e37 : 1e306 },
     denormal: { ...covariance, scale: single ? 1e-39 : 1e-309 },
+  };
+}
+
+/** Families of order n with sums of many equal or tiny terms, whose roundings all go one way. */
+export function longSumFamilies(dtype: FloatType, n: number): Record<string, Recipe> {
+  const arrow = (squared: number): Recipe =>
+    recipe('arrow', { parameter: Math.sqrt(squared), noise: 2 ** -10 });
+  const almostRounding = 0.49 * epsilon[dtype];
+  return {
+    randomEffects: recipe('equicorrelated', { parameter: 0.5 / n, noise: 0.01 }),
+    nearlyCentring: recipe('equicorrelated', { parameter: -0.99 / n }),
+    nearlyOnes: recipe('equicorrelated', {
+      parameter: 1,
+      noise: dtype === 'float32' ? 5e-3 : 1e-11,
+    }),
+    // Runs of so many terms come to just under half a rounding.
+    ...Object.fromEntries(
+      [1, 16, 64, 256].map((run) => [`arrow/${run}`, arrow(almostRounding / run)]),
+    ),
+    // All terms come to most of the corner.
+    'arrow 0.55': arrow(0.55 / n),
+    'arrow 0.9': arrow(0.9 / n),
   };
 }
 
@@ -128,6 +151,8 @@ function drawPattern({ pattern, parameter }: Recipe, n: number, uniform: () => n
       return (i, j) => (i === j ? 2 + uniform() : i === j + 1 ? -uniform() : 0);
     case 'equicorrelated':
       return (i, j) => (i === j ? 1 : parameter);
+    case 'arrow':
+      return (i, j) => (i === j ? 1 : i === n - 1 ? parameter : 0);
   }
 }
 
