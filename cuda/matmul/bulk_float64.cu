@@ -1,34 +1,46 @@
 // Large float64 products on Hopper. A thread block stays on each multiprocessor for all its
 // portions: four warps fill a ring of slabs, and eight multiply and store from their registers.
 //
-// The warps meet only at the ring, so one's stores go on beside another's products.
+// The warps meet only at the ring, so one's stores go on beside another's products. Each slab's
+// products are summed from zero, which keeps the error within the root of k roundings.
 #include "cuda/matmul/chains.cuh"
-#include "cuda/product/slab.cuh"
+#include "cuda/matmul/cover.cuh"
 #include "cuda/runtime/plan_check.h"
 
 namespace batchlin::cuda {
 namespace {
 
-struct Tile : SumTile<double, 128, 128, 32, 64> {
-  static constexpr int kDepth = 16;
-};
-
-constexpr int kFetchers = 128, kStages = 4;
-using Slab = SlabShape<double, Tile::kRows, Tile::kDepth, kFetchers>;
-
-using Tops = SharedTops<Tile::kSums / 4, Tile::kThreads>;
-
-struct Ring {
-  double slabs[kStages][2][Slab::kElements];
-  Tops::Memory tops;
-  PhaseBarrier full[kStages], free[kStages];
-};
+// The largest tile, and the most that a warp holds.
+using Tile = SumTile<double, 128, 128, 32, 64>;
+using Ring = CoveredRing<double, Tile, 3>;
+using Slab = Ring::Left;
 
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+// A warp's part of a portion. Small portions too are shared evenly among the four schedulers.
+struct Share {
+  int top, start;
+  int down, across;  // In MMA tiles. `across` may be 0.
+
+  __device__ explicit Share(const Portion<Tile>& portion) {
+    const int strips = ceilDiv(portion.rows, kMmaRows), warp = warpId();
+    const int bits = min(strips - 1, 2), last = (1 << bits) - 1;
+    const int height = strips > 4 ? 2 : 1;
+    const int width = (ceilDiv(portion.columns, kMmaColumns) + (7 >> bits)) >> (3 - bits);
+    // Warps w and w + 4 share a scheduler, and get a long and a short strip of a diagonal tile.
+    const int strip = (portion.diagonal && warp >= 4 ? ~warp : warp) & last;
+    top = strip * height * kMmaRows, start = (warp >> bits) * width * kMmaColumns;
+    down = min(strips - strip * height, height);
+    const int end =
+        portion.diagonal ? min(portion.columns, top + down * kMmaRows) : portion.columns;
+    across = down > 0 && start < end ? min(ceilDiv(end - start, kMmaColumns), width) : 0;
+  }
+};
+
 // Asks L2 for the portion's part of a residual whose columns are adjacent, a thread to each row.
 __device__ __forceinline__ void prefetchResidual(const MatmulParams& p, const Portions& all,
-                                                 const Portion<Tile>& portion, int row) {
-  if (!p.residual.data || p.residual.columnStride != 1 || row >= portion.rows) return;
+                                                 const Portion<Tile>& portion) {
+  const int row = threadIdx.x % kFetchers;
+  if (!p.residual.data || p.residual.columnStride != 1 || all.turned || row >= portion.rows) return;
   const double* const first = static_cast<const double*>(p.residual.data) +
                               offsetOf(p, p.residual, all.members.first + portion.index) +
                               (portion.top + row) * p.residual.rowStride + portion.start;
@@ -36,31 +48,6 @@ __device__ __forceinline__ void prefetchResidual(const MatmulParams& p, const Po
   for (int at = 0; at < portion.columns; at += 128 / sizeof(double)) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(first + at));
   }
-}
-
-template <bool LeftAlongRows, bool RightAlongRows>
-__device__ __forceinline__ void fetchPortions(const MatmulParams& p, const Portions& all,
-                                              Ring& ring) {
-  const unsigned thread = threadIdx.x % kFetchers;
-  RingCursor<kStages> at;
-#pragma unroll 1
-  for (Rounds rounds(all); rounds.any(); rounds.advance()) {
-    const Portion<Tile> portion(p, all, rounds.number());
-    const SlabSource<Slab, LeftAlongRows> left(firstOf<double>(p, all, portion, Side::Left),
-                                               all.left.pitch, portion.rows, portion.terms, thread);
-    const SlabSource<Slab, RightAlongRows> right(firstOf<double>(p, all, portion, Side::Right),
-                                                 all.right.pitch, portion.columns, portion.terms,
-                                                 thread);
-#pragma unroll 1
-    for (int term = 0; term < portion.terms; term += Tile::kDepth, at.advance()) {
-      ring.free[at.index].wait(at.parity ^ 1);
-      left.fetch(ring.slabs[at.index][0], term);
-      right.fetch(ring.slabs[at.index][1], term);
-      ring.full[at.index].arriveAfterCopies();
-    }
-    prefetchResidual(p, all, portion, thread);
-  }
-  awaitCopies();
 }
 
 // A lane's view of a matrix: where its first sum lies, and the elements to the next row and column.
@@ -135,12 +122,15 @@ __device__ __forceinline__ void storeRow(const MatmulParams& p, Corner<double> o
 // The sums have been scaled. A symmetric product's are stored a second time, transposed.
 __device__ __forceinline__ void storeSums(const MatmulParams& p, const Portions& all,
                                           const Portion<Tile>& portion, const Tile::Sums& sums) {
-  const int row = portion.warpTop + mmaRow(), column = portion.warpStart + 2 * quadLane();
+  const Share share(portion);
+  const int row = share.top + mmaRow(), column = share.start + 2 * quadLane();
+  const int columns = min(portion.columns, share.start + share.across * kMmaColumns);
 #pragma unroll 1
   for (int pass = 0; pass <= p.symmetric; ++pass) {
     const auto corner = [&]<class T>(T* first, int64_t rowStride, int64_t columnStride) {
-      const int64_t down = pass ? columnStride : rowStride,
-                    across = pass ? rowStride : columnStride;
+      const bool turned = all.turned != (pass == 1);
+      const int64_t down = turned ? columnStride : rowStride,
+                    across = turned ? rowStride : columnStride;
       return Corner<T>{first + (portion.top + row) * down + (portion.start + column) * across, down,
                        across};
     };
@@ -152,12 +142,13 @@ __device__ __forceinline__ void storeSums(const MatmulParams& p, const Portions&
     // The diagonal itself belongs to the first pass.
     const int below = portion.diagonal ? row - column + 1 - pass : Tile::kColumns;
     const auto end = [&](int line) {
-      return row + 8 * line < portion.rows ? min(portion.columns - column, below + 8 * line) : 0;
+      return row + 8 * line < portion.rows ? min(columns - column, below + 8 * line) : 0;
     };
     const bool byWords = out.byWords() && (!p.residual.data || rest.byWords()) &&
                          !portion.diagonal && portion.columns % 2 == 0;
 #pragma unroll
     for (int line = 0; line < 2 * Tile::kDown; ++line) {
+      if (line / 2 >= share.down) break;
       if (byWords) {
         storeRow<true>(p, out, rest, sums, line, end(line));
       } else {
@@ -167,59 +158,107 @@ __device__ __forceinline__ void storeSums(const MatmulParams& p, const Portions&
   }
 }
 
-template <int Across, class A, class B>
-__device__ __forceinline__ void addTerms(Tile::Sums& sums, const A& left, const B& right,
-                                         int terms) {
+// A lane's way to its fragments of a slab.
+template <bool AlongRows>
+struct Fragments {
+  const double* own;
+
+  // Its term of the four from `term`, in its row of the eight from `row`.
+  __device__ double operator()(int row, int term) const {
+    return own[AlongRows ? row * Slab::kRowPitch + term : term * Slab::kTermPitch + row];
+  }
+  __device__ void left(double (&a)[4], int strip, int term) const {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) a[i] = (*this)(strip * kMmaRows + i % 2 * 8, term + i / 2 * 4);
+  }
+};
+
+// A portion's first slab, of any depth, goes straight into the sums.
+template <int Down, class A, class B>
+__device__ __forceinline__ void addLeading(Tile::Sums& sums, A left, B right, int across,
+                                           int terms) {
 #pragma unroll 1
-  for (int first = 0; first < terms; first += 8) {
-    double a[Tile::kDown][4];
+  for (int term = 0; term < terms; term += Slab::kStep) {
+    double a[Down][4];
 #pragma unroll
-    for (int i = 0; i < 4 * Tile::kDown; ++i) {
-      a[i / 4][i % 4] = left.one(i / 4 * kMmaRows + i % 2 * 8, first + i / 2 % 2 * 4);
+    for (int r = 0; r < Down; ++r) left.left(a[r], r, term);
+#pragma unroll
+    for (int c = 0; c < Tile::kAcross; ++c) {
+      if (c > 0 && c % 2 == 0 && c >= across) break;
+      const double x = right(c * kMmaColumns, term), y = right(c * kMmaColumns, term + 4);
+#pragma unroll
+      for (int r = 0; r < Down; ++r) addEightTerms(sums[r][c].v, a[r], x, y);
+    }
+  }
+}
+
+template <int Down, class A, class B>
+__device__ __forceinline__ void addSlab(Tile::Sums& sums, A left, B right, int across) {
+  double a[Slab::kSteps][Down][4];
+#pragma unroll
+  for (int i = 0; i < Slab::kSteps * Down; ++i) {
+    left.left(a[i / Down][i % Down], i % Down, i / Down * Slab::kStep);
+  }
+#pragma unroll
+  for (int c = 0; c < Tile::kAcross; ++c) {
+    if (c > 0 && c >= across) break;
+    double run[Down][4] = {};
+#pragma unroll
+    for (int s = 0; s < Slab::kSteps; ++s) {
+      const int term = s * Slab::kStep;
+      const double x = right(c * kMmaColumns, term), y = right(c * kMmaColumns, term + 4);
+#pragma unroll
+      for (int r = 0; r < Down; ++r) addEightTerms(run[r], a[s][r], x, y);
     }
 #pragma unroll
-    for (int c = 0; c < Across; ++c) {
-      const Pair<double> b = right.pair(c * kMmaColumns, first);
-#pragma unroll
-      for (int r = 0; r < Tile::kDown; ++r) addEightTerms(sums[r][c].v, a[r], b.x, b.y);
-    }
+    for (int i = 0; i < 4 * Down; ++i) sums[i / 4][c].v[i % 4] += run[i / 4][i % 4];
   }
 }
 
 template <bool LeftAlongRows, bool RightAlongRows>
 __device__ __forceinline__ void multiplyPortions(const MatmulParams& p, const Portions& all,
                                                  int chain, Ring& ring) {
-  RingCursor<kStages> at;
+  alignas(16) double room[Tile::kSums];  // As in tiled.cuh.
+  Ring::Cursor at;
 #pragma unroll 1
   for (Rounds rounds(all); rounds.any(); rounds.advance()) {
     const Portion<Tile> portion(p, all, rounds.number());
-    const int across = portion.neededAcross();
-    Tile::Sums sums{};
-    Tops tops(ring.tops);
-    int linked = 0;  // Slabs in the chain.
-#pragma unroll 1
-    for (int left = portion.terms; left > 0; left -= Tile::kDepth, at.advance()) {
-      const SlabFragments<Slab, LeftAlongRows> a(ring.slabs[at.index][0], portion.warpTop, laneId(),
-                                                 0);
-      const SlabFragments<Slab, RightAlongRows> b(ring.slabs[at.index][1], portion.warpStart,
-                                                  laneId(), 0);
-      const int terms = across > 0 ? min(left, Tile::kDepth) : 0;
+    const Share share(portion);
+    const int leftPlace = Slab::placeOf(firstOf<double>(p, all, portion, Side::Left), all.left,
+                                        LeftAlongRows, share.top + mmaRow(), quadLane());
+    const int rightPlace = Slab::placeOf(firstOf<double>(p, all, portion, Side::Right), all.right,
+                                         RightAlongRows, share.start + mmaRow(), quadLane()) +
+                           (Ring::isShared(portion) ? 0 : sizeof(Slab) / sizeof(double));
+    const auto forStage = [&](auto add) {
+      const double* const stage = ring.stages[at.index].left.elements;
+      const Fragments<LeftAlongRows> a{stage + leftPlace};
+      const Fragments<RightAlongRows> b{stage + rightPlace};
       ring.full[at.index].wait(at.parity);
-      if (across > Tile::kAcross / 2) {
-        addTerms<Tile::kAcross>(sums, a, b, terms);
-      } else {
-        addTerms<Tile::kAcross / 2>(sums, a, b, terms);
-      }
+      if (share.across > 0 && share.down == 2) add.template operator()<2>(a, b);
+      if (share.across > 0 && share.down == 1) add.template operator()<1>(a, b);
       ring.free[at.index].arrive();
-      if (left > Tile::kDepth && across > 0 && ++linked == chain) {
-        tops.take(&sums[0][0], moveToTop);
-        linked = 0;
+      at.advance();
+    };
+    Tile::Sums sums{};
+    const int leading = Ring::leadingTerms(portion);
+    forStage(
+        [&]<int Down>(auto a, auto b) { addLeading<Down>(sums, a, b, share.across, leading); });
+    TotalsInMemory<Tile> totals(room + 2 * (chain == 0));
+#pragma unroll 1
+    for (int slabs = (portion.terms - leading) / Slab::kDepth; slabs > 0;) {
+      const int end = max(slabs - chain, 0);
+#pragma unroll 1
+      for (; slabs > end; --slabs) {
+        forStage([&]<int Down>(auto a, auto b) { addSlab<Down>(sums, a, b, share.across); });
       }
+      if (slabs > 0) totals.take(sums);
     }
-    if (across == 0) continue;
-    tops.addTo(&sums[0][0]);
+    if (share.across == 0) continue;
+    totals.addTo(sums);
+    if (p.alpha != 1) {
 #pragma unroll
-    for (int i = 0; i < Tile::kSums; ++i) Tile::at(sums, i) *= p.alpha;
+      for (int i = 0; i < Tile::kSums; ++i) Tile::at(sums, i) *= p.alpha;
+    }
     storeSums(p, all, Portion<Tile>(p, all, rounds.numberAnew()), sums);
   }
 }
@@ -229,19 +268,15 @@ __device__ __forceinline__ void multiplyPortions(const MatmulParams& p, const Po
 template <bool LeftAlongRows, bool RightAlongRows>
 __global__ void __launch_bounds__(Tile::kThreads + kFetchers, 1)
     multiplyFromRing(const __grid_constant__ MatmulParams p, const __grid_constant__ Portions all,
-                     int chain) {
+                     const __grid_constant__ Coverings coverings, int chain) {
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
   extern __shared__ __align__(128) std::byte memory[];
   Ring& ring = *reinterpret_cast<Ring*>(memory);
-  if (threadIdx.x < kStages) {
-    ring.full[threadIdx.x].init(kFetchers);
-    ring.free[threadIdx.x].init(Tile::kThreads);
-  }
-  __syncthreads();
+  ring.start(Tile::kThreads);
   awaitEarlierKernels();
   if (warpId() >= Tile::kThreads / kWarpSize) {
     shrinkRegisters<40>();
-    fetchPortions<LeftAlongRows, RightAlongRows>(p, all, ring);
+    ring.fill(p, all, coverings, [&](const auto& portion) { prefetchResidual(p, all, portion); });
   } else {
     growRegisters<232>();
     multiplyPortions<LeftAlongRows, RightAlongRows>(p, all, chain, ring);
@@ -255,19 +290,22 @@ __global__ void __launch_bounds__(Tile::kThreads + kFetchers, 1)
 
 void multiplyBulkFloat64(const Context& context, const MatmulParams& p, Members members,
                          OutStrides out) {
-  requirePlan(p.plan.tileRows == Tile::kRows && p.plan.tileColumns == Tile::kColumns,
-              "there is no such tile");
-  if (p.residual.data && p.residual.dtype != Dtype::Float64) {
-    return multiplyTiledFloat64(context, p, members, out);
-  }
-  const Portions all(p, members, out, Tile::kDepth, false);
+  const auto fits = [](int64_t side) { return side >= 8 && side <= Tile::kRows && side % 8 == 0; };
+  requirePlan(fits(p.plan.tileRows) && fits(p.plan.tileColumns), "there is no such tile");
+  requirePlan(p.k >= 1, "the bulk route needs a term");
+  requirePlan(!p.residual.data || p.residual.dtype == Dtype::Float64,
+              "the bulk route adds only a float64 residual to float64");
+  // Rows are shared out in multiples of 64, and columns of 8.
+  const bool turn = p.plan.tileRows % 64 != 0 && p.plan.tileColumns % 64 == 0;
+  const Portions all(p, members, out, Slab::kDepth, turn);
   const LaunchShape shape{std::min<int64_t>(all.blocks(), context.facts.multiprocessors),
                           Tile::kThreads + kFetchers, sizeof(Ring)};
-  const int chain = chainOf<double>(p.k, Tile::kDepth);
+  const int chain = static_cast<int>(std::max(std::sqrt(p.k), 32.0));
   multiplyInSplits(context, p, members, out, all.splits, [&](const MatmulParams& params) {
     withFlag(all.left.alongRows, [&]<bool Left>() {
       withFlag(all.right.alongRows, [&]<bool Right>() {
-        launch<multiplyFromRing<Left, Right>>(context, shape, params, all, chain);
+        launch<multiplyFromRing<Left, Right>>(context, shape, params, all,
+                                              Ring::coveringsOf(p, all), chain);
       });
     });
   });

@@ -25,11 +25,11 @@ int chainOf(int64_t k, int depth) {
   return std::max(static_cast<int>(root * (kBytes == 2 ? 14 : kFloatRun) / depth), 1);
 }
 
-// Float totals are touched so seldom that they lie in local memory.
+// Totals that are touched so seldom that they lie in local memory.
 template <class Tile>
 class TotalsInMemory {
  public:
-  __device__ explicit TotalsInMemory(float* totals) : totals_(totals) {}
+  __device__ explicit TotalsInMemory(typename Tile::Sum* totals) : totals_(totals) {}
 
   __device__ void take(typename Tile::Sums& sums) {
     addTo(sums);
@@ -48,7 +48,7 @@ class TotalsInMemory {
   }
 
  private:
-  float* totals_;
+  typename Tile::Sum* totals_;
   bool any_ = false;
 };
 

@@ -71,8 +71,12 @@ MatmulParams bandOf(const MatmulParams& all, int64_t member, int64_t top, int64_
 
 void multiplyTiled(const Context& context, const MatmulParams& p, Members members) {
   const OutStrides out = OutStrides::dense(p);
-  if (p.a.dtype == Dtype::Float16) multiplyTiledFloat16(context, p, members, out);
-  if (p.a.dtype == Dtype::Float32) multiplyTiledFloat32(context, p, members, out);
+  if (p.a.dtype == Dtype::Float16) {
+    (p.plan.hopper ? multiplyPickedFloat16 : multiplyTiledFloat16)(context, p, members, out);
+  }
+  if (p.a.dtype == Dtype::Float32) {
+    (p.plan.hopper ? multiplyPickedFloat32 : multiplyTiledFloat32)(context, p, members, out);
+  }
   if (p.a.dtype == Dtype::Float64) multiplyTiledFloat64(context, p, members, out);
 }
 

@@ -51,9 +51,9 @@ struct Portion {
     const auto [member, ofK] = all.splitCount.divide(run);
     index = member, split = ofK;
     const int2 place = all.mirrors ? inTriangle(tile) : inBands(all, tile);
-    top = int64_t{place.y} * Tile::kRows, start = int64_t{place.x} * Tile::kColumns;
-    rows = min(all.left.rows - top, int64_t{Tile::kRows});
-    columns = min(all.right.rows - start, int64_t{Tile::kColumns});
+    top = int64_t{place.y} * all.height, start = int64_t{place.x} * all.width;
+    rows = min(all.left.rows - top, int64_t{all.height});
+    columns = min(all.right.rows - start, int64_t{all.width});
     firstTerm = int64_t{split} * all.splits.terms;
     terms = min(p.k - firstTerm, int64_t{all.splits.terms});
     diagonal = all.mirrors && place.x == place.y;

@@ -44,6 +44,8 @@ LinedOperand::LinedOperand(const Matrices& operand, int64_t rows, int64_t k)
 Portions::Portions(const MatmulParams& p, Members members, OutStrides out, int depth, bool turn)
     : members(members),
       turned(turn),
+      height(static_cast<int>(turn ? p.plan.tileColumns : p.plan.tileRows)),
+      width(static_cast<int>(turn ? p.plan.tileRows : p.plan.tileColumns)),
       mirrors(p.symmetric && !isMadeWhole(p)),
       left(turn ? p.b : p.a, turn ? p.n : p.m, p.k),
       right(turn == p.symmetric ? p.b : p.a, turn ? p.m : p.n, p.k),
@@ -51,8 +53,6 @@ Portions::Portions(const MatmulParams& p, Members members, OutStrides out, int d
       out(splits.count > 1 ? OutStrides::dense(p) : out),
       updates(splits.count == 1 && updatesInPlace(p, out)),
       splitCount(splits.count) {
-  const auto height = static_cast<int>(turn ? p.plan.tileColumns : p.plan.tileRows);
-  const auto width = static_cast<int>(turn ? p.plan.tileRows : p.plan.tileColumns);
   requirePlan(!mirrors || height == width || p.n <= std::min(height, width),
               "a symmetric product needs square tiles, or only one");
   const int64_t down = ceilDiv(left.rows, height), across = ceilDiv(right.rows, width);

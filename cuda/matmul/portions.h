@@ -34,6 +34,7 @@ struct Portions {
 
   Members members;
   bool turned;
+  int height, width;  // Of a tile.
   // A symmetric product's lower tiles are made, and stored twice. A float16 one may instead be made
   // whole, as tensor cores give both halves the same bits.
   bool mirrors;

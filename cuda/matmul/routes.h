@@ -34,6 +34,10 @@ void multiplyTiledFloat32(const Context& context, const MatmulParams& params, Me
                           OutStrides out);
 void multiplyTiledFloat64(const Context& context, const MatmulParams& params, Members members,
                           OutStrides out);
+void multiplyPickedFloat16(const Context& context, const MatmulParams& params, Members members,
+                           OutStrides out);
+void multiplyPickedFloat32(const Context& context, const MatmulParams& params, Members members,
+                           OutStrides out);
 void multiplyShallowly(const Context& context, const MatmulParams& params, Members members);
 void multiplySmall(const Context& context, const MatmulParams& params, Members members);
 void multiplyBulkFloat16(const Context& context, const MatmulParams& params, Members members);

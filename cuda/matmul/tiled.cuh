@@ -5,7 +5,7 @@
 // cannot make accurately is summed again in ordinary arithmetic.
 #pragma once
 
-#include "cuda/matmul/chains.cuh"
+#include "cuda/matmul/doubt.cuh"
 #include "cuda/matmul/image.cuh"
 #include "cuda/product/half_slab.cuh"
 #include "cuda/product/slab_product.cuh"
@@ -41,7 +41,7 @@ struct PortionOperand {
   using T = typename Tile::Element;
 
   const T* first;
-  int64_t pitch, rowStride, termStride;
+  int64_t pitch;
   int rows, terms;
   bool alongRows, keptInL1;
 
@@ -49,7 +49,6 @@ struct PortionOperand {
                             const Portion<Tile>& portion, Side side) {
     const bool left = side == Side::Left;
     const LinedOperand& operand = left ? all.left : all.right;
-    rowStride = operand.rowStride, termStride = operand.columnStride;
     first = firstOf<T>(p, all, portion, side);
     pitch = operand.pitch, alongRows = operand.alongRows, keptInL1 = operand.keptInL1;
     rows = left ? portion.rows : portion.columns, terms = portion.terms;
@@ -68,32 +67,11 @@ struct PortionOperand {
       use(typename Tile::template Source<Lines, false>(first, pitch, rows, terms, thread));
     }
   }
-
-  // Rows past the last repeat it.
-  __device__ T at(int row, int term) const {
-    return first[min(row, rows - 1) * rowStride + term * termStride];
-  }
-};
-
-// Watches for float32 operands so small that the low TF32 part would lose bits as a subnormal.
-class FaintWatch {
- public:
-  __device__ void operator()(const uint4& word) {
-    least_ = min(least_, min(min(keyOf(word.x), keyOf(word.y)), min(keyOf(word.z), keyOf(word.w))));
-  }
-  __device__ bool sawOne() const { return least_ < keyOf(__float_as_uint(0x1p-113f)); }
-
- private:
-  // In the order of the magnitudes, but with zero last.
-  __device__ static uint32_t keyOf(uint32_t bits) { return 2 * bits - 1; }
-
-  uint32_t least_ = UINT32_MAX;
 };
 
 template <class Tile>
 class PortionProduct {
   using T = typename Tile::Element;
-  using Sum = typename Tile::Sum;
   using Sums = typename Tile::Sums;
 
  public:
@@ -144,42 +122,12 @@ class PortionProduct {
     }
     chains.addTo(sums);
 
-    Sum zeroIfFinite = 0;
+    // The core subtracts. From zero, which keeps a zero's sign positive.
 #pragma unroll
-    for (int i = 0; i < Tile::kSums; ++i) {
-      // The core subtracts. From zero, which keeps a zero's sign positive.
-      if (!Tile::kIsHalf) Tile::at(sums, i) = 0 - Tile::at(sums, i);
-      if (std::is_same_v<T, float>) zeroIfFinite = fma(Tile::at(sums, i), Sum{0}, zeroIfFinite);
-    }
-    return faint.sawOne() || zeroIfFinite != 0;
-  }
-
-  // Straight from global memory, a few rows of each lane at a time.
-  __device__ void sumPlainly(Sums& sums) const {
-    const int row = portion_.warpTop + mmaRow(), column = portion_.warpStart + 2 * quadLane();
-    Chains<Tile> chains(totals_);
-#pragma unroll
-    for (int i = 0; i < Tile::kSums; ++i) Tile::at(sums, i) = 0;
-#pragma unroll 1
-    for (int first = 0; across_ > 0 && first < portion_.terms; first += Tile::kDepth) {
-      if (first > 0) chains.advance(sums, chain_);
-      constexpr int kAtOnce = Tile::kSums < 16 ? Tile::kSums : 16;
-#pragma unroll
-      for (int begin = 0; begin < Tile::kSums; begin += kAtOnce) {
-        Sum run[kAtOnce] = {};
-#pragma unroll 1
-        for (int term = first; term < min(first + Tile::kDepth, portion_.terms); ++term) {
-#pragma unroll
-          for (int i = 0; i < kAtOnce; ++i) {
-            run[i] = fma(left_.at(row + Tile::rowOf(begin + i), term),
-                         right_.at(column + Tile::columnOf(begin + i), term), run[i]);
-          }
-        }
-#pragma unroll
-        for (int i = 0; i < kAtOnce; ++i) Tile::at(sums, begin + i) += run[i];
-      }
-    }
-    chains.addTo(sums);
+    for (int i = 0; !Tile::kIsHalf && i < Tile::kSums; ++i)
+      Tile::at(sums, i) = 0 - Tile::at(sums, i);
+    if constexpr (std::is_same_v<T, float>) return faint.sawOne() || !areFinite<Tile>(sums);
+    return false;
   }
 
  private:
@@ -243,9 +191,10 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kBlocks)
   using T = typename Tile::Element;
   extern __shared__ __align__(128) std::byte memory[];
   // At an offset that is always 0 but unknown to the compiler, these stay out of registers.
-  alignas(16) float totals[Tile::kSums];
+  alignas(16) float room[Tile::kSums];
+  float* const totals = room + 4 * (chain == 0);
   const Portion<Tile> portion(p, all, blockIdx.x);
-  const PortionProduct<Tile> product(p, all, portion, chain, totals + 4 * (chain == 0));
+  const PortionProduct<Tile> product(p, all, portion, chain, totals);
   awaitEarlierKernels();
   prefetchUpdated(p, all, portion);
 
@@ -253,7 +202,7 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kBlocks)
   const bool doubtful =
       __syncthreads_or(product.sumOnTensorCores(sums, reinterpret_cast<T*>(memory)));
   if constexpr (std::is_same_v<T, float>) {
-    if (doubtful) product.sumPlainly(sums);
+    if (doubtful) sumPlainly<Tile::kDepth>(p, all, portion, chain, totals, sums);
   }
   storePortion<T>(p, all, portion, sums, memory);
 }

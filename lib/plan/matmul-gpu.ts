@@ -94,8 +94,12 @@ function whyNotBulk(problem: MatmulProblem, facts: DeviceFacts): string | undefi
   const { m, n, k, dtype, dtypes } = problem;
   if (!facts.hopper) return facts.name;
   const type = dtypes?.a ?? dtype;
-  if (type !== 'float16') return type === 'float64' ? whyNotBare(problem) : type;
+  if (type === 'float32') return type;
   if (k < 1 || k > BULK_DEPTH_LIMIT) return `k = ${k}`;
+  if (type === 'float64') {
+    const residual = dtypes?.residual ?? type;
+    return residual === type ? whyNotBare(problem) : `a ${residual} residual`;
+  }
   if (k > BULK_TERMS_OF_A_SPLIT && m * n > SPLIT_ELEMENTS_LIMIT)
     return `k = ${k} with so large a result`;
   const side = Math.max(m, n);
@@ -235,7 +239,7 @@ export function planGpuMatmul(
   return {
     route,
     precision: reduced ? 'float16' : 'full',
-    hopper: facts.hopper,
+    hopper: facts.hopper && route !== 'tiled',
     cublasLt: wantsCublasLt && mayUseCublasLt(facts, switches),
     tensorCores,
     groupSize: groupSize(route, problem),

@@ -39,7 +39,7 @@ export interface MatmulProblem {
   /** Of the result. */
   readonly dtype: FloatType;
   /** Of the operands. Both are `dtype` by default. */
-  readonly dtypes?: { readonly a: FloatType; readonly b: FloatType };
+  readonly dtypes?: { readonly a: FloatType; readonly b: FloatType; readonly residual?: FloatType };
   /** By default both operands are row-major, and neither is broadcast. */
   readonly layout?: { readonly a: OperandStrides; readonly b: OperandStrides };
   /** The operands are one array, transposed on one side. */

@@ -55,7 +55,7 @@ export function checkDenseProduct(
     n: layout.n,
     k: layout.k,
     dtype,
-    dtypes: { a: a.dtype, b: b.dtype } as MatmulProblem['dtypes'],
+    dtypes: { a: a.dtype, b: b.dtype, residual: residual?.dtype } as MatmulProblem['dtypes'],
     gated: gate !== undefined,
     symmetric: same && transposeA !== transposeB && !gate,
     precision: checkChoice(options.precision, MATMUL_PRECISIONS, 'precision') ?? 'full',
