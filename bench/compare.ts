@@ -88,7 +88,9 @@ export async function compare(
 ): Promise<Row[]> {
   const run = async (workload: Workload): Promise<Row[]> => {
     const rows: Row[] = [];
-    for (const method of methods) rows.push(await ownRow(one, workload, method));
+    for (const method of methods) {
+      rows.push(await ownRow(one, workload, { ...method, upper: one.upper }));
+    }
     const times = await peerTimes(workload, comparesWithPeers(one) ? peers : []);
     const main = times.find(({ name }) => name === peers[0].name);
     for (const row of rows) {
@@ -97,7 +99,8 @@ export async function compare(
     }
     return rows;
   };
-  return Workload.with(setup, { batch: one.batch, n: one.n }, run).catch((error: unknown) =>
+  const { batch, n, dtype = setup.dtype } = one;
+  return Workload.with({ ...setup, dtype }, { batch, n }, run).catch((error: unknown) =>
     methods.map(({ precision }) => ({
       ...one,
       precision,

@@ -46,6 +46,7 @@ const CHOLESKY = family({
     small: 'on the CPU, against OpenBLAS and ml-matrix',
     medium: 'likewise',
     large: 'likewise',
+    drawn: 'on either, the shapes of --seed in each type and triangle; only by name',
   },
   byDefault: () => false,
   objection: () => undefined,

@@ -3,6 +3,7 @@ import type { Device } from 'batchlin';
 
 import { parseVariant, planned, routes } from '../test/support/variants.js';
 import { compare, comparesWithPeers } from './compare.js';
+import { drawCases } from './drawn.js';
 import type { Options } from './options.js';
 import { openPeers } from './peers.js';
 import {
@@ -14,7 +15,7 @@ import {
   type Row,
   summarise,
 } from './report.js';
-import { selectCases } from './shapes.js';
+import { type Case, selectCases } from './shapes.js';
 import { sweep, sweepShapes } from './sweep.js';
 import type { Setup } from './workload.js';
 
@@ -23,9 +24,17 @@ function setupOf(device: Device, { dtype = 'float32' }: Options): Setup {
   return { device, dtype };
 }
 
+function casesOf({ device: { kind }, dtype }: Setup, options: Options): Case[] {
+  const { filters, seed, scale } = options;
+  const fixed = selectCases(kind, filters);
+  if (!filters.includes('drawn')) return fixed;
+  return [...fixed, ...drawCases({ seed, kind, scale }, options.dtype && dtype)];
+}
+
 export async function runSweep(device: Device, options: Options, print: Print): Promise<object> {
   const setup = setupOf(device, options);
   const { filters, precisions } = options;
+  if (filters.includes('drawn')) throw new Error('--sweep does not take the group drawn');
   const { kind } = device;
   const variants = options.route?.split(',').map(parseVariant) ?? routes[kind];
   const shapes =
@@ -50,7 +59,7 @@ export async function runComparison(
   if (options.route?.includes(',')) throw new Error('--route takes a list only with --sweep');
   const variant = options.route ? parseVariant(options.route) : planned;
   const methods = options.precisions.map((precision) => ({ variant, precision }));
-  const cases = selectCases(device.kind, options.filters);
+  const cases = casesOf(setup, options);
   const wantsPeers = options.peers && cases.some(comparesWithPeers);
   const peers = wantsPeers ? await openPeers(setup, print) : [];
   for (const { title } of peers) print(`against ${title}`);

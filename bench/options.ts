@@ -14,8 +14,8 @@ export const usage = (groups: string): string => `Usage: npm run bench -- [filte
 ${groups}
 
   --device D        cpu or cuda; the first GPU if there is one
-  --dtype T         float32 (default) or float64; for everyday work also float16. That, general
-                    and spectra take all their types by default
+  --dtype T         float32 (default) or float64; for everyday work also float16. That, drawn,
+                    general and spectra take all their types by default
   --precision LIST  full (default), float32, float16, float8
   --route LIST      a route, a variant of test/support/variants.ts, or a route with changes to
                     its plan, such as blocked:panelTiles=8:cublasLt=false
@@ -31,9 +31,9 @@ ${groups}
   --batches LIST      these batches
 
 For everyday work, general and spectra (see bench/README.md):
-  --seed N          draws the shapes; 1 by default
+  --seed N          draws the shapes, also for drawn; 1 by default
   --only PATTERN    only the rows whose name matches this regular expression
-  --scale F         multiplies the work of every row
+  --scale F         multiplies the work of every row; for drawn, the largest batch
   --shapes LIST     for general and spectra, rows of your own, such as 64x300,8x900x300
   --steps           also print the device time of each step of a job
   --peer NAME       pytorch or numpy; by default the first on a GPU and the second on the CPU

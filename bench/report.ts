@@ -107,7 +107,7 @@ export function alignCells(cells: string[], widths: number[]): string[] {
   );
 }
 
-const WIDTHS = [-11, -9, -11, 7, 7, 6, 7, 5, 5];
+const WIDTHS = [-13, -9, -11, 7, 7, 6, 7, 5, 5];
 
 function line(cells: string[], rest: string): string {
   return [...alignCells(cells, WIDTHS), rest].join(' ').trimEnd();

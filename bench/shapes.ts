@@ -1,4 +1,5 @@
 // The shapes of Cholesky that the benchmark runs, by group.
+import type { FloatType } from '../test/support/oracle.js';
 
 export interface Shape {
   batch: number;
@@ -7,6 +8,9 @@ export interface Shape {
 
 export interface Case extends Shape {
   group: string;
+  /** That of --dtype, if absent. */
+  dtype?: FloatType;
+  upper?: boolean;
 }
 
 export const MIB = 2 ** 20;
@@ -66,7 +70,7 @@ function casesOn(kind: 'cpu' | 'cuda'): Case[] {
 }
 
 export function choleskyGroups(kind: 'cpu' | 'cuda'): string[] {
-  return [...new Set(casesOn(kind).map((one) => one.group))];
+  return [...new Set(casesOn(kind).map((one) => one.group)), 'drawn'];
 }
 
 /** A filter is a group's name or any shape. No filters select everything. */

@@ -23,6 +23,7 @@ export interface Setup {
 export interface Method {
   variant: Variant;
   precision: string;
+  upper?: boolean;
 }
 
 export interface Measurement {
@@ -105,18 +106,18 @@ export class Workload {
     try {
       for (const output of this.outputs) await this.rig.fill(output, NaN);
       const milliseconds = await medianOf(pass, effort, hopeless);
-      return { milliseconds, rho: await this.worstRho(infos, method.precision) };
+      return { milliseconds, rho: await this.worstRho(infos, method) };
     } finally {
       dropInfos();
     }
   }
 
-  private async worstRho(infos: Tensor[], precision: string): Promise<number> {
+  private async worstRho(infos: Tensor[], { precision, upper = false }: Method): Promise<number> {
     const bound = rhoBound(this.setup.dtype, precision, this.shape.n);
     let worst = 0;
     for (const [copy, a] of this.inputs.entries()) {
       const info = (await infos[copy].read()).data as Int32Array;
-      const outcome = { info, ...(await this.rig.inspect(a, this.outputs[copy], false)) };
+      const outcome = { info, ...(await this.rig.inspect(a, this.outputs[copy], upper)) };
       for (let b = 0; b < info.length; b++) {
         const breach = breachOf(outcome, b, bound);
         if (breach) throw new Error(`matrix ${b}: ${breach}`);
@@ -130,8 +131,9 @@ export class Workload {
 export function optionsOf({
   variant,
   precision,
-}: Method): Pick<CholeskyMethodOptions, 'route' | 'precision'> {
-  return { route: variant.route, precision: precision as Precision };
+  upper,
+}: Method): Pick<CholeskyMethodOptions, 'route' | 'precision' | 'upper'> {
+  return { route: variant.route, precision: precision as Precision, upper };
 }
 
 /** Runs `work`, which must be synchronous, with the variant's changes to every plan. */

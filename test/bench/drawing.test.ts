@@ -1,6 +1,7 @@
 // The benchmark's seeded shapes.
 import { describe, expect, it } from 'vitest';
 
+import { drawCases } from '../../bench/drawn.js';
 import { arrayWork, drawArrays } from '../../bench/everyday/array-shapes.js';
 import { rooflineMicroseconds } from '../../bench/everyday/draw.js';
 import { drawMethods, methodWork } from '../../bench/everyday/method-shapes.js';
@@ -45,4 +46,20 @@ it('draws products of every type, transpose and broadcast, mostly not round', ()
 
 it('refuses a scale that no shape reaches', () => {
   expect(() => drawProducts({ ...onGpu(1), scale: 1e12 })).toThrow(/--scale/);
+});
+
+it("draws Cholesky's shapes over the whole range, in each type and triangle", () => {
+  const cases = drawCases(onGpu(1));
+  expect(drawCases(onGpu(1))).toEqual(cases);
+  expect(drawCases(onGpu(2))).not.toEqual(cases);
+  expect(drawCases(onGpu(1), 'float64')).toEqual(cases.filter(({ dtype }) => dtype === 'float64'));
+  for (const dtype of ['float32', 'float64']) {
+    for (const upper of [false, true]) {
+      const some = cases.filter((one) => one.dtype === dtype && one.upper === upper);
+      expect(Math.min(...some.map(({ n }) => n))).toBeLessThan(4);
+      expect(Math.max(...some.map(({ n }) => n))).toBeGreaterThan(10_000);
+      expect(Math.max(...some.map(({ batch }) => batch))).toBeGreaterThan(1000);
+    }
+  }
+  for (const { batch, n } of cases) expect((batch - 1) * n * n).toBeLessThan(2 ** 26);
 });
