@@ -7,6 +7,7 @@
 #include <cuda_bf16.h>
 
 #include <cmath>
+#include <utility>
 
 #include "cuda/matmul/bulk_operand.h"
 #include "cuda/matmul/image.cuh"
@@ -46,12 +47,27 @@ struct BulkJob {
   bool stays;
 };
 
-// One thread starts the copies of `Boxes` boxes of rows.
-template <bool AlongRows, int Boxes>
+// The boxes of a portion's slab. Those that would hold no row are left out.
+struct Boxes {
+  int left, right;
+  int leftOffset;  // Within a stage. A symmetric product may find its left rows among the right.
+
+  template <class Tile>
+  __device__ Boxes(const MatmulParams& p, const Portion<Tile>& portion)
+      : left(ceilDiv(portion.rows, kBox)), right(ceilDiv(portion.columns, kBox)), leftOffset(0) {
+    const int64_t skipped = portion.top - portion.start;
+    if (!p.symmetric || skipped < 0 || skipped + portion.rows > portion.columns) return;
+    left = 0, leftOffset = Tile::kLeftBytes + static_cast<int>(skipped) / kBox * kBoxBytes;
+  }
+};
+
+// One thread starts the copies of some boxes of rows.
+template <bool AlongRows, int MostBoxes>
 __device__ __forceinline__ void fetchRows(std::byte* to, const BulkOperand& operand, int index,
-                                          int top, int term, PhaseBarrier& full) {
+                                          int top, int boxes, int term, PhaseBarrier& full) {
 #pragma unroll
-  for (int box = 0; box < Boxes; ++box) {
+  for (int box = 0; box < MostBoxes; ++box) {
+    if (box >= boxes) break;
     const int row = top + box * kBox;
     asm volatile(
         "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
@@ -80,8 +96,10 @@ __device__ __forceinline__ void moveToTotals(float& x, float& y, uint32_t& total
 }
 
 template <class Tile, bool LeftAlongRows, bool RightAlongRows>
-__device__ __forceinline__ void fetchPortion(const BulkJob& job, const Portion<Tile>& portion,
-                                             Ring<Tile>& ring, RingCursor<Tile::kStages>& at) {
+__device__ __forceinline__ void fetchPortion(const MatmulParams& p, const BulkJob& job,
+                                             const Portion<Tile>& portion, Ring<Tile>& ring,
+                                             RingCursor<Tile::kStages>& at) {
+  const Boxes boxes(p, portion);
 #pragma unroll 1
   for (int first = 0; first < portion.terms; first += kBox, at.advance()) {
     ring.free[at.index].wait(at.parity ^ 1);
@@ -89,20 +107,23 @@ __device__ __forceinline__ void fetchPortion(const BulkJob& job, const Portion<T
     std::byte* const to = ring.stages[at.index];
     PhaseBarrier& full = ring.full[at.index];
     const int term = static_cast<int>(portion.firstTerm) + first;
-    HopperEngine::commit(full, Tile::kStageBytes);
-    fetchRows<LeftAlongRows, kRows / kBox>(to, job.left, portion.index, portion.top, term, full);
-    fetchRows<RightAlongRows, Tile::kColumns / kBox>(to + Tile::kLeftBytes, job.right,
-                                                     portion.index, portion.start, term, full);
+    HopperEngine::commit(full, (boxes.left + boxes.right) * kBoxBytes);
+    fetchRows<LeftAlongRows, kRows / kBox>(to, job.left, portion.index, portion.top, boxes.left,
+                                           term, full);
+    fetchRows<RightAlongRows, Tile::kColumns / kBox>(
+        to + Tile::kLeftBytes, job.right, portion.index, portion.start, boxes.right, term, full);
   }
   __syncwarp();
 }
 
-template <class Tile, bool LeftAlongRows, bool RightAlongRows>
+// Over the first `Columns` columns of the tile.
+template <class Tile, int Columns, bool LeftAlongRows, bool RightAlongRows>
 __device__ __forceinline__ void sumSlabs(typename Tile::Sums& sums, int slabs, int chain,
-                                         Ring<Tile>& ring, RingCursor<Tile::kStages>& at) {
-  auto& blocks = reinterpret_cast<Fragment(&)[Tile::kColumns / kBlock]>(sums);
-  const int ownBox = warpId() / 4 * kBoxBytes;
-  uint32_t totals[Tile::kSums / 2] = {};
+                                         int ownBox, Ring<Tile>& ring,
+                                         RingCursor<Tile::kStages>& at) {
+  auto& blocks = reinterpret_cast<Fragment(&)[Columns / kBlock]>(sums);
+  constexpr int kSums = Columns / 2;
+  uint32_t totals[kSums / 2] = {};
   const auto release = [&](int stage) {
     if (laneId() == 0) ring.free[stage].arrive();
     __syncwarp();
@@ -111,7 +132,7 @@ __device__ __forceinline__ void sumSlabs(typename Tile::Sums& sums, int slabs, i
   for (int slab = 0; slab < slabs;) {
     if (slab > 0) {
 #pragma unroll
-      for (int i = 0; i < Tile::kSums; i += 2) {
+      for (int i = 0; i < kSums; i += 2) {
         moveToTotals(Tile::at(sums, i), Tile::at(sums, i + 1), totals[i / 2]);
       }
     }
@@ -140,11 +161,41 @@ __device__ __forceinline__ void sumSlabs(typename Tile::Sums& sums, int slabs, i
   }
   if (slabs <= chain) return;
 #pragma unroll
-  for (int i = 0; i < Tile::kSums; i += 2) {
+  for (int i = 0; i < kSums; i += 2) {
     const float2 total = __bfloat1622float2(bitCast<__nv_bfloat162>(totals[i / 2]));
     Tile::at(sums, i) += total.x;
     Tile::at(sums, i + 1) += total.y;
   }
+}
+
+// A portion at an edge costs only what its boxes do.
+template <class Tile, bool LeftAlongRows, bool RightAlongRows>
+__device__ __forceinline__ void sumPortion(const MatmulParams& p, const Portion<Tile>& portion,
+                                           typename Tile::Sums& sums, int chain, Ring<Tile>& ring,
+                                           RingCursor<Tile::kStages>& at) {
+  const Boxes boxes(p, portion);
+  const int slabs = ceilDiv(portion.terms, kBox), group = warpId() / 4;
+  if (group * kBox >= portion.rows) {
+#pragma unroll 1
+    for (int slab = 0; slab < slabs; ++slab, at.advance()) {
+      ring.full[at.index].wait(at.parity);
+      ring.free[at.index].arriveAsWarp();
+    }
+    return;
+  }
+  const auto sumBy = [&]<int Count>() {
+    if constexpr (Count * kBox <= Tile::kColumns) {
+      if (boxes.right != Count) return false;
+      sumSlabs<Tile, Count * kBox, LeftAlongRows, RightAlongRows>(
+          sums, slabs, chain, boxes.leftOffset + group * kBoxBytes, ring, at);
+      return true;
+    }
+    return false;
+  };
+  [&]<int... Counts>(std::integer_sequence<int, Counts...>) {
+    (void)(sumBy.template operator()<Counts>() || ...);
+  }
+  (std::integer_sequence<int, 4, 3, 2, 1>());
 }
 #endif
 
@@ -169,15 +220,16 @@ __global__ void __launch_bounds__(Tile::kThreads + kFetchers, 1)
     shrinkRegisters<40>();
 #pragma unroll 1
     for (Rounds rounds(all); warp == kWarps && rounds.any(); rounds.advance()) {
-      fetchPortion<Tile, LeftAlongRows, RightAlongRows>(job, {p, all, rounds.number()}, ring, at);
+      fetchPortion<Tile, LeftAlongRows, RightAlongRows>(p, job, {p, all, rounds.number()}, ring,
+                                                        at);
     }
   } else {
     growRegisters<232>();
 #pragma unroll 1
     for (Rounds rounds(all); rounds.any(); rounds.advance()) {
       typename Tile::Sums sums{};
-      const int slabs = ceilDiv(Portion<Tile>(p, all, rounds.number()).terms, kBox);
-      sumSlabs<Tile, LeftAlongRows, RightAlongRows>(sums, slabs, job.chain, ring, at);
+      sumPortion<Tile, LeftAlongRows, RightAlongRows>(p, {p, all, rounds.number()}, sums, job.chain,
+                                                      ring, at);
       const Portion<Tile> portion(p, all, rounds.numberAnew());
       if (job.stays) {
         WarpRows<Tile>(p, all, portion).store(sums, ring.staging[warp]);
