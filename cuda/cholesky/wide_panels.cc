@@ -42,10 +42,9 @@ class WideTiles {
                    {},
                    board_.flags() + 2 * batch_.count,
                    verdicts()};
-    std::optional<TaskBoard> fresh;
-    const TaskBoard& board = begin == 0 ? board_ : fresh.emplace(context_, 0);
+    if (begin > 0) board_.rewind();
     const double width = end - begin, flops = width * width * (batch_.n - end + width / 3);
-    board.run(job.tasks(), batch_.count * flops, sizeof(T), watch, [&](const Tickets& tickets) {
+    board_.run(job.tasks(), batch_.count * flops, sizeof(T), watch, [&](const Tickets& tickets) {
       job.tickets = tickets;
       if constexpr (std::is_same_v<T, double>) {
         if (streams_) return launchStream(context_, job);

@@ -3,6 +3,7 @@
 // The thresholds come from `npm run bench -- --sweep` on an H100.
 import { invalid } from '../errors.js';
 import { DEFAULT_SWITCHES, type Switches } from '../switches.js';
+import { withInt8Products } from './cholesky-int8.js';
 import {
   insteadOf,
   isOff,
@@ -255,7 +256,7 @@ export function planGpuCholesky(
 ): CholeskyPlan {
   const { n, batch } = problem;
   if (!switches.tensorCores || (problem.dtype === 'float64' && !narrows(problem))) {
-    return planWide(problem, facts, switches);
+    return withInt8Products(planWide(problem, facts, switches), problem, facts);
   }
   const { route, reason } = chooseRoute(problem, facts, switches, choose);
   const [precision, note] = choosePrecision(problem, route, facts, switches);

@@ -62,7 +62,11 @@ export const variants: Record<'cpu' | 'cuda', Variant[]> = {
  * reduced precision it borrows the kernels of float32, and a few variants reach the way there.
  */
 const float64Variants = {
-  full: 'warp block mcta blocked block/groups mcta/groups blocked/own blocked/portable'.split(' '),
+  full: [
+    ...'warp block mcta blocked block/groups mcta/groups blocked/own blocked/portable'.split(' '),
+    'blocked:int8Tiles=2',
+    'blocked/portable:int8Tiles=1',
+  ],
   narrowed: ['block', 'mcta/groups', 'blocked'],
 };
 
