@@ -124,8 +124,9 @@ class PortionProduct {
 
     // The core subtracts. From zero, which keeps a zero's sign positive.
 #pragma unroll
-    for (int i = 0; !Tile::kIsHalf && i < Tile::kSums; ++i)
-      Tile::at(sums, i) = 0 - Tile::at(sums, i);
+    for (int i = 0; i < Tile::kSums; ++i) {
+      if (!Tile::kIsHalf) Tile::at(sums, i) = 0 - Tile::at(sums, i);
+    }
     if constexpr (std::is_same_v<T, float>) return faint.sawOne() || !areFinite<Tile>(sums);
     return false;
   }
@@ -192,9 +193,8 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kBlocks)
   extern __shared__ __align__(128) std::byte memory[];
   // At an offset that is always 0 but unknown to the compiler, these stay out of registers.
   alignas(16) float room[Tile::kSums];
-  float* const totals = room + 4 * (chain == 0);
   const Portion<Tile> portion(p, all, blockIdx.x);
-  const PortionProduct<Tile> product(p, all, portion, chain, totals);
+  const PortionProduct<Tile> product(p, all, portion, chain, room + 4 * (chain == 0));
   awaitEarlierKernels();
   prefetchUpdated(p, all, portion);
 
@@ -202,7 +202,7 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kBlocks)
   const bool doubtful =
       __syncthreads_or(product.sumOnTensorCores(sums, reinterpret_cast<T*>(memory)));
   if constexpr (std::is_same_v<T, float>) {
-    if (doubtful) sumPlainly<Tile::kDepth>(p, all, portion, chain, totals, sums);
+    if (doubtful) sumPlainly<Tile::kDepth>(p, all, portion, chain, room + 4 * (chain == 0), sums);
   }
   storePortion<T>(p, all, portion, sums, memory);
 }
