@@ -24,13 +24,19 @@ void multiplyByGemm(const Context& context, const LinearParams& p, const Routing
   const int64_t rows = job.tokenTiles * job.tokens;
   const bool inParts = plan.cublasLt || job.splits > 1;
   const size_t xBytes = job.tokenTiles * slabs * stageBytes(job.tokens);
-  const Workspace x(context.pool, xBytes + rows * sizeof(float));
+  const bool hopper = plan.hopper && !plan.cublasLt;
+  const bool narrows = !hopper || routing.experts || !isNarrow(p);
+  const Workspace x(context.pool, narrows ? xBytes + rows * sizeof(float) : 0);
   const Workspace parts(context.pool, inParts ? job.splits * rows * job.pitch * sizeof(float) : 0);
-  job.x = x.data();
-  job.unscales = reinterpret_cast<float*>(x.data() + xBytes);
   job.parts = reinterpret_cast<float*>(parts.data());
+  job.counters = context.counters;
 
-  narrowActivations(context, p, job);
+  if (narrows) {
+    job.x = x.data();
+    job.unscales = reinterpret_cast<float*>(x.data() + xBytes);
+    narrowActivations(context, p, job);
+  }
+  if (hopper) return multiplyRowsOnHopper(context, p, job);
   if (plan.cublasLt) {
     const Promoted promoted = promotedOf(p.shape);
     const auto* const weights = static_cast<const std::byte*>(p.weights);
@@ -39,8 +45,6 @@ void multiplyByGemm(const Context& context, const LinearParams& p, const Routing
         context, {Operand::Float16, rows, promoted.rows, promoted.pitch, job.x, promoted.pitch,
                   weights + promoted.valuesAt, promoted.pitch, job.parts, job.pitch, false, 1,
                   ceilDiv(plan.tokens, kTile) * kTile});
-  } else if (plan.hopper) {
-    multiplyStagesOnHopper(context, p, job);
   } else {
     multiplyStagesPortably(context, p, job);
   }

@@ -55,7 +55,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 2)
   // A short row is still in registers.
   forSlabs(slabs > kAtOnce * warps, [&](const LaneActivations& x, int slab) {
     const LaneActivations::Narrow narrow = x.narrow(scale.value());
-    if (p.plan.cublasLt) {
+    if (p.plan.cublasLt || p.plan.hopper) {
       reinterpret_cast<uint4*>(job.x)[(token * slabs + slab) * kWarpSize + laneId()] =
           narrow.halves;
       return;
@@ -98,6 +98,10 @@ __global__ void __launch_bounds__(kSumThreads)
 }
 
 }  // namespace
+
+bool isNarrow(const LinearParams& p) {
+  return isPlain(p) && p.x.dtype == Dtype::Float16 && p.x.rowStride >= p.shape.k;
+}
 
 void narrowActivations(const Context& context, const LinearParams& p, const GemmJob& job) {
   // Few tokens are done soonest with many warps each.

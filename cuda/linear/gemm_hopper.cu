@@ -1,12 +1,270 @@
-// gemm_kernel.cuh with wgmma and bulk copies.
-#include "cuda/linear/gemm_kernel.cuh"
+// Quantised weights times many tokens on Hopper. A thread block stays on each multiprocessor for
+// all its units: the copy engine fills a ring of slabs and a ring of x, and two warpgroups decode
+// the slabs in registers, as the left operand of wgmma.
+#include <algorithm>
+
+#include "cuda/common/launch.cuh"
+#include "cuda/linear/gemm_units.cuh"
+#include "cuda/linear/whole_weights.cuh"
+#include "cuda/matmul/bulk_operand.h"
+#include "cuda/product/packed_product.cuh"
 
 namespace batchlin::cuda {
+namespace {
 
-void multiplyStagesOnHopper(const Context& context, const LinearParams& p, const GemmJob& job) {
-  if (job.tokens == 16) return launchTiles<HopperEngine, 16>(context, p, job);
-  if (job.tokens == 64) return launchTiles<HopperEngine, 64>(context, p, job);
-  launchTiles<HopperEngine, 128>(context, p, job);
+static_assert(kRunSteps * kBlock == kBox, "A box of x meets a run of steps.");
+
+constexpr int kThreads = (kStrips + 4) * kWarpSize;  // Only a whole warpgroup gives up registers.
+constexpr int kSwizzleBytes = 1024;
+
+template <int Slots, int Bytes>
+struct Ring {
+  using Cursor = RingCursor<Slots>;
+
+  PhaseBarrier full[Slots], free[Slots];
+
+  __device__ void init() {
+    if (threadIdx.x >= Slots) return;
+    full[threadIdx.x].init(1);
+    free[threadIdx.x].init(kStrips);
+  }
+  // A whole warp waits for the slot, and may then start the copies that fill it.
+  __device__ uint32_t claim(Cursor at) {
+    free[at.index].wait(at.parity ^ 1);
+    HopperEngine::commit(full[at.index], Bytes);
+    return full[at.index].address();
+  }
+  // Waits for the next slot, and gives its index.
+  __device__ int take(Cursor& at) {
+    const int slot = at.index;
+    full[slot].wait(at.parity);
+    at.advance();
+    return slot;
+  }
+};
+
+template <class Packing, int Tokens>
+struct Shared {
+  using Slab = LaneSlab<Packing>;
+  static constexpr int kBlocks = Tokens / kBlock;
+  static constexpr int kBoxBytes = Tokens * kBox * sizeof(__half);
+  // Stages of x to a slab.
+  static constexpr int kStages = Tokens > 64 ? 2 : 1, kStageBoxes = kRuns / kStages;
+  static constexpr int kStageBytes = kStageBoxes * kBoxBytes, kTileBytes = kStrips * Slab::kBytes;
+  static constexpr int kRoom = HopperEngine::kSharedBytes - kSwizzleBytes - 256 -
+                               kStrips * static_cast<int>(sizeof(StripStaging<kBlocks>));
+  static constexpr int kSlabSlots = std::min(kRoom / (kStages * kStageBytes + kTileBytes), 6);
+  static constexpr int kXSlots = std::min((kRoom - kSlabSlots * kTileBytes) / kStageBytes, 6);
+  using XRing = Ring<kXSlots, kStageBytes>;
+  using SlabRing = Ring<kSlabSlots, kTileBytes>;
+
+  std::byte x[kXSlots][kStageBoxes][kBoxBytes];
+  std::byte slabs[kSlabSlots][kStrips][Slab::kBytes];
+  StripStaging<kBlocks> staging[kStrips];
+  XRing xRing;
+  SlabRing slabRing;
+};
+
+struct HopperJob : GemmJob {
+  Units units;
+  CUtensorMap map;  // Of x.
+
+  // Calls visit(unit) for each of this block's.
+  template <class Visit>
+  __device__ void forUnits(Visit visit) const {
+    if (routing.experts) awaitEarlierKernels();
+#pragma unroll 1
+    for (int index = blockIdx.x; index < units.count(); index += gridDim.x) {
+      const Unit unit = units[index];
+      if (routing.uses(unit.tokenTile)) visit(unit);
+    }
+  }
+};
+
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+// A lane to each strip. Weights need no wait for earlier kernels: see pack.cu.
+template <class Packing, int Tokens>
+__device__ __forceinline__ void fetchSlabs(const LinearParams& p, const HopperJob& job,
+                                           Shared<Packing, Tokens>& shared) {
+  constexpr int kBytes = LaneSlab<Packing>::kBytes;
+  typename Shared<Packing, Tokens>::SlabRing::Cursor at;
+  job.forUnits([&](const Unit& unit) {
+    const int64_t strip =
+        min(int64_t{unit.rowTile} * kStrips + laneId(), ceilDiv(p.shape.n, kBlock) - 1);
+    const std::byte* from =
+        slabAt<Packing>(p, strip, unit.first) + job.routing.offsetOf(unit.tokenTile);
+#pragma unroll 1
+    for (int slab = 0; slab < unit.slabs; ++slab, from += kBytes, at.advance()) {
+      const uint32_t full = shared.slabRing.claim(at);
+      if (laneId() >= kStrips) continue;
+      asm volatile(
+          "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes "
+          "[%0], [%1], %2, [%3];" ::"r"(sharedAddress(shared.slabs[at.index][laneId()])),
+          "l"(from), "n"(kBytes), "r"(full)
+          : "memory");
+    }
+  });
+}
+
+template <class Memory>
+__device__ __forceinline__ void fetchX(const HopperJob& job, Memory& shared) {
+  if (laneId() == 0) asm volatile("prefetch.tensormap [%0];" ::"l"(&job.map));
+  typename Memory::XRing::Cursor at;
+  job.forUnits([&](const Unit& unit) {
+    const int token = unit.tokenTile * job.tokens, end = (unit.first + unit.slabs) * kSlab;
+    awaitEarlierKernels();
+#pragma unroll 1
+    for (int column = unit.first * kSlab; column < end; at.advance()) {
+      const uint32_t full = shared.xRing.claim(at);
+#pragma unroll
+      for (int box = 0; box < Memory::kStageBoxes; ++box, column += kBox) {
+        if (laneId() != 0) continue;
+        asm volatile(
+            "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
+            "[%0], [%1, {%2, %3, %4}], [%5];" ::"r"(sharedAddress(shared.x[at.index][box])),
+            "l"(&job.map), "r"(column), "r"(token), "r"(0), "r"(full)
+            : "memory");
+      }
+    }
+  });
+}
+
+template <int Blocks>
+__device__ __forceinline__ void multiplyStep(Fragment (&d)[Blocks], const Part& a, uint64_t b,
+                                             int accumulate) {
+  if constexpr (Blocks == 1) {
+    float* const v = d[0].v;
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %13, 0; wgmma.mma_async.sync.aligned.m64n16k16.f32.f16.f16 "
+        "{%0, %1, %2, %3, %4, %5, %6, %7}, {%8, %9, %10, %11}, %12, p, 1, 1, 0; }"
+        : "+f"(v[0]), "+f"(v[1]), "+f"(v[2]), "+f"(v[3]), "+f"(v[4]), "+f"(v[5]), "+f"(v[6]),
+          "+f"(v[7])
+        : "r"(a.x), "r"(a.z), "r"(a.y), "r"(a.w), "l"(b), "r"(accumulate));
+  } else {
+    wgmma::multiply(d, a, b, accumulate);
+  }
+}
+
+// The warpgroups take turns at the tensor cores, so that one decodes while the other multiplies.
+struct Turns {
+  int group;
+
+  __device__ void await() const { asm volatile("bar.sync %0, 256;" ::"r"(1 + group)); }
+  __device__ void pass() const { asm volatile("bar.arrive %0, 256;" ::"r"(2 - group)); }
+};
+
+template <class Packing, int Tokens>
+__device__ __forceinline__ void multiplyUnits(const LinearParams& p, const HopperJob& job,
+                                              Shared<Packing, Tokens>& shared, int warp) {
+  using Memory = Shared<Packing, Tokens>;
+  constexpr int kBlocks = Memory::kBlocks, kStages = Memory::kStages;
+  typename Memory::XRing::Cursor xAt;
+  typename Memory::SlabRing::Cursor slabAt;
+  const Turns turns{warp / 4};
+  if (turns.group == 1) turns.pass();
+  const auto release = [&](int slot) {
+    if (laneId() == 0) shared.xRing.free[slot].arrive();
+  };
+  job.forUnits([&](const Unit& unit) {
+    Fragment sums[kBlocks] = {}, product[kBlocks];
+#pragma unroll 1
+    for (int i = 0; i < unit.slabs; ++i) {
+      LaneSlab<Packing> slab;
+      const int slabSlot = shared.slabRing.take(slabAt);
+      slab.loadShared(shared.slabs[slabSlot][warp]);
+      shared.slabRing.free[slabSlot].arriveAsWarp();
+      const WholeWeights<Packing> whole(slab);
+      Part operands[kSteps];
+#pragma unroll
+      for (int run = 0; run < kRuns; ++run) whole.decode(run, operands + run * kRunSteps);
+#pragma unroll
+      for (Part& w : operands) asm volatile("" : "+r"(w.x), "+r"(w.y), "+r"(w.z), "+r"(w.w));
+      int slots[kStages];
+#pragma unroll
+      for (int& slot : slots) slot = shared.xRing.take(xAt);
+      wgmma::claim(product);
+      wgmma::begin();
+      turns.await();
+#pragma unroll
+      for (int step = 0; step < kSteps; ++step) {
+        const int run = step / kRunSteps;
+        const uint64_t x =
+            wgmma::describeSwizzled(shared.x[slots[run / Memory::kStageBoxes]][0], 16);
+        const int offset = run % Memory::kStageBoxes * Memory::kBoxBytes + step % kRunSteps * 32;
+        multiplyStep(product, operands[step], x + offset / 16, step > 0);
+        if ((step + 1) % (kSteps / kStages) == 0) wgmma::commit();
+      }
+      turns.pass();
+      if constexpr (kStages == 2) {
+        wgmma::awaitAllButLast();
+        release(slots[0]);
+      }
+      wgmma::await(product);
+      release(slots[kStages - 1]);
+      const float2 factors = whole.factors();
+#pragma unroll
+      for (int i = 0; i < 8 * kBlocks; ++i) {
+        float& sum = sums[i / 8].v[i % 8];
+        sum = fmaf(i & 2 ? factors.y : factors.x, product[i / 8].v[i % 8], sum);
+      }
+    }
+    awaitEarlierKernels();
+    if (job.splits > 1 && !joinSplits(job, unit, warp, sums)) return;
+    shared.staging[warp].store(p, job, unit, warp, sums);
+  });
+  if (turns.group == 0) turns.await();
+}
+#endif
+
+template <class Packing, int Tokens>
+__global__ void __launch_bounds__(kThreads, 1)
+    multiplyRows(const __grid_constant__ LinearParams p, const __grid_constant__ HopperJob job) {
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+  extern __shared__ __align__(128) std::byte memory[];
+  auto& shared =
+      *reinterpret_cast<Shared<Packing, Tokens>*>(memory + -sharedAddress(memory) % kSwizzleBytes);
+  shared.xRing.init();
+  shared.slabRing.init();
+  HopperEngine::fenceShared();
+  __syncthreads();
+  admitNextKernel();
+  const int warp = warpId();
+  if (warp >= kStrips) {
+    shrinkRegisters<40>();
+    if (warp == kStrips) fetchSlabs(p, job, shared);
+    if (warp == kStrips + 1) fetchX(job, shared);
+  } else {
+    growRegisters<232>();
+    multiplyUnits(p, job, shared, warp);
+  }
+#else
+  __trap();  // Reached only if the driver is told to ignore the machine code for this card.
+#endif
+}
+
+template <int Tokens>
+void launchUnits(const Context& context, const LinearParams& p, const HopperJob& job) {
+  const int blocks = std::min(job.units.count(), context.facts.multiprocessors);
+  withPacking(p.shape.format, [&]<class Packing>() {
+    const LaunchShape shape{blocks, kThreads, sizeof(Shared<Packing, Tokens>) + kSwizzleBytes};
+    launch<multiplyRows<Packing, Tokens>>(context, shape, p, job);
+  });
+}
+
+}  // namespace
+
+void multiplyRowsOnHopper(const Context& context, const LinearParams& p, const GemmJob& job) {
+  const int64_t rows = job.tokenTiles * job.tokens, width = int64_t{slabsOf(p.shape)} * kSlab;
+  requirePlan(rows <= INT32_MAX, "x has too many rows");
+  requirePlan(job.splits == 1 || job.tokenTiles * job.pitch / kBlock <= kCounters,
+              "it has too many tiles to split k");
+  const HalfLines x =
+      job.x ? HalfLines{reinterpret_cast<const __half*>(job.x), width, rows, 1, width}
+            : HalfLines{static_cast<const __half*>(p.x.data), p.shape.k, p.m, 1, p.x.rowStride};
+  const HopperJob whole{job, Units(p, job), mapOf(x, job.tokens)};
+  if (job.tokens == 16) return launchUnits<16>(context, p, whole);
+  if (job.tokens == 64) return launchUnits<64>(context, p, whole);
+  launchUnits<128>(context, p, whole);
 }
 
 }  // namespace batchlin::cuda

@@ -1,4 +1,5 @@
-// The tensor-core route of linear: x narrowed once, the product, and the sum of its parts.
+// The tensor-core route of linear: x narrowed once, the product, and the sum of its parts. Hopper's
+// product reads float16 x where it lies, and sums its own parts.
 #pragma once
 
 #include <cstddef>
@@ -7,8 +8,8 @@
 
 namespace batchlin::cuda {
 
-// A stage is one slab's width of `tokens` rows of x, as [step][16 tokens] StoredParts. A last step
-// holds the sums of the groups.
+// A stage of the portable product is one slab's width of `tokens` rows of x, as [step][16 tokens]
+// StoredParts. A last step holds the sums of the groups.
 constexpr int kStageSteps = kSlab / kBlock + 1;
 __host__ __device__ constexpr int stageBytes(int tokens) {
   return kStageSteps * tokens / kBlock * kPartBytes;
@@ -18,9 +19,10 @@ struct GemmJob {
   int tokens;  // To a thread block.
   int64_t tokenTiles;
   int splits;
-  std::byte* x;     // [token tile][slab] stages; or for cuBLASLt, plain rows.
-  float* unscales;  // For each token.
-  float* parts;     // [split][tokenTiles * tokens][pitch]; null if the product stores the result.
+  std::byte* x;     // [token tile][slab] stages, or plain rows; null if x is not narrowed.
+  float* unscales;  // For each token of that.
+  float* parts;     // [split][tokenTiles * tokens][pitch]; null if there is one sum of each output.
+  unsigned* counters;  // Context::counters.
   int64_t pitch;
   const float* rowUnscales;  // Of promoted weights, or null.
   Routing routing;
@@ -31,9 +33,11 @@ struct GemmJob {
   }
 };
 
+// Whether x is float16 rows that the copy engine can take as they lie.
+bool isNarrow(const LinearParams& params);
 void narrowActivations(const Context& context, const LinearParams& params, const GemmJob& job);
 void multiplyStagesPortably(const Context& context, const LinearParams& params, const GemmJob& job);
-void multiplyStagesOnHopper(const Context& context, const LinearParams& params, const GemmJob& job);
+void multiplyRowsOnHopper(const Context& context, const LinearParams& params, const GemmJob& job);
 void sumParts(const Context& context, const LinearParams& params, const GemmJob& job);
 
 }  // namespace batchlin::cuda

@@ -180,6 +180,10 @@ __global__ void __launch_bounds__(kWarpSize)
   });
 }
 
+// A kernel may start once all blocks of the one before it have ended, when their stores need not
+// yet show. Those after this one see the slabs without a wait of their own.
+__global__ void settleSlabs() { awaitEarlierKernels(); }
+
 size_t slabBytes(const WeightsShape& shape) {
   const size_t each =
       withPacking(shape.format, [&]<class Packing>() { return LaneSlab<Packing>::kBytes; });
@@ -211,6 +215,7 @@ void packWeights(const Context& context, const WeightsShape& shape, void* packed
     launch<packSlabs<Format>>(
         context, {ceilDiv(strips * slabsOf(shape), kWarps), kWarps * kWarpSize},
         WeightsShape{shape.format, rows, shape.k}, first, static_cast<const uint8_t*>(blocks));
+    launch<settleSlabs>(context, {1, 1});
     if (!shape.promoted) return;
     // Rows past the last strip stay unwritten. Each meets only outputs that are dropped.
     const Promoted promoted = promotedOf(shape);

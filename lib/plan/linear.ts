@@ -53,6 +53,8 @@ const MEDIUM_PADDED_SHARE = 0.75;
 const CUBLAS_LT_FROM = 256;
 
 const MOST_SPLITS = 16;
+/** Hopper's kernel counts the splits of each 16 rows, in the 2048 words of Context::counters. */
+const MOST_SPLIT_TILES = 256;
 const LEAST_SLABS_PER_SPLIT = 2;
 /** In the time of one slab: a thread block's start and end, and the pass that sums the splits. */
 const BLOCK_COST = 2;
@@ -89,6 +91,7 @@ function tokensFor(m: number, hopper: boolean): number {
 function splitsFor({ m, n, k }: LinearProblem, tokens: number, facts: DeviceFacts): number {
   const slabs = Math.ceil(k / SLAB);
   const tiles = Math.ceil(n / TILE_ROWS) * Math.ceil(m / tokens);
+  if (facts.hopper && tiles > MOST_SPLIT_TILES) return 1;
   const wave = facts.multiprocessors;
   const cost = (splits: number): number =>
     Math.ceil((tiles * splits) / wave) * (Math.ceil(slabs / splits) + BLOCK_COST) +
