@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 
 import { openDevice } from '../../lib/index.js';
+import { packingOf } from '../../lib/ops/linear/weights-packing.js';
 import type { QuantizedArray, QuantizedType } from '../../lib/quantised/formats.js';
 import { decodeBlocks, layouts, quantizedTypes, randomBlocks } from '../support/blocks.js';
 import { describeDevices, type DeviceId } from '../support/devices.js';
@@ -14,6 +15,11 @@ const ROW_COUNTS = [1, 2, 7, 8, 9, 16, 17, 65, 130];
 
 function plain(m: number, k: number): LinearCase {
   return { name: `m=${m}`, x: randomArray([m, k], m) };
+}
+
+/** Hopper reads such x where it lies. */
+function halves(m: number, k: number): LinearCase {
+  return { name: `m=${m} float16`, x: randomArray([m, k], m, 'float16') };
 }
 
 function scaled(m: number, k: number): LinearCase[] {
@@ -35,18 +41,18 @@ function fused(m: number, n: number, k: number): LinearCase[] {
   const gate = randomArray([m, k], 4, 'float32', (_, column) => (column % 97 ? 4 : 200));
   const halfGate = randomArray([m, k], 4, 'float16', () => 4);
   const [residual, halfResidual] = [randomArray([m, n], 5), randomArray([m, n], 5, 'float16')];
-  const halves = { x: halfX, gate: halfGate, residual: halfResidual };
+  const allHalves = { x: halfX, gate: halfGate, residual: halfResidual };
   const cases: LinearCase[] = [
     { name: 'float16', x: halfX },
     { name: 'silu', x, gate, residual },
     { name: 'gelu', x, gate, activation: 'gelu' },
     { name: 'float16 x, float32 gate', x: halfX, gate },
-    { name: 'float16 gate and residual', ...halves, x },
+    { name: 'float16 gate and residual', ...allHalves, x },
     { name: 'in place', x, residual, inPlace: true },
     { name: 'bias', x: halfX, residual: randomArray([n], 6) },
     { name: 'column residual', x, residual: randomArray([m, 1], 6) },
     { name: 'misaligned', x, gate, residual, misaligned: true },
-    { name: 'misaligned float16 in place', ...halves, misaligned: true, inPlace: true },
+    { name: 'misaligned float16 in place', ...allHalves, misaligned: true, inPlace: true },
   ];
   return cases.map((each) => ({ ...each, name: `m=${m} ${each.name}` }));
 }
@@ -109,7 +115,7 @@ describeDevices('linear with quantised weights', (id) => {
           [131, middling],
           [19, 4352 + block],
         ]) {
-          const cases = ROW_COUNTS.map((m) => plain(m, k));
+          const cases = [...ROW_COUNTS.map((m) => plain(m, k)), halves(19, k)];
           await lab.run(randomBlocks(type, [n, k], n), cases);
         }
         await lab.run(randomBlocks(type, [2101, 256]), [plain(1, 256), plain(17, 256)]);
@@ -135,6 +141,10 @@ describeDevices('linear with quantised weights', (id) => {
         ),
       ));
   }
+
+  test.skipIf(id === 'cpu')('more tiles than multiprocessors, in several bands of tokens', () =>
+    expectNoFault(id, (lab) => lab.run(randomBlocks('Q4_K', [300, 768]), [halves(1100, 768)])),
+  );
 
   test.skipIf(!folder)("ggml's tensors, with their edge cases", () =>
     expectNoFault(id, async (lab) => {
@@ -162,10 +172,13 @@ describeDevices('linear with quantised weights', (id) => {
         const blocks = randomBlocks(type, [1024, k]);
         const before = await live();
         const weights = await device.uploadWeights(blocks);
-        // Most formats leave room even for the padding of K, which the bound does not count.
-        const columns = type.endsWith('_1') ? Math.ceil(k / 256) * 256 : k;
-        const ratio = ((await live()) - before) / ((blocks.bytes.length / k) * columns);
+        const packed = packingOf(device, type, [1, 1024, k]).bytes;
+        const ratio = packed / blocks.bytes.length;
         if (!(ratio > 0.9 && ratio <= 1.2)) excess.push(`${type} 1024x${k}: ${ratio.toFixed(3)}`);
+        // A GPU's pool rounds any block up, by less than an eighth.
+        const taken = (await live()) - before;
+        expect(taken).toBeGreaterThanOrEqual(packed);
+        expect(taken).toBeLessThan(1.125 * packed);
         weights.dispose();
         expect(await live()).toBe(before);
       }
