@@ -2,75 +2,74 @@
 // and one launch.
 #include "cuda/cholesky/routes.h"
 #include "cuda/cholesky/squares.cuh"
-#include "cuda/common/divisor.h"
 #include "cuda/common/launch.cuh"
 #include "cuda/runtime/plan_check.h"
+#include "cuda/triangular/held.cuh"
 
 namespace batchlin::cuda {
 namespace {
 
-constexpr int kMostOrder = 256, kMostThreads = 2 * kMostOrder;
+constexpr int kMostOrder = 256, kMostThreads = kMostOrder / kMmaRows * kWarpSize;
 
-__device__ __forceinline__ void copyTriangle(const Squares& squares, const BatchOf<double>& one) {
-  const int n = one.n, padded = ceilDiv(n, kSquareOrder) * kSquareOrder;
-  const int warp = warpId(), warps = blockDim.x / kWarpSize;
-  for (int line = warp; line < n; line += warps) {
-    for (int at = one.triangleBegin(line) + laneId(); at < one.triangleEnd(line); at += kWarpSize) {
-      copyAsyncOne(&squares.at(max(line, at), min(line, at)), one.a + (line * n + at));
-    }
-  }
-  for (int row = n + warp; row < padded; row += warps) {
-    for (int at = laneId(); at <= row; at += kWarpSize) squares.at(row, at) = at == row;
-  }
-  awaitCopies();
-  __syncthreads();
-}
-
-// Calls scale(element, its column) for the thread's row.
-template <class Scale>
-__device__ __forceinline__ void forOwnRow(const Squares& squares, int n, Scale scale) {
-  const int row = threadIdx.x;
+// Calls visit(pair, row, column) for the lane's pairs of a strip, in the order of its columns.
+template <class Visit>
+__device__ __forceinline__ void forOwnPairs(Square* squares, int strip, Visit visit) {
+  const StripSquares own(squares, strip);
+  const int row = strip * kMmaRows + mmaRow();
 #pragma unroll 1
-  for (int column = 0; row < n && column <= row; ++column) scale(squares.at(row, column), column);
-  __syncthreads();
+  for (int c = 0, column = 2 * quadLane(); c < 2 * strip + 2; ++c, column += kSquareOrder) {
+    if (c <= 2 * strip) visit(own.upper(c), row, column);
+    visit(own.lower(c), row + kSquareOrder, column);
+  }
 }
 
-__global__ void __launch_bounds__(kMostThreads)
-    choleskyBySquares(BatchOf<double> batch, Divisor n) {
+__device__ __forceinline__ void fetchStrip(Square* squares, int strip, const BatchOf<double>& one) {
+  const int n = one.n, down = one.upper ? 1 : n, across = one.upper ? n : 1;
+  if (one.aligned() && !one.upper) {
+    forOwnPairs(squares, strip, [&](Pair<double>& to, int row, int column) {
+      copyAsyncPart<16>(&to, one.a + (row * n + column), column <= row && row < n ? 16 : 0);
+    });
+  } else {
+    forOwnPairs(squares, strip, [&](Pair<double>& to, int row, int column) {
+      const double* const from = one.a + (row * down + column * across);
+      copyAsyncOrZero(&to.x, from, column <= row && row < n);
+      copyAsyncOrZero(&to.y, from + across, column < row && row < n);
+    });
+  }
+}
+
+template <int Blocks>
+__global__ void __launch_bounds__(kMostThreads, Blocks) choleskyBySquares(BatchOf<double> batch) {
   extern __shared__ __align__(128) std::byte memory[];
   __shared__ bool tiny[kMostThreads];  // See Limits in numerics.cuh.
   __shared__ int failed;
   constexpr double kTinyScale = Limits<double>::kTinyScale;
   const BatchOf<double> one = batch.slice(blockIdx.x, 1);
-  const Squares squares(reinterpret_cast<double*>(memory));
-  const int own = threadIdx.x, warp = warpId(), bands = ceilDiv(one.n, kBandRows);
+  Square* const squares = heldInRegister(reinterpret_cast<Square*>(memory));
+  const int n = one.n, own = threadIdx.x, strip = warpId();
+  if (own == 0) failed = n;
   awaitEarlierKernels();
-  copyTriangle(squares, one);
-
-  tiny[own] = own < one.n && isTiny(squares.at(own, own));
+  fetchStrip(squares, strip, one);
+  tiny[own] = own < n && isTiny(one.a[own * n + own]);
   const bool anyTiny = __syncthreads_or(tiny[own]);
+  awaitCopies();
   if (anyTiny) {
-    forOwnRow(squares, one.n, [&](double& x, int column) {
-      x = x * (tiny[own] ? kTinyScale : 1) * (tiny[column] ? kTinyScale : 1);
+    const auto scaleOf = [&](int line) { return tiny[line] ? kTinyScale : 1; };
+    forOwnPairs(squares, strip, [&](Pair<double>& x, int row, int column) {
+      x = {x.x * scaleOf(row) * scaleOf(column), x.y * scaleOf(row) * scaleOf(column + 1)};
     });
   }
-  const SquareFactorisation factorisation(squares, ceilDiv(one.n, kSquareOrder), bands);
-  if (warp < bands) {
-    const int first = factorisation.factorRows(warp, [](int, int, const SquareRow&, bool) {});
-    if (own == bands * kBandRows - 1) failed = first, *one.info = first + 1;
-  } else {
-    factorisation.updateColumns(warp);
-  }
-  __syncthreads();
-  if (anyTiny)
-    forOwnRow(squares, one.n, [&](double& x, int) { x *= tiny[own] ? 1 / kTinyScale : 1; });
 
-  const bool succeeded = failed < 0;
-#pragma unroll 4
-  for (int i = own; i < one.n * one.n; i += blockDim.x) {
-    const auto [line, at] = n.divide(i);
-    const int row = one.upper ? at : line, column = one.upper ? line : at;
-    __stcs(one.factor + i, !succeeded ? quietNaN() : column <= row ? squares.at(row, column) : 0);
+  const Window<double> target{one.factor, one.upper ? 1 : n, one.upper ? n : 1, n, n};
+  const int first = factorWideStrip(squares, target, strip, blockDim.x / kWarpSize, [](int) {});
+  if (first < n && laneId() == 0) atomicMin(&failed, first);
+  __syncthreads();
+  if (own == 0) *one.info = failed < n ? failed + 1 : 0;
+  if (failed == n && !anyTiny) return;
+#pragma unroll 1
+  for (int i = own; i < n * n; i += blockDim.x) {
+    const double scale = tiny[one.upper ? i % n : i / n] ? 1 / kTinyScale : 1;
+    one.factor[i] = failed < n ? quietNaN() : one.factor[i] * scale;
   }
 }
 
@@ -78,9 +77,14 @@ __global__ void __launch_bounds__(kMostThreads)
 
 void factorResident(const Context& context, const BatchOf<double>& batch) {
   requirePlan(batch.n <= kMostOrder, "the matrix does not fit shared memory");
-  const LaunchShape shape{batch.count, 2 * kBandRows * ceilDiv(batch.n, kBandRows),
-                          Squares::elementsFor(batch.n) * sizeof(double)};
-  launch<choleskyBySquares>(context, shape, batch, Divisor(batch.n));
+  const LaunchShape shape{batch.count, kWarpSize * ceilDiv(batch.n, kMmaRows),
+                          squaresFor(batch.n) * sizeof(Square)};
+  // Where shared memory has room for many blocks, they make do with half the registers.
+  const bool crowded = batch.n <= 96 && batch.count * shape.threads >
+                                            int64_t{context.facts.multiprocessors} * kMostThreads;
+  withFlag(crowded, [&]<bool Crowded>() {
+    launch<choleskyBySquares<Crowded ? 2 : 1>>(context, shape, batch);
+  });
 }
 
 }  // namespace batchlin::cuda

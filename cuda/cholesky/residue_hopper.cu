@@ -156,6 +156,7 @@ __global__ void BATCHLIN_CLUSTER __launch_bounds__(kThreads, 1)
   }
   __syncwarp();
   syncCluster();
+  admitNextKernel();
   awaitEarlierKernels();
   const int warp = warpId(), rank = blockIdx.x % kSide, clusters = gridDim.x / kSide;
   const int64_t first = job.begin + blockIdx.x / kSide;

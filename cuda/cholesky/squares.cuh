@@ -1,212 +1,160 @@
-// Factors a float64 triangle that lies in shared memory, by columns of eight.
+// Factors a float64 triangle that lies in shared memory, a warp to each strip of 16 rows.
 //
-// There are two warps for each band of 32 rows. One has a thread to each row: every thread factors
-// the diagonal square for itself and takes its row along, so that nothing but arithmetic lies
-// between two pivots. Meanwhile the other sums the next column's products, from zero, on tensor
-// cores.
+// Left-looking: while one warp factors the two squares of its diagonal block, those below sum the
+// products of their next 16 columns, from zero. Between two diagonal blocks lie only one solve and
+// one product, both in the next block's own warp. Uses the named barriers 1 to 3.
 #pragma once
 
-#include "cuda/cholesky/numerics.cuh"
+#include "cuda/cholesky/wide_leaf.cuh"
 #include "cuda/common/geometry.h"
-#include "cuda/product/mma_tile.cuh"
-#include "cuda/triangular/held.cuh"
+#include "cuda/triangular/window.cuh"
 
 namespace batchlin::cuda {
 
-constexpr int kSquareOrder = 8, kBandRows = kWarpSize;
+// The squares on and below the diagonal, row by row. One on the diagonal ends as its WideLeaf.
+__host__ __device__ constexpr int squaresFor(int order) {
+  return triangular(2 * ceilDiv(order, kMmaRows));
+}
+static_assert(sizeof(WideLeaf) == sizeof(Square));
 
-// Squares of 8 x 8, row by row. The pairs of a square's row are permuted, so that both a warp's
-// fragments and a thread's rows are read free of bank conflicts.
-class Squares {
+// A lane's share of a strip's two rows of squares. The upper row lacks the last column.
+class StripSquares {
  public:
-  __host__ __device__ static constexpr int elementsFor(int order) {
-    return triangular(ceilDiv(order, kSquareOrder)) * kSquareOrder * kSquareOrder;
-  }
+  __device__ StripSquares(Square* squares, int strip)
+      : upper_(squares[triangular(2 * strip)] + laneId()),
+        lower_(squares[triangular(2 * strip + 1)] + laneId()) {}
 
-  static constexpr int kPairs = kWarpSize;  // Of a square.
+  __device__ Pair<double>& upper(int column) const { return upper_[column * kWarpSize]; }
+  __device__ Pair<double>& lower(int column) const { return lower_[column * kWarpSize]; }
 
-  __device__ explicit Squares(double* memory)
-      : pairs_(heldInRegister(reinterpret_cast<Pair<double>*>(memory))) {}
-
-  // Pair `index` of a row's four in the square of column `square`.
-  __device__ Pair<double>& pair(unsigned row, int square, int index) const {
-    return pairs_[(triangular(row / 8) + square) * kPairs + row % 8 * 4 + (index ^ (row / 2 % 4))];
+  __device__ MmaTile<double> load(int column) const {
+    return stacked(upper(column), lower(column));
   }
-  // The lane's pair of a fragment, in the first square of a row of squares.
-  __device__ Pair<double>* fragmentsOf(unsigned line) const {
-    // The compiler would otherwise work it out anew at each use.
-    unsigned place = triangular(line) * kPairs + (laneId() ^ laneId() / 8);
-    asm volatile("" : "+r"(place));
-    return pairs_ + place;
-  }
-  __device__ double& at(unsigned row, unsigned column) const {
-    return (&pair(row, column / 8, column / 2 % 4).x)[column % 2];
+  __device__ void store(int column, const MmaTile<double>& x) const {
+    upper(column) = upperOf(x), lower(column) = lowerOf(x);
   }
 
  private:
-  Pair<double>* pairs_;
+  Pair<double>*upper_, *lower_;
 };
 
-struct SquareRow {
-  double x[kSquareOrder];
+// Of the square on the diagonal in this row of squares.
+__device__ __forceinline__ WideLeaf& leafAt(Square* squares, int line) {
+  return *reinterpret_cast<WideLeaf*>(squares + triangular(line + 1) - 1);
+}
 
-  // Only the first `columns`.
-  __device__ void load(const Squares& squares, int row, int square, int columns = kSquareOrder) {
-#pragma unroll
-    for (int i = 0; i < kSquareOrder; i += 2) {
-      if (i >= columns) break;
-      const Pair<double> pair = squares.pair(row, square, i / 2);
-      x[i] = pair.x, x[i + 1] = pair.y;
-    }
-  }
-  __device__ void store(const Squares& squares, int row, int square) const {
-#pragma unroll
-    for (int i = 0; i < kSquareOrder; i += 2) squares.pair(row, square, i / 2) = {x[i], x[i + 1]};
-  }
-};
-
-// The matrix is the identity from its order on, up to `count` whole squares. What lies above the
-// diagonal is never used, and holds anything afterward.
-class SquareFactorisation {
+// Writes a strip from left to right, 16 whole columns at a time. It lies on the chain, where
+// StripPlace's checks and arithmetic would take as long as a solve.
+class StripOutput {
  public:
-  // The first 2 * `bands` warps of the block take part.
-  __device__ SquareFactorisation(Squares squares, int count, int bands)
-      : squares_(squares), count_(count), bands_(bands) {}
+  __device__ StripOutput(const Window<double>& window, int strip)
+      : at_(window.at(strip * kMmaRows + mmaRow(), 2 * quadLane())),
+        down_(8 * window.rowStride),
+        across_(window.columnStride),
+        rows_(window.rows - strip * kMmaRows - mmaRow()),
+        paired_(across_ == 1 && window.rowStride % 2 == 0 &&
+                reinterpret_cast<uintptr_t>(window.data) % sizeof(Pair<double>) == 0) {}
 
-  // For the first `bands` warps. Calls finished(square, row, its eight elements, whether they are
-  // of the factor) after each column of squares. The threads of the last band that has rows are
-  // told the first row that failed, or -1.
-  template <class Finished>
-  __device__ int factorRows(int band, Finished finished) const {
-    const int row = band * kBandRows + laneId(), rows = count_ * kSquareOrder;
-    int failed = -1;
-#pragma unroll 1
-    for (int square = 0; square < count_; ++square) {
-      const int top = square * kSquareOrder;
-      const bool exists = row >= top && row < rows;
-      SquareRow own{};
-      if (band >= top / kBandRows && band * kBandRows < rows) {
-        own.load(squares_, exists ? row : top, square);
-        const int first = eliminate(own, square, row - top);
-        if (failed < 0 && first < kSquareOrder) failed = top + first;
-      }
-      // The diagonal square is still being read.
-      if (exists && row >= top + kSquareOrder) own.store(squares_, row, square);
-      meet();
-      if (exists && row < top + kSquareOrder) own.store(squares_, row, square);
-      finished(square, row, own, exists);
-      meet();
-    }
-    return failed;
-  }
-
-  // For the others, which share the MMA tiles by turns. The last tile goes to the first of them,
-  // whose scheduler is the first to have no rows left.
-  __device__ void updateColumns(int warp) const {
-    const int own = 2 * bands_ - 1 - warp;
-#pragma unroll 1
-    for (int next = 1; next <= count_; ++next) {
-      ColumnTile tiles[] = {{*this, own, next}, {*this, own + bands_, next}};
-#pragma unroll
-      for (ColumnTile& tile : tiles) tile.subtractEarlier();
-      meet();
-#pragma unroll
-      for (ColumnTile& tile : tiles) tile.subtractLast();
-      meet();
-    }
-  }
-
-  __device__ void meet() const { NamedBarrier<1>::wait(2 * bands_); }
-
- private:
-  // Sixteen rows of column `next`, less the products of the columns before it.
-  class ColumnTile {
-   public:
-    __device__ ColumnTile(const SquareFactorisation& all, int tile, int next)
-        : next_(next),
-          exists_{2 * tile >= next && 2 * tile < all.count_,
-                  2 * tile + 1 >= next && 2 * tile + 1 < all.count_},
-          right_(all.squares_.fragmentsOf(next)),
-          lines_{all.squares_.fragmentsOf(2 * tile + !exists_[0]),
-                 all.squares_.fragmentsOf(2 * tile + exists_[1])} {}
-
-    // All but the column just before, which is not yet finished.
-    __device__ void subtractEarlier() {
-      if (!exists_[0] && !exists_[1]) return;
-      // Chains of sums by turns overlap, and are shorter.
-      MmaTile<double> sums[kChains] = {};
-#pragma unroll 1
-      for (int first = 0; first < next_ - 1; first += kChains) {
-#pragma unroll
-        for (int i = 0; i < kChains; ++i) {
-          add(sums[i], min(first + i, next_ - 2), first + i < next_ - 1);
-        }
-      }
+  __device__ void write(const MmaTile<double>& first, const MmaTile<double>& second) {
+    if (paired_) {
+      auto* const upper = reinterpret_cast<Pair<double>*>(at_);
+      auto* const lower = reinterpret_cast<Pair<double>*>(at_ + down_);
+      if (rows_ > 0) upper[0] = upperOf(first), upper[4] = upperOf(second);
+      if (rows_ > 8) lower[0] = lowerOf(first), lower[4] = lowerOf(second);
+    } else {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const Pair<double> start = lines_[i / 2][next_ * Squares::kPairs];
-        rest_.v[i] = (i % 2 ? start.y : start.x) -
-                     ((sums[0].v[i] + sums[1].v[i]) + (sums[2].v[i] + sums[3].v[i]));
+        double* const to = at_ + i / 2 * down_ + i % 2 * across_;
+        if (rows_ > i / 2 * 8) to[0] = first.v[i], to[kSquareOrder * across_] = second.v[i];
       }
     }
-
-    __device__ void subtractLast() const {
-      if (!exists_[0] && !exists_[1]) return;
-      MmaTile<double> sum{};
-      add(sum, next_ - 1, true);
-#pragma unroll
-      for (int i = 0; i < 4; i += 2) {
-        if (!exists_[i / 2]) continue;
-        lines_[i / 2][next_ * Squares::kPairs] = {rest_.v[i] - sum.v[i],
-                                                  rest_.v[i + 1] - sum.v[i + 1]};
-      }
-    }
-
-   private:
-    static constexpr int kChains = 4;
-
-    __device__ void add(MmaTile<double>& sum, int square, bool counts) const {
-      const int at = square * Squares::kPairs;
-      const Pair<double> upper = lines_[0][at], lower = lines_[1][at];
-      const Pair<double> b = counts ? right_[at] : Pair<double>{};
-      addEightTerms(sum.v, {upper.x, lower.x, upper.y, lower.y}, b.x, b.y);
-    }
-
-    int next_;
-    bool exists_[2];  // Of its two squares.
-    const Pair<double>* right_;
-    Pair<double>* lines_[2];
-    MmaTile<double> rest_;
-  };
-
-  // `place` is the row's, counted from the diagonal square's first. Returns the first of the
-  // square's rows that fails, or 8.
-  __device__ int eliminate(SquareRow& own, int square, int place) const {
-    SquareRow a[kSquareOrder];
-#pragma unroll
-    for (int i = 0; i < kSquareOrder; ++i) {
-      a[i].load(squares_, square * kSquareOrder + i, square, i + 1);
-    }
-    int failed = kSquareOrder;
-#pragma unroll
-    for (int k = 0; k < kSquareOrder; ++k) {
-      if (failed == kSquareOrder && !isPivot(a[k].x[k])) failed = k;
-      const Root<double> root = rootOf(a[k].x[k]);
-#pragma unroll
-      for (int i = k + 1; i < kSquareOrder; ++i) {
-        a[i].x[k] *= root.inverse;
-#pragma unroll
-        for (int j = k + 1; j <= i; ++j) a[i].x[j] = fma(-a[i].x[k], a[j].x[k], a[i].x[j]);
-      }
-      own.x[k] = place == k ? root.value : own.x[k] * root.inverse;
-#pragma unroll
-      for (int j = k + 1; j < kSquareOrder; ++j) own.x[j] = fma(-own.x[k], a[j].x[k], own.x[j]);
-    }
-    return failed;
+    at_ += 2 * kSquareOrder * across_;
   }
 
-  Squares squares_;
-  int count_, bands_;
+ private:
+  double* at_;
+  int down_, across_, rows_;
+  bool paired_;
 };
+
+// One warp's share, for a strip that has rows. Its squares hold the input, with zeros in the rows
+// past the order. Writes the strip of `target`, zeros included, and calls written(block) after each
+// 16 columns of the factor. Gives the first of its rows that fails, or one past the order.
+template <class Written>
+__device__ __forceinline__ int factorWideStrip(Square* squares, const Window<double>& target,
+                                               int strip, int strips, Written written) {
+  using StripReady = NamedBarrier<1>;
+  using UpperReady = NamedBarrier<2>;
+  using LowerReady = NamedBarrier<3>;
+  const StripSquares own(squares, strip);
+  const bool hasBelow = strip + 1 < strips;
+  StripOutput output(target, strip);
+
+  MmaTile<double> left{}, right{};  // The sums of the diagonal block.
+#pragma unroll 1
+  for (int block = 0; block < strip; ++block) {
+    const StripSquares above(squares, block);
+    const int column = 2 * block, warps = strips - block;
+    if (block > 0) StripReady::wait(warps);
+    MmaTile<double> first{}, second{};
+#pragma unroll 2
+    for (int k = 0; k < column; ++k) {
+      const MmaTile<double> x = own.load(k);
+      first = plusProduct(first, x, above.upper(k));
+      second = plusProduct(second, x, above.lower(k));
+    }
+    first = own.load(column) - first;
+
+    UpperReady::wait(warps);
+    first = leafAt(squares, column).solve(first);
+    second = own.load(column + 1) - plusProduct(second, first, above.lower(column));
+    own.store(column, first);
+    left = plusProduct(left, first, upperOf(first));
+    right = plusProduct(right, first, lowerOf(first));
+
+    LowerReady::wait(warps);
+    second = leafAt(squares, column + 1).solve(second);
+    left = plusProduct(left, second, upperOf(second));
+    right = plusProduct(right, second, lowerOf(second));
+    own.store(column + 1, second);
+    if (block + 1 == strip) StripReady::arrive(warps - 1);
+    output.write(first, second);
+    written(block);
+  }
+
+  const int column = 2 * strip, top = strip * kMmaRows;
+  const auto padded = [&](Pair<double> square, int firstRow) {
+    const int along = firstRow + mmaRow() < target.rows ? -1 : mmaRow() - 2 * quadLane();
+    return Pair<double>{along == 0 ? 1 : square.x, along == 1 ? 1 : square.y};
+  };
+  left = stacked(padded(own.upper(column), top), own.lower(column)) - left;
+  const Pair<double> input = padded(own.lower(column + 1), top + kSquareOrder);
+  Pair<double> upper = upperOf(left), between = lowerOf(left);
+  __syncwarp();
+  int good = leafAt(squares, column).factor<true>(upper, between);
+  left = stacked(upper, between);
+  right = plusProduct(right, stacked(between, between), between);
+  own.lower(column) = between;
+  UpperReady::arrive(strips - strip);
+
+  Pair<double> lower{input.x - right.v[2], input.y - right.v[3]};
+  const int further = leafAt(squares, column + 1).factor<false>(lower, between);
+  LowerReady::arrive(strips - strip);
+  if (good == kSquareOrder) good += further;
+
+  const StripPlace<double> place(target, strip);
+  if (hasBelow) {
+    output.write(left, stacked({}, lower));
+  } else {
+    place.store(column, left);
+    place.store(column + 1, stacked({}, lower));
+  }
+  written(strip);
+#pragma unroll 1
+  for (int block = strip + 2; block < strips; ++block) output.write({}, {});
+#pragma unroll 1
+  for (int c = 2 * strips - 2; hasBelow && c < 2 * strips; ++c) place.store(c, {});
+  return good < kMmaRows ? top + good : target.rows;
+}
 
 }  // namespace batchlin::cuda

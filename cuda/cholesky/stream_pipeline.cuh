@@ -2,18 +2,12 @@
 #pragma once
 
 #include "cuda/cholesky/squares.cuh"
+#include "cuda/cholesky/stream_slab.cuh"
+#include "cuda/cholesky/stream_tops.cuh"
 #include "cuda/cholesky/wide_job.h"
-#include "cuda/product/slab.cuh"
-#include "cuda/product/tops.cuh"
 #include "cuda/triangular/window.cuh"
 
 namespace batchlin::cuda {
-
-// A slab has 16 columns of a tile, in two halves. A row's flag counts its finished slabs.
-constexpr int kSlabColumns = 16, kSlabsOfTile = kTile / kSlabColumns, kHalfRows = kTile / 2;
-constexpr int kStreamFetchers = 2 * kWarpSize;
-using HalfSlab = SlabShape<double, kHalfRows, kSlabColumns, kStreamFetchers>;
-using StreamTops = SharedTops<kTile / kMmaColumns, kStrips * kWarpSize>;
 
 struct StreamTask {
   int64_t matrix;  // Negative after the last.
@@ -21,6 +15,7 @@ struct StreamTask {
   bool readsFactor;
 
   __device__ bool onDiagonal() const { return at.row == at.column; }
+  // A row's flag counts its finished slabs.
   __device__ int slabsBefore() const { return at.column * kSlabsOfTile; }
 };
 
@@ -31,14 +26,16 @@ class StreamPipeline {
   using Job = WideJob<double>;
   using Queue = RingCursor<kQueued>;
 
+  // In a solve, `left` is the input, and `right` starts at the diagonal.
   struct Stage {
-    double left[2][HalfSlab::kElements], right[2][HalfSlab::kElements];
+    StreamSlab<Upper> left, right;
+    WideLeaf leaves[2];
   };
 
   Stage stages[kStages];
   union {
     StreamTops::Memory tops;
-    double squares[Squares::elementsFor(kTile)];
+    Square squares[squaresFor(kTile)];
   };
   PhaseBarrier full[kStages], free[kStages];
   PhaseBarrier stored[kQueued][kSlabsOfTile];  // Every worker has written its part of that slab.
@@ -60,6 +57,12 @@ class StreamPipeline {
     Tiling<double, kTile> source = factorOf(job, task);
     if (!task.readsFactor) source.data = const_cast<double*>(job.batch.slice(task.matrix, 1).a);
     return source.tile(task.at.row, task.at.column);
+  }
+
+  // Of the diagonal tile in the task's column.
+  __device__ static WideLeaf* leavesOf(const Job& job, const StreamTask& task) {
+    return reinterpret_cast<WideLeaf*>(job.leaves + (task.matrix * job.tiles + task.at.column) *
+                                                        kLeafBytesOfTile);
   }
 
   // Every warp calls this, and so use(task, its place in the queue) for each of the block's tasks.
@@ -101,27 +104,27 @@ class StreamPipeline {
     });
   }
 
-  // Asks L2 for each task's input, and zeroes its part of the other triangle.
+  // Asks L2 for a diagonal tile's input, and zeroes the mirror image of any other tile.
   __device__ void prepare(const Job& job) {
     const int n = job.batch.n;
     forTasks([&](const StreamTask& task, Queue) {
       const Window<double> source = sourceOf(job, task);
-      const int lines = Upper ? source.columns : source.rows;
-      const int length = Upper ? source.rows : source.columns;
-      const bool diagonal = task.onDiagonal();
-      const auto isAbove = [&](int line, int at) { return Upper ? at < line : at > line; };
-#pragma unroll 4
-      for (int line = laneId() / 8; line < lines; line += 4) {
+      if (task.onDiagonal()) {
         const int at = laneId() % 8 * 16;
-        if (at >= length || (diagonal && isAbove(line, Upper ? at + 15 : at))) continue;
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(source.data + int64_t{line} * n + at));
+#pragma unroll 4
+        for (int line = laneId() / 8; line < source.rows; line += 4) {
+          if (at >= source.rows || (Upper ? at + 15 < line : at > line)) continue;
+          asm volatile("prefetch.global.L2 [%0];" ::"l"(source.data + int64_t{line} * n + at));
+        }
+        return;
       }
+      const int lines = Upper ? source.rows : kTile, length = Upper ? kTile : source.rows;
       double* mirror = factorOf(job, task).tile(task.at.column, task.at.row).data;
 #pragma unroll 2
-      for (int line = 0; line < length; ++line, mirror += n) {
+      for (int line = 0; line < lines; ++line, mirror += n) {
 #pragma unroll
         for (int at = laneId(), i = 0; i < kTile / kWarpSize; ++i, at += kWarpSize) {
-          if (at < lines && (!diagonal || isAbove(line, at))) __stcs(mirror + at, 0.0);
+          if (at < length) __stcs(mirror + at, 0.0);
         }
       }
     });
@@ -148,40 +151,52 @@ class StreamPipeline {
     return {matrix, job.placed(order.at(static_cast<int>(index))), job.readsFactor(matrix)};
   }
 
-  // A tile below the diagonal takes the slabs left of it in both rows, and then the diagonal
-  // tile's. A diagonal tile's two operands are one.
+  // A tile below the diagonal takes the slabs left of it in both rows, and then its input with the
+  // diagonal tile's. A diagonal tile's two operands are one.
   __device__ void fetchSlabs(const Job& job, const StreamTask& task, unsigned thread,
                              RingCursor<kStages>& ring) {
     const TileIndex at = task.at;
-    const int* const flags = job.progress + task.matrix * job.tiles;
     const int before = task.slabsBefore(), n = job.batch.n;
     const int slabs = before + (task.onDiagonal() ? 0 : kSlabsOfTile);
-    const double* const factor = job.batch.slice(task.matrix, 1).factor;
-    const auto fetchRows = [&](double(&to)[2][HalfSlab::kElements], int tile, int slab) {
-#pragma unroll 1
-      for (int top = tile * kTile, half = 0; half < 2 && top < n; ++half, top += kHalfRows) {
-        const SlabSource<HalfSlab, !Upper> source(factor + int64_t{top} * (Upper ? 1 : n), n,
-                                                  min(n - top, kHalfRows), n, thread);
-        source.fetch(to[half], slab * kSlabColumns);
-      }
-    };
+    const int64_t across = (Upper ? n : 1) * kSlabColumns, down = (Upper ? 1 : n) * kSlabColumns;
+    const Window<double> left = factorOf(job, task).tile(at.row, 0);
+    const Window<double> right = factorOf(job, task).tile(at.column, 0);
+    const double* const input = sourceOf(job, task).data;
+    const auto* const leaves = reinterpret_cast<const uint4*>(leavesOf(job, task)) + thread;
+    const bool aligned = job.batch.aligned();
+    const bool watchesRow = thread % 2 == 1;
+    const int* const flag =
+        job.progress + task.matrix * job.tiles + (watchesRow ? at.row : at.column);
 #pragma unroll 1
     for (int slab = job.first * kSlabsOfTile, ready = 0; slab < slabs; ++slab, ring.advance()) {
-      // A copy that was still on its way could leave L1 the start of the next slab, as it was.
-      if (ready <= slab) awaitCopies();
-      while (ready <= slab) {
-        const int ofRow = loadAcquire(flags + at.row), ofColumn = loadAcquire(flags + at.column);
-        // Lanes must leave the wait together.
-        ready = __reduce_min_sync(kAllLanes, ofRow >= before ? ofColumn : min(ofRow, ofColumn));
-        if (ready <= slab && before - slab > 2 * kSlabsOfTile) __nanosleep(kPause);
-      }
+      Stage& stage = stages[ring.index];
+      const int solved = slab - before;
       free[ring.index].wait(ring.parity ^ 1);
-      if (slab < before && at.row != at.column) fetchRows(stages[ring.index].left, at.row, slab);
-      fetchRows(stages[ring.index].right, at.column, slab);
+      if (solved >= 0) stage.left.fetch(input + solved * across, n, left.rows, aligned, thread);
+      // A copy that was still on its way could leave L1 the start of the next slab, as it was.
+      if (ready <= slab && !aligned) awaitCopies();
+      while (ready <= slab) {
+        const int seen = loadAcquire(flag);
+        // Lanes must leave the wait together.
+        ready = __reduce_min_sync(kAllLanes, watchesRow && seen >= before ? INT32_MAX : seen);
+        if (ready <= slab && before - slab > 2 * kSlabsOfTile) __nanosleep(kPause);
+        __syncwarp();
+      }
+      const int skipped = max(solved, 0);
+      stage.right.fetch(right.data + slab * across + skipped * down, n,
+                        right.rows - skipped * kSlabColumns, aligned, thread);
+      if (solved >= 0) {
+        copyAsync16(reinterpret_cast<uint4*>(stage.leaves) + thread,
+                    leaves + solved * kStreamFetchers);
+      } else if (at.row != at.column) {
+        stage.left.fetch(left.data + slab * across, n, left.rows, aligned, thread);
+      }
       full[ring.index].arriveAfterCopies();
     }
   }
 
+  static_assert(sizeof(Stage::leaves) == kStreamFetchers * sizeof(uint4) &&
+                sizeof(Stage::leaves) * kSlabsOfTile == kLeafBytesOfTile);
   static constexpr unsigned kPause = 500;  // For blocks that are far from their turn.
 
   PhaseBarrier posted_[kQueued], done_[kQueued];

@@ -1,40 +1,42 @@
-// The eight warps of stream_kernel.cu that compute. Each keeps a strip of 16 rows in registers.
+// The eight warps of stream_kernel.cu that compute. Each keeps the sums of a strip of 16 rows in
+// registers. They start from zero, and meet the input only when a column is due.
 #pragma once
 
 #include "cuda/cholesky/stream_pipeline.cuh"
-#include "cuda/common/scalar.cuh"
-#include "cuda/triangular/substitute.cuh"
 
 namespace batchlin::cuda {
 
 template <bool Upper>
 class StreamWorker {
   using Pipeline = StreamPipeline<Upper>;
-  using Halves = double[2][HalfSlab::kElements];
+  using Fragments = typename StreamSlab<Upper>::Fragments;
   static constexpr int kAcross = kTile / kMmaColumns;
   using Strip = MmaTile<double>[kAcross];
 
  public:
   // Warps w and w + 4 share a scheduler, and get a short and a long strip of a diagonal tile.
   __device__ StreamWorker(const WideJob<double>& job, Pipeline& pipeline, int warp)
-      : job_(job), pipeline_(pipeline), warp_(warp), strip_(warp < 4 ? warp : 11 - warp) {}
+      : job_(job), pipeline_(pipeline), strip_(warp < 4 ? warp : 11 - warp) {}
 
   __device__ void run() {
     pipeline_.forTasks([&](const StreamTask& task, typename Pipeline::Queue queue) {
-      Strip sums;
-      gather(sums, task);
-      if (__any_sync(kAllLanes, task.onDiagonal())) {
-        factor(sums, task, pipeline_.stored[queue.index]);
+      const int slabs = uniform(task.slabsBefore() - job_.first * kSlabsOfTile);
+      const Window<double> target =
+          Pipeline::factorOf(job_, task).tile(task.at.row, task.at.column);
+      if (uniform(task.onDiagonal())) {
+        gatherDiagonal(Pipeline::sourceOf(job_, task), slabs);
+        factor(task, target, pipeline_.stored[queue.index]);
       } else {
-        solve(sums, task, pipeline_.stored[queue.index]);
+        gatherAndSolve(target, slabs, pipeline_.stored[queue.index]);
       }
     });
   }
 
  private:
-  __device__ static Window<double> targetOf(const WideJob<double>& job, const StreamTask& task) {
-    return Pipeline::factorOf(job, task).tile(task.at.row, task.at.column);
-  }
+  // Sums are moved aside once for each tile, half-way, which is off the chain.
+  static constexpr int kMovingSlab = kSlabsOfTile / 2;
+
+  __device__ static int uniform(int x) { return __shfl_sync(kAllLanes, x, 0); }
 
   __device__ const typename Pipeline::Stage& awaitStage() {
     pipeline_.full[ring_.index].wait(ring_.parity);
@@ -46,143 +48,141 @@ class StreamWorker {
     ring_.advance();
   }
 
-  // The input, less the products of the tiles left of it. Its large part waits among the tops.
-  __device__ void gather(Strip& sums, const StreamTask& task) {
-    const Window<double> source = Pipeline::sourceOf(job_, task);
-    StripPlace<double>(source, strip_, task.onDiagonal()).loadPastL1(sums);
-    const auto uniform = [](int x) { return __shfl_sync(kAllLanes, x, 0); };
-    const int slabs = uniform(task.slabsBefore() - job_.first * kSlabsOfTile);
-    if (slabs == 0) return;
-    const bool diagonal = uniform(task.onDiagonal());
-    const int across = uniform(strip_ * kMmaRows >= source.rows ? 0
-                               : diagonal                       ? 2 * strip_ + 2
-                                                                : kAcross);
-    StreamTops tops(pipeline_.tops);
+  __device__ void skipStages(int count) {
 #pragma unroll 1
-    for (int slab = 0; slab < slabs; ++slab) {
-      if (slab % kSlabsOfTile == 0 && across > 0) tops.take(sums, moveExactlyToTop);
-      const auto& stage = awaitStage();
-      const Halves& left = diagonal ? stage.right : stage.left;
-      if (across == kAcross) {
-        subtractSlab<true>(sums, left, stage.right, across);
-      } else if (across > 0) {
-        subtractSlab<false>(sums, left, stage.right, across);
-      }
-      releaseStage();
-    }
-    tops.addTo(sums);
+    for (int slab = 0; slab < count; ++slab) awaitStage(), releaseStage();
   }
 
-  template <bool Whole>
-  __device__ void subtractSlab(Strip& sums, const Halves& left, const Halves& right,
-                               int across) const {
-    using Fragments = SlabFragments<HalfSlab, !Upper>;
-    const Fragments a(left[strip_ / 4], strip_ % 4 * kMmaRows, laneId(), 0);
-    const Fragments b(right[0], 0, laneId(), 0), further(right[1], 0, laneId(), 0);
-#pragma unroll 1
-    for (int first = 0; first < kSlabColumns; first += 8) {
-      const Pair<double> upper = a.pair(0, first), lower = a.pair(8, first);
-      Multiplier<double> own;
-      own.set({upper.x, upper.y, lower.x, lower.y});
+  // Adds a slab's products to the MMA tiles from `Shift` to `end`, both even, and moves them left
+  // by `Shift`. Operands are loaded a step ahead, as no load can pass the way out.
+  template <int Shift>
+  __device__ static void addSlab(Strip& sums, const MmaTile<double> (&left)[2],
+                                 const Fragments& right, int end) {
+    Pair<double> next[2][2];
+    const auto load = [&](int c) {
 #pragma unroll
-      for (int c = 0; c < kAcross; ++c) {
-        if (!Whole && c > 0 && c % 2 == 0 && c >= across) break;
-        const Pair<double> terms = (c < kAcross / 2 ? b : further).pair(c % 8 * 8, first);
-        addEightTerms(sums[c].v, own.a, terms.x, terms.y);
-      }
+      for (int i = 0; i < 4; ++i) next[i % 2][i / 2] = right.square(c + i % 2, i / 2);
+    };
+    load(Shift);
+#pragma unroll
+    for (int c = Shift; c < kAcross; c += 2) {
+      if (c >= end) break;
+      const MmaTile<double> even = plusProduct(sums[c], left[0], next[0][0]);
+      const MmaTile<double> odd = plusProduct(sums[c + 1], left[0], next[1][0]);
+      const Pair<double> later[] = {next[0][1], next[1][1]};
+      if (c + 2 < kAcross) load(c + 2);
+      sums[c - Shift] = plusProduct(even, left[1], later[0]);
+      sums[c + 1 - Shift] = plusProduct(odd, left[1], later[1]);
     }
-  }
-
-  // Two adjacent columns of a row of the diagonal tile's slab.
-  __device__ static Pair<double> pairOf(const Halves& slab, int top, int row, int column) {
-    using Layout = SlabLayout<HalfSlab, !Upper>;
-    const double* const at = slab[top / kHalfRows] + Layout::place(row, column) +
-                             top % kHalfRows * (Upper ? 1 : Layout::kPitch);
-    return Upper ? Pair<double>{at[0], at[Layout::kPitch]}
-                 : *reinterpret_cast<const Pair<double>*>(at);
   }
 
   // By true substitution, a slab at a time. The strip moves left as it goes, so that the loop need
   // not be unrolled.
-  __device__ void solve(Strip& sums, const StreamTask& task, PhaseBarrier* stored) {
-    const Window<double> target = targetOf(job_, task);
-    const StripPlace<double> place(target, strip_);
-    const bool exists = __any_sync(kAllLanes, strip_ * kMmaRows < target.rows);
+  __device__ void gatherAndSolve(const Window<double>& target, int slabs, PhaseBarrier* stored) {
+    if (uniform(strip_ * kMmaRows >= target.rows)) {
+      for (int slab = 0; slab < kSlabsOfTile; ++slab) stored[slab].arriveAsWarp();
+      return skipStages(slabs + kSlabsOfTile);
+    }
+    Strip sums{};
+    StreamTops tops(pipeline_.tops);
+#pragma unroll 1
+    for (int slab = 0; slab < slabs; ++slab) {
+      const auto& stage = awaitStage();
+      // Every warp has freed a stage of this task by then, and so has done with the squares.
+      static_assert(kMovingSlab >= Pipeline::kStages);
+      if (slab % kSlabsOfTile == kMovingSlab) tops.take(sums);
+      const Fragments left(stage.left, strip_);
+      addSlab<0>(sums, {left.tile(0), left.tile(1)}, {stage.right, 0}, kAcross);
+      releaseStage();
+    }
+
+    StripOutput output(target, strip_);
 #pragma unroll 1
     for (int slab = 0; slab < kSlabsOfTile; ++slab) {
-      const Halves& l = awaitStage().right;
-      const int top = slab * kSlabColumns, t = quadLane();
-      const auto termsOf = [&](int firstRow, int firstColumn) {
-        return pairOf(l, firstRow, mmaRow(), firstColumn + 2 * t);
-      };
-      Multiplier<double> solved[2];
-#pragma unroll
-      for (int half = 0; half < 2 && exists; ++half) {
-        const auto rows = [&](int row, int pair) {
-          return pairOf(l, top + 8 * half, 2 * t + row, 8 * half + 2 * pair);
-        };
-        MmaTile<double> x = sums[half];
-        if (half == 1) x = minusRun(x, {solved[0]}, {termsOf(top + 8, 0)});
-        substitute(x, rows, {reciprocal(rows(0, t).x), reciprocal(rows(1, t).y)});
-        place.store(2 * slab + half, x);
-        solved[half].set(x);
-      }
+      const MmaTile<double> large[] = {tops.tile(2 * slab), tops.tile(2 * slab + 1)};
+      const auto& stage = awaitStage();
+      const Fragments input(stage.left, strip_), right(stage.right, 0);
+      const MmaTile<double> first = stage.leaves[0].solve(input.tile(0) - large[0] - sums[0]);
+      const MmaTile<double> second = stage.leaves[1].solve(
+          input.tile(1) - large[1] - plusProduct(sums[1], first, right.square(1, 0)));
+      output.write(first, second);
       stored[slab].arriveAsWarp();
-#pragma unroll
-      for (int c = 2; c < kAcross; ++c) {
-        if (c % 2 == 0 && (!exists || top + 8 * c >= kTile)) break;
-        sums[c - 2] = minusRun(sums[c], solved, {termsOf(top + 8 * c, 0), termsOf(top + 8 * c, 8)});
-      }
+      addSlab<2>(sums, {first, second}, right, kAcross - 2 * slab);
       releaseStage();
     }
   }
 
-  __device__ void factor(const Strip& sums, const StreamTask& task, PhaseBarrier* stored) const {
-    const Window<double> target = targetOf(job_, task);
-    const int order = __shfl_sync(kAllLanes, target.rows, 0), count = ceilDiv(order, kSquareOrder);
-    const Squares squares(pipeline_.squares);
-    const SquareFactorisation factorisation(squares, count, kStrips / 2);
-    factorisation.meet();  // The squares take the place of the tops.
+  // Calls visit(the square's pair, its two sums) for the strip's squares on and below the diagonal.
+  template <class Visit>
+  __device__ void forSquares(Strip& sums, Visit visit) const {
+    const StripSquares own(pipeline_.squares, strip_);
 #pragma unroll
-    for (int i = 0; i < 2 * kAcross; ++i) {
-      const int c = i / 2, line = 2 * strip_ + i % 2, row = 8 * line + mmaRow();
-      const int column = 8 * c + 2 * quadLane();
-      const double* const own = sums[c].v + i % 2 * 2;
-      if (c > line) continue;
-      squares.pair(row, c, quadLane()) = {row < order ? own[0] : row == column,
-                                          row < order ? own[1] : row == column + 1};
+    for (int c = 0; c < kAcross; ++c) {
+      if (c % 2 == 0 && c > 2 * strip_) break;
+      if (c <= 2 * strip_) visit(own.upper(c), sums[c].v[0], sums[c].v[1]);
+      visit(own.lower(c), sums[c].v[2], sums[c].v[3]);
     }
-    factorisation.meet();
+  }
 
-    const bool hasRows = warp_ < kStrips / 2;
-    for (int slab = 0; !hasRows && slab < kSlabsOfTile; ++slab) stored[slab].arriveAsWarp();
-    if (!hasRows) return factorisation.updateColumns(warp_);
-    const bool byPairs =
-        !Upper && target.rowStride % 2 == 0 && reinterpret_cast<uintptr_t>(target.data) % 16 == 0;
-    const int failed = factorisation.factorRows(
-        warp_, [&](int square, int row, const SquareRow& own, bool exists) {
-          double* const to = target.at(row, square * kSquareOrder);
-          const int columns = exists && row < order ? row + 1 - square * kSquareOrder : 0;
+  // Leaves the input, less the products of the tiles left of it, in the squares.
+  __device__ void gatherDiagonal(const Window<double>& source, int slabs) {
+    Strip sums;
+    StripPlace<double>(source, strip_, true).loadPastL1(sums);
+    NamedBarrier<4>::wait(kStrips);  // The squares take the place of the last task's, or its tops.
+    if (uniform(strip_ * kMmaRows >= source.rows)) return skipStages(slabs);
+    forSquares(sums, [](Pair<double>& total, double x, double y) { total = {x, y}; });
+    if (slabs == 0) return;
+
 #pragma unroll
-          for (int i = 0; i < kSquareOrder; i += 2) {
-            if (byPairs && i + 1 < columns) {
-              *reinterpret_cast<Pair<double>*>(to + i) = {own.x[i], own.x[i + 1]};
-            } else {
-              if (i < columns) to[i * target.columnStride] = own.x[i];
-              if (i + 1 < columns) to[(i + 1) * target.columnStride] = own.x[i + 1];
-            }
-          }
-          if (square % 2 == 1) stored[square / 2].arriveAsWarp();
+    for (MmaTile<double>& sum : sums) sum = {};
+#pragma unroll 1
+    for (int slab = 0; slab < slabs; ++slab) {
+      if (slab % kSlabsOfTile == kMovingSlab) {
+        // What the subtraction loses stays in the sum.
+        forSquares(sums, [](Pair<double>& total, double& x, double& y) {
+          const Pair<double> old = total, now{old.x - x, old.y - y};
+          total = now, x += now.x - old.x, y += now.y - old.y;
         });
-    for (int slab = count / 2; slab < kSlabsOfTile; ++slab) stored[slab].arriveAsWarp();
-    if (warp_ == (order - 1) / kBandRows && failed >= 0 && laneId() == 0) {
+      }
+      const auto& stage = awaitStage();
+      const Fragments left(stage.right, strip_);
+      addSlab<0>(sums, {left.tile(0), left.tile(1)}, {stage.right, 0}, 2 * strip_ + 2);
+      releaseStage();
+    }
+    forSquares(sums, [](Pair<double>& total, double x, double y) {
+      total = {total.x - x, total.y - y};
+    });
+  }
+
+  __device__ void factor(const StreamTask& task, const Window<double>& target,
+                         PhaseBarrier* stored) const {
+    const int strips = uniform(ceilDiv(target.rows, kMmaRows));
+    const int own = strip_ < strips ? strip_ + 1 : 0;
+    __syncwarp();
+    if (laneId() >= own && laneId() < kSlabsOfTile) stored[laneId()].arrive();
+    if (own == 0) return;
+
+    const int failed = factorWideStrip(pipeline_.squares, target, strip_, strips, [&](int block) {
+      if (block == strip_) {
+        __syncwarp();
+        WideLeaf* const leaves = Pipeline::leavesOf(job_, task) + 2 * strip_;
+#pragma unroll
+        for (int half = 0; half < 2; ++half) {
+          const WideLeaf& leaf = leafAt(pipeline_.squares, 2 * strip_ + half);
+          reinterpret_cast<uint4*>(leaves + half)[laneId()] =
+              reinterpret_cast<const uint4*>(&leaf)[laneId()];
+        }
+      }
+      stored[block].arriveAsWarp();
+    });
+    if (failed < target.rows && laneId() == 0) {
       atomicMax(job_.verdicts.failure + task.matrix, job_.batch.n - task.at.row * kTile - failed);
     }
   }
 
   const WideJob<double>& job_;
   Pipeline& pipeline_;
-  int warp_, strip_;
+  int strip_;
   RingCursor<Pipeline::kStages> ring_;
 };
 

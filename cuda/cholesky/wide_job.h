@@ -18,6 +18,7 @@ struct WideJob {
   Tickets tickets;
   int* progress;  // [matrix][tile row]
   WideVerdicts verdicts;
+  std::byte* leaves;  // [matrix][tile], for stream_kernel.cu: what its solves need of the diagonal.
 
   __host__ __device__ TileOrder order() const {
     return {tiles - first, columns, orderWidth, !blockPerMatrix};
@@ -36,6 +37,7 @@ void launchSmallTiles(const Context& context, const WideJob<float>& job, bool te
 void launchSmallTiles(const Context& context, const WideJob<double>& job, bool tensorCores);
 
 // stream_kernel.cu: tiles of 128, on Hopper.
+constexpr int kLeafBytesOfTile = 8192;
 void launchStream(const Context& context, const WideJob<double>& job);
 
 }  // namespace batchlin::cuda

@@ -24,7 +24,8 @@ class WideTiles {
         order_(streams_ ? kTile : kSmallTile),
         tiles_(ceilDiv(batch.n, order_)),
         board_(context, batch.count * (tiles_ + 2)),
-        marks_(context.pool, batch.count * batch.n * sizeof(bool)) {}
+        marks_(context.pool, batch.count * batch.n * sizeof(bool)),
+        leaves_(context.pool, streams_ ? batch.count * tiles_ * kLeafBytesOfTile : 0) {}
 
   WideVerdicts verdicts() const {
     return {board_.flags(), board_.flags() + batch_.count, reinterpret_cast<bool*>(marks_.data())};
@@ -41,7 +42,8 @@ class WideTiles {
                    plan_.route == CholeskyRoute::Block,
                    {},
                    board_.flags() + 2 * batch_.count,
-                   verdicts()};
+                   verdicts(),
+                   leaves_.data()};
     if (begin > 0) board_.rewind();
     const double width = end - begin, flops = width * width * (batch_.n - end + width / 3);
     board_.run(job.tasks(), batch_.count * flops, sizeof(T), watch, [&](const Tickets& tickets) {
@@ -60,7 +62,7 @@ class WideTiles {
   bool streams_;
   int order_, tiles_;
   TaskBoard board_;
-  Workspace marks_;
+  Workspace marks_, leaves_;
 };
 
 // Sets the pointers of `residues`, and gives their memory; or nothing, if the card lacks it.

@@ -84,7 +84,7 @@ function fitsSharedMemory(n: number, facts: DeviceFacts): boolean {
 
 /** Likewise in float64, as cuda/cholesky/resident_float64.cu does. */
 function fitsInFloat64(n: number, facts: DeviceFacts): boolean {
-  const squares = Math.ceil(n / 8);
+  const squares = 2 * Math.ceil(n / STRIP);
   const bytes = (squares * (squares + 1) * KIB) / 4 + KIB;
   return n <= WIDE_RESIDENT_LIMIT && bytes <= facts.sharedMemoryPerBlock;
 }
@@ -217,8 +217,8 @@ function groupSize(
 }
 
 /**
- * The input's own type throughout: float64, or either type without tensor cores. Its workspace is a
- * byte for each row, and flags.
+ * The input's own type throughout: float64, or either type without tensor cores. Its workspace is at
+ * most 65 bytes for each row, and flags.
  */
 function planWide(problem: CholeskyProblem, facts: DeviceFacts, switches: Switches): CholeskyPlan {
   const { n, batch, precision } = problem;
@@ -230,7 +230,7 @@ function planWide(problem: CholeskyProblem, facts: DeviceFacts, switches: Switch
   const note = reduced ? `; '${precision}' runs as 'full': ${whyFull}` : '';
   const resident = route === 'block' && tensorCores && fitsInFloat64(n, facts);
   const most =
-    route === 'warp' || resident ? batch : Math.floor(WORKSPACE_ALLOWANCE / (2 * n + 16));
+    route === 'warp' || resident ? batch : Math.floor(WORKSPACE_ALLOWANCE / (66 * (n + TILE)));
   return {
     route,
     precision: 'full',
@@ -238,7 +238,7 @@ function planWide(problem: CholeskyProblem, facts: DeviceFacts, switches: Switch
     hopper: facts.hopper && tensorCores,
     cublasLt: false,
     tensorCores,
-    panelTiles: route === 'blocked' ? OWN_PANEL_TILES : 1,
+    panelTiles: route === 'blocked' && !facts.hopper ? OWN_PANEL_TILES : 1,
     groupSize: Math.min(batch, most),
     int8Tiles: 0,
     reason: reason + how + note,
