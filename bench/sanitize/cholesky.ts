@@ -118,6 +118,9 @@ export function choleskySections(device: Device): Sections {
     // Sums are folded every 16 tiles of 64, and this order just reaches a fold.
     const mcta: Method = { variant: parseVariant('mcta'), dtype: 'float64', precision: 'full' };
     sections.set('float64/fold', sectionOf(device, [mcta], [{ batch: 2, n: 1089 }]));
+    // Here the ring of the INT8 products goes round, and residues take each other's places.
+    const int8: Method = { ...mcta, variant: parseVariant('blocked:int8Tiles=1') };
+    sections.set('float64/int8', sectionOf(device, [int8], [{ batch: 2, n: 700 }]));
     const narrowed = [...each('float64', 'float32'), { ...mcta, precision: 'float16' as const }];
     sections.set(
       'narrowed',
