@@ -249,7 +249,7 @@ bool multiplyIfPlanned(const Context& context, const MatmulParams& p, Members me
   static_assert(Tile::kImageBytes <= Tile::kStages * Tile::kStageBytes);
   if (p.plan.tileRows != kRows || p.plan.tileColumns != Tile::kColumns) return false;
   const OutStrides out = OutStrides::dense(p);
-  const Portions all(p, members, out, kBox, false);
+  const Portions all(p, members, out, kBox, false, false);
   requirePlan(all.splits.terms <= kMostTerms, "the bulk route needs more splits for this k");
   Workspace leftCopy(context.pool, 0), rightCopy(context.pool, 0);
   BulkJob job;

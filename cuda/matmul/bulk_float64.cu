@@ -14,31 +14,46 @@ namespace {
 using Tile = SumTile<double, 128, 128, 32, 64>;
 using Ring = CoveredRing<double, Tile, 3>;
 using Slab = Ring::Left;
+constexpr int kSector = kSectorBytes / sizeof(double);
 
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
 // A warp's part of a portion. Small portions too are shared evenly among the four schedulers.
 struct Share {
-  int top, start;
+  int row;           // The lane's first.
+  int start, end;    // The warp's columns, of which the first few may lie before the portion.
   int down, across;  // In MMA tiles. `across` may be 0.
 
-  __device__ explicit Share(const Portion<Tile>& portion) {
-    const int strips = ceilDiv(portion.rows, kMmaRows), warp = warpId();
+  __device__ Share(const MatmulParams& p, const Portions& all, const Cut& portion) {
+    const int strips = max(ceilDiv(portion.rows, kMmaRows), all.overlap), warp = warpId();
     const int bits = min(strips - 1, 2), last = (1 << bits) - 1;
     const int height = strips > 4 ? 2 : 1;
-    const int width = (ceilDiv(portion.columns, kMmaColumns) + (7 >> bits)) >> (3 - bits);
+    int columns = portion.columns, skipped = 0;
     // Warps w and w + 4 share a scheduler, and get a long and a short strip of a diagonal tile.
     const int strip = (portion.diagonal && warp >= 4 ? ~warp : warp) & last;
-    top = strip * height * kMmaRows, start = (warp >> bits) * width * kMmaColumns;
-    down = min(strips - strip * height, height);
-    const int end =
-        portion.diagonal ? min(portion.columns, top + down * kMmaRows) : portion.columns;
-    across = down > 0 && start < end ? min(ceilDiv(end - start, kMmaColumns), width) : 0;
+    const int top = strip * height * kMmaRows;
+    row = top + mmaRow(), down = min(strips - strip * height, height);
+    if (all.overlap > 0) {
+      // The warp takes every fourth row. Those start equally far into a sector, so it can shift its
+      // columns until its sums fill whole ones.
+      row = strip + mmaRow() % 2 * 4 + mmaRow() / 2 * height * kMmaRows, down = height;
+      const unsigned shift = reinterpret_cast<uintptr_t>(p.out) / sizeof(double) +
+                             (all.members.first + portion.index) * all.out.member +
+                             (portion.top + strip) * all.out.row;
+      skipped = portion.start == 0 ? -(shift % kSector) : -shift % kSector;
+      columns = portion.start + columns == p.n ? columns - skipped
+                                               : all.columnStep + (skipped < 0 ? kSector : 0);
+    }
+    const int width = (ceilDiv(columns, kMmaColumns) + (7 >> bits)) >> (3 - bits);
+    const int first = (warp >> bits) * width * kMmaColumns;
+    if (portion.diagonal) columns = min(columns, top + down * kMmaRows);
+    across = down > 0 && first < columns ? min(ceilDiv(columns - first, kMmaColumns), width) : 0;
+    start = first + skipped, end = min(columns, first + across * kMmaColumns) + skipped;
   }
 };
 
 // Asks L2 for the portion's part of a residual whose columns are adjacent, a thread to each row.
 __device__ __forceinline__ void prefetchResidual(const MatmulParams& p, const Portions& all,
-                                                 const Portion<Tile>& portion) {
+                                                 const Cut& portion) {
   const int row = threadIdx.x % kFetchers;
   if (!p.residual.data || p.residual.columnStride != 1 || all.turned || row >= portion.rows) return;
   const double* const first = static_cast<const double*>(p.residual.data) +
@@ -48,6 +63,14 @@ __device__ __forceinline__ void prefetchResidual(const MatmulParams& p, const Po
   for (int at = 0; at < portion.columns; at += 128 / sizeof(double)) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(first + at));
   }
+}
+
+// To a 16-byte word.
+__device__ __forceinline__ void storePairIf(bool first, bool second, double* to, double x,
+                                            double y) {
+  if (first && second) *reinterpret_cast<Pair<double>*>(to) = {x, y};
+  if (first && !second) to[0] = x;
+  if (!first && second) to[1] = y;
 }
 
 // A lane's view of a matrix: where its first sum lies, and the elements to the next row and column.
@@ -119,12 +142,32 @@ __device__ __forceinline__ void storeRow(const MatmulParams& p, Corner<double> o
   });
 }
 
+// Of tiles that overlap, whose pairs of sums are all words of the result.
+__device__ __forceinline__ void storeWords(const MatmulParams& p, const Portions& all,
+                                           const Cut& portion, const Tile::Sums& sums) {
+  const Share share(p, all, portion);
+  const int column = share.start + 2 * quadLane();
+  double* to = static_cast<double*>(p.out) + (all.members.first + portion.index) * all.out.member +
+               (portion.top + share.row) * all.out.row + portion.start + column;
+#pragma unroll
+  for (int line = 0; line < 2 * Tile::kDown; ++line, to += 8 * all.out.row) {
+    if (line / 2 >= share.down) break;
+    const int end = share.row + 8 * line < portion.rows ? share.end - column : 0;
+#pragma unroll
+    for (int c = 0; c < Tile::kAcross; ++c) {
+      const double* const own = sums[line / 2][c].v + line % 2 * 2;
+      const int at = c * kMmaColumns;
+      storePairIf(at < end && (c > 0 || column >= 0), at + 1 < end && (c > 0 || column >= -1),
+                  to + at, own[0], own[1]);
+    }
+  }
+}
+
 // The sums have been scaled. A symmetric product's are stored a second time, transposed.
 __device__ __forceinline__ void storeSums(const MatmulParams& p, const Portions& all,
-                                          const Portion<Tile>& portion, const Tile::Sums& sums) {
-  const Share share(portion);
-  const int row = share.top + mmaRow(), column = share.start + 2 * quadLane();
-  const int columns = min(portion.columns, share.start + share.across * kMmaColumns);
+                                          const Cut& portion, const Tile::Sums& sums) {
+  const Share share(p, all, portion);
+  const int row = share.row, column = share.start + 2 * quadLane(), columns = share.end;
 #pragma unroll 1
   for (int pass = 0; pass <= p.symmetric; ++pass) {
     const auto corner = [&]<class T>(T* first, int64_t rowStride, int64_t columnStride) {
@@ -164,8 +207,12 @@ struct Fragments {
   const double* own;
 
   // Its term of the four from `term`, in its row of the eight from `row`.
-  __device__ double operator()(int row, int term) const {
+  __device__ const double& operator()(int row, int term) const {
     return own[AlongRows ? row * Slab::kRowPitch + term : term * Slab::kTermPitch + row];
+  }
+  // The same, where the compiler may not put it off.
+  __device__ double now(int row, int term) const {
+    return static_cast<const volatile double&>((*this)(row, term));
   }
   __device__ void left(double (&a)[4], int strip, int term) const {
 #pragma unroll
@@ -199,16 +246,22 @@ __device__ __forceinline__ void addSlab(Tile::Sums& sums, A left, B right, int a
   for (int i = 0; i < Slab::kSteps * Down; ++i) {
     left.left(a[i / Down][i % Down], i % Down, i / Down * Slab::kStep);
   }
+  // The first terms of the next columns are loaded before the branch that leads to them.
+  Pair<double> first{right(0, 0), right(0, 4)};
 #pragma unroll
   for (int c = 0; c < Tile::kAcross; ++c) {
     if (c > 0 && c >= across) break;
     double run[Down][4] = {};
 #pragma unroll
     for (int s = 0; s < Slab::kSteps; ++s) {
-      const int term = s * Slab::kStep;
-      const double x = right(c * kMmaColumns, term), y = right(c * kMmaColumns, term + 4);
+      const int column = c * kMmaColumns, term = s * Slab::kStep;
+      const Pair<double> b =
+          s == 0 ? first : Pair<double>{right(column, term), right(column, term + 4)};
+      if (s == Slab::kSteps - 1 && c < Tile::kAcross - 1 && c + 1 < across) {
+        first = {right.now(column + kMmaColumns, 0), right.now(column + kMmaColumns, 4)};
+      }
 #pragma unroll
-      for (int r = 0; r < Down; ++r) addEightTerms(run[r], a[s][r], x, y);
+      for (int r = 0; r < Down; ++r) addEightTerms(run[r], a[s][r], b.x, b.y);
     }
 #pragma unroll
     for (int i = 0; i < 4 * Down; ++i) sums[i / 4][c].v[i % 4] += run[i / 4][i % 4];
@@ -222,49 +275,61 @@ __device__ __forceinline__ void multiplyPortions(const MatmulParams& p, const Po
   Ring::Cursor at;
 #pragma unroll 1
   for (Rounds rounds(all); rounds.any(); rounds.advance()) {
-    const Portion<Tile> portion(p, all, rounds.number());
-    const Share share(portion);
-    const int leftPlace = Slab::placeOf(firstOf<double>(p, all, portion, Side::Left), all.left,
-                                        LeftAlongRows, share.top + mmaRow(), quadLane());
-    const int rightPlace = Slab::placeOf(firstOf<double>(p, all, portion, Side::Right), all.right,
-                                         RightAlongRows, share.start + mmaRow(), quadLane()) +
+    ring.full[at.index].wait(at.parity);
+    const Order<double>& portion = ring.orderOf(rounds);
+    const Share share(p, all, portion);
+    const int leftPlace =
+        Slab::placeOf(portion.left, all.left, LeftAlongRows, share.row, quadLane());
+    const int rightPlace = Slab::placeOf(portion.right, all.right, RightAlongRows,
+                                         share.start + mmaRow(), quadLane()) +
                            (Ring::isShared(portion) ? 0 : sizeof(Slab) / sizeof(double));
+    const int across = share.across, leading = Ring::leadingTerms(portion);
+    int slabs = (portion.terms - leading) / Slab::kDepth;
     const auto forStage = [&](auto add) {
       const double* const stage = ring.stages[at.index].left.elements;
-      const Fragments<LeftAlongRows> a{stage + leftPlace};
-      const Fragments<RightAlongRows> b{stage + rightPlace};
       ring.full[at.index].wait(at.parity);
-      if (share.across > 0 && share.down == 2) add.template operator()<2>(a, b);
-      if (share.across > 0 && share.down == 1) add.template operator()<1>(a, b);
+      add(Fragments<LeftAlongRows>{stage + leftPlace},
+          Fragments<RightAlongRows>{stage + rightPlace});
       ring.free[at.index].arrive();
       at.advance();
     };
-    Tile::Sums sums{};
-    const int leading = Ring::leadingTerms(portion);
-    forStage(
-        [&]<int Down>(auto a, auto b) { addLeading<Down>(sums, a, b, share.across, leading); });
-    TotalsInMemory<Tile> totals(room + 2 * (chain == 0));
+    if (across == 0) {
 #pragma unroll 1
-    for (int slabs = (portion.terms - leading) / Slab::kDepth; slabs > 0;) {
-      const int end = max(slabs - chain, 0);
-#pragma unroll 1
-      for (; slabs > end; --slabs) {
-        forStage([&]<int Down>(auto a, auto b) { addSlab<Down>(sums, a, b, share.across); });
-      }
-      if (slabs > 0) totals.take(sums);
+      for (; slabs >= 0; --slabs) forStage([](auto, auto) {});
+      continue;
     }
-    if (share.across == 0) continue;
+    Tile::Sums sums{};
+    TotalsInMemory<Tile> totals(room + 2 * (chain == 0));
+    const auto sum = [&]<int Down>() {
+      forStage([&](auto a, auto b) { addLeading<Down>(sums, a, b, across, leading); });
+      while (slabs > 0) {
+#pragma unroll 1
+        do {
+          forStage([&](auto a, auto b) { addSlab<Down>(sums, a, b, across); });
+        } while (--slabs & chain - 1);
+        if (slabs > 0) totals.take(sums);
+      }
+    };
+    if (share.down == 2) {
+      sum.template operator()<2>();
+    } else {
+      sum.template operator()<1>();
+    }
     totals.addTo(sums);
     if (p.alpha != 1) {
 #pragma unroll
       for (int i = 0; i < Tile::kSums; ++i) Tile::at(sums, i) *= p.alpha;
     }
-    storeSums(p, all, Portion<Tile>(p, all, rounds.numberAnew()), sums);
+    if (all.overlap > 0) {
+      storeWords(p, all, portion, sums);
+    } else {
+      storeSums(p, all, portion, sums);
+    }
   }
 }
 #endif
 
-// A chain has `chain` slabs.
+// A chain has `chain` slabs, a power of two.
 template <bool LeftAlongRows, bool RightAlongRows>
 __global__ void __launch_bounds__(Tile::kThreads + kFetchers, 1)
     multiplyFromRing(const __grid_constant__ MatmulParams p, const __grid_constant__ Portions all,
@@ -275,7 +340,7 @@ __global__ void __launch_bounds__(Tile::kThreads + kFetchers, 1)
   ring.start(Tile::kThreads);
   awaitEarlierKernels();
   if (warpId() >= Tile::kThreads / kWarpSize) {
-    shrinkRegisters<40>();
+    shrinkRegisters<kFetcherRegisters>();
     ring.fill(p, all, coverings, [&](const auto& portion) { prefetchResidual(p, all, portion); });
   } else {
     growRegisters<232>();
@@ -297,10 +362,10 @@ void multiplyBulkFloat64(const Context& context, const MatmulParams& p, Members 
               "the bulk route adds only a float64 residual to float64");
   // Rows are shared out in multiples of 64, and columns of 8.
   const bool turn = p.plan.tileRows % 64 != 0 && p.plan.tileColumns % 64 == 0;
-  const Portions all(p, members, out, Slab::kDepth, turn);
+  const Portions all(p, members, out, Slab::kDepth, turn, !turn);
   const LaunchShape shape{std::min<int64_t>(all.blocks(), context.facts.multiprocessors),
                           Tile::kThreads + kFetchers, sizeof(Ring)};
-  const int chain = static_cast<int>(std::max(std::sqrt(p.k), 32.0));
+  const int chain = std::bit_floor(static_cast<unsigned>(std::max(std::sqrt(p.k), 32.0)));
   multiplyInSplits(context, p, members, out, all.splits, [&](const MatmulParams& params) {
     withFlag(all.left.alongRows, [&]<bool Left>() {
       withFlag(all.right.alongRows, [&]<bool Right>() {

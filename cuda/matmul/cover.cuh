@@ -7,24 +7,33 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 
 #include "cuda/matmul/portion.cuh"
-#include "cuda/product/copy_word.cuh"
 
 namespace batchlin::cuda {
 
 constexpr int kFetchers = 128;  // A whole warpgroup, as only those can give up registers.
+constexpr int kFetcherRegisters = 40;
 
 // How the fetchers share the lines of a slab.
 struct Covering {
-  Divisor words;  // Of a line.
-  int linesAtOnce;
-  bool aligned;  // Every line starts on a word.
+  int wordBits;  // So many threads, as a power of two, go along a line.
+  bool spills;   // A line may reach into one word more.
 };
 
 struct Coverings {
   Covering left, right;
 };
+
+// As copyAsyncPart<16>. A branch around it would cost several instructions.
+__device__ __forceinline__ void copyIf(bool wanted, void* to, const void* from, int bytes) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %3, 0;"
+      "@p cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2; }" ::"r"(sharedAddress(to)),
+      "l"(from), "r"(bytes), "r"(int{wanted})
+      : "memory");
+}
 
 template <class T, int Rows>
 struct CoveredSlab {
@@ -41,8 +50,9 @@ struct CoveredSlab {
     const int64_t length = operand.alongRows
                                ? std::clamp<int64_t>(ceilDiv(k, kStep) * kStep, kStep, kDepth)
                                : std::min<int64_t>(operand.rows, tileRows);
-    const int words = static_cast<int>(ceilDiv(length + (aligned ? 0 : kWord - 1), kWord));
-    return {Divisor(words), kFetchers / words, aligned};
+    const int words = static_cast<int>(ceilDiv(length, kWord));
+    const int bits = std::bit_width<unsigned>(words - 1);
+    return {bits, !aligned && length + kWord - 1 > kWord << bits};
   }
 
   // How far into its word a line starts. That is the same in each slab, and eight lines on.
@@ -62,35 +72,50 @@ struct CoveredSlab {
   // All fetchers call this, to start the copies of `rows` rows and `terms` terms from `first`.
   __device__ void fetch(const T* first, const LinedOperand& operand, const Covering& covering,
                         int rows, int terms) {
-    const auto [firstLine, word] = covering.words.divide(threadIdx.x % kFetchers);
-    if (firstLine >= covering.linesAtOnce) return;
-    const int lines = operand.alongRows ? rows : terms;
-    const int rest = ((operand.alongRows ? terms : rows) - word * kWord) * int{sizeof(T)};
-    const int pitch = operand.alongRows ? kRowPitch : kTermPitch, apart = covering.linesAtOnce;
-    const T* from = first + firstLine * operand.pitch + word * kWord;
-    T* to = elements + firstLine * pitch + word * kWord;
-    int line = firstLine;
-    const auto copyLines = [&](int end, auto copy) {
-#pragma unroll 4
-      for (; line < end; line += apart, to += apart * pitch, from += apart * operand.pitch) copy();
+    const int thread = threadIdx.x % kFetchers, words = 1 << covering.wordBits;
+    const int lines = operand.alongRows ? rows : terms, length = operand.alongRows ? terms : rows;
+    const int padded = operand.alongRows ? rows : terms + kStep - 1 & -kStep;
+    const int pitch = operand.alongRows ? kRowPitch : kTermPitch;
+    const auto copyWords = [&](int line, int word, auto copy) {
+      const int along = word * kWord - shiftOf(first, operand, line);
+      copy(elements + line * pitch + word * kWord, first + line * operand.pitch + along,
+           min(max(length - along, 0), kWord) * int{sizeof(T)});
     };
-    if (covering.aligned && rest >= 16) {
-      copyLines(lines, [&] { copyAsyncPart<16>(to, from, 16); });
-    } else {
-      copyLines(lines, [&] {
-        const int shift = reinterpret_cast<uintptr_t>(from) % 16;
-        copyAsyncPart<16>(to, reinterpret_cast<const std::byte*>(from) - shift,
-                          min(max(rest + shift, 0), 16));
-      });
-    }
-    if (operand.alongRows) return;
+    // A thread's lines all start equally far into a word.
+    const int own = thread >> covering.wordBits, apart = kFetchers >> covering.wordBits;
+    copyWords(own, thread & words - 1, [&](T* to, const T* from, int bytes) {
+      const auto forLines = [&](int end, auto bytesOf) {
 #pragma unroll 1
-    for (; line < (terms + kStep - 1 & -kStep); line += apart, to += apart * pitch) {
-      copyAsyncPart<16>(to, first - shiftOf(first, operand, 0), 0);
-    }
+        for (int line = own; line < end;) {
+#pragma unroll
+          for (int i = 0; i < 4;
+               ++i, line += apart, to += apart * pitch, from += apart * operand.pitch) {
+            copyIf(line < end, to, from, bytesOf(line));
+          }
+        }
+      };
+      if (length >= words * kWord && lines == padded) {
+        forLines(lines, [](int) { return 16; });
+      } else {
+        forLines(padded, [&](int line) { return line < lines ? bytes : 0; });
+      }
+    });
+    if (!covering.spills || thread >= padded || shiftOf(first, operand, thread) == 0) return;
+    copyWords(thread, words, [&](T* to, const T* from, int bytes) {
+      copyAsyncPart<16>(to, from, thread < lines ? bytes : 0);
+    });
   }
 
-  alignas(16) T elements[std::max(Rows * kRowPitch, kDepth* kTermPitch)];
+  // A warp that shifts its float64 columns reads a few rows too many, for sums that it drops.
+  static constexpr int kRoom = Rows + (sizeof(T) == 8 ? 3 : 0);
+
+  alignas(16) T elements[std::max(kRoom * kRowPitch, kDepth* kTermPitch)];
+};
+
+// A portion, and the first elements of its operands.
+template <class T>
+struct alignas(16) Order : Cut {
+  const T *left, *right;
 };
 
 // The stages between a block's fetchers and its other warps, which free a stage by `readers`
@@ -108,19 +133,19 @@ struct CoveredRing {
   }
 
   // Whether the left slab serves as both operands.
-  __device__ static bool isShared(const Portion<Tile>& portion) {
+  __device__ static bool isShared(const Cut& portion) {
     return Tile::kRows == Tile::kColumns && portion.oneOperand;
   }
 
   // Of the slab that comes first.
-  __device__ static int leadingTerms(const Portion<Tile>& portion) {
+  __device__ static int leadingTerms(const Cut& portion) {
     return (portion.terms - 1 & kDepth - 1) + 1;
   }
 
   // All threads of the block call this.
   __device__ void start(int readers) {
     if (threadIdx.x < Stages) {
-      full[threadIdx.x].init(kFetchers);
+      full[threadIdx.x].init(kFetchers + 1);
       free[threadIdx.x].init(readers);
     }
     __syncthreads();
@@ -133,9 +158,9 @@ struct CoveredRing {
     Cursor at;
 #pragma unroll 1
     for (Rounds rounds(all); rounds.any(); rounds.advance()) {
-      const Portion<Tile> portion(p, all, rounds.number());
-      const T* const a = firstOf<T>(p, all, portion, Side::Left);
-      const T* const b = firstOf<T>(p, all, portion, Side::Right);
+      if (rounds.count() % kAhead == 0) lookAhead(p, all, rounds);
+      const Order<T>& portion = orderOf(rounds);
+      const T *const a = portion.left, *const b = portion.right;
 #pragma unroll 1
       for (int next = 0; next < portion.terms; next += kDepth, at.advance()) {
         const int terms = next == 0 ? leadingTerms(portion) : kDepth;
@@ -148,12 +173,35 @@ struct CoveredRing {
                                        coverings.right, portion.columns, terms);
         }
         full[at.index].arriveAfterCopies();
+        // This one vouches for the order.
+        if (threadIdx.x % kFetchers == 0) full[at.index].arrive();
       }
       then(portion);
     }
     awaitCopies();
   }
 
+  // The other warps may read this once the portion's first stage is full.
+  __device__ const Order<T>& orderOf(const Rounds& rounds) const {
+    return orders[rounds.count() % (2 * kAhead)];
+  }
+
+  // Working out a portion takes long, so each lane does that for another round.
+  __device__ void lookAhead(const MatmulParams& p, const Portions& all, const Rounds& rounds) {
+    const int ahead = threadIdx.x % kFetchers;
+    if (ahead < kAhead && rounds.numberAhead(ahead) < all.blocks()) {
+      const Cut cut(p, all, rounds.numberAhead(ahead));
+      orders[(rounds.count() + ahead) % (2 * kAhead)] = {cut, firstOf<T>(p, all, cut, Side::Left),
+                                                         firstOf<T>(p, all, cut, Side::Right)};
+    }
+    NamedBarrier<2>::wait(kFetchers / kWarpSize);
+  }
+
+  // More than the portions by which the fetchers can lead.
+  static constexpr int kAhead = 16;
+  static_assert(Stages + 1 < kAhead);
+
+  Order<T> orders[2 * kAhead];
   struct {
     Left left;
     Right right;

@@ -1,7 +1,7 @@
 // The way from a portion's sums to the result.
 //
 // The sums are laid out in shared memory with the alignment that they will have in the result. So
-// they leave by whole aligned words, whatever the result's width and wherever it starts.
+// they leave by whole sectors, whatever the result's width and wherever it starts.
 #pragma once
 
 #include "cuda/matmul/portion.cuh"
@@ -34,20 +34,44 @@ class Image {
         start_(start),
         first_(matrix * out.member + top * out.row + start),
         step_(out.row) {
-    const bool joined = joins && columns == step_ && columns % 8 != 0;
+    const bool joined = joins && columns == step_ && columns % kSector != 0;
     shift_ = (static_cast<unsigned>(reinterpret_cast<uintptr_t>(p.out) / sizeof(T)) +
               static_cast<unsigned>(first_)) %
-             kWord;
+             kSector;
     pitch_ = joined ? columns : ((columns + 7) & ~7 | 8) + static_cast<unsigned>(step_) % kWord;
     lines_ = joined ? 1 : rows;
     length_ = joined ? rows * columns : columns;
-    data_ = static_cast<T*>(memory) + shift_;
+    data_ = static_cast<T*>(memory) + shift_ % kWord;
+  }
+
+  // Takes the sums of a tile that is whole.
+  template <bool Turned, class Tile>
+  __device__ void takeAll(const Portion<Tile>& portion, const typename Tile::Sums& sums) const {
+    const int row = portion.warpTop + mmaRow(), column = portion.warpStart + 2 * quadLane();
+    const int down = Turned ? 1 : pitch_, across = Turned ? pitch_ : 1;
+    T* const first = data_ + row * down + column * across;
+    const bool byPairs = !Turned && (shift_ | pitch_) % 2 == 0;
+    const auto forPairs = [&](auto put) {
+#pragma unroll
+      for (int i = 0; i < Tile::kSums; i += 2) {
+        const auto* const own = sums[i / 4 / Tile::kAcross][i / 4 % Tile::kAcross].v + i % 4;
+        put(first + Tile::rowOf(i) * down + Tile::columnOf(i) * across,
+            Pair<T>{static_cast<T>(own[0]), static_cast<T>(own[1])});
+      }
+    };
+    if (byPairs) return forPairs([](T* to, Pair<T> x) { *reinterpret_cast<Pair<T>*>(to) = x; });
+    forPairs([&](T* to, Pair<T> x) { to[0] = x.x, to[across] = x.y; });
   }
 
   // Takes the thread's sums, or with `turned` their transpose.
   template <class Tile>
   __device__ void take(const Portion<Tile>& portion, const typename Tile::Sums& sums,
                        bool turned) const {
+    if constexpr (Tile::kSums >= 32 && Tile::kThreads >= 128) {
+      if (!portion.diagonal && portion.rows == Tile::kRows && portion.columns == Tile::kColumns) {
+        return turned ? takeAll<true>(portion, sums) : takeAll<false>(portion, sums);
+      }
+    }
     const int row = portion.warpTop + mmaRow(), column = portion.warpStart + 2 * quadLane();
     const int below = portion.diagonal ? row - column : Tile::kColumns;
     const int down = sizeof(T) * (turned ? 1 : pitch_), across = sizeof(T) * (turned ? pitch_ : 1);
@@ -78,23 +102,30 @@ class Image {
     }
   }
 
-  // To a result of type T, as it is: first the whole words, then the ends of the lines.
+  // To a result of type T, as it is: first the whole sectors, then the ends of the lines. `overlap`
+  // is as in Portions.
   template <int Threads>
-  __device__ void copy() const {
+  __device__ void copy(int overlap) const {
     T* const out = static_cast<T*>(p_.out) + first_;
-    const int words = length_ / kWord;
-    const int laneBits = 32 - __clz(min(max(words, 1), Threads) - 1);
-    const int firstWord = threadIdx.x & ((1 << laneBits) - 1);
-    for (int word = firstWord; word < words; word += Threads) {
+    const bool opens = overlap == 0 || start_ == 0,
+               closes = overlap == 0 || start_ + length_ == p_.n;
+    const int words = (closes ? length_ : length_ - overlap) / kSector * 2;
+    const int laneBits = 32 - __clz(min(max(words, 1), Threads) - 1), apart = Threads >> laneBits;
+    const int firstLine = threadIdx.x >> laneBits;
+    for (int word = threadIdx.x & ((1 << laneBits) - 1); word < words; word += Threads) {
+      const int mostHead = length_ - (word / 2 + 1) * kSector;
+      T* to = out + firstLine * step_ + word * kWord;
+      const T* from = data_ + firstLine * pitch_ + word * kWord;
 #pragma unroll 4
-      for (int line = threadIdx.x >> laneBits; line < lines_; line += Threads >> laneBits) {
-        const int at = headOf(line) + word * kWord;
-        if (at + kWord > length_) continue;
-        *reinterpret_cast<uint4*>(out + line * step_ + at) =
-            *reinterpret_cast<const uint4*>(data_ + line * pitch_ + at);
+      for (int line = firstLine; line < lines_; line += apart) {
+        const int head = headOf<kSector>(line);
+        if (head <= mostHead) {
+          *reinterpret_cast<uint4*>(to + head) = *reinterpret_cast<const uint4*>(from + head);
+        }
+        to += apart * step_, from += apart * pitch_;
       }
     }
-    forEnds<Threads>([](T& to, T x) { to = x; });
+    if (opens || closes) forEnds<Threads, kSector>([](T& to, T x) { to = x; }, opens, closes);
   }
 
   // The same, where the result is its own residual.
@@ -116,7 +147,7 @@ class Image {
         const auto forWords = [&](auto use) {
 #pragma unroll
           for (int i = 0; i < kInFlight; ++i) {
-            const int line = first + i * apart, at = headOf(line) + word * kWord;
+            const int line = first + i * apart, at = headOf<kWord>(line) + word * kWord;
             if (line >= lines_ || at + kWord > length_) continue;
             use(old[i], *reinterpret_cast<Word*>(out + line * step_ + at),
                 *reinterpret_cast<const Word*>(data_ + line * pitch_ + at));
@@ -130,7 +161,7 @@ class Image {
         });
       }
     }
-    forEnds<Threads>(add);
+    forEnds<Threads, kWord>(add, true, true);
   }
 
   // To a result of any type, through the epilogue. Its lines must not be joined.
@@ -158,25 +189,29 @@ class Image {
   }
 
  private:
-  static constexpr int kWord = 16 / sizeof(T);
+  static constexpr int kWord = 16 / sizeof(T), kSector = kSectorBytes / sizeof(T);
 
-  // Calls put(element of the result, sum) for what lies outside the whole words of each line.
-  template <int Threads, class Put>
-  __device__ void forEnds(Put put) const {
-    if ((shift_ | pitch_ | length_) % kWord == 0) return;
+  // Calls put(element of the result, sum) for what lies before and after the whole units of each
+  // line.
+  template <int Threads, int Unit, class Put>
+  __device__ void forEnds(Put put, bool before, bool after) const {
+    if ((shift_ | (lines_ > 1 ? static_cast<unsigned>(step_) : 0) | length_) % Unit == 0) return;
     T* const out = static_cast<T*>(p_.out) + first_;
-    const int own = threadIdx.x % kWord;
+    const int own = threadIdx.x % Unit;
 #pragma unroll 2
-    for (int line = threadIdx.x / kWord; line < lines_; line += Threads / kWord) {
-      const int head = min(headOf(line), length_);
-      const int tail = head + ((length_ - head) & -kWord) + own;
-      if (own < head) put(out[line * step_ + own], data_[line * pitch_ + own]);
-      if (tail < length_) put(out[line * step_ + tail], data_[line * pitch_ + tail]);
+    for (int line = threadIdx.x / Unit; line < lines_; line += Threads / Unit) {
+      const int head = min(headOf<Unit>(line), length_);
+      const int tail = head + ((length_ - head) & -Unit) + own;
+      if (before && own < head) put(out[line * step_ + own], data_[line * pitch_ + own]);
+      if (after && tail < length_) put(out[line * step_ + tail], data_[line * pitch_ + tail]);
     }
   }
 
-  // The elements of a line before its first whole word.
-  __device__ int headOf(int line) const { return -(shift_ + line * pitch_) & (kWord - 1); }
+  // The elements of a line before its first whole unit.
+  template <int Unit>
+  __device__ int headOf(int line) const {
+    return -(shift_ + line * static_cast<unsigned>(step_)) & (Unit - 1);
+  }
 
   const MatmulParams& p_;
   T* data_;
@@ -234,7 +269,7 @@ __device__ __forceinline__ void storeThrough(const MatmulParams& p, const Portio
     if (portion.diagonal && pass == 0) continue;
     syncTile<Tile>();
     if (asItIs) {
-      image.template copy<Tile::kThreads>();
+      image.template copy<Tile::kThreads>(all.overlap);
     } else if constexpr (sizeof(T) > 2) {
       if (all.updates) {
         image.template update<Tile::kThreads>();

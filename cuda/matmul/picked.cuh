@@ -18,10 +18,14 @@
 
 namespace batchlin::cuda {
 
-template <class T, int Rows, int Columns, int Stages>
+template <class T, int Rows, int Columns, int Stages, int Blocks>
 struct PickedTile : SumTile<float, Rows, Columns, kMmaRows, Columns> {
   using Element = T;
-  static constexpr int kStages = Stages, kBlocks = 128 / Rows;
+  static constexpr int kStages = Stages, kBlocks = Blocks;
+  // Of each thread that multiplies, once the fetchers have given up what they can.
+  static constexpr int kRegisters =
+      (512 / Blocks / (Rows / 64 + 1) / 8 * 8 * (Rows / 64 + 1) - kFetcherRegisters) / (Rows / 64) /
+      8 * 8;
   static constexpr int kParts = sizeof(T) == 4 ? kSplit : kHalf, kSteps = 4;
 };
 
@@ -92,30 +96,30 @@ class PickedProduct {
   using Ring = typename Memory::Ring;
   using Sums = typename Tile::Sums;
   static constexpr int kSteps = Tile::kSteps, kWarps = Tile::kThreads / kWarpSize;
-  // A warp packs some strips of the right slab, or some steps of one.
+  // A warp packs some steps of a strip of the right slab.
   static constexpr int kStrips = Tile::kColumns / kBlock;
-  static constexpr int kOwnStrips = ceilDiv(kStrips, kWarps);
-  static constexpr int kOwnSteps = kSteps / std::max(kWarps / kStrips, 1);
+  static constexpr int kOwnSteps = kSteps * kStrips / kWarps;
 
  public:
-  __device__ PickedProduct(const MatmulParams& p, const Portions& all, const Portion<Tile>& portion,
-                           Memory& memory, typename Ring::Cursor& at)
+  __device__ PickedProduct(const Portions& all, const Order<T>& order, Memory& memory,
+                           typename Ring::Cursor& at)
       : memory_(memory),
         at_(at),
-        terms_(portion.terms),
-        leading_(Ring::leadingTerms(portion)),
+        terms_(order.terms),
+        leading_(Ring::leadingTerms(order)),
         strip_(warpId() % kStrips),
         firstStep_(warpId() / kStrips * kOwnSteps),
-        shared_(Ring::isShared(portion)),
-        left_(firstOf<T>(p, all, portion, Side::Left), all.left, portion.warpTop, portion.rows),
-        right_{rightPicker(p, all, portion, 0), rightPicker(p, all, portion, 1)} {}
+        shared_(Ring::isShared(order)),
+        left_(order.left, all.left, warpId() * kMmaRows, order.rows),
+        right_(order.right, all.right, strip_ * kBlock, order.columns) {}
 
-  // Says whether this thread saw an operand too faint for its parts.
+  // The first stage must be full. Says whether this thread saw an operand too faint for its parts.
   __device__ bool sum(Sums& sums, int chain, float* totals) {
     Chains<Tile> chains(totals);
     Part picked[kSteps];
     int steps = ceilDiv(leading_, Ring::Left::kStep), turn = 0;
-    prepare(picked, turn, steps);
+    pickLeft(picked, steps);
+    packRight(turn, steps);
 #pragma unroll 1
     for (int rest = terms_ - leading_; rest >= 0; rest -= Ring::kDepth, steps = kSteps) {
       SplitBlock a[kSteps];
@@ -129,13 +133,15 @@ class PickedProduct {
       Fragment run[kStrips];
       start(run, a, memory_.packed[turn], steps);
       turn ^= 1;
-      if (rest > 0) prepare(picked, turn, kSteps);
-      wgmma::await(run);
-#pragma unroll
-      for (int s = 0; s < kSteps; ++s) {
-        wgmma::hold(a[s].hi);
-        if (Tile::kParts == kSplit) wgmma::hold(a[s].lo);
+      // wgmma reads its left operand while it runs, and float16 is that operand as it is picked.
+      constexpr bool kPicksAhead = Tile::kParts == kSplit;
+      if (rest > 0) {
+        memory_.ring.full[at_.index].wait(at_.parity);
+        packRight(turn, kSteps);
+        if (kPicksAhead) pickLeft(picked, kSteps);
       }
+      wgmma::await(run);
+      if (rest > 0 && !kPicksAhead) pickLeft(picked, kSteps);
 #pragma unroll
       for (int i = 0; i < Tile::kSums; ++i) Tile::at(sums, i) += run[i / 8].v[i % 8];
       if (rest > 0) chains.advance(sums, chain);
@@ -145,14 +151,6 @@ class PickedProduct {
   }
 
  private:
-  using RightPicker = StripPicker<T, typename Ring::Right>;
-
-  __device__ RightPicker rightPicker(const MatmulParams& p, const Portions& all,
-                                     const Portion<Tile>& portion, int own) const {
-    return {firstOf<T>(p, all, portion, Side::Right), all.right, (strip_ + own * kWarps) * kBlock,
-            portion.columns};
-  }
-
   __device__ SplitBlock partsOf(const Part& x) {
     if (Tile::kParts == kHalf) return {x, {}};
     faint_(x);
@@ -161,23 +159,22 @@ class PickedProduct {
     return {{a.hi, b.hi, c.hi, d.hi}, {a.lo, b.lo, c.lo, d.lo}};
   }
 
-  __device__ void prepare(Part (&picked)[kSteps], int turn, int steps) {
+  __device__ void packRight(int turn, int steps) {
     const auto& stage = memory_.ring.stages[at_.index];
-    memory_.ring.full[at_.index].wait(at_.parity);
+    Part b[kOwnSteps];
+    right_.pick(b, shared_ ? stage.left.elements : stage.right.elements, firstStep_,
+                steps - firstStep_);
 #pragma unroll
-    for (int own = 0; own < kOwnStrips; ++own) {
-      Part b[kOwnSteps];
-      right_[own].pick(b, shared_ ? stage.left.elements : stage.right.elements, firstStep_,
-                       steps - firstStep_);
-#pragma unroll
-      for (int s = 0; s < kOwnSteps; ++s) {
-        const SplitBlock parts = partsOf(b[s]);
-        auto& to = memory_.packed[turn][firstStep_ + s];
-        wgmma::put(to[0][strip_ + own * kWarps], parts.hi);
-        if constexpr (Tile::kParts == kSplit) wgmma::put(to[1][strip_ + own * kWarps], parts.lo);
-      }
+    for (int s = 0; s < kOwnSteps; ++s) {
+      const SplitBlock parts = partsOf(b[s]);
+      auto& to = memory_.packed[turn][firstStep_ + s];
+      wgmma::put(to[0][strip_], parts.hi);
+      if constexpr (Tile::kParts == kSplit) wgmma::put(to[1][strip_], parts.lo);
     }
-    left_.pick(picked, stage.left.elements, 0, steps);
+  }
+
+  __device__ void pickLeft(Part (&picked)[kSteps], int steps) const {
+    left_.pick(picked, memory_.ring.stages[at_.index].left.elements, 0, steps);
   }
 
   // The small terms go first.
@@ -213,7 +210,7 @@ class PickedProduct {
   int terms_, leading_, strip_, firstStep_;
   bool shared_;
   StripPicker<T, typename Ring::Left> left_;
-  RightPicker right_[2];
+  StripPicker<T, typename Ring::Right> right_;
   FaintWatch faint_;
 };
 #endif
@@ -231,19 +228,20 @@ __global__ void __launch_bounds__(Tile::kThreads + kFetchers, Tile::kBlocks)
   memory.ring.start(1);
   awaitEarlierKernels();
   if (warpId() >= kWarps) {
-    shrinkRegisters<40>();
-    memory.ring.fill(p, all, coverings, [](const Portion<Tile>&) {});
+    shrinkRegisters<kFetcherRegisters>();
+    memory.ring.fill(p, all, coverings, [](const Cut&) {});
   } else {
-    growRegisters<Tile::kBlocks == 1 ? 232 : 216>();
+    growRegisters<Tile::kRegisters>();
     alignas(16) float room[Tile::kSums];  // As in tiled.cuh.
-    float* const totals = room + 4 * (chain == 0);
     RingCursor<Tile::kStages> at;
 #pragma unroll 1
     for (Rounds rounds(all); rounds.any(); rounds.advance()) {
+      float* const totals = room + 4 * (chain == 0);
       typename Tile::Sums sums{};
-      const bool faint = PickedProduct<Tile>(p, all, {p, all, rounds.number()}, memory, at)
-                             .sum(sums, chain, totals);
-      const Portion<Tile> portion(p, all, rounds.numberAnew());
+      memory.ring.full[at.index].wait(at.parity);
+      const Order<T>& order = memory.ring.orderOf(rounds);
+      const bool faint = PickedProduct<Tile>(all, order, memory, at).sum(sums, chain, totals);
+      const Portion<Tile> portion(order);
       if constexpr (sizeof(T) == 2) {
         syncTile<Tile>();
       } else if (NamedBarrier<1>::any(kWarps, faint || !areFinite<Tile>(sums))) {

@@ -35,39 +35,29 @@ struct SumTile {
   __device__ static constexpr int columnOf(int i) { return i / 4 % kAcross * kMmaColumns + i % 2; }
 };
 
-template <class Tile>
-struct Portion {
+// Where a portion lies in the product.
+struct Cut {
   int index, split;    // The member, counted in its group, and the run of k.
   int64_t top, start;  // The tile's first row and column,
   int rows, columns;   // and how many exist.
   int64_t firstTerm;
   int terms;
-  bool diagonal;           // Of a symmetric product: only its lower triangle is needed.
-  bool oneOperand;         // The right operand's rows are among the left one's, from the first.
-  int warpTop, warpStart;  // Within the tile.
+  bool diagonal;    // Of a symmetric product: only its lower triangle is needed.
+  bool oneOperand;  // The right operand's rows are among the left one's, from the first.
 
-  __device__ Portion(const MatmulParams& p, const Portions& all, unsigned number) {
+  Cut() = default;
+  __device__ Cut(const MatmulParams& p, const Portions& all, unsigned number) {
     const auto [run, tile] = all.tiles.divide(number);
     const auto [member, ofK] = all.splitCount.divide(run);
     index = member, split = ofK;
     const int2 place = all.mirrors ? inTriangle(tile) : inBands(all, tile);
-    top = int64_t{place.y} * all.height, start = int64_t{place.x} * all.width;
+    top = int64_t{place.y} * all.rowStep, start = int64_t{place.x} * all.columnStep;
     rows = min(all.left.rows - top, int64_t{all.height});
     columns = min(all.right.rows - start, int64_t{all.width});
     firstTerm = int64_t{split} * all.splits.terms;
     terms = min(p.k - firstTerm, int64_t{all.splits.terms});
     diagonal = all.mirrors && place.x == place.y;
     oneOperand = p.symmetric && top == start && columns <= rows;
-    // Warps w and w + 4 share a scheduler, and get a long and a short strip of a diagonal tile.
-    const int warp = warpId(), down = warp % Tile::kWarpsDown, across = warp / Tile::kWarpsDown;
-    warpTop = (across % 2 ? Tile::kWarpsDown - 1 - down : down) * Tile::kWarpRows;
-    warpStart = across * Tile::kAcross * kMmaColumns;
-  }
-
-  // How many of the warp's columns of MMA tiles matter, or more.
-  __device__ int neededAcross() const {
-    const int end = diagonal ? min(columns, warpTop + Tile::kWarpRows) : columns;
-    return warpTop < rows && warpStart < end ? ceilDiv(end - warpStart, kMmaColumns) : 0;
   }
 
  private:
@@ -88,14 +78,39 @@ struct Portion {
   }
 };
 
+template <class Tile>
+struct Portion : Cut {
+  int warpTop, warpStart;  // Within the tile.
+
+  __device__ Portion(const MatmulParams& p, const Portions& all, unsigned number)
+      : Portion(Cut(p, all, number)) {}
+
+  __device__ explicit Portion(const Cut& cut) : Cut(cut) {
+    // Warps w and w + 4 share a scheduler, and get a long and a short strip of a diagonal tile.
+    const int warp = warpId(), down = warp % Tile::kWarpsDown, across = warp / Tile::kWarpsDown;
+    warpTop = (across % 2 ? Tile::kWarpsDown - 1 - down : down) * Tile::kWarpRows;
+    warpStart = across * Tile::kAcross * kMmaColumns;
+  }
+
+  // How many of the warp's columns of MMA tiles matter, or more.
+  __device__ int neededAcross() const {
+    const int end = diagonal ? min(columns, warpTop + Tile::kWarpRows) : columns;
+    return warpTop < rows && warpStart < end ? ceilDiv(end - warpStart, kMmaColumns) : 0;
+  }
+};
+
 // The portions of a thread block that stays to make many. Each round starts one place further on,
 // or some blocks might only ever get the small portions at the edges.
 class Rounds {
  public:
-  __device__ explicit Rounds(const Portions& all) : count_(static_cast<unsigned>(all.blocks())) {}
+  __device__ explicit Rounds(const Portions& all) : end_(static_cast<unsigned>(all.blocks())) {}
 
-  __device__ bool any() const { return number() < count_; }
-  __device__ unsigned number() const { return first_ + place_; }
+  __device__ bool any() const { return number() < end_; }
+  __device__ unsigned count() const { return count_; }  // Of earlier rounds.
+  __device__ unsigned number() const { return count_ * gridDim.x + place_; }
+  __device__ unsigned numberAhead(unsigned rounds) const {
+    return (count_ + rounds) * gridDim.x + (place_ + rounds) % gridDim.x;
+  }
   // The same, but what was made of the number before need not be kept in registers.
   __device__ unsigned numberAnew() const {
     unsigned anew = number();
@@ -103,18 +118,18 @@ class Rounds {
     return anew;
   }
   __device__ void advance() {
-    first_ += gridDim.x;
+    ++count_;
     place_ = place_ + 1 == gridDim.x ? 0 : place_ + 1;
   }
 
  private:
-  unsigned count_, first_ = 0, place_ = blockIdx.x;
+  unsigned end_, count_ = 0, place_ = blockIdx.x;
 };
 
 // The first element of an operand that a portion reads.
-template <class T, class Tile>
+template <class T>
 __device__ __forceinline__ const T* firstOf(const MatmulParams& p, const Portions& all,
-                                            const Portion<Tile>& portion, Side side) {
+                                            const Cut& portion, Side side) {
   const LinedOperand& operand = side == Side::Left ? all.left : all.right;
   return static_cast<const T*>(operand.data) +
          offsetOf(p, operand, all.members.first + portion.index) +

@@ -23,6 +23,20 @@ bool updatesInPlace(const MatmulParams& p, OutStrides out) {
          (p.batch == 1 || rest.batchStrides[0] == out.member) && fits(p.alpha) && fits(p.beta);
 }
 
+// Overlapping tiles repeat some sums, which only a product that is mostly stores can afford.
+int overlapOf(const MatmulParams& p, OutStrides out, int length) {
+  constexpr int kLeastLineBytes = 256, kLeastTiles = 6;
+  const int size = static_cast<int>(sizeOf(p.dtype)), sector = kSectorBytes / size;
+  const bool bare = !p.residual.data && p.alpha == 1 && p.dtype == p.a.dtype && !p.symmetric;
+  const bool ragged = (reinterpret_cast<uintptr_t>(p.out) / size | out.row | out.member) % sector;
+  const int64_t tiles = ceilDiv(p.n, length);
+  const bool cheap = tiles >= kLeastTiles || tiles * (length - sector) + sector >= p.n;
+  const bool shallow = p.k <= 96 * 8 / size;
+  return bare && ragged && shallow && tiles > 1 && length * size >= kLeastLineBytes && cheap
+             ? sector
+             : 0;
+}
+
 bool isMadeWhole(const MatmulParams& p) {
   const MatmulPlan& plan = p.plan;
   return p.a.dtype == Dtype::Float16 && (plan.tileRows != plan.tileColumns || p.n <= plan.tileRows);
@@ -41,7 +55,8 @@ LinedOperand::LinedOperand(const Matrices& operand, int64_t rows, int64_t k)
               "an operand has neither adjacent rows nor adjacent terms");
 }
 
-Portions::Portions(const MatmulParams& p, Members members, OutStrides out, int depth, bool turn)
+Portions::Portions(const MatmulParams& p, Members members, OutStrides out, int depth, bool turn,
+                   bool mayOverlap)
     : members(members),
       turned(turn),
       height(static_cast<int>(turn ? p.plan.tileColumns : p.plan.tileRows)),
@@ -55,7 +70,11 @@ Portions::Portions(const MatmulParams& p, Members members, OutStrides out, int d
       splitCount(splits.count) {
   requirePlan(!mirrors || height == width || p.n <= std::min(height, width),
               "a symmetric product needs square tiles, or only one");
-  const int64_t down = ceilDiv(left.rows, height), across = ceilDiv(right.rows, width);
+  if (mayOverlap && splits.count == 1) overlap = overlapOf(p, out, turn ? height : width);
+  const int ofRows = turn ? overlap : 0, ofColumns = overlap - ofRows;
+  rowStep = height - ofRows, columnStep = width - ofColumns;
+  const int64_t down = ceilDiv(left.rows - ofRows, rowStep);
+  const int64_t across = ceilDiv(right.rows - ofColumns, columnStep);
   requirePlan(down * across <= INT32_MAX / splits.count, "there are too many tiles");
   tiles = Divisor(mirrors ? triangular(down) : down * across);
   const auto isHot = [&](const LinedOperand& operand, int64_t readers) {

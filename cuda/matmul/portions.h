@@ -11,6 +11,8 @@ namespace batchlin::cuda {
 // L2.
 constexpr int kBandTiles = 8;
 
+constexpr int kSectorBytes = 32;
+
 // An operand of `rows` rows, by its lines of memory.
 struct LinedOperand : Matrices {
   LinedOperand(const Matrices& operand, int64_t rows, int64_t k);
@@ -25,8 +27,9 @@ struct LinedOperand : Matrices {
 // A kernel has each tile one way round. For the other way it is `turned`: its portions are those of
 // the transposed product.
 struct Portions {
-  // `depth` divides every run of k but the last.
-  Portions(const MatmulParams& p, Members members, OutStrides out, int depth, bool turn);
+  // `depth` divides every run of k but the last. With `mayOverlap`, the kernel knows `overlap`.
+  Portions(const MatmulParams& p, Members members, OutStrides out, int depth, bool turn,
+           bool mayOverlap = true);
 
   __host__ __device__ int64_t blocks() const {
     return members.count * splits.count * tiles.value();
@@ -43,6 +46,11 @@ struct Portions {
   OutStrides out;  // Of the result, or of the splits' parts.
   // The result is its own residual, and has the type of the sums, in which alpha and beta fit.
   bool updates;
+  // Memory takes a part of a sector several times as slowly as a whole one. So where the result's
+  // rows start within sectors, tiles may overlap along them by a sector, of so many elements, and
+  // each stores its lines from one sector's start to another's.
+  int overlap = 0;
+  int rowStep, columnStep;  // From one tile to the next.
   Divisor tiles, splitCount;
   Divisor bandTiles, lastBandHeight;  // Unless it mirrors.
   int wholeBands;
