@@ -43,14 +43,27 @@ class Products {
   void down(const Matrices& gate, const Matrices& up, float* results, int64_t pitch) const {
     LinearParams product = describe(p_.down, p_.outputs, p_.width, up, results, pitch);
     product.gate = gate;
-    Routing ownRows = routing_;
-    ownRows.sources = nullptr, ownRows.share = 1;
-    run(p_.down, product, ownRows);
+    run(p_.down, product, ownRows());
+  }
+
+  // The same and the sum of each token's choices, in one launch.
+  void downAndSum(const Matrices& gate, const Matrices& up) const {
+    LinearParams product = describe(p_.down, p_.outputs, p_.width, up, p_.out, p_.outputs);
+    product.gate = gate;
+    product.residual = p_.residual;
+    product.dtype = p_.dtype;
+    multiplySingly(context_, product, ownRows(), {p_.topK, p_.weights, p_.expertScale, p_.fault});
   }
 
  private:
+  Routing ownRows() const {
+    Routing routing = routing_;
+    routing.sources = nullptr, routing.share = 1, routing.stride = p_.down.stride;
+    return routing;
+  }
+
   LinearParams describe(const ExpertStack& stack, int64_t n, int64_t k, const Matrices& x,
-                        float* out, int64_t pitch) const {
+                        void* out, int64_t pitch) const {
     LinearParams product;
     product.shape = {stack.format, n, k};
     product.weights = stack.data;
@@ -94,14 +107,17 @@ void runGroup(const Context& context, const ExpertsParams& p) {
   }
 
   const int64_t padded = ceilDiv(p.width, kBlock) * kBlock, upFrom = p.up.data ? padded : p.width;
-  const int64_t hiddenPitch = 2 * padded, pitch = ceilDiv(p.outputs, 4) * 4;
+  const bool summed = p.plan.route == LinearRoute::Gemv && p.down.quantised;
+  const int64_t hiddenPitch = 2 * padded, pitch = summed ? 0 : ceilDiv(p.outputs, 4) * 4;
   const Workspace memory(context.pool, rows * (hiddenPitch + pitch) * sizeof(float));
   auto* const hidden = reinterpret_cast<float*>(memory.data());
   float* const results = hidden + rows * hiddenPitch;
   const Products products(context, p, rows, routing);
   products.gateAndUp(hidden, hiddenPitch, upFrom);
-  products.down(floatRows(hidden, hiddenPitch), floatRows(hidden + upFrom, hiddenPitch), results,
-                pitch);
+  const Matrices gate = floatRows(hidden, hiddenPitch);
+  const Matrices up = floatRows(hidden + upFrom, hiddenPitch);
+  if (summed) return products.downAndSum(gate, up);
+  products.down(gate, up, results, pitch);
   combineChoices(context, p, results, pitch, g.rows);
 }
 

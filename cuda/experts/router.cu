@@ -5,6 +5,7 @@
 // experts, renormalised over the winners, is the softmax over the winners.
 #include <algorithm>
 
+#include "cuda/common/divisor.h"
 #include "cuda/common/launch.cuh"
 #include "cuda/common/operand.cuh"
 #include "cuda/experts/experts.h"
@@ -15,6 +16,7 @@ namespace {
 
 // Up to here each token has blocks of its own, and each expert's row is one load for each thread.
 constexpr int kFewTokens = 4;
+constexpr int kFewExperts = 256;
 constexpr int kBlocksPerMultiprocessor = 8;
 
 // A block sums Side tokens by Side experts at a time, and its threads share d.
@@ -108,6 +110,15 @@ __device__ __forceinline__ uint64_t rankOf(float score, int expert) {
   return uint64_t{order} << 32 | ~static_cast<uint32_t>(expert);
 }
 
+// By a warp, whose lane i has the i-th winner's score.
+__device__ __forceinline__ void weigh(const RouterParams& p, int64_t token, float score,
+                                      bool undefined) {
+  const bool wins = laneId() < p.topK;
+  const float top = __shfl_sync(kAllLanes, score, 0);
+  const float share = wins ? expf(score - top) : 0, total = sumOfLanes(share);
+  if (wins) p.weights[token * p.topK + laneId()] = undefined ? quietNaN() : share / total;
+}
+
 // By a warp, whose lane i keeps the i-th winner.
 __device__ __forceinline__ void choose(const RouterParams& p, const RouterJob& job, int64_t token) {
   const float* const products = job.products + token * p.experts;
@@ -144,12 +155,8 @@ __device__ __forceinline__ void choose(const RouterParams& p, const RouterJob& j
 
   const bool wins = laneId() < p.topK;
   const int expert = wins ? ~static_cast<uint32_t>(own) : 0;
-  const float score = scoreOf(products[expert]), top = __shfl_sync(kAllLanes, score, 0);
-  const float share = wins ? expf(score - top) : 0, total = sumOfLanes(share);
-  undefined = __any_sync(kAllLanes, undefined);
-  if (!wins) return;
-  p.ids[token * p.topK + laneId()] = expert;
-  p.weights[token * p.topK + laneId()] = undefined ? quietNaN() : share / total;
+  if (wins) p.ids[token * p.topK + laneId()] = expert;
+  weigh(p, token, scoreOf(products[expert]), __any_sync(kAllLanes, undefined));
 }
 
 template <int Side>
@@ -164,6 +171,94 @@ __global__ void __launch_bounds__(kWarps<Side>* kWarpSize)
   if (!isLastOf(job.splits, job.finished + tile)) return;
   const int warp = warpId();
   if (warp < Side && firstToken + warp < p.tokens) choose(p, job, firstToken + warp);
+}
+
+// For few tokens among few experts, where the time is all latency. Each product has a block, which
+// posts it in a counter. The last blocks, one to a token, find its norm meanwhile, wait for the
+// posts and clear them. No block waits for a later one.
+__global__ void __launch_bounds__(kWarps<1>* kWarpSize, 2)
+    routeByPosts(const __grid_constant__ RouterParams p, Divisor experts, unsigned* posts) {
+  __shared__ double ofWarp[kWarpSize];
+  __shared__ float scores[kFewExperts], best[kMostChosen];
+  __shared__ __align__(16) uint64_t ranks[kFewExperts];
+  const int chooser = static_cast<int>(blockIdx.x) - static_cast<int>(p.tokens) * p.experts;
+  const MatrixView x(p.x), router(p.router), scale(p.scale);
+  const int warp = warpId(), warps = blockDim.x / kWarpSize;
+  admitNextKernel();
+  if (chooser < 0) {
+    const auto [token, expert] = experts.divide(blockIdx.x);
+    if (4 * threadIdx.x < p.d) {
+      const auto* const first = static_cast<const std::byte*>(router.data);
+      const int64_t index = expert * router.rowStride + 4 * threadIdx.x;
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(first + index * sizeOf(router.dtype)));
+    }
+    awaitEarlierKernels();
+    float sum = 0;
+#pragma unroll 1
+    for (int64_t column = 4 * threadIdx.x; column < p.d; column += 4 * blockDim.x) {
+      const float4 row = router.four(expert, column, p.d), v = x.four(token, column, p.d);
+      const float4 s = scale.data ? scale.four(0, column, p.d) : float4{1, 1, 1, 1};
+      sum = fmaf(v.y * s.y, row.y, fmaf(v.x * s.x, row.x, sum));
+      sum = fmaf(v.w * s.w, row.w, fmaf(v.z * s.z, row.z, sum));
+    }
+    sum = sumOfLanes(sum);
+    if (laneId() == 0) scores[warp] = sum;
+    __syncthreads();
+    if (warp > 0) return;
+    sum = sumOfLanes(laneId() < warps ? scores[laneId()] : 0);
+    // No sum has all of its bits set, so no post is 0.
+    if (laneId() == 0) atomicExch(posts + blockIdx.x, ~__float_as_uint(sum));
+    return;
+  }
+
+  awaitEarlierKernels();
+  double squares = 0;
+#pragma unroll 1
+  for (int64_t column = 4 * threadIdx.x; p.normalize && column < p.d; column += 4 * blockDim.x) {
+    const float4 v = x.four(chooser, column, p.d);
+    for (const double one : {v.x, v.y, v.z, v.w}) squares = fma(one, one, squares);
+  }
+  squares = sumOfLanes(squares);
+  if (laneId() == 0) ofWarp[warp] = squares;
+  __syncthreads();
+  const int padded = ceilDiv(p.experts, 8) * 8;
+  bool undefined = false;
+  if (warp * kWarpSize < padded) {
+    squares = sumOfLanes(laneId() < warps ? ofWarp[laneId()] : 0);
+    const double factor = p.normalize ? rsqrt(squares + p.eps * p.d) : 1;
+    const int expert = threadIdx.x;
+    uint64_t rank = 0;
+    if (expert < p.experts) {
+      volatile unsigned* const post = posts + chooser * p.experts + expert;
+      unsigned posted;
+      while ((posted = *post) == 0) {
+      }
+      *post = 0;
+      const auto score = static_cast<float>(__uint_as_float(~posted) * factor);
+      scores[expert] = score, undefined = isnan(score), rank = rankOf(score, expert);
+    }
+    ranks[expert] = rank;
+  }
+  undefined = __syncthreads_or(undefined);
+
+  // Four lanes count the experts that rank above one.
+#pragma unroll 1
+  for (int first = warp * 8; first < padded; first += warps * 8) {
+    const int expert = first + laneId() / 4;
+    const uint64_t own = ranks[expert];
+    int place = 0;
+#pragma unroll 4
+    for (int other = laneId() % 4 * 2; other < padded; other += 8) {
+      place += (ranks[other] > own) + (ranks[other + 1] > own);
+    }
+    place += __shfl_xor_sync(kAllLanes, place, 1);
+    place += __shfl_xor_sync(kAllLanes, place, 2);
+    if (place >= p.topK || laneId() % 4 != 0) continue;
+    p.ids[chooser * p.topK + place] = expert;
+    best[place] = scores[expert];
+  }
+  __syncthreads();
+  if (warp == 0) weigh(p, chooser, laneId() < p.topK ? best[laneId()] : 0, undefined);
 }
 
 template <int Side>
@@ -182,6 +277,10 @@ void routeByTiles(const Context& context, const RouterParams& p) {
 }  // namespace
 
 void route(const Context& context, const RouterParams& params) {
+  if (params.tokens <= kFewTokens && params.experts <= kFewExperts) {
+    const LaunchShape shape{params.tokens * (params.experts + 1), kWarps<1> * kWarpSize};
+    return launch<routeByPosts>(context, shape, params, Divisor(params.experts), context.counters);
+  }
   if (params.tokens <= kFewTokens) return routeByTiles<1>(context, params);
   routeByTiles<8>(context, params);
 }

@@ -98,12 +98,29 @@ class LaneActivations {
   float2 x_[4];
 };
 
-// Elements past the edges are dropped.
+// An element of the result, with its residual fetched. One past the edges is dropped.
+class Output {
+ public:
+  __device__ Output(const LinearParams& p, int64_t token, int64_t row, bool wanted = true)
+      : half_(p.dtype == Dtype::Float16) {
+    if (!wanted || token >= p.m || row >= p.shape.n) return;
+    to_ = static_cast<std::byte*>(p.out) + (token * p.outPitch + row) * (half_ ? 2 : 4);
+    if (p.residual.data) residual_ = MatrixView(p.residual).at<float>(token, row);
+  }
+
+  __device__ void store(float sum) const {
+    if (to_) storeAs(to_, half_ ? Dtype::Float16 : Dtype::Float32, 0, sum + residual_);
+  }
+
+ private:
+  bool half_;
+  void* to_ = nullptr;
+  float residual_ = -0.0f;
+};
+
 __device__ __forceinline__ void storeOutput(const LinearParams& p, int64_t token, int64_t row,
                                             float sum) {
-  if (token >= p.m || row >= p.shape.n) return;
-  if (p.residual.data) sum += MatrixView(p.residual).at<float>(token, row);
-  storeAs(p.out, p.dtype, token * p.outPitch + row, sum);
+  Output(p, token, row).store(sum);
 }
 
 }  // namespace batchlin::cuda

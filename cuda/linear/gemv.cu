@@ -1,4 +1,4 @@
-// Quantised weights times up to eight tokens at a time, in one launch. Bound by reading the
+// Quantised weights times two to eight tokens at a time, in one launch. Bound by reading the
 // weights.
 //
 // A thread block takes a run of 16-row strips, and its warps share k. A warp narrows one slab's
@@ -38,7 +38,6 @@ struct GemvJob {
   int tokens;  // To a block, as is `strips`.
   int strips;
   unsigned tokenGroups;
-  Routing routing;
 };
 
 template <bool Plain>
@@ -123,15 +122,11 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 1)
   Stretch* const stretches = allStretches + warp * job.tokens;
   auto* const allSums = reinterpret_cast<float*>(allStretches + warps * job.tokens);
   admitNextKernel();
-  if (job.routing.experts) awaitEarlierKernels();
-  if (!job.routing.uses(firstToken)) return;
-  const int64_t source = job.routing.sourceOf(firstToken);
   // The strips from `turn` on belong to the second matrix.
   const int turn =
       p.second ? min(max(p.secondFrom / kBlock - firstStrip, int64_t{0}), int64_t{strips}) : strips;
-  const size_t offset = job.routing.offsetOf(firstToken);
-  const std::byte* const before = slabAt<Packing>(p, firstStrip, 0) + offset;
-  const std::byte* const after = slabAt<Packing>(p, firstStrip + turn, -turn * slabs) + offset;
+  const std::byte* const before = slabAt<Packing>(p, firstStrip, 0);
+  const std::byte* const after = slabAt<Packing>(p, firstStrip + turn, -turn * slabs);
   const auto address = [&](SlabWalk at) {
     return (at.strip < turn ? before : after) +
            int64_t{at.strip * slabs + at.slab} * LaneSlab<Packing>::kBytes;
@@ -149,7 +144,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 1)
   next.load(address(loaded));
 #pragma unroll 1
   for (; used.slab < slabs; used = loaded) {
-    if (used.strip == 0) narrowStretches<Plain>(p, stretches, source, tokens, used.slab);
+    if (used.strip == 0) narrowStretches<Plain>(p, stretches, firstToken, tokens, used.slab);
     const LaneSlab<Packing> slab = next;
     loaded.advance(strips, warps);
     if (loaded.slab < slabs) next.load(address(loaded));
@@ -172,9 +167,9 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 1)
 }  // namespace
 
 // The bits do not depend on how strips and tokens are shared out.
-void multiplyByGemv(const Context& context, const LinearParams& p, const Routing& routing) {
+void multiplyByGemv(const Context& context, const LinearParams& p) {
   const int warps = std::min(slabsOf(p.shape), kMostWarps);
-  const int64_t groups = routing.experts ? p.m : ceilDiv(p.m, kTokens);
+  const int64_t groups = ceilDiv(p.m, kTokens);
   const int tokens = static_cast<int>((p.m + groups - 1) / groups);
   const int64_t strips = ceilDiv(p.shape.n, kBlock);
 
@@ -187,7 +182,7 @@ void multiplyByGemv(const Context& context, const LinearParams& p, const Routing
   const int64_t waves = (strips + places * most - 1) / (places * most);
   const int each = static_cast<int>((strips + places * waves - 1) / (places * waves));
 
-  const GemvJob job{tokens, each, static_cast<unsigned>(groups), routing};
+  const GemvJob job{tokens, each, static_cast<unsigned>(groups)};
   const LaunchShape shape{ceilDiv(strips, each) * groups, warps * kWarpSize,
                           stretchBytes + each * stripBytes};
   withPacking(p.shape.format, [&]<class Packing>() {

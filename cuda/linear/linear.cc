@@ -13,7 +13,10 @@ void multiplyQuantised(const Context& context, const LinearParams& params, const
   requirePlan(!plan.cublasLt || params.shape.promoted, "cuBLASLt needs promoted weights");
   requirePlan(params.shape.k < INT32_MAX / 2, "k is too large");
   if (plan.route == LinearRoute::Naive) multiplyNaively(context, params, routing);
-  if (plan.route == LinearRoute::Gemv) multiplyByGemv(context, params, routing);
+  if (plan.route == LinearRoute::Gemv) {
+    if (params.m == 1 || routing.experts) return multiplySingly(context, params, routing);
+    multiplyByGemv(context, params);
+  }
   if (plan.route == LinearRoute::TensorCore) multiplyByGemm(context, params, routing);
 }
 

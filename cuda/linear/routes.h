@@ -42,10 +42,22 @@ struct Routing {
   }
 };
 
+// Each row of the result is the sum of `count` successive rows' products, each times its weight and
+// its expert's scale. An unused row makes that NaN, and sets `fault`.
+struct Mixing {
+  int count = 1;
+  const float* weights = nullptr;  // [row]
+  const float* scales = nullptr;   // [expert], or null.
+  int32_t* fault = nullptr;
+};
+
 void multiplyQuantised(const Context& context, const LinearParams& params, const Routing& routing);
 
 void multiplyNaively(const Context& context, const LinearParams& params, const Routing& routing);
-void multiplyByGemv(const Context& context, const LinearParams& params, const Routing& routing);
+// The gemv route: with tiles of one row, or for several rows that share their weights.
+void multiplySingly(const Context& context, const LinearParams& params, const Routing& routing,
+                    const Mixing& mixing = {});
+void multiplyByGemv(const Context& context, const LinearParams& params);
 void multiplyByGemm(const Context& context, const LinearParams& params, const Routing& routing);
 
 }  // namespace batchlin::cuda

@@ -18,51 +18,70 @@ namespace batchlin::cuda {
 constexpr int kSteps = kSlab / kBlock;
 constexpr int kLanePairs = 4 * kSteps;
 
-// `Bits` of each of a lane's codes. A word holds its pairs' first codes in its low half.
-template <int Bits>
+// `Bits` of each of a lane's codes. A word serves one row. Bytes 0 and 2 hold the first pair of a
+// step and bytes 1 and 3 the second, and the fields of a byte belong to successive runs of 32
+// columns: so one mask makes two halves, or four bytes. A plane above `Below` lower bits spaces its
+// fields as theirs are, which lets them share shifts.
+template <int Bits, int Below = 8>
 struct Plane {
-  static constexpr int kPairsPerWord = 16 / Bits;
-  static constexpr int kVectors = kLanePairs / kPairsPerWord / 4;
+  static constexpr int kFields = 8 / Bits;
+  static constexpr int kVectors = kLanePairs / (8 * kFields);
 
   uint32_t words[4 * kVectors];
 
-  // Four-bit codes of two steps share the low nibbles of four words, and those of the next two the
-  // high nibbles.
   __device__ static constexpr int wordOf(int index) {
-    return Bits == 4 ? index / 16 * 4 + index % 8 / 2 : index / kPairsPerWord;
+    return index / 8 / kFields * 4 + index / 4 % 2 * 2 + index % 2;
   }
   __device__ static constexpr int placeOf(int index) {
-    return Bits == 4 ? index % 2 * 8 + index / 8 % 2 * 4 : index % kPairsPerWord * Bits;
+    const int field = index / 8 % kFields, spaced = 8 / Below;
+    return index / 2 % 2 * 8 + field % spaced * Below + field / spaced * Bits;
   }
 
   // `rest`, with a pair's bits added at place `to` of each half.
   __device__ uint32_t pair(int index, int to, uint32_t rest) const {
-    const int from = placeOf(index);
-    const uint32_t word = words[wordOf(index)];
-    return maskInto(from >= to ? word >> (from - to) : word << (to - from),
-                    0x10001u * ((1 << Bits) - 1) << to, rest);
+    return maskInto(moved(index, to), 0x00010001u * kMask << to, rest);
+  }
+  // The same for both pairs of a step's row r, at place `to` of each byte.
+  __device__ uint32_t four(int step, int r, int to, uint32_t rest) const {
+    return maskInto(moved(4 * step + r, to), 0x01010101u * kMask << to, rest);
   }
   __device__ void add(int index, uint32_t first, uint32_t second) {
-    const uint32_t mask = (1 << Bits) - 1;
-    words[wordOf(index)] |= ((first & mask) | (second & mask) << 16) << placeOf(index);
+    words[wordOf(index)] |= ((first & kMask) | (second & kMask) << 16) << placeOf(index);
+  }
+
+ private:
+  static constexpr uint32_t kMask = (1 << Bits) - 1;
+
+  __device__ uint32_t moved(int index, int to) const {
+    const int from = placeOf(index);
+    return from >= to ? words[wordOf(index)] >> (from - to) : words[wordOf(index)] << (to - from);
   }
 };
 
-// Four-bit codes that pick from a table. A word holds one step's, in the order of its registers.
+// Each of a selector's four low nibbles picks one of eight bytes. With its top bit set it gives
+// that byte's sign instead, as 0 or 255.
+__device__ __forceinline__ uint32_t pickBytes(uint32_t low, uint32_t high, uint32_t selector) {
+  uint32_t picked;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(picked) : "r"(low), "r"(high), "r"(selector));
+  return picked;
+}
+
+// Four-bit codes that pick from a table. A word holds one step's, and each half those of a row, in
+// the order of a Plane's bytes.
 struct TablePlane {
   static constexpr int kVectors = kSteps / 4;
 
   uint32_t words[kSteps];
 
-  // The levels of two pairs, as bytes. A selector reaches only eight bytes of the table.
-  __device__ uint32_t levels(int step, int half, const uint4& table) const {
-    const uint32_t within = (words[step] & 0x77777777) >> 16 * half;
-    const uint32_t sides = maskInto(words[step] >> 1, 0x44444444, 0x32103210) >> 16 * half;
-    return __byte_perm(__byte_perm(table.x, table.y, within), __byte_perm(table.z, table.w, within),
-                       sides);
+  // The levels of a step's row r, as bytes.
+  __device__ uint32_t levels(int step, int r, const uint4& table) const {
+    const uint32_t within = (words[step] & 0x77777777) >> 16 * r;
+    const uint32_t sides = maskInto(words[step] >> 1, 0x44444444, 0x32103210) >> 16 * r;
+    return pickBytes(pickBytes(table.x, table.y, within), pickBytes(table.z, table.w, within),
+                     sides);
   }
   __device__ void add(int index, uint32_t first, uint32_t second) {
-    words[index / 4] |= (first | second << 4) << index % 4 * 8;
+    words[index / 4] |= (first | second << 8) << (index % 2 * 16 + index / 2 % 2 * 4);
   }
 };
 
@@ -125,7 +144,7 @@ struct LaneSlab {
   static constexpr int kHighBits = Packing::kBits - kLowBits;
   using Head = RowHead<Packing>;
   using Low = std::conditional_t<Packing::kHasTable, TablePlane, Plane<kLowBits>>;
-  using High = Plane<kHighBits == 0 ? 1 : kHighBits>;
+  using High = Plane<kHighBits == 0 ? 1 : kHighBits, kLowBits>;
   static constexpr int kVectors = Low::kVectors + (kHighBits == 0 ? 0 : High::kVectors);
   static constexpr int kHeadWords = sizeof(Head) / 4;
 
@@ -174,19 +193,18 @@ struct LaneSlab {
   }
 
  private:
-  // A code in the mantissa of the FP16 1024 makes 1024 + code. A high nibble does the same in that
-  // of 64, which spares a shift. The result is exact where there are minimums.
+  // A code at place p in the mantissa of the FP16 1024 >> p adds itself to that number, which
+  // spares shifts. The result is exact where there are minimums.
   __device__ __half2 pairAt(int step, int j) const {
     const Head& head = heads[j % 2];
     const int group = step * kBlock / Packing::kGroup;
     if constexpr (Packing::kHasTable) {
-      const uint32_t levels = low.levels(step, j / 2, table);
-      return __hmul2(smallIntegers(levels, j % 2 == 0 ? 0x4140 : 0x4342, 128), head.scale(group));
+      const uint32_t levels = low.levels(step, j % 2, table);
+      return __hmul2(smallIntegers(levels, j / 2 == 0 ? 0x4240 : 0x4341, 128), head.scale(group));
     } else {
-      const int index = 4 * step + j;
-      const int place = Packing::kBits == 4 ? Low::placeOf(index) % 8 : 0;
-      uint32_t bits = low.pair(index, place, place == 0 ? 0x64006400u : 0x54005400u);
-      if constexpr (kHighBits > 0) bits = high.pair(index, kLowBits, bits);
+      const int index = 4 * step + j, place = Low::placeOf(index) % 8;
+      uint32_t bits = low.pair(index, place, 0x64006400u - place * 0x04000400u);
+      if constexpr (kHighBits > 0) bits = high.pair(index, place + kLowBits, bits);
       const __half2 x = bitCast<__half2>(bits);
       const __half2 bias = __float2half2_rn(-(1024 >> place) - Packing::kZero);
       if constexpr (Packing::kScales == Scales::Centred) {
