@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 
-import { openDevice } from '../../lib/index.js';
+import { linear, openDevice } from '../../lib/index.js';
 import { packingOf } from '../../lib/ops/linear/weights-packing.js';
 import type { QuantizedArray, QuantizedType } from '../../lib/quantised/formats.js';
 import { decodeBlocks, layouts, quantizedTypes, randomBlocks } from '../support/blocks.js';
@@ -28,6 +28,8 @@ function scaled(m: number, k: number): LinearCase[] {
     '1e-20': () => 1e-20,
     'rows 1e-18 to 1e18': (row) => 10 ** (((row * 5) % 7) * 6 - 18),
     'one-hot': (row, column) => Number(column === (row * 83 + 5) % k),
+    // Where its weight is zero, the rest must have kept their digits.
+    'an outlier': (row, column) => (column === (row * 83 + 5) % k ? 3e4 : 1),
     'zero rows': (row) => row % 2,
   };
   return Object.entries(scales).map(([name, scale]) => ({
@@ -161,6 +163,21 @@ describeDevices('linear with quantised weights', (id) => {
         await lab.run(most > 2 ** 32 * least ? shorter : blocks, scaled(17, k));
       }
     }),
+  );
+
+  test.for([1, 3, 40])(
+    'a NaN or an infinity in one of %i rows spoils all of it, and no other',
+    async (m) => {
+      const [n, k] = [21, 768];
+      for (const type of ['Q4_K', 'Q3_K', 'IQ4_NL'] as const) {
+        for (const stray of [NaN, -Infinity]) {
+          const x = randomArray([m, k], 1);
+          x.data[k - 300] = stray;
+          const { data } = await linear(x, randomBlocks(type, [n, k]), { device: id });
+          expect(Array.from(data, Number.isFinite)).toEqual(Array.from(data, (_, at) => at >= n));
+        }
+      }
+    },
   );
 
   test('resident weights take at most 1.2 times their GGUF bytes, and give them back', async () => {
