@@ -10,6 +10,8 @@ namespace batchlin::cuda {
 namespace {
 
 constexpr int kMostOrder = 256, kMostThreads = kMostOrder / kMmaRows * kWarpSize;
+// More than are ever launched: it leaves a thread 80 registers, and room for six matrices of 64.
+constexpr int kBoundThreads = 768;
 
 // Calls visit(pair, row, column) for the lane's pairs of a strip, in the order of its columns.
 template <class Visit>
@@ -38,8 +40,7 @@ __device__ __forceinline__ void fetchStrip(Square* squares, int strip, const Bat
   }
 }
 
-template <int Blocks>
-__global__ void __launch_bounds__(kMostThreads, Blocks) choleskyBySquares(BatchOf<double> batch) {
+__global__ void __launch_bounds__(kBoundThreads) choleskyBySquares(BatchOf<double> batch) {
   extern __shared__ __align__(128) std::byte memory[];
   __shared__ bool tiny[kMostThreads];  // See Limits in numerics.cuh.
   __shared__ int failed;
@@ -60,8 +61,11 @@ __global__ void __launch_bounds__(kMostThreads, Blocks) choleskyBySquares(BatchO
     });
   }
 
+  WideStrip work(squares, strip, n);
+  const int first = work.factor();
   const Window<double> target{one.factor, one.upper ? 1 : n, one.upper ? n : 1, n, n};
-  const int first = factorWideStrip(squares, target, strip, blockDim.x / kWarpSize, [](int) {});
+  work.writeColumn(target);
+  work.writeZeros(target);
   if (first < n && laneId() == 0) atomicMin(&failed, first);
   __syncthreads();
   if (own == 0) *one.info = failed < n ? failed + 1 : 0;
@@ -79,12 +83,7 @@ void factorResident(const Context& context, const BatchOf<double>& batch) {
   requirePlan(batch.n <= kMostOrder, "the matrix does not fit shared memory");
   const LaunchShape shape{batch.count, kWarpSize * ceilDiv(batch.n, kMmaRows),
                           squaresFor(batch.n) * sizeof(Square)};
-  // Where shared memory has room for many blocks, they make do with half the registers.
-  const bool crowded = batch.n <= 96 && batch.count * shape.threads >
-                                            int64_t{context.facts.multiprocessors} * kMostThreads;
-  withFlag(crowded, [&]<bool Crowded>() {
-    launch<choleskyBySquares<Crowded ? 2 : 1>>(context, shape, batch);
-  });
+  launch<choleskyBySquares>(context, shape, batch);
 }
 
 }  // namespace batchlin::cuda

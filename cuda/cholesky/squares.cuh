@@ -43,118 +43,159 @@ __device__ __forceinline__ WideLeaf& leafAt(Square* squares, int line) {
   return *reinterpret_cast<WideLeaf*>(squares + triangular(line + 1) - 1);
 }
 
-// Writes a strip from left to right, 16 whole columns at a time. It lies on the chain, where
-// StripPlace's checks and arithmetic would take as long as a solve.
-class StripOutput {
+// Writes blocks of 16 x 16 that have all their columns, in a fraction of StripPlace's instructions.
+class BlockOutput {
  public:
-  __device__ StripOutput(const Window<double>& window, int strip)
-      : at_(window.at(strip * kMmaRows + mmaRow(), 2 * quadLane())),
-        down_(8 * window.rowStride),
+  __device__ explicit BlockOutput(const Window<double>& window)
+      : first_(window.at(mmaRow(), 2 * quadLane())),
+        down_(window.rowStride),
         across_(window.columnStride),
-        rows_(window.rows - strip * kMmaRows - mmaRow()),
-        paired_(across_ == 1 && window.rowStride % 2 == 0 &&
+        rows_(window.rows - mmaRow()),
+        paired_(across_ == 1 && down_ % 2 == 0 &&
                 reinterpret_cast<uintptr_t>(window.data) % sizeof(Pair<double>) == 0) {}
 
-  __device__ void write(const MmaTile<double>& first, const MmaTile<double>& second) {
+  __device__ void write(int strip, int block, const MmaTile<double>& first,
+                        const MmaTile<double>& second) const {
+    double* const at = first_ + (strip * down_ + block * across_) * kBlock;
+    const int rows = rows_ - strip * kBlock;
     if (paired_) {
-      auto* const upper = reinterpret_cast<Pair<double>*>(at_);
-      auto* const lower = reinterpret_cast<Pair<double>*>(at_ + down_);
-      if (rows_ > 0) upper[0] = upperOf(first), upper[4] = upperOf(second);
-      if (rows_ > 8) lower[0] = lowerOf(first), lower[4] = lowerOf(second);
+      auto* const upper = reinterpret_cast<Pair<double>*>(at);
+      auto* const lower = reinterpret_cast<Pair<double>*>(at + kSquareOrder * down_);
+      if (rows > 0) upper[0] = upperOf(first), upper[4] = upperOf(second);
+      if (rows > kSquareOrder) lower[0] = lowerOf(first), lower[4] = lowerOf(second);
     } else {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        double* const to = at_ + i / 2 * down_ + i % 2 * across_;
-        if (rows_ > i / 2 * 8) to[0] = first.v[i], to[kSquareOrder * across_] = second.v[i];
+        const int row = i / 2 * kSquareOrder;
+        double* const to = at + (row * down_ + i % 2 * across_);
+        if (rows > row) to[0] = first.v[i], to[kSquareOrder * across_] = second.v[i];
       }
     }
-    at_ += 2 * kSquareOrder * across_;
   }
 
  private:
-  double* at_;
+  double* first_;
   int down_, across_, rows_;
   bool paired_;
 };
 
 // One warp's share, for a strip that has rows. Its squares hold the input, with zeros in the rows
-// past the order. Writes the strip of `target`, zeros included, and calls written(block) after each
-// 16 columns of the factor. Gives the first of its rows that fails, or one past the order.
-template <class Written>
-__device__ __forceinline__ int factorWideStrip(Square* squares, const Window<double>& target,
-                                               int strip, int strips, Written written) {
-  using StripReady = NamedBarrier<1>;
-  using UpperReady = NamedBarrier<2>;
-  using LowerReady = NamedBarrier<3>;
-  const StripSquares own(squares, strip);
-  const bool hasBelow = strip + 1 < strips;
-  StripOutput output(target, strip);
+// past the order.
+class WideStrip {
+ public:
+  __device__ WideStrip(Square* squares, int strip, int order)
+      : squares_(squares),
+        own_(squares, strip),
+        strip_(strip),
+        strips_(ceilDiv(order, kBlock)),
+        order_(order) {}
 
-  MmaTile<double> left{}, right{};  // The sums of the diagonal block.
+  // Gives the first of the strip's rows that fails, or the order. By then the strip's block column
+  // is finished too.
+  __device__ int factor() {
 #pragma unroll 1
-  for (int block = 0; block < strip; ++block) {
-    const StripSquares above(squares, block);
-    const int column = 2 * block, warps = strips - block;
-    if (block > 0) StripReady::wait(warps);
+    for (int block = 0; block < strip_; ++block) solveBlock(block);
+    const int good = factorDiagonal();
+    ColumnReady::wait(strips_ - strip_);
+    return good < kBlock ? strip_ * kBlock + good : order_;
+  }
+
+  // A warp that is done writes for those that are not.
+  __device__ void writeColumn(const Window<double>& target) const {
+    const BlockOutput output(target);
+    if (strip_ + 1 == strips_) {
+      const StripPlace<double> place(target, strip_);
+      place.store(2 * strip_, left_);
+      place.store(2 * strip_ + 1, right_);
+    } else {
+      output.write(strip_, strip_, left_, right_);
+    }
+#pragma unroll 2
+    for (int strip = strip_ + 1; strip < strips_; ++strip) {
+      const StripSquares below(squares_, strip);
+      output.write(strip, strip_, below.load(2 * strip_), below.load(2 * strip_ + 1));
+    }
+  }
+
+  // Right of the strip's diagonal block.
+  __device__ void writeZeros(const Window<double>& target) const {
+    if (strip_ + 1 == strips_) return;
+    const BlockOutput output(target);
+#pragma unroll 1
+    for (int block = strip_ + 1; block < strips_ - 1; ++block) output.write(strip_, block, {}, {});
+    const StripPlace<double> place(target, strip_);
+#pragma unroll 1
+    for (int c = 2 * strips_ - 2; c < 2 * strips_; ++c) place.store(c, {});
+  }
+
+ private:
+  using UpperReady = NamedBarrier<1>;
+  using LowerReady = NamedBarrier<2>;
+  using ColumnReady = NamedBarrier<3>;
+
+  __device__ void solveBlock(int block) {
+    const StripSquares above(squares_, block);
+    const int column = 2 * block, warps = strips_ - block;
     MmaTile<double> first{}, second{};
 #pragma unroll 2
     for (int k = 0; k < column; ++k) {
-      const MmaTile<double> x = own.load(k);
+      const MmaTile<double> x = rearranged(own_.load(k));
       first = plusProduct(first, x, above.upper(k));
       second = plusProduct(second, x, above.lower(k));
     }
-    first = own.load(column) - first;
+    first = own_.load(column) - first;
 
     UpperReady::wait(warps);
-    first = leafAt(squares, column).solve(first);
-    second = own.load(column + 1) - plusProduct(second, first, above.lower(column));
-    own.store(column, first);
-    left = plusProduct(left, first, upperOf(first));
-    right = plusProduct(right, first, lowerOf(first));
+    first = leafAt(squares_, column).solve(first);
+    second = own_.load(column + 1) - plusProduct(second, first, above.lower(column));
+    keep(column, first);
 
     LowerReady::wait(warps);
-    second = leafAt(squares, column + 1).solve(second);
-    left = plusProduct(left, second, upperOf(second));
-    right = plusProduct(right, second, lowerOf(second));
-    own.store(column + 1, second);
-    if (block + 1 == strip) StripReady::arrive(warps - 1);
-    output.write(first, second);
-    written(block);
+    keep(column + 1, leafAt(squares_, column + 1).solve(second));
+    ColumnReady::wait(warps);
   }
 
-  const int column = 2 * strip, top = strip * kMmaRows;
-  const auto padded = [&](Pair<double> square, int firstRow) {
-    const int along = firstRow + mmaRow() < target.rows ? -1 : mmaRow() - 2 * quadLane();
-    return Pair<double>{along == 0 ? 1 : square.x, along == 1 ? 1 : square.y};
-  };
-  left = stacked(padded(own.upper(column), top), own.lower(column)) - left;
-  const Pair<double> input = padded(own.lower(column + 1), top + kSquareOrder);
-  Pair<double> upper = upperOf(left), between = lowerOf(left);
-  __syncwarp();
-  int good = leafAt(squares, column).factor<true>(upper, between);
-  left = stacked(upper, between);
-  right = plusProduct(right, stacked(between, between), between);
-  own.lower(column) = between;
-  UpperReady::arrive(strips - strip);
-
-  Pair<double> lower{input.x - right.v[2], input.y - right.v[3]};
-  const int further = leafAt(squares, column + 1).factor<false>(lower, between);
-  LowerReady::arrive(strips - strip);
-  if (good == kSquareOrder) good += further;
-
-  const StripPlace<double> place(target, strip);
-  if (hasBelow) {
-    output.write(left, stacked({}, lower));
-  } else {
-    place.store(column, left);
-    place.store(column + 1, stacked({}, lower));
+  __device__ void keep(int column, const MmaTile<double>& x) {
+    left_ = plusProduct(left_, x, upperOf(x));
+    own_.store(column, x);
+    right_ = plusProduct(right_, x, lowerOf(x));
   }
-  written(strip);
+
+  // Gives the number of rows before the first that fails.
+  __device__ int factorDiagonal() {
+    const int column = 2 * strip_, warps = strips_ - strip_;
+    const auto padded = [&](Pair<double> square, int line) {
+      const int along = line * kSquareOrder + mmaRow() < order_ ? -1 : mmaRow() - 2 * quadLane();
+      return Pair<double>{along == 0 ? 1 : square.x, along == 1 ? 1 : square.y};
+    };
+    left_ = stacked(padded(own_.upper(column), column), own_.lower(column)) - left_;
+    const Pair<double> input = padded(own_.lower(column + 1), column + 1);
+    Pair<double> square = upperOf(left_);
+    int good = 0;
+    __syncwarp();
+    // As a loop, it keeps ptxas from moving the first arrival past the second square.
 #pragma unroll 1
-  for (int block = strip + 2; block < strips; ++block) output.write({}, {});
-#pragma unroll 1
-  for (int c = 2 * strips - 2; hasBelow && c < 2 * strips; ++c) place.store(c, {});
-  return good < kMmaRows ? top + good : target.rows;
-}
+    for (int half = 0;; ++half) {
+      WideLeaf& leaf = leafAt(squares_, column + half);
+      const int rows = leaf.factor(square);
+      if (good == half * kSquareOrder) good += rows;
+      if (half == 1) break;
+      const Pair<double> between = lowerOf(leaf.solve(stacked({}, lowerOf(left_))));
+      right_ = plusProduct(right_, stacked({}, between), between);
+      own_.lower(column) = between;
+      UpperReady::arrive(warps);
+      left_ = stacked(square, between);
+      square = {input.x - right_.v[2], input.y - right_.v[3]};
+    }
+    LowerReady::arrive(warps);
+    right_ = stacked({}, square);
+    return good;
+  }
+
+  Square* squares_;
+  StripSquares own_;
+  int strip_, strips_, order_;
+  MmaTile<double> left_{}, right_{};  // The diagonal block's sums, and then its factor.
+};
 
 }  // namespace batchlin::cuda

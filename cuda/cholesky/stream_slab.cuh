@@ -4,7 +4,7 @@
 // lower slab is made of squares; an upper one keeps its columns whole, as they lie in memory.
 #pragma once
 
-#include "cuda/cholesky/wide_leaf.cuh"
+#include "cuda/cholesky/wide_square.cuh"
 #include "cuda/common/geometry.h"
 
 namespace batchlin::cuda {
@@ -25,6 +25,24 @@ class alignas(16) StreamSlab {
       const double* const at = first_ + place(line * kSquareOrder, half * kSquareOrder);
       if constexpr (Upper) return {at[0], at[kPitch]};
       return *reinterpret_cast<const Pair<double>*>(at);
+    }
+    // The same, but the load stays where it is written. It would else sink to its first use.
+    __device__ Pair<double> squareAhead(int line, int half) const {
+      const uint32_t at = sharedAddress(first_ + place(line * kSquareOrder, half * kSquareOrder));
+      Pair<double> x;
+      if constexpr (Upper) {
+        asm volatile("ld.volatile.shared.f64 %0, [%1];" : "=d"(x.x) : "r"(at) : "memory");
+        asm volatile("ld.volatile.shared.f64 %0, [%1];"
+                     : "=d"(x.y)
+                     : "r"(at + 8 * kPitch)
+                     : "memory");
+      } else {
+        asm volatile("ld.volatile.shared.v2.f64 {%0, %1}, [%2];"
+                     : "=d"(x.x), "=d"(x.y)
+                     : "r"(at)
+                     : "memory");
+      }
+      return x;
     }
     __device__ MmaTile<double> tile(int half) const {
       return stacked(square(0, half), square(1, half));

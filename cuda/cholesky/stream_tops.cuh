@@ -30,9 +30,9 @@ class StreamTops {
   }
 
  private:
-  // Gives the new top. Unlike moveToTop, it does not round the total.
+  // Gives the new top. Unlike moveToTop, it does not round the total. An infinite sum becomes NaN.
   __device__ static int move(double& sum, int old) {
-    const int top = topOf(sum + fromTop(old));
+    const int top = __double2hiint(sum + fromTop(old));
     sum += fromTop(old) - fromTop(top);
     return top;
   }

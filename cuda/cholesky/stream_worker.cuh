@@ -56,14 +56,15 @@ class StreamWorker {
   // Adds a slab's products to the MMA tiles from `Shift` to `end`, both even, and moves them left
   // by `Shift`. Operands are loaded a step ahead, as no load can pass the way out.
   template <int Shift>
-  __device__ static void addSlab(Strip& sums, const MmaTile<double> (&left)[2],
+  __device__ static void addSlab(Strip& sums, const MmaTile<double> (&operand)[2],
                                  const Fragments& right, int end) {
     Pair<double> next[2][2];
     const auto load = [&](int c) {
 #pragma unroll
-      for (int i = 0; i < 4; ++i) next[i % 2][i / 2] = right.square(c + i % 2, i / 2);
+      for (int i = 0; i < 4; ++i) next[i % 2][i / 2] = right.squareAhead(c + i % 2, i / 2);
     };
     load(Shift);
+    const MmaTile<double> left[] = {rearranged(operand[0]), rearranged(operand[1])};
 #pragma unroll
     for (int c = Shift; c < kAcross; c += 2) {
       if (c >= end) break;
@@ -96,7 +97,7 @@ class StreamWorker {
       releaseStage();
     }
 
-    StripOutput output(target, strip_);
+    const BlockOutput output(target);
 #pragma unroll 1
     for (int slab = 0; slab < kSlabsOfTile; ++slab) {
       const MmaTile<double> large[] = {tops.tile(2 * slab), tops.tile(2 * slab + 1)};
@@ -105,22 +106,35 @@ class StreamWorker {
       const MmaTile<double> first = stage.leaves[0].solve(input.tile(0) - large[0] - sums[0]);
       const MmaTile<double> second = stage.leaves[1].solve(
           input.tile(1) - large[1] - plusProduct(sums[1], first, right.square(1, 0)));
-      output.write(first, second);
+      output.write(strip_, slab, first, second);
       stored[slab].arriveAsWarp();
       addSlab<2>(sums, {first, second}, right, kAcross - 2 * slab);
       releaseStage();
     }
   }
 
-  // Calls visit(the square's pair, its two sums) for the strip's squares on and below the diagonal.
-  template <class Visit>
-  __device__ void forSquares(Strip& sums, Visit visit) const {
+  // Calls change(the square's pair, its two sums) for the strip's squares on and below the
+  // diagonal.
+  template <class Change>
+  __device__ void forSquares(Strip& sums, Change change) const {
     const StripSquares own(pipeline_.squares, strip_);
+    // The upper row's last column is the lower row's first, which is read there but not written.
+    MmaTile<double> next[] = {own.load(0), own.load(1)};
 #pragma unroll
-    for (int c = 0; c < kAcross; ++c) {
-      if (c % 2 == 0 && c > 2 * strip_) break;
-      if (c <= 2 * strip_) visit(own.upper(c), sums[c].v[0], sums[c].v[1]);
-      visit(own.lower(c), sums[c].v[2], sums[c].v[3]);
+    for (int c = 0; c < kAcross; c += 2) {
+      Pair<double> pairs[] = {upperOf(next[0]), lowerOf(next[0]), upperOf(next[1]),
+                              lowerOf(next[1])};
+      const bool last = c == 2 * strip_ || c + 2 == kAcross;
+      if (!last) next[0] = own.load(c + 2), next[1] = own.load(c + 3);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        double* const sum = sums[c + i / 2].v + i % 2 * 2;
+        change(pairs[i], sum[0], sum[1]);
+      }
+      own.store(c, stacked(pairs[0], pairs[1]));
+      own.lower(c + 1) = pairs[3];
+      if (last) break;
+      own.upper(c + 1) = pairs[2];
     }
   }
 
@@ -154,27 +168,28 @@ class StreamWorker {
     });
   }
 
+  __device__ static void arriveForAll(PhaseBarrier& stored) {
+    __syncwarp();
+    if (laneId() == 0) stored.arrive(kStrips);
+  }
+
   __device__ void factor(const StreamTask& task, const Window<double>& target,
                          PhaseBarrier* stored) const {
-    const int strips = uniform(ceilDiv(target.rows, kMmaRows));
-    const int own = strip_ < strips ? strip_ + 1 : 0;
-    __syncwarp();
-    if (laneId() >= own && laneId() < kSlabsOfTile) stored[laneId()].arrive();
-    if (own == 0) return;
-
-    const int failed = factorWideStrip(pipeline_.squares, target, strip_, strips, [&](int block) {
-      if (block == strip_) {
-        __syncwarp();
-        WideLeaf* const leaves = Pipeline::leavesOf(job_, task) + 2 * strip_;
+    const int order = uniform(target.rows);
+    PhaseBarrier& ofColumn = stored[strip_];
+    if (strip_ * kMmaRows >= order) return arriveForAll(ofColumn);
+    WideStrip work(pipeline_.squares, strip_, order);
+    const int failed = work.factor();
+    work.writeColumn(target);
+    WideLeaf* const leaves = Pipeline::leavesOf(job_, task) + 2 * strip_;
 #pragma unroll
-        for (int half = 0; half < 2; ++half) {
-          const WideLeaf& leaf = leafAt(pipeline_.squares, 2 * strip_ + half);
-          reinterpret_cast<uint4*>(leaves + half)[laneId()] =
-              reinterpret_cast<const uint4*>(&leaf)[laneId()];
-        }
-      }
-      stored[block].arriveAsWarp();
-    });
+    for (int half = 0; half < 2; ++half) {
+      const WideLeaf& leaf = leafAt(pipeline_.squares, 2 * strip_ + half);
+      reinterpret_cast<uint4*>(leaves + half)[laneId()] =
+          reinterpret_cast<const uint4*>(&leaf)[laneId()];
+    }
+    arriveForAll(ofColumn);
+    work.writeZeros(target);
     if (failed < target.rows && laneId() == 0) {
       atomicMax(job_.verdicts.failure + task.matrix, job_.batch.n - task.at.row * kTile - failed);
     }

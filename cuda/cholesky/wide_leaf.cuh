@@ -1,94 +1,103 @@
-// Factors a float64 square of 8 x 8 in one warp, and solves against it by true substitution.
+// Factors a float64 square of 8 x 8 in one warp, and solves against it.
 //
-// A square lies as half an MMA tile: lane 4g + t has columns 2t and 2t + 1 of row g. Columns are
-// divided by their pivots' roots only at the end, which keeps the roots out of the chain.
+// Columns are divided by their pivots' roots only at the end, which keeps the roots out of the
+// chain. A solve is a product with the factor's inverse where that is small enough to cost no
+// accuracy, and otherwise true substitution.
 #pragma once
 
 #include "cuda/cholesky/numerics.cuh"
-#include "cuda/product/mma_tile.cuh"
+#include "cuda/cholesky/wide_square.cuh"
 
 namespace batchlin::cuda {
 
-constexpr int kSquareOrder = 8;
-using Square = Pair<double>[kWarpSize];
-
-__device__ __forceinline__ MmaTile<double> stacked(Pair<double> upper, Pair<double> lower) {
-  return {upper.x, upper.y, lower.x, lower.y};
-}
-__device__ __forceinline__ Pair<double> upperOf(const MmaTile<double>& x) {
-  return {x.v[0], x.v[1]};
-}
-__device__ __forceinline__ Pair<double> lowerOf(const MmaTile<double>& x) {
-  return {x.v[2], x.v[3]};
-}
-
-__device__ __forceinline__ MmaTile<double> operator-(MmaTile<double> x, const MmaTile<double>& y) {
-#pragma unroll
-  for (int i = 0; i < 4; ++i) x.v[i] -= y.v[i];
-  return x;
-}
-
-// sum + left * transpose(right)
-__device__ __forceinline__ MmaTile<double> plusProduct(MmaTile<double> sum,
-                                                       const MmaTile<double>& left,
-                                                       Pair<double> right) {
-  addEightTerms(sum.v, {left.v[0], left.v[2], left.v[1], left.v[3]}, right.x, right.y);
-  return sum;
-}
-
-// What a solve needs of a factored square. Index t has its rows 2t and 2t + 1.
-struct WideLeaf {
-  Pair<double> ratios[kSquareOrder - 1][4];  // Of column k to its pivot; zero down to the diagonal.
-  Pair<double> inverseRoots[4];
-
-  // Factors `square`, whose upper part may hold anything, and with `Carries` solves `below` too.
-  // Gives the number of rows before the first that fails.
-  template <bool Carries>
-  __device__ int factor(Pair<double>& square, Pair<double>& below) {
+// What a solve needs of a factored square, in shared memory.
+class WideLeaf {
+ public:
+  // Factors `square`, whose upper part may hold anything. Gives the number of rows before the first
+  // that fails.
+  __device__ int factor(Pair<double>& square) {
     const int g = mmaRow(), t = quadLane();
-    const auto from = [](double x, int row, int column) {
-      return __shfl_sync(kAllLanes, x, 4 * row + column / 2);
-    };
+    const double diagonal = from(g % 2 ? square.y : square.x, g, g);
+    // The identity is solved along, in the tile's lower half.
+    MmaTile<double> both = stacked(square, {g == 2 * t ? 1.0 : 0, g == 2 * t + 1 ? 1.0 : 0});
+    Pair<double> pivots{};  // Of the lane's columns.
+    double pivot = from(square.x, 0, 0);
     int good = 0;  // A failure makes all later pivots NaN.
 #pragma unroll
-    for (int k = 0; k < kSquareOrder - 1; ++k) {
-      const double column = k % 2 ? square.y : square.x, pivot = from(column, k, k);
-      // An estimate of 1 / pivot itself would be flushed to zero near overflow.
-      const double root = roughInverseRoot(pivot), estimate = root * root;
-      const double first = from(column, 2 * t, k), second = from(column, 2 * t + 1, k);
-      const double own = from(column, max(g, k), k);
-      const double miss = fma(-pivot, estimate, 1.0), correction = fma(miss, miss, miss);
-      const auto ratioOf = [&](double x, int row) {
-        const double rough = (row > k ? x : 0) * estimate;
-        return fma(rough, correction, rough);
-      };
-      const Pair<double> ratio{ratioOf(first, 2 * t), ratioOf(second, 2 * t + 1)};
-      square = {fma(-own, ratio.x, square.x), fma(-own, ratio.y, square.y)};
-      if constexpr (Carries) {
-        const double carried = from(k % 2 ? below.y : below.x, g, k);
-        below = {fma(-carried, ratio.x, below.x), fma(-carried, ratio.y, below.y)};
-      }
-      if (g == 0) ratios[k][t] = ratio;
+    for (int k = 0; k < kSquareOrder; ++k) {
       good += isNormalAndPositive(pivot);
+      if (t == k / 2) (k % 2 ? pivots.y : pivots.x) = pivot;
+      if (k + 1 < kSquareOrder) pivot = eliminate(both, k, pivot);
     }
-    const double last = from(square.y, 2 * t + 1, 2 * t);
-    const Root<double> x = rootOf(from(square.x, 2 * t, 2 * t)), y = rootOf(last);
-    if (g == 0) inverseRoots[t] = {x.inverse, y.inverse};
-    if constexpr (Carries) below = {below.x * x.inverse, below.y * y.inverse};
+    const Root<double> x = rootOf(pivots.x), y = rootOf(pivots.y);
     const auto finished = [&](double entry, const Root<double>& root, int column) {
       return g > column ? entry * root.inverse : g == column ? root.value : 0;
     };
-    square = {finished(square.x, x, 2 * t), finished(square.y, y, 2 * t + 1)};
-    return good + __all_sync(kAllLanes, isNormalAndPositive(last));
+    square = {finished(both.v[0], x, 2 * t), finished(both.v[1], y, 2 * t + 1)};
+
+    const Pair<double> solved = lowerOf(both);
+    const double weight = diagonal * (1 / (kMostInverse * kMostInverse));
+    double* const transposed = &inverse_[0].x + 2 * t * kSquareOrder + g;
+    __syncwarp();
+    if (__all_sync(kAllLanes, (solved.x * weight * solved.x <= pivots.x) &
+                                  (solved.y * weight * solved.y <= pivots.y))) {
+      transposed[0] = solved.x * x.inverse;
+      transposed[kSquareOrder] = solved.y * y.inverse;
+    } else {
+      if (g == 0) steps_.inverseRoots[t] = {x.inverse, y.inverse};
+      transposed[kSquareOrder] = g > 2 * t ? square.x * x.inverse : 0;
+      if (t < 3) transposed[2 * kSquareOrder] = g > 2 * t + 1 ? square.y * y.inverse : 0;
+    }
+    __syncwarp();
+    return good;
   }
 
-  // X, where X transpose(L) = C. The four lanes of a row take turns.
-  __device__ MmaTile<double> solve(MmaTile<double> c) const {
+  // X, where X transpose(L) = C.
+  __device__ MmaTile<double> solve(const MmaTile<double>& c) const {
+    const Pair<double> own = inverse_[laneId()];
+    // The inverse has a zero there, and the other form a root.
+    if (__any_sync(kAllLanes, laneId() == 0 && __double2hiint(own.y) > 0)) return substitute(c);
+    return plusProduct({}, c, own);
+  }
+
+ private:
+  // For any entry, once the square has a unit diagonal. Roundings grow by about as much.
+  static constexpr double kMostInverse = 4;
+
+  __device__ static double from(double x, int row, int column) {
+    return __shfl_sync(kAllLanes, x, 4 * row + column / 2);
+  }
+
+  // As isPivot, but off the FP64 pipe.
+  __device__ static bool isNormalAndPositive(double x) {
+    return static_cast<uint32_t>(__double2hiint(x)) - 0x00100000 < 0x7fe00000;
+  }
+
+  // One product subtracts column k, which only the lanes that hold it bring. Gives the next pivot,
+  // which every lane works out for itself, so as not to wait for that product.
+  __device__ static double eliminate(MmaTile<double>& both, int k, double pivot) {
+    const double below = from(both.v[k % 2], k + 1, k),
+                 next = from(both.v[1 - k % 2], k + 1, k + 1);
+    // An estimate of 1 / pivot itself would be flushed to zero near overflow.
+    const double root = roughInverseRoot(pivot), estimate = root * root;
+    const double miss = fma(-pivot, estimate, 1.0), correction = fma(miss, miss, miss);
+    const auto minusRatio = [&](double x) {
+      const double rough = -x * estimate;
+      return fma(rough, correction, rough);
+    };
+    const double own = quadLane() == k / 2 && mmaRow() > k ? both.v[k % 2] : 0;
+    const double following = fma(below, minusRatio(below), next);
+    addFourTerms(both.v, own, both.v[2 + k % 2], minusRatio(own));
+    return following;
+  }
+
+  // The four lanes of a row take turns.
+  __device__ MmaTile<double> substitute(MmaTile<double> c) const {
     const int t = quadLane();
-    const double link = ratios[2 * t][t].y;
+    const double link = steps_.ratios[2 * t][t].y;
 #pragma unroll
     for (int turn = 0; turn < 3; ++turn) {
-      const Pair<double> even = ratios[2 * turn][t], odd = ratios[2 * turn + 1][t];
+      const Pair<double> even = steps_.ratios[2 * turn][t], odd = steps_.ratios[2 * turn + 1][t];
 #pragma unroll
       for (int i = 0; i < 4; i += 2) {
         const double x = __shfl_sync(kAllLanes, c.v[i], turn, 4);
@@ -97,17 +106,22 @@ struct WideLeaf {
         c.v[i + 1] = fma(-y, odd.y, fma(-x, even.y, c.v[i + 1]));
       }
     }
-    const double last = ratios[kSquareOrder - 2][t].y;
-    const Pair<double> scale = inverseRoots[t];
+    const double last = steps_.ratios[kSquareOrder - 2][t].y;
+    const Pair<double> scale = steps_.inverseRoots[t];
     return {c.v[0] * scale.x, fma(-c.v[0], last, c.v[1]) * scale.y, c.v[2] * scale.x,
             fma(-c.v[2], last, c.v[3]) * scale.y};
   }
 
- private:
-  // As isPivot, but off the FP64 pipe.
-  __device__ static bool isNormalAndPositive(double x) {
-    return static_cast<uint32_t>(__double2hiint(x)) - 0x00100000 < 0x7fe00000;
-  }
+  // Index t has the factor's rows 2t and 2t + 1.
+  struct Steps {
+    Pair<double> inverseRoots[4];
+    Pair<double> ratios[kSquareOrder - 1][4];  // Of a column to its pivot; zero to the diagonal.
+  };
+
+  union {
+    Square inverse_;
+    Steps steps_;
+  };
 };
 
 }  // namespace batchlin::cuda
