@@ -93,6 +93,8 @@ class WideStrip {
   // Gives the first of the strip's rows that fails, or the order. By then the strip's block column
   // is finished too.
   __device__ int factor() {
+    pad(own_.upper(2 * strip_), 2 * strip_);
+    pad(own_.lower(2 * strip_ + 1), 2 * strip_ + 1);
 #pragma unroll 1
     for (int block = 0; block < strip_; ++block) solveBlock(block);
     const int good = factorDiagonal();
@@ -133,6 +135,12 @@ class WideStrip {
   using LowerReady = NamedBarrier<2>;
   using ColumnReady = NamedBarrier<3>;
 
+  // Past the order, the matrix is the identity.
+  __device__ void pad(Pair<double>& square, int line) const {
+    if (line * kSquareOrder + mmaRow() < order_ || quadLane() != mmaRow() / 2) return;
+    (&square.x)[mmaRow() % 2] = 1;
+  }
+
   __device__ void solveBlock(int block) {
     const StripSquares above(squares_, block);
     const int column = 2 * block, warps = strips_ - block;
@@ -164,12 +172,8 @@ class WideStrip {
   // Gives the number of rows before the first that fails.
   __device__ int factorDiagonal() {
     const int column = 2 * strip_, warps = strips_ - strip_;
-    const auto padded = [&](Pair<double> square, int line) {
-      const int along = line * kSquareOrder + mmaRow() < order_ ? -1 : mmaRow() - 2 * quadLane();
-      return Pair<double>{along == 0 ? 1 : square.x, along == 1 ? 1 : square.y};
-    };
-    left_ = stacked(padded(own_.upper(column), column), own_.lower(column)) - left_;
-    const Pair<double> input = padded(own_.lower(column + 1), column + 1);
+    left_ = own_.load(column) - left_;
+    const Pair<double> input = own_.lower(column + 1);
     Pair<double> square = upperOf(left_);
     int good = 0;
     __syncwarp();

@@ -21,13 +21,12 @@ class WideLeaf {
     // The identity is solved along, in the tile's lower half.
     MmaTile<double> both = stacked(square, {g == 2 * t ? 1.0 : 0, g == 2 * t + 1 ? 1.0 : 0});
     Pair<double> pivots{};  // Of the lane's columns.
-    double pivot = from(square.x, 0, 0);
-    int good = 0;  // A failure makes all later pivots NaN.
+    int good = 0;           // A failure makes all later pivots NaN.
 #pragma unroll
-    for (int k = 0; k < kSquareOrder; ++k) {
-      good += isNormalAndPositive(pivot);
-      if (t == k / 2) (k % 2 ? pivots.y : pivots.x) = pivot;
-      if (k + 1 < kSquareOrder) pivot = eliminate(both, k, pivot);
+    for (int k = 0; k < kSquareOrder; k += 2) {
+      const Pair<double> two = eliminate(both, k);
+      good += isNormalAndPositive(two.x) + isNormalAndPositive(two.y);
+      if (t == k / 2) pivots = two;
     }
     const Root<double> x = rootOf(pivots.x), y = rootOf(pivots.y);
     const auto finished = [&](double entry, const Root<double>& root, int column) {
@@ -73,22 +72,39 @@ class WideLeaf {
     return static_cast<uint32_t>(__double2hiint(x)) - 0x00100000 < 0x7fe00000;
   }
 
-  // One product subtracts column k, which only the lanes that hold it bring. Gives the next pivot,
-  // which every lane works out for itself, so as not to wait for that product.
-  __device__ static double eliminate(MmaTile<double>& both, int k, double pivot) {
-    const double below = from(both.v[k % 2], k + 1, k),
-                 next = from(both.v[1 - k % 2], k + 1, k + 1);
-    // An estimate of 1 / pivot itself would be flushed to zero near overflow.
-    const double root = roughInverseRoot(pivot), estimate = root * root;
-    const double miss = fma(-pivot, estimate, 1.0), correction = fma(miss, miss, miss);
-    const auto minusRatio = [&](double x) {
-      const double rough = -x * estimate;
-      return fma(rough, correction, rough);
+  // Gives -x / pivot. An estimate of 1 / pivot itself would be flushed to zero near overflow.
+  class MinusRatio {
+   public:
+    __device__ explicit MinusRatio(double pivot) {
+      const double root = roughInverseRoot(pivot);
+      estimate_ = root * root;
+      const double miss = fma(-pivot, estimate_, 1.0);
+      correction_ = fma(miss, miss, miss);
+    }
+
+    __device__ double operator()(double x) const {
+      const double rough = -x * estimate_;
+      return fma(rough, correction_, rough);
+    }
+
+   private:
+    double estimate_, correction_;
+  };
+
+  // Of columns k and k + 1, whose pivots it gives. A product subtracts each, with terms only from
+  // the lanes that hold it. Every lane works out the second pivot, so as not to wait for that.
+  __device__ static Pair<double> eliminate(MmaTile<double>& both, int k) {
+    const auto subtract = [&](int column, const MinusRatio& minusRatio) {
+      const double own = quadLane() == k / 2 && mmaRow() > column ? both.v[column % 2] : 0;
+      addFourTerms(both.v, own, both.v[2 + column % 2], minusRatio(own));
     };
-    const double own = quadLane() == k / 2 && mmaRow() > k ? both.v[k % 2] : 0;
-    const double following = fma(below, minusRatio(below), next);
-    addFourTerms(both.v, own, both.v[2 + k % 2], minusRatio(own));
-    return following;
+    const double first = from(both.v[0], k, k), below = from(both.v[0], k + 1, k);
+    const double next = from(both.v[1], k + 1, k + 1);
+    const MinusRatio ofFirst(first);
+    const double second = fma(below, ofFirst(below), next);
+    subtract(k, ofFirst);
+    if (k + 2 < kSquareOrder) subtract(k + 1, MinusRatio(second));
+    return {first, second};
   }
 
   // The four lanes of a row take turns.
