@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "cuda/common/launch.cuh"
-#include "cuda/linear/gemm_units.cuh"
+#include "cuda/linear/gemm_staging.cuh"
 #include "cuda/linear/whole_weights.cuh"
 #include "cuda/matmul/bulk_operand.h"
 #include "cuda/product/packed_product.cuh"
@@ -14,7 +14,8 @@ namespace {
 
 static_assert(kRunSteps * kBlock == kBox, "A box of x meets a run of steps.");
 
-constexpr int kThreads = (kStrips + 4) * kWarpSize;  // Only a whole warpgroup gives up registers.
+constexpr int kThreads =
+    (kStrips + kGroupWarps) * kWarpSize;  // Only a whole warpgroup gives up registers.
 constexpr int kSwizzleBytes = 1024;
 
 template <int Slots, int Bytes>
@@ -52,7 +53,7 @@ struct Shared {
   static constexpr int kStages = Tokens > 64 ? 2 : 1, kStageBoxes = kRuns / kStages;
   static constexpr int kStageBytes = kStageBoxes * kBoxBytes, kTileBytes = kStrips * Slab::kBytes;
   static constexpr int kRoom = HopperEngine::kSharedBytes - kSwizzleBytes - 256 -
-                               kStrips * static_cast<int>(sizeof(StripStaging<kBlocks>));
+                               2 * static_cast<int>(sizeof(Staging<kBlocks>));
   static constexpr int kSlabSlots = std::min(kRoom / (kStages * kStageBytes + kTileBytes), 6);
   static constexpr int kXSlots = std::min((kRoom - kSlabSlots * kTileBytes) / kStageBytes, 6);
   using XRing = Ring<kXSlots, kStageBytes>;
@@ -60,7 +61,7 @@ struct Shared {
 
   std::byte x[kXSlots][kStageBoxes][kBoxBytes];
   std::byte slabs[kSlabSlots][kStrips][Slab::kBytes];
-  StripStaging<kBlocks> staging[kStrips];
+  Staging<kBlocks> staging[2];
   XRing xRing;
   SlabRing slabRing;
 };
@@ -82,12 +83,19 @@ struct HopperJob : GemmJob {
 };
 
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+constexpr int kEarlySlabs = 1;
+
 // A lane to each strip. Weights need no wait for earlier kernels: see pack.cu.
 template <class Packing, int Tokens>
 __device__ __forceinline__ void fetchSlabs(const LinearParams& p, const HopperJob& job,
                                            Shared<Packing, Tokens>& shared) {
   constexpr int kBytes = LaneSlab<Packing>::kBytes;
   typename Shared<Packing, Tokens>::SlabRing::Cursor at;
+  // Weights that one tile of tokens reads are not read again.
+  uint64_t policy;
+  asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(policy));
+  if (job.tokenTiles == 1)
+    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
   job.forUnits([&](const Unit& unit) {
     const int64_t strip =
         min(int64_t{unit.rowTile} * kStrips + laneId(), ceilDiv(p.shape.n, kBlock) - 1);
@@ -95,12 +103,14 @@ __device__ __forceinline__ void fetchSlabs(const LinearParams& p, const HopperJo
         slabAt<Packing>(p, strip, unit.first) + job.routing.offsetOf(unit.tokenTile);
 #pragma unroll 1
     for (int slab = 0; slab < unit.slabs; ++slab, from += kBytes, at.advance()) {
+      // More would hold up the kernel that narrows x.
+      if (job.x && slab == kEarlySlabs) awaitEarlierKernels();
       const uint32_t full = shared.slabRing.claim(at);
       if (laneId() >= kStrips) continue;
       asm volatile(
-          "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes "
-          "[%0], [%1], %2, [%3];" ::"r"(sharedAddress(shared.slabs[at.index][laneId()])),
-          "l"(from), "n"(kBytes), "r"(full)
+          "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+          "[%0], [%1], %2, [%3], %4;" ::"r"(sharedAddress(shared.slabs[at.index][laneId()])),
+          "l"(from), "n"(kBytes), "r"(full), "l"(policy)
           : "memory");
     }
   });
@@ -145,7 +155,8 @@ __device__ __forceinline__ void multiplyStep(Fragment (&d)[Blocks], const Part& 
   }
 }
 
-// The warpgroups take turns at the tensor cores, so that one decodes while the other multiplies.
+// The warpgroups start their slabs in turn, so that one multiplies while the other adds and
+// decodes.
 struct Turns {
   int group;
 
@@ -153,64 +164,114 @@ struct Turns {
   __device__ void pass() const { asm volatile("bar.arrive %0, 256;" ::"r"(2 - group)); }
 };
 
+// A warp that multiplies, and its places in the rings.
 template <class Packing, int Tokens>
-__device__ __forceinline__ void multiplyUnits(const LinearParams& p, const HopperJob& job,
-                                              Shared<Packing, Tokens>& shared, int warp) {
+class Multiplier {
   using Memory = Shared<Packing, Tokens>;
-  constexpr int kBlocks = Memory::kBlocks, kStages = Memory::kStages;
-  typename Memory::XRing::Cursor xAt;
-  typename Memory::SlabRing::Cursor slabAt;
-  const Turns turns{warp / 4};
-  if (turns.group == 1) turns.pass();
-  const auto release = [&](int slot) {
-    if (laneId() == 0) shared.xRing.free[slot].arrive();
-  };
-  job.forUnits([&](const Unit& unit) {
-    Fragment sums[kBlocks] = {}, product[kBlocks];
-#pragma unroll 1
-    for (int i = 0; i < unit.slabs; ++i) {
-      LaneSlab<Packing> slab;
-      const int slabSlot = shared.slabRing.take(slabAt);
-      slab.loadShared(shared.slabs[slabSlot][warp]);
-      shared.slabRing.free[slabSlot].arriveAsWarp();
-      const WholeWeights<Packing> whole(slab);
-      Part operands[kSteps];
-#pragma unroll
-      for (int run = 0; run < kRuns; ++run) whole.decode(run, operands + run * kRunSteps);
-#pragma unroll
-      for (Part& w : operands) asm volatile("" : "+r"(w.x), "+r"(w.y), "+r"(w.z), "+r"(w.w));
-      int slots[kStages];
-#pragma unroll
-      for (int& slot : slots) slot = shared.xRing.take(xAt);
-      wgmma::claim(product);
-      wgmma::begin();
-      turns.await();
-#pragma unroll
-      for (int step = 0; step < kSteps; ++step) {
-        const int run = step / kRunSteps;
-        const uint64_t x =
-            wgmma::describeSwizzled(shared.x[slots[run / Memory::kStageBoxes]][0], 16);
-        const int offset = run % Memory::kStageBoxes * Memory::kBoxBytes + step % kRunSteps * 32;
-        multiplyStep(product, operands[step], x + offset / 16, step > 0);
-        if ((step + 1) % (kSteps / kStages) == 0) wgmma::commit();
-      }
-      turns.pass();
-      if constexpr (kStages == 2) {
-        wgmma::awaitAllButLast();
-        release(slots[0]);
-      }
+  static constexpr int kBlocks = Memory::kBlocks, kStages = Memory::kStages;
+  static constexpr int kHalfSteps = kSteps / 2;
+
+ public:
+  __device__ Multiplier(Memory& shared, int warp) : shared_(shared), warp_(warp) {}
+
+  // Tensor cores sum each slab from zero. Half a slab is decoded while the one before is
+  // multiplied.
+  __device__ void sum(const Unit& unit, Turns turns, Fragment (&sums)[kBlocks]) {
+    Fragment product[kBlocks] = {};
+    float2 factors{};
+    int slots[kStages] = {};
+    const auto addProduct = [&](bool any) {
       wgmma::await(product);
-      release(slots[kStages - 1]);
-      const float2 factors = whole.factors();
+      if (any) release(slots[kStages - 1]);
 #pragma unroll
       for (int i = 0; i < 8 * kBlocks; ++i) {
         float& sum = sums[i / 8].v[i % 8];
         sum = fmaf(i & 2 ? factors.y : factors.x, product[i / 8].v[i % 8], sum);
       }
+    };
+#pragma unroll 1
+    for (int i = 0; i < unit.slabs; ++i) {
+      const WholeWeights<Packing> weights(takeSlab());
+      Part front[kHalfSteps], back[kHalfSteps];
+      decode(weights, 0, front);
+      addProduct(i > 0);
+      factors = weights.factors();
+#pragma unroll
+      for (int& slot : slots) slot = shared_.xRing.take(xAt_);
+      wgmma::begin();
+      if (unit.idleGroup < 0) turns.await();
+      multiply(product, front, shared_.x[slots[0]][0], false);
+      if (unit.idleGroup < 0) turns.pass();
+      decode(weights, kRuns / 2, back);
+      wgmma::begin();
+      multiply(product, back, shared_.x[slots[kStages - 1]][kRuns / 2 % Memory::kStageBoxes], true);
+      wgmma::awaitAllButLast();
+      if (kStages == 2) release(slots[0]);
     }
+    addProduct(true);
+  }
+
+  __device__ void skip(const Unit& unit) {
+#pragma unroll 1
+    for (int i = 0; i < unit.slabs; ++i) {
+      shared_.slabRing.free[shared_.slabRing.take(slabAt_)].arriveAsWarp();
+      for (int stage = 0; stage < kStages; ++stage) release(shared_.xRing.take(xAt_));
+    }
+  }
+
+ private:
+  __device__ LaneSlab<Packing> takeSlab() {
+    LaneSlab<Packing> slab;
+    const int slot = shared_.slabRing.take(slabAt_);
+    slab.loadShared(shared_.slabs[slot][warp_]);
+    shared_.slabRing.free[slot].arriveAsWarp();
+    return slab;
+  }
+
+  __device__ void release(int slot) const {
+    if (laneId() == 0) shared_.xRing.free[slot].arrive();
+  }
+
+  __device__ static void decode(const WholeWeights<Packing>& weights, int run,
+                                Part (&operands)[kHalfSteps]) {
+    weights.decode(run, operands);
+    weights.decode(run + 1, operands + kRunSteps);
+    // The operands must be complete before the fence.
+#pragma unroll
+    for (Part& w : operands) asm volatile("" : "+r"(w.x), "+r"(w.y), "+r"(w.z), "+r"(w.w));
+  }
+
+  __device__ static void multiply(Fragment (&product)[kBlocks], const Part (&operands)[kHalfSteps],
+                                  const std::byte* boxes, bool accumulate) {
+    const uint64_t x = wgmma::describeSwizzled(boxes, Memory::kBoxBytes);
+#pragma unroll
+    for (int step = 0; step < kHalfSteps; ++step) {
+      const int offset =
+          step / kRunSteps * Memory::kBoxBytes + step % kRunSteps * kBlock * sizeof(__half);
+      multiplyStep(product, operands[step], x + offset / 16, accumulate || step > 0);
+    }
+    wgmma::commit();
+  }
+
+  Memory& shared_;
+  const int warp_;
+  typename Memory::XRing::Cursor xAt_;
+  typename Memory::SlabRing::Cursor slabAt_;
+};
+
+template <class Packing, int Tokens>
+__device__ __forceinline__ void multiplyUnits(const LinearParams& p, const HopperJob& job,
+                                              Shared<Packing, Tokens>& shared, int warp) {
+  Multiplier multiplier(shared, warp);
+  const Turns turns{warp / kGroupWarps};
+  if (turns.group == 1) turns.pass();
+  job.forUnits([&](const Unit& unit) {
+    if (unit.idleGroup == turns.group) return multiplier.skip(unit);
+    Fragment sums[Tokens / kBlock] = {};
+    multiplier.sum(unit, turns, sums);
     awaitEarlierKernels();
     if (job.splits > 1 && !joinSplits(job, unit, warp, sums)) return;
-    shared.staging[warp].store(p, job, unit, warp, sums);
+    shared.staging[turns.group].store(p, job, unit, warp, sums);
   });
   if (turns.group == 0) turns.await();
 }
@@ -261,7 +322,7 @@ void multiplyRowsOnHopper(const Context& context, const LinearParams& p, const G
   const HalfLines x =
       job.x ? HalfLines{reinterpret_cast<const __half*>(job.x), width, rows, 1, width}
             : HalfLines{static_cast<const __half*>(p.x.data), p.shape.k, p.m, 1, p.x.rowStride};
-  const HopperJob whole{job, Units(p, job), mapOf(x, job.tokens)};
+  const HopperJob whole{job, Units(p, job, context.facts.multiprocessors), mapOf(x, job.tokens)};
   if (job.tokens == 16) return launchUnits<16>(context, p, whole);
   if (job.tokens == 64) return launchUnits<64>(context, p, whole);
   launchUnits<128>(context, p, whole);
