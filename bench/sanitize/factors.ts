@@ -187,6 +187,10 @@ export function factorSections(device: Device): Sections {
         [
           [3, 37, 2],
           [1, 300, 1],
+          [2, 131, 67],
+          [1, 530, 19],
+          [2, 801, 1],
+          [600, 70, 61],
         ],
         dtype,
       ),

@@ -37,7 +37,16 @@ void solveWithFaintScaled(const Context& context, const SolveParams& params,
 // and only the lower triangle of X is made.
 void solveTiledPass(const Context& context, const SolveParams& params, bool backward,
                     bool inverting);
-void solveVectorPass(const Context& context, const SolveParams& params, bool backward);
+void solveVectorPass(const Context& context, const SolveParams& params, bool backward,
+                     bool inverting);
+
+// That pass for one right-hand side, by a kernel with a shorter chain.
+void solveColumnPass(const Context& context, const SolveParams& params, bool backward);
+
+// Where route 'vector' keeps whole columns on chip it has no passes, but one kernel that does all
+// that the small route's does.
+bool takesWholeChains(const Context& context, const SolveParams& params, bool inverting);
+void solveWholeChains(const Context& context, const SolveParams& params, bool inverting);
 
 // The steps before and after the solve of an inverse.
 void fillIdentity(const Context& context, const InverseParams& params);

@@ -13,6 +13,7 @@
 #include "cuda/runtime/plan_check.h"
 #include "cuda/solve/faint.cuh"
 #include "cuda/solve/routes.h"
+#include "cuda/solve/stepped.cuh"
 
 namespace batchlin::cuda {
 
@@ -48,10 +49,43 @@ struct SmallJob {
   bool oneTriangle, forward, backward, inverting;
 };
 
+// Where there are many triangles, a lane takes one place in all the lines of one.
+template <class Size, bool Upper>
+__device__ __forceinline__ void stageMembers(typename Size::Word* to, const SolveParams& p, int n,
+                                             int64_t first, int count) {
+  using T = typename Size::Element;
+  const int along = threadIdx.x % Size::kOrder;
+  if (along >= n) return;
+#pragma unroll 1
+  for (int member = threadIdx.x / Size::kOrder; member < count;
+       member += Size::kThreads / Size::kOrder) {
+    const T* from = static_cast<const T*>(p.t.data) + offsetOf(p, p.t, first + member) + along;
+    auto* const triangle = to + member * Size::wordsOf(n);
+    // One line fewer leaves out the diagonal.
+    const int begin = Upper ? 0 : along + p.unitDiagonal;
+    const int end = Upper ? along + !p.unitDiagonal : n;
+    const unsigned wanted = ((uint64_t{1} << end) - 1) >> begin << begin;
+    if (p.unitDiagonal) Size::at(triangle, along, along) = 1;
+#pragma unroll
+    for (int line = 0; line < Size::kOrder; ++line, from = stepped(from, n)) {
+      if (line % 8 == 0 && line >= n) break;
+      T* const element =
+          Upper ? &Size::at(triangle, along, line) : &Size::at(triangle, line, along);
+      if (wanted >> line & 1) copyAsyncOne(element, from);
+    }
+  }
+}
+
 template <class Size>
 __device__ __forceinline__ void stageTriangles(typename Size::Word* to, const SolveParams& p,
                                                const SmallJob& job, int64_t first, int count) {
   using T = typename Size::Element;
+  if constexpr (Size::kOrder == 16 || Size::kOrder == 32) {
+    if (count * Size::kOrder >= Size::kThreads) {
+      if (p.upper) return stageMembers<Size, true>(to, p, job.n.value(), first, count);
+      return stageMembers<Size, false>(to, p, job.n.value(), first, count);
+    }
+  }
   // A few lanes take a line of memory.
   constexpr int kLanes = Size::kOrder <= 8 ? 2 : 8;
   const int n = job.n.value();

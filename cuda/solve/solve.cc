@@ -9,18 +9,26 @@ namespace {
 
 constexpr int kScaledColumns = 16;
 
-void runRoute(const Context& context, const SolveParams& params, bool inverting) {
+// Whether one kernel does everything. It then scales faint columns, or makes a whole inverse.
+bool solveAtOnce(const Context& context, const SolveParams& params, bool inverting) {
   requirePlan(params.route >= SolveRoute::Small, "its route is the CPU's");
   if (params.route == SolveRoute::Small) {
-    const auto solveSmall = params.dtype == Dtype::Float64 ? solveSmallFloat64 : solveSmallFloat32;
-    return solveSmall(context, params, inverting);
+    (params.dtype == Dtype::Float64 ? solveSmallFloat64 : solveSmallFloat32)(context, params,
+                                                                             inverting);
+    return true;
   }
+  if (params.route == SolveRoute::Tiled || !takesWholeChains(context, params, inverting))
+    return false;
+  solveWholeChains(context, params, inverting);
+  return true;
+}
 
+void solveInPasses(const Context& context, const SolveParams& params, bool inverting) {
   SolveParams pass = params;
+  const auto solvePass = params.route == SolveRoute::Vector ? solveVectorPass : solveTiledPass;
   const auto run = [&](bool backward, double begin, double end) {
     pass.watch = params.watch.part(begin, end);
-    if (pass.route == SolveRoute::Vector) return solveVectorPass(context, pass, backward);
-    solveTiledPass(context, pass, backward, inverting || pass.lowerSides);
+    solvePass(context, pass, backward, inverting || pass.lowerSides);
   };
   if (params.system != System::Factored) return run(goesBackward(params), 0, 1);
   run(false, 0, 0.5);
@@ -32,27 +40,26 @@ void runRoute(const Context& context, const SolveParams& params, bool inverting)
 }  // namespace
 
 void solve(const Context& context, const SolveParams& params) {
-  const auto run = [&](const SolveParams& systems) { runRoute(context, systems, false); };
-  // The small route scales in registers. Elsewhere it costs a pass over b.
+  if (solveAtOnce(context, params, false)) return;
+  const auto run = [&](const SolveParams& systems) { solveInPasses(context, systems, false); };
+  // Scaling costs a pass over b.
   const bool cheap = params.followsFactoring || params.k <= kScaledColumns;
-  if (params.route == SolveRoute::Small || (params.route == SolveRoute::Tiled && !cheap)) {
-    return run(params);
-  }
+  if (params.route == SolveRoute::Tiled && !cheap) return run(params);
   solveWithFaintScaled(context, params, run);
 }
 
 void invert(const Context& context, const InverseParams& params) {
-  const bool whole = params.route == SolveRoute::Small;
-  if (!whole) fillIdentity(context, params);
   withFloatType(params.dtype, [&]<class T>() {
     SolveParams system =
         denseSolve(static_cast<const T*>(params.factor), static_cast<T*>(params.inverse),
                    params.batch, params.n, params.n, params.upper);
     system.route = params.route;
     system.watch = params.watch;
-    runRoute(context, system, true);
+    if (solveAtOnce(context, system, true)) return;
+    fillIdentity(context, params);
+    solveInPasses(context, system, true);
+    mirrorLower(context, params);
   });
-  if (!whole) mirrorLower(context, params);
 }
 
 void solveSpd(const Context& context, const SpdParams& params) {

@@ -22,8 +22,10 @@ constexpr int kOrder = 64;
 // Two strips to a warp halve the work of splitting float32, and give the same bits.
 using WideTile = TileShape<float, kOrder, true, 32, 2>;
 
-// With few right-hand sides a block mostly waits, so shallow slabs make room for more.
-using ShallowTile = TileShape<double, kOrder, true, 16>;
+// float32 sums each slab apart in any case. float64 pays for each run with adds.
+template <class T>
+constexpr Summing kSumming{
+    .run = sizeof(T) == 8 ? 1 : 0, .chain = 32, .shortChain = 16, .spared = 2};
 
 template <class Shape>
 constexpr int kStages = sizeof(typename Shape::Element) * Shape::kDepth <= 128 ? 3 : 2;
@@ -107,29 +109,31 @@ __global__ void __launch_bounds__(Shape::kThreads, kBlocksPerMultiprocessor<Shap
 
     const Window<T> diagonal = t.tile(tile, tile, flip);
     const Window<T> source = transposed(operand(p.b)).tile(group, tile, flip);
-    const bool divides = threadIdx.x < diagonal.rows && !p.unitDiagonal;
-    const T own = divides ? *diagonal.at(threadIdx.x, threadIdx.x) : 0;
-    shared.triangle.fetch(diagonal);
-    if (p.unitDiagonal && threadIdx.x < kOrder) {
-      shared.triangle.reciprocals[threadIdx.x] = (threadIdx.x ^ flip) < diagonal.rows;
-    }
+    const int row = threadIdx.x ^ flip;
+    const T divisor = row < diagonal.rows && !p.unitDiagonal ? *diagonal.at(row, row) : 1;
+    const auto anyFaint = [&] {
+      return __syncthreads_or(divisor != 0 && scaleForDivisor(divisor) != 1);
+    };
+    shared.triangle.fetchSquares(diagonal);
     Progress progress(pass.progress + chain, pass.progress + chain, step);
-    if (__syncthreads_or(own != 0 && scaleForDivisor(own) != 1)) {
-      if (step > firstStep) progress.await(step);
-      substitutePlainly(t.tile(tile, 0), x.tile(group, 0), source, tile * kOrder,
-                        firstStep * kOrder, n, pass.backward);
-      awaitCopies();
-      publish(pass.progress + chain, step + 1);
-      continue;
-    }
-    const TileUpdate<Shape, Vectors, TAlongRows> update{
+    const TileUpdate<Shape, Vectors, TAlongRows, kSumming<T>> update{
         {x.tile(group, 0), n},         {t.tile(tile, 0, flip), n},    ring, strip,
         exists ? Shape::kMmaTiles : 0, pass.backward ? pass.tiles : 0};
     typename Shape::Sums sums;
-    update.template gather<false>(sums, source, target, firstStep, step, progress);
+    // A short chain overwrites nothing, so it need not wait for the divisors.
+    const bool spoils = step - firstStep > kSumming<T>.shortChain && anyFaint();
+    update.template gather<false>(sums, source, target, spoils ? step : firstStep, step, progress);
+    if (threadIdx.x < kOrder) {
+      shared.triangle.reciprocals[threadIdx.x] = row < diagonal.rows ? 1 / divisor : 0;
+    }
     awaitCopies();
-    __syncthreads();
-    if (exists) shared.triangle.solve(sums, target, strip);
+    if (anyFaint()) {
+      if (step > firstStep) progress.await(step);
+      substitutePlainly(t.tile(tile, 0), x.tile(group, 0), source, tile * kOrder,
+                        firstStep * kOrder, n, pass.backward);
+    } else if (exists) {
+      shared.triangle.solve(sums, target, strip);
+    }
     publish(pass.progress + chain, step + 1);
   }
 }
@@ -179,9 +183,6 @@ void solveTiledPass(const Context& context, const SolveParams& params, bool back
   const bool vectors = takesVectors(params);
   if (vectors) pass.p.k = std::exchange(pass.p.batch, 1);
   if (!vectors && takesWideTiles(context, params)) return runPass<WideTile, false>(context, pass);
-  if (!vectors && params.dtype == Dtype::Float64 && params.k <= 2 * kMmaRows) {
-    return runPass<ShallowTile, false>(context, pass);
-  }
   withFloatType(params.dtype, [&]<class T>() {
     withFlag(vectors,
              [&]<bool Vectors>() { runPass<TileShape<T, kOrder>, Vectors>(context, pass); });

@@ -59,7 +59,16 @@ struct StageRing {
   }
 };
 
-template <class Shape, bool LeftAlongRows, bool RightAlongRows>
+// How an update keeps its sums short, in tiles. A run is summed from zero, and so is a chain of
+// runs, which is then folded into the target. A short last chain starts from the source instead,
+// whose loads are then not waited for.
+struct Summing {
+  int run;  // 0 for one slab.
+  int chain, shortChain;
+  int spared;  // Left over for a short chain.
+};
+
+template <class Shape, bool LeftAlongRows, bool RightAlongRows, Summing Rule = Summing{0, 16, 4, 0}>
 struct TileUpdate {
   using T = typename Shape::Element;
   using Sums = typename Shape::Sums;
@@ -76,31 +85,27 @@ struct TileUpdate {
   __device__ void gather(Sums& sums, Window<T> source, const Window<T>& target, int begin, int end,
                          Progress& progress) const {
     while (true) {
-      const bool last = end - begin <= kChain;
-      // A few slabs may as well start from the source, whose loads are then not waited for.
-      const bool fromSource = last && end - begin <= kShortChain;
+      const bool fromSource = end - begin <= Rule.shortChain;
+      const int stop = fromSource ? end : min(begin + Rule.chain, end - Rule.spared);
       forOwn(sums, source, Diagonal, [&](MmaTile<T>& sum, const StripPlace<T>& start, int c) {
         sum = fromSource ? start.load(c) : MmaTile<T>{};
       });
-      subtract<Diagonal>(sums, begin, last ? end : begin + kChain, progress);
+      subtract<Diagonal>(sums, begin, stop, progress);
       if (fromSource) return;
       forOwn(sums, source, Diagonal, [](MmaTile<T>& sum, const StripPlace<T>& start, int c) {
         const MmaTile<T> total = start.load(c);
 #pragma unroll
         for (int i = 0; i < 4; ++i) sum.v[i] += total.v[i];
       });
-      if (last) return;
+      if (stop == end) return;
       forOwn(sums, target, false,
              [](MmaTile<T>& sum, const StripPlace<T>& to, int c) { to.store(c, sum); });
       source.data = target.data;
-      begin += kChain;
+      begin = stop;
     }
   }
 
  private:
-  // Each slab is summed from zero, and so is a chain of this many tiles, which is then folded into
-  // the target.
-  static constexpr int kChain = 16, kShortChain = 4;
   static constexpr int kPerTile = Shape::kOrder / Shape::kDepth;
 
   // Calls visit(sum, its strip's place in the window, its column) for each MMA tile of the warp.
@@ -120,6 +125,7 @@ struct TileUpdate {
     const int ahead = ring.size - 1;
     auto& barriers = ring.barriers();
     auto filling = ring.next;
+    Sums run = {};
     // Each turn starts one slab on its way, and multiplies one that started earlier.
 #pragma unroll 1
     for (int slab = begin; begin < end && slab < end + ahead; ++slab) {
@@ -132,11 +138,23 @@ struct TileUpdate {
       }
       if (slab - begin < ahead) continue;
       barriers.full[ring.next.index].wait(ring.next.parity);
-      if (mmaTiles > 0) multiply<Diagonal>(sums, ring.at(ring.next));
+      if (mmaTiles > 0) multiply<Diagonal>(Rule.run > 0 ? run : sums, ring.at(ring.next));
       barriers.free[ring.next.index].arrive();
       ring.advance(ring.next);
+      if constexpr (Rule.run > 0) {
+        if ((end + ahead - 1 - slab) % (Rule.run * kPerTile) == 0) endRun(sums, run);
+      }
     }
     __syncthreads();
+  }
+
+  __device__ static void endRun(Sums& sums, Sums& run) {
+#pragma unroll
+    for (int i = 0; i < 4 * Shape::kOwnStrips * Shape::kMmaTiles; ++i) {
+      const int s = i / 4 / Shape::kMmaTiles, c = i / 4 % Shape::kMmaTiles;
+      sums[s][c].v[i % 4] += run[s][c].v[i % 4];
+      run[s][c].v[i % 4] = 0;
+    }
   }
 
   __device__ void fetch(T* stage, int index) const {
@@ -147,7 +165,7 @@ struct TileUpdate {
 
   template <bool Diagonal>
   __device__ void multiply(Sums& sums, const T* stage) const {
-    subtractTerms<typename Shape::Left, Shape::kDepth, true>(
+    subtractTerms<typename Shape::Left, Shape::kDepth, Rule.run == 0>(
         sums, left.fragments(stage, strip * kMmaRows),
         right.fragments(stage + StageRing<Shape>::kLeftElements, 0), 0,
         Diagonal ? mmaTiles : Shape::kMmaTiles);

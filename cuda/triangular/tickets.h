@@ -17,6 +17,18 @@ struct Tickets {
   int64_t first, end;
 };
 
+constexpr int64_t kMostTaskSteps = 256;
+
+// The launches that share some tasks: one, or for work in steps several.
+inline int stepsFor(const Context& context, int64_t tasks, double flops, size_t elementBytes,
+                    const Watch& watch) {
+  // These kernels have a quarter of the rate of those that kStepFlops was made for.
+  constexpr double kRate = 0.25;
+  const double each = kRate * stepFlops(context, elementBytes);
+  const double wanted = inSteps(context, watch) ? flops / each : 1;
+  return static_cast<int>(std::clamp<double>(wanted, 1, std::min(tasks, kMostTaskSteps)));
+}
+
 // The zeroed counters and flags of one pass over the tasks.
 class TaskBoard {
  public:
@@ -36,9 +48,7 @@ class TaskBoard {
   template <class Launch>
   void run(int64_t tasks, double flops, size_t elementBytes, const Watch& watch,
            Launch launch) const {
-    const double each = kRate * stepFlops(context_, elementBytes);
-    const double wanted = inSteps(context_, watch) ? flops / each : 1;
-    const auto steps = static_cast<int>(std::clamp<double>(wanted, 1, std::min(tasks, kMostSteps)));
+    const int steps = stepsFor(context_, tasks, flops, elementBytes, watch);
     auto* const counters = reinterpret_cast<unsigned long long*>(memory_.data());
     for (int step = 0; step < steps; ++step) {
       if (step > 0) checkpoint(context_, watch, static_cast<double>(step) / steps);
@@ -47,11 +57,9 @@ class TaskBoard {
   }
 
  private:
-  static constexpr int64_t kMostSteps = 256;
-  // These kernels have a quarter of the rate of those that kStepFlops was made for.
-  static constexpr double kRate = 0.25;
-
-  static size_t bytes(int64_t flags) { return kMostSteps * sizeof(int64_t) + flags * sizeof(int); }
+  static size_t bytes(int64_t flags) {
+    return kMostTaskSteps * sizeof(int64_t) + flags * sizeof(int);
+  }
 
   const Context& context_;
   Workspace memory_;

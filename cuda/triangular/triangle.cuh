@@ -25,7 +25,7 @@ struct alignas(16) Triangle {
   }
 
   // Starts the copies. The window's flip reverses its rows too, which makes an upper tile lower.
-  __device__ void fetch(const Window<T>& from) {
+  __device__ void fetchSquares(const Window<T>& from) {
     // A thread takes one element of every square in some of the columns of squares.
     constexpr int kAtOnce = Shape::kThreads / kSquare;
     const int i = threadIdx.x % kSquare / 8, first = threadIdx.x / kSquare * 8 + threadIdx.x % 8;
@@ -43,6 +43,10 @@ struct alignas(16) Triangle {
                                  wanted ? sizeof(T) : 0);
       }
     }
+  }
+
+  __device__ void fetch(const Window<T>& from) {
+    fetchSquares(from);
     if (threadIdx.x < Shape::kOrder) {
       const int row = threadIdx.x ^ from.flip;
       reciprocals[threadIdx.x] = row < from.rows ? 1 / *from.at(row, row) : 0;

@@ -2,20 +2,19 @@
 import { invalid } from '../errors.js';
 import type { Switches } from '../switches.js';
 import { planGpuCholesky } from './cholesky-gpu.js';
+import { passTime } from './solve-cost.js';
 import type { SolveChoice, SolveProblem, SpdRoute } from './solve-types.js';
 import { insteadOf, isOff, requireAllowed, type Needs } from './switched.js';
 import type { CholeskyPlan, CholeskyRoute, DeviceFacts, Precision } from './types.js';
 
-/** Route 'small' takes orders up to the first, and is the best for any k up to the second. */
+/** Route 'small' takes orders up to this. */
 const SMALL_LIMIT = 48;
-const SMALL_BEST = 32;
-/** Past that, the triangles that a thread block holds must give it this many right-hand sides. */
-const SMALL_COLUMNS_FROM = 64;
-const SMALL_STAGED_BYTES = 44 * 1024;
-/** Route 'vector' reads a triangle once for each of its right-hand sides. */
-const VECTOR_BEST_COLUMNS = 4;
-/** That costs nothing until there are this many of them for each multiprocessor. */
-const VECTOR_CROWDED = 4;
+/** It is the best up to each of these orders, where a triangle has so many right-hand sides. */
+const SMALL_BEST = [
+  { n: 24, columns: 1 },
+  { n: 32, columns: 6 },
+  { n: SMALL_LIMIT, columns: 16 },
+];
 const FUSED_LIMIT = { float32: 40, float64: 32 };
 /** With more right-hand sides, a solve of its own is the faster. */
 const FUSED_BEST_COLUMNS = 8;
@@ -53,18 +52,11 @@ function chooseSolve(problem: SolveProblem, facts: DeviceFacts, switches: Switch
     throw invalid('ERR_OPTION', 'route', `a GPU's route on ${facts.id}`, `'${route}'`);
   }
   const columns = matrices === 1 ? batch * k : k;
-  const staged = Math.floor(
-    SMALL_STAGED_BYTES / (n * (n + 4) * (problem.dtype === 'float64' ? 4 : 2)),
-  );
-  if (
-    n <= SMALL_BEST ||
-    (n <= SMALL_LIMIT && columns * Math.min(staged, matrices) >= SMALL_COLUMNS_FROM)
-  ) {
+  if (SMALL_BEST.some((best) => n <= best.n && columns >= best.columns)) {
     return { route: 'small', reason: `a thread holds all ${n} unknowns of a right-hand side` };
   }
-  const crowded = batch * k >= VECTOR_CROWDED * facts.multiprocessors;
-  if (columns === 1 || (columns <= VECTOR_BEST_COLUMNS && !crowded)) {
-    return { route: 'vector', reason: `${columns} right-hand sides do not fill a tile` };
+  if (passTime('vector', problem, facts) <= passTime('tiled', problem, facts)) {
+    return { route: 'vector', reason: `tiles would not pay at n = ${n}, k = ${k}` };
   }
   if (!switches.tensorCores) {
     return { route: 'vector', reason: insteadOf('tiled', isOff('tensorCores')) };

@@ -1,0 +1,15 @@
+// A walk down the lines of a matrix in global memory.
+#pragma once
+
+namespace batchlin::cuda {
+
+// from + pitch. Left to itself, the compiler would spend five instructions on each of a series.
+template <class T>
+__device__ __forceinline__ const T* stepped(const T* from, int pitch) {
+  from += pitch;
+  asm("" : "+l"(from));
+  __builtin_assume(__isGlobal(from));
+  return from;
+}
+
+}  // namespace batchlin::cuda
