@@ -56,7 +56,8 @@ function chooseSolve(problem: SolveProblem, facts: DeviceFacts, switches: Switch
     return { route: 'small', reason: `a thread holds all ${n} unknowns of a right-hand side` };
   }
   if (passTime('vector', problem, facts) <= passTime('tiled', problem, facts)) {
-    return { route: 'vector', reason: `tiles would not pay at n = ${n}, k = ${k}` };
+    const besides = switches.tensorCores ? '' : `, and ${isOff('tensorCores')}`;
+    return { route: 'vector', reason: `tiles would not pay at n = ${n}, k = ${k}${besides}` };
   }
   if (!switches.tensorCores) {
     return { route: 'vector', reason: insteadOf('tiled', isOff('tensorCores')) };

@@ -128,7 +128,7 @@ describe.for(Object.entries(cards))('plans for %s', ([, card]) => {
   test.for([
     ['tensorCores', 'blocked', 'mcta', (off: Off) => factor(off, { n: 8192 })],
     ['tensorCores', 'block', 'warp', (off: Off) => factor(off, { n: 64 })],
-    ['tensorCores', 'tiled', 'vector', (off: Off) => solve(off, { k: 64 })],
+    ['tensorCores', 'tiled', 'vector', (off: Off) => solve(off, { n: 4096, k: 4096 })],
     ['tensorCores', 'refined', 'vector', (off: Off) => solve(off, refinable)],
     ['tensorCores', 'tensor', 'plain', multiply],
     ['tensorCores', 'gemv', 'naive', project],

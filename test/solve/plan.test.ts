@@ -22,12 +22,14 @@ describe.each(Object.values(cards))('solves on the $name', (card) => {
   test.each<[Change, string]>([
     [{ op: 'choleskySolve', n: 32, k: 500 }, 'small'],
     [{ op: 'solveTriangular', n: 48, k: 100 }, 'small'],
-    [{ op: 'solveTriangular', n: 49, k: 100 }, 'tiled'],
-    [{ op: 'solveTriangular', n: 200, k: 2, batch: 5000 }, 'tiled'],
+    [{ op: 'solveTriangular', n: 49, k: 100 }, 'vector'],
+    [{ op: 'solveTriangular', n: 1000, k: 500 }, 'tiled'],
+    [{ op: 'solveTriangular', n: 200, k: 2, batch: 5000 }, 'vector'],
     [{ op: 'solveTriangular', n: 33, k: 2, batch: 3 }, 'vector'],
-    [{ op: 'solveTriangular', n: 49, k: 5 }, 'tiled'],
-    [{ op: 'solveTriangular', n: 49, k: 4, batch: 9 }, 'vector'],
-    [{ op: 'choleskySolve', n: 500, matrices: 1 }, 'tiled'],
+    [{ op: 'solveTriangular', n: 30, k: 4 }, 'vector'],
+    [{ op: 'solveTriangular', n: 8000, k: 50, batch: 1 }, 'vector'],
+    [{ op: 'choleskyInverse', n: 64, k: 64, batch: 9000 }, 'vector'],
+    [{ op: 'choleskySolve', n: 500, batch: 50000, matrices: 1 }, 'tiled'],
     [{ op: 'choleskyInverse', route: 'tiled' }, 'tiled'],
     [{ n: 40, k: 8 }, 'fused'],
     [{ sides: 1 }, 'fused'],
@@ -56,7 +58,8 @@ describe.each(Object.values(cards))('solves on the $name', (card) => {
     [{ route: 'tiled' }, /not 'refined'/],
   ])('with %j the factor is in full, and the plan says why', (change, why) => {
     const { route, cholesky, reason } = plan({ ...large, ...change });
-    expect(route).toBe(change.k || change.route ? 'tiled' : 'vector');
+    const tiles = change.route || (change.k && card.float64Slowdown <= 2);
+    expect(route).toBe(tiles ? 'tiled' : 'vector');
     expect(cholesky?.precision).toBe('full');
     expect(reason).toMatch(why);
   });
