@@ -14,113 +14,30 @@ namespace batchlin::cuda {
 // inverse overflows only where the scaled condition is far past 1 / epsilon.
 constexpr float kInverseScale = 0x1p16f;
 
-// Refinement starts where a lane's eight terms inverse(i, j)^2 * a(j, j) add up to more than this.
-// A diagonal leaf gives at most 2.
-constexpr float kRefineAbove = 8;
+// Refinement starts where a diagonal entry of the block, times that of its inverse, is more than
+// this. A diagonal block gives 1.
+constexpr float kRefineAbove = 5;
 
-// What a solve needs of a leaf.
-struct StoredLeaf {
-  StoredBlock inverse;
-  StoredBlock factor;  // Its first word is zero if the leaf needs no refinement.
-
-  __device__ void store(const SplitBlock& inverseParts, bool refine,
-                        const SplitBlock& factorParts) {
-    inverse.store<kSplit>(inverseParts);
-    if (refine) {
-      factor.store<kSplit>(factorParts);
-    } else if (laneId() == 0) {
-      factor.hi.words[0][0] = 0;
-    }
-  }
+struct LeafPatches {
+  Patch columns;  // The block. Then its eliminated columns as rows, with roots on the diagonal.
+  Patch inverse;  // The identity, eliminated alike.
 };
 
-__device__ __forceinline__ SplitBlock splitRightSide(const Fragment& c) {
-  return split(c * (1 / kInverseScale));
-}
-
-// X of X * transpose(L) = C. `parts` is splitRightSide(c), which can be had before the leaf.
-__device__ __forceinline__ Fragment solveLeaf(Fragment c, const SplitBlock& parts,
-                                              const StoredLeaf& leaf) {
-  const SplitBlock inverse = leaf.inverse.load<kSplit>();
-  const bool refine = leaf.factor.hi.words[0][0] != 0;
-  Fragment x = product<kSplit>(parts, inverse).total();
-  if (__any_sync(kAllLanes, refine)) {
-    product<kSplit>(split(x), leaf.factor.load<kSplit>()).subtractFrom(c);
-    x += product<kSplit>(splitRightSide(c), inverse).total();
-  }
-  return x;
-}
-
-// The factorisation of one leaf, in two patches of shared memory.
-class Leaf {
- public:
-  // What can be done before the block is known.
-  __device__ Leaf(Patch& columns, Patch& inverse) : columns_(columns), inverse_(inverse) {
-    Fragment identity;
-#pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      identity.at(i / 4, i % 4) =
-          fragmentRow(i / 4) == fragmentColumn() + i % 4 ? kInverseScale : 0;
-    }
-    __syncwarp();
-    inverse.store(identity);
-  }
-
-  // Eliminates without square roots, a row to a lane. The upper 16 lanes run the same steps on the
-  // identity, which leaves them the transposed inverse. Whatever `block` holds above its diagonal
-  // stays there.
-  __device__ void eliminate(const Fragment& block) {
-    const int row = laneId() % kBlock;
-    Patch& own = laneId() < kBlock ? columns_ : inverse_;
-    __syncwarp();
-    columns_.store(block);
-    __syncwarp();
-    float pivot = columns_.at(0, 0);
-    float a[kBlock];
-    own.loadRow(row, 0, a);
-#pragma unroll
-    for (int c = 0; c < 4; ++c) {
-      diagonal_[c] = columns_.at(fragmentColumn() + c, fragmentColumn() + c);
-    }
-    __syncwarp();
-
-    // A finished column becomes a row of the patch, from where all lanes read it four at a time.
-    // Every lane also works out the next pivot, by the very operations of the lane that owns it, so
-    // that only arithmetic lies between one reciprocal and the next.
-#pragma unroll
-    for (int k = 0; k + 1 < kBlock; ++k) {
-      const float below = __shfl_sync(kAllLanes, a[k], k + 1);
-      const float nextDiagonal = __shfl_sync(kAllLanes, a[k + 1], k + 1);
-      const float reciprocal = roughReciprocal(pivot);
-      own.at(k, row) = a[k];
-      __syncwarp();
-      float column[kBlock];
-      columns_.loadRow(k, k + 2, column);
-      pivot = fmaf(-(below * reciprocal), below, nextDiagonal);
-      const float multiplier = a[k] * reciprocal;
-      a[k + 1] = fmaf(-multiplier, below, a[k + 1]);
-#pragma unroll
-      for (int j = k + 2; j < kBlock; ++j) a[j] = fmaf(-multiplier, column[j], a[j]);
-    }
-    own.at(kBlock - 1, row) = a[kBlock - 1];
-    __syncwarp();
-  }
+// A finished leaf in shared memory. Its readers scale and split it themselves, as the next leaf
+// would have to wait for its maker to do so.
+struct Leaf {
+  LeafPatches& patches;
+  float* scales;  // Of the 16 columns: the inverse roots, negated to ask for refinement.
 
   // kInverseScale times the factor's inverse.
-  __device__ Fragment inverse() const {
-    Fragment w = inverse_.load();
-    w.scaleRows({root(fragmentRow(0)).inverse, root(fragmentRow(1)).inverse});
-    return w;
+  __device__ SplitBlock inverse() const {
+    Fragment w = patches.inverse.load();
+    w.scaleRows({fabsf(scales[fragmentRow(0)]), fabsf(scales[fragmentRow(1)])});
+    return split(w);
   }
 
-  __device__ bool needsRefinement(const Fragment& inverse) const {
-    float inflation = 0;
-#pragma unroll
-    for (int c = 0; c < 4; ++c) {
-      const float w0 = inverse.at(0, c), w1 = inverse.at(1, c);
-      inflation = fmaf(fmaf(w0, w0, w1 * w1), diagonal_[c], inflation);
-    }
-    return __any_sync(kAllLanes, inflation > kRefineAbove * kInverseScale * kInverseScale);
+  __device__ bool needsRefinement() const {
+    return __any_sync(kAllLanes, min(scales[fragmentRow(0)], scales[fragmentRow(1)]) < 0);
   }
 
   // With zeros above the diagonal.
@@ -129,32 +46,132 @@ class Leaf {
 #pragma unroll
     for (int c = 0; c < 4; ++c) {
       const int column = fragmentColumn() + c;
-      const Root<float> pivot = root(column);
+      const float scale = fabsf(scales[column]);
 #pragma unroll
       for (int r = 0; r < 2; ++r) {
-        const float x = columns_.at(column, fragmentRow(r));
+        const float x = patches.columns.at(column, fragmentRow(r));
         const int below = fragmentRow(r) - column;
-        l.at(r, c) = below > 0 ? x * pivot.inverse : below == 0 ? pivot.value : 0;
+        l.at(r, c) = below < 0 ? 0 : x * (below > 0 ? scale : 1);
       }
     }
     return l;
   }
 
-  // The first row whose pivot is not finite and above its floor, or -1. Lane i gives row i's floor.
-  __device__ int firstFailure(float floor) const {
-    const int row = laneId() % kBlock;
-    return __ffs(__ballot_sync(kAllLanes, !isPivot(columns_.at(row, row), floor))) - 1;
+  __device__ SplitBlock splitFactor() const { return split(factor()); }
+};
+
+__device__ __forceinline__ SplitBlock splitRightSide(const Fragment& c) {
+  return split(c * (1 / kInverseScale));
+}
+
+// X of X * transpose(L) = C. `parts` is splitRightSide(c), which can be had before the leaf.
+template <class AnyLeaf>
+__device__ __forceinline__ Fragment solveLeaf(Fragment c, const SplitBlock& parts,
+                                              const AnyLeaf& leaf) {
+  const SplitBlock inverse = leaf.inverse();
+  const bool refine = leaf.needsRefinement();
+  Fragment x = product<kSplit>(parts, inverse).total();
+  if (__builtin_expect(refine, false)) {
+    product<kSplit>(split(x), leaf.splitFactor()).subtractFrom(c);
+    x += product<kSplit>(splitRightSide(c), inverse).total();
+  }
+  return x;
+}
+
+// Makes a leaf by elimination without square roots, a row to a lane. The upper 16 lanes run the
+// same steps on the identity, which leaves them the transposed inverse.
+class LeafMaker {
+ public:
+  // What can be done before the block is known.
+  __device__ explicit LeafMaker(const Leaf& leaf)
+      : leaf_(leaf),
+        rowAt_(placeOf(laneId() / kBlock, row(), 0)),
+        columnAt_(placeOf(laneId() / kBlock, 0, row())),
+        diagonalAt_(placeOf(0, row(), row())) {
+    asm volatile("" : "+r"(rowAt_), "+r"(columnAt_), "+r"(diagonalAt_));
+    Fragment identity;
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      identity.at(i / 4, i % 4) =
+          fragmentRow(i / 4) == fragmentColumn() + i % 4 ? kInverseScale : 0;
+    }
+    __syncwarp();
+    leaf.patches.inverse.store(identity);
+  }
+
+  // Ignores what `block` holds above its diagonal. Returns the pivot of row laneId() % kBlock.
+  __device__ float make(const Fragment& block) const {
+    Patch& columns = leaf_.patches.columns;
+    const bool onBlock = laneId() < kBlock;
+    columns.store(block);
+    __syncwarp();
+    float pivot = columns.at(0, 0);
+    float a[kBlock];
+#pragma unroll
+    for (int j = 0; j < kBlock; j += 4) {
+      const float4 four = at<float4>(rowAt_ ^ placeOf(0, 0, j));
+      a[j] = four.x, a[j + 1] = four.y, a[j + 2] = four.z, a[j + 3] = four.w;
+    }
+    const float diagonal = at<float>(diagonalAt_);
+    __syncwarp();
+
+    // A finished column becomes a row of the patch, from where all lanes read it four at a time.
+    // Every lane also works out the next pivot, by the very operations of the lane that owns it, so
+    // that only arithmetic lies between one reciprocal and the next.
+    // `left` is a lane's own diagonal entry. On the identity it ends as minus the inverse's.
+    float left = onBlock ? diagonal : 0;
+#pragma unroll
+    for (int k = 0; k + 1 < kBlock; ++k) {
+      const float below = __shfl_sync(kAllLanes, a[k], k + 1);
+      const float nextDiagonal = __shfl_sync(kAllLanes, left, k + 1);
+      const float reciprocal = roughReciprocal(pivot);
+      ownOfColumn(k) = a[k];
+      __syncwarp();
+      float column[kBlock];
+      columns.loadRow(k, k + 2, column);
+      pivot = fmaf(-(below * reciprocal), below, nextDiagonal);
+      const float multiplier = a[k] * reciprocal;
+      a[k + 1] = fmaf(-multiplier, below, a[k + 1]);
+      left = fmaf(-multiplier, a[k], left);
+#pragma unroll
+      for (int j = k + 2; j < kBlock; ++j) a[j] = fmaf(-multiplier, column[j], a[j]);
+    }
+
+    const float earlier = at<float>(diagonalAt_);
+    if (row() + 1 < kBlock) pivot = earlier;
+    const Root<float> root = refineRoot(pivot, roughInverseRoot(pivot));
+    const bool refine = left * diagonal < -kRefineAbove * kInverseScale * kInverseScale;
+    __syncwarp();
+    if (onBlock) {
+      at<float>(diagonalAt_) = root.value;
+    } else {
+      ownOfColumn(kBlock - 1) = a[kBlock - 1];
+      leaf_.scales[row()] = refine ? -root.inverse : root.inverse;
+    }
+    __syncwarp();
+    return pivot;
   }
 
  private:
-  __device__ Root<float> root(int row) const {
-    const float pivot = columns_.at(row, row);
-    return refineRoot(pivot, roughInverseRoot(pivot));
+  __device__ static int row() { return laneId() % kBlock; }
+
+  // In bytes. The swizzle of a Patch makes places add by exclusive or.
+  __device__ static int placeOf(int patch, int row, int column) {
+    return patch * sizeof(Patch) + Patch::index(row, column) * sizeof(float);
   }
 
-  Patch& columns_;  // The block, then its eliminated columns.
-  Patch& inverse_;
-  float diagonal_[4];  // Of the lane's columns, before elimination.
+  template <class T>
+  __device__ T& at(int place) const {
+    return *reinterpret_cast<T*>(reinterpret_cast<std::byte*>(&leaf_.patches) + place);
+  }
+
+  __device__ float& ownOfColumn(int k) const {
+    const int line = k * kBlock * sizeof(float);
+    return at<float>((columnAt_ ^ (placeOf(0, k, 0) - line)) + line);
+  }
+
+  Leaf leaf_;
+  int rowAt_, columnAt_, diagonalAt_;  // The lane's places.
 };
 
 }  // namespace batchlin::cuda

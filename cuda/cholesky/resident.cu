@@ -22,15 +22,17 @@ constexpr int kNoFailure = INT32_MAX;
 template <Layout Of>
 using Scratch = typename StripWriter<Of>::Scratch;
 
-// Shared memory holds the records, a scratch per strip, a scale per row, and the verdict.
+// Shared memory holds the square, a scratch per strip, a scale per row, and the verdict.
 template <Layout Of>
 constexpr size_t sharedBytes(int strips) {
-  return cellsBefore(strips) * sizeof(Cell) +
+  return Square::bytes(strips) +
          strips * (sizeof(Scratch<Of>) + kBlock * sizeof(float)) + sizeof(int);
 }
 
-template <int Parts, Layout Of>
+template <int Parts, Layout Of, int Warps>
 struct ResidentIo {
+  static constexpr int kUnroll = Warps == kLeanWarps ? 1 : 2;
+
   StripWriter<Of> writer;
   const float* scales;
   Scratch<Of>& scratch;
@@ -48,8 +50,8 @@ struct ResidentIo {
     f.scaleRows(inverseScales(rowScales()));
     writer.store(f, block, last, scratch);
   }
-  __device__ void share(const SplitBlock&, int) const {}
-  __device__ void shareLeaf(const SplitBlock&, bool, const SplitBlock&) const {}
+  __device__ bool shares() const { return false; }
+  __device__ void share(const Square&) const {}
   __device__ float pivotFloor() const {
     return cuda::pivotFloor(Parts == kSplit ? Precision::Full : Precision::Float16);
   }
@@ -59,15 +61,16 @@ struct ResidentIo {
 };
 
 // Returns info.
-template <int Parts, Layout Of>
+template <int Parts, Layout Of, int Warps>
 __device__ __forceinline__ int factorMatrix(const Batch& one) {
   extern __shared__ Cell cells[];
   const int strips = blockDim.x / kWarpSize;
   const int strip = warpId();
   const int row = strip * kBlock;
   const int n = one.n;
-  Cell* const record = cells + cellsBefore(strip);
-  auto* const scratches = reinterpret_cast<Scratch<Of>*>(cells + cellsBefore(strips));
+  const Square square{cells, strips};
+  Cell* const mine = square.cellsOf(strip);
+  auto* const scratches = reinterpret_cast<Scratch<Of>*>(square.leafOf(strips).scales);
   Scratch<Of>& scratch = scratches[strip];
   auto* const scales = reinterpret_cast<float*>(scratches + strips);
   int& firstFailure = *reinterpret_cast<int*>(scales + strips * kBlock);
@@ -76,16 +79,16 @@ __device__ __forceinline__ int factorMatrix(const Batch& one) {
   const float ownDiagonal = own < n ? one.a[own * n + own] : 1;
   const StripReader<Of> input(one.a, n, row, 0);
 #pragma unroll 1
-  for (int block = 0; block <= strip; ++block) input.copyTo(record[block].input, block);
+  for (int block = 0; block <= strip; ++block) input.copyTo(mine[block].input, block);
   if (laneId() < kBlock) scales[own] = rowScale(ownDiagonal);
   if (threadIdx.x == 0) firstFailure = kNoFailure;
   __syncthreads();
   awaitCopies();
 
-  ResidentIo<Parts, Of> io{{one.factor, n, row, 0}, scales, scratch, firstFailure, row, n};
-  Fragment diagonal = record[strip].input.load();
+  ResidentIo<Parts, Of, Warps> io{{one.factor, n, row, 0}, scales, scratch, firstFailure, row, n};
+  Fragment diagonal = mine[strip].input.load();
   io.prepare(diagonal, strip);
-  factorStrip<Parts>(cells, scratch, strip, strips, diagonal, io);
+  factorStrip<Parts>(square, strip, diagonal, io);
   if constexpr (Of == Layout::Aligned) {
     zeroRightOfDiagonal(one, row);
   } else {
@@ -99,10 +102,10 @@ template <int Parts, Layout Of, int Warps>
 __global__ void __launch_bounds__(Warps* kWarpSize, 1) choleskyResident(Batch batch) {
   const Batch one = batch.slice(blockIdx.x, 1);
   awaitEarlierKernels();
-  int info = factorMatrix<Parts, Of>(one);
+  int info = factorMatrix<Parts, Of, Warps>(one);
   if (Parts == kHalf && info != 0) {
     __syncthreads();
-    info = factorMatrix<kSplit, Of>(one);
+    info = factorMatrix<kSplit, Of, Warps>(one);
   }
   if (threadIdx.x == 0) *one.info = info;
   if (info != 0) {

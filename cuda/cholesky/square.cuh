@@ -15,76 +15,110 @@ union Cell {
   StoredBlock solved;
 };
 
-// Strip s has a record of s cells and then its StoredLeaf, which is all that a solve against
-// those 16 columns reads.
-constexpr int kLeafCells = sizeof(StoredLeaf) / sizeof(Cell);
-__host__ __device__ constexpr int cellsBefore(int strip) {
-  return triangular(strip - 1) + kLeafCells * strip;
+// Strip s has s cells and then the patches of its leaf. The leaves' scales follow the last strip.
+struct Square {
+  Cell* cells;
+  int strips;
+
+  __host__ __device__ static constexpr int cellsIn(int strip) {
+    return strip + int{sizeof(LeafPatches) / sizeof(Cell)};
+  }
+  __host__ __device__ static constexpr int cellsBefore(int strip) {
+    return triangular(strip - 1) + cellsIn(0) * strip;
+  }
+  __host__ __device__ static constexpr int bytes(int strips) {
+    return cellsBefore(strips) * sizeof(Cell) + strips * kBlock * sizeof(float);
+  }
+
+  __device__ Cell* cellsOf(int strip) const { return cells + cellsBefore(strip); }
+  __device__ Leaf leafOf(int strip) const {
+    return {*reinterpret_cast<LeafPatches*>(cellsOf(strip) + strip),
+            reinterpret_cast<float*>(cellsOf(strips)) + strip * kBlock};
+  }
+};
+
+// StoredBlock::store, in one instruction a part where the card has it.
+template <int Parts>
+__device__ __forceinline__ void storeShared(StoredBlock& to, const SplitBlock& block) {
+#if __CUDA_ARCH__ >= 900
+  const auto store = [](StoredPart& at, const Part& p) {
+    const int lane = laneId(), line = (lane & 7) | (lane & 8) << 1 | (lane & 16) >> 1;
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                     sharedAddress(at.words[0] + 4 * line)),
+                 "r"(p.x), "r"(p.z), "r"(p.y), "r"(p.w)
+                 : "memory");
+  };
+  store(to.hi, block.hi);
+  if (Parts == kSplit) store(to.lo, block.lo);
+#else
+  to.store<Parts>(block);
+#endif
 }
 
-__device__ __forceinline__ StoredLeaf& leafOf(Cell* record, int strip) {
-  return *reinterpret_cast<StoredLeaf*>(record + strip);
-}
-
-// One warp's share. Its record holds the blocks left of `diagonal`, and `io` connects it to the
+// One warp's share. Its cells hold the blocks left of `diagonal`, and `io` connects it to the
 // matrix:
-//   prepare(fragment, block)  finishes an input block
+//   prepare(fragment, block)      finishes an input block
 //   store(fragment, block, last)  takes the factor's blocks, in order
-//   share(parts, block), shareLeaf(...)  take the record as it is made
-//   pivotFloor(), fail(row)   the lane's lowest good pivot; the strip's first row to fall short
+//   shares(), share(square)       once the strip's leaf and the blocks below it are solved
+//   pivotFloor(), fail(row)       the lowest good pivot; the strip's first row to fall short
 template <int Parts, class Io>
-__device__ __forceinline__ void factorStrip(Cell* cells, Patch& scratch, int strip, int strips,
-                                            Fragment diagonal, Io& io) {
+__device__ __forceinline__ void factorStrip(const Square& square, int strip, Fragment diagonal,
+                                            Io& io) {
   using LeafReady = NamedBarrier<1>;
-  using StripReady = NamedBarrier<2>;
-  Cell* const mine = cells + cellsBefore(strip);
-  const bool hasBelow = strip + 1 < strips;
+  using ColumnReady = NamedBarrier<2>;
+  Cell* const mine = square.cellsOf(strip);
+  const int strips = square.strips;
+  const Leaf leaf = square.leafOf(strip);
+  const LeafMaker maker(leaf);
+  const int sharers = io.shares() ? 1 : 0;
 
-  Leaf leaf(scratch, mine[strip].input);
   Fragment x{};
-  for (int block = 0; block < strip; ++block) {
-    Cell* const above = cells + cellsBefore(block);
-    ProductSum<Parts> update;
-    if (block > 0) {
-      StripReady::wait(strips - block);
-      io.store(x, block - 1, false);
+  if (strip > 0) {
+    Fragment c = mine[0].input.load();
+    io.prepare(c, 0);
+    SplitBlock rightSide = splitRightSide(c);
+    Cell* above = square.cells;
+    float* scales = square.leafOf(0).scales;
 #pragma unroll 1
+    for (int block = 0;;) {
+      LeafReady::wait(strips - block);
+      x = solveLeaf(c, rightSide, Leaf{*reinterpret_cast<LeafPatches*>(above + block), scales});
+      const SplitBlock parts = split(x);
+      storeShared<Parts>(mine[block].solved, parts);
+      product<Parts>(parts, parts).subtractFrom(diagonal);
+      if (++block == strip) break;
+
+      ColumnReady::wait(strips - block + sharers);
+      above += Square::cellsIn(block - 1);
+      scales += kBlock;
+      ProductSum<Parts> update;
+#pragma unroll Io::kUnroll
       for (int k = block - 1; k >= 0; --k) {
         update.add(mine[k].solved.load<Parts, Side::Left>(), above[k].solved.load<Parts>());
       }
+      io.store(x, block - 1, false);
+      c = mine[block].input.load();
+      io.prepare(c, block);
+      update.subtractFrom(c);
+      rightSide = splitRightSide(c);
     }
-    Fragment c = mine[block].input.load();
-    io.prepare(c, block);
-    update.subtractFrom(c);
-    const SplitBlock rightSide = splitRightSide(c);
-
-    LeafReady::wait(strips - block);
-    x = solveLeaf(c, rightSide, leafOf(above, block));
-    const SplitBlock parts = split(x);
-    product<Parts>(parts, parts).subtractFrom(diagonal);
-    mine[block].solved.store<Parts>(parts);
-    io.share(parts, block);
+    ColumnReady::arrive(strips - strip + sharers);
   }
-  if (strip > 0 && hasBelow) StripReady::arrive(strips - strip);
 
-  leaf.eliminate(diagonal);
-  const Fragment inverse = leaf.inverse();
-  const SplitBlock inverseParts = split(inverse);
-  const bool refine = leaf.needsRefinement(inverse);
-  SplitBlock factorParts{};
-  if (refine) factorParts = split(leaf.factor());
-  __syncwarp();
-  if (hasBelow) {
-    leafOf(mine, strip).store(inverseParts, refine, factorParts);
+  const float pivot = maker.make(diagonal);
+  if (io.shares()) {
+    // Waiting keeps this warp from reaching ColumnReady before its last use has ended.
+    LeafReady::wait(strips - strip);
+    if (strip + 1 < strips) ColumnReady::wait(strips - strip);
+    io.share(square);
+  } else {
     LeafReady::arrive(strips - strip);
   }
-  io.shareLeaf(inverseParts, refine, factorParts);
 
-  const int failure = leaf.firstFailure(io.pivotFloor());
+  const int failure = __ffs(__ballot_sync(kAllLanes, !isPivot(pivot, io.pivotFloor()))) - 1;
   if (failure >= 0 && laneId() == 0) io.fail(failure);
-  const Fragment factor = leaf.factor();
   if (strip > 0) io.store(x, strip - 1, false);
-  io.store(factor, strip, true);
+  io.store(leaf.factor(), strip, true);
 }
 
 }  // namespace batchlin::cuda

@@ -13,18 +13,22 @@ namespace {
 
 constexpr int kThreads = 256;
 constexpr int kFillPerBlock = 64 * 1024;  // Elements.
+constexpr int kMailPerThread = 64;  // Bytes.
 
 __global__ void __launch_bounds__(kThreads)
-    prepare(Batch batch, float* scales, int* flags, int64_t flagCount) {
+    prepare(Batch batch, TileSetup setup) {
   admitNextKernel();
   awaitEarlierKernels();
   const int64_t first = int64_t{blockIdx.x} * kThreads + threadIdx.x;
   const int64_t step = int64_t{gridDim.x} * kThreads;
   const int rows = ceilDiv(batch.n, kTile) * kTile;
-  for (int64_t i = first; i < flagCount; i += step) flags[i] = 0;
+  for (int64_t i = first; i < setup.flagCount; i += step) setup.flags[i] = 0;
+  for (int64_t i = first; i < setup.mailBytes / int{sizeof(uint4)}; i += step) {
+    reinterpret_cast<uint4*>(setup.mail)[i] = {kBlankMail, kBlankMail, kBlankMail, kBlankMail};
+  }
   for (int64_t i = first; i < batch.count * rows; i += step) {
     const int64_t row = i % rows;
-    scales[i] = row < batch.n ? rowScale(batch.slice(i / rows, 1).a[row * batch.n + row]) : 1;
+    setup.scales[i] = row < batch.n ? rowScale(batch.slice(i / rows, 1).a[row * batch.n + row]) : 1;
   }
 }
 
@@ -47,11 +51,11 @@ int64_t mostBlocks(const Context& context) { return 4 * context.facts.multiproce
 
 }  // namespace
 
-void prepareTiles(const Context& context, const Batch& batch, float* scales, int* flags,
-                  int64_t flagCount) {
-  const int64_t blocks = ceilDiv(batch.count * ceilDiv(batch.n, kTile) * kTile, kThreads);
-  launch<prepare>(context, {std::min(blocks, mostBlocks(context)), kThreads}, batch, scales, flags,
-                  flagCount);
+void prepareTiles(const Context& context, const Batch& batch, const TileSetup& setup) {
+  const int64_t threads =
+      std::max(batch.count * ceilDiv(batch.n, kTile) * kTile, setup.mailBytes / kMailPerThread);
+  launch<prepare>(context, {std::min(ceilDiv(threads, kThreads), mostBlocks(context)), kThreads},
+                  batch, setup);
 }
 
 template <class T>

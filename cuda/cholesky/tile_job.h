@@ -9,8 +9,12 @@
 
 namespace batchlin::cuda {
 
-// A diagonal tile's records (square.cuh), as the tiles below it read them.
+// A diagonal tile's records (tile_records.cuh), as the tiles below it read them.
 constexpr int kRecordsBytes = 44 * 1024;
+
+// A tile column's mail (tile_mail.cuh), all of whose words start blank.
+constexpr int kMailBytes = 29 * 1024;
+constexpr uint32_t kBlankMail = 0xffffffff;
 
 // What blocks tell each other. All of it starts at zero.
 struct TileFlags {
@@ -39,6 +43,7 @@ struct TileJob {
   std::byte* carries;       // [matrix][tiles() * kStrips][kCarryBytes], for Layout::Shifted.
   // The operands that tiles pass on: one set per matrix, or with blockPerMatrix one per block.
   std::byte* operands;
+  std::byte* mail;  // [matrix][tiles() - 1][kMailBytes], or null to pass on everything by flags.
   TileFlags flags;
   // What cuBLASLt has summed of the columns before the origin, or null: [rows()][columns] tiles,
   // row-major by element.
@@ -77,9 +82,17 @@ struct TileJob {
   }
 };
 
-// Works out the scales and zeroes `flagCount` flags.
-void prepareTiles(const Context& context, const Batch& batch, float* scales, int* flags,
-                  int64_t flagCount);
+// What a batch's jobs need before they start.
+struct TileSetup {
+  float* scales;
+  int* flags;
+  int64_t flagCount;
+  std::byte* mail;
+  int64_t mailBytes;
+};
+
+// Works out the scales, zeroes the flags and blanks the mail.
+void prepareTiles(const Context& context, const Batch& batch, const TileSetup& setup);
 
 void runTiles(const Context& context, const TileJob& job, bool hopper);
 

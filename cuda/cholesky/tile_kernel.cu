@@ -25,6 +25,7 @@ __global__ void __launch_bounds__(kThreads, 1) choleskyTiles(const __grid_consta
     auto& pipeline = *reinterpret_cast<Pipeline*>(memory);
     if (threadIdx.x == 0) pipeline.init();
     __syncthreads();
+    admitNextKernel();
     awaitEarlierKernels();
 
     const int warp = warpId();

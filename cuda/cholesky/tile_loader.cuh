@@ -29,7 +29,12 @@ class TileLoader {
       if (task.matrix < 0) break;
 
       loadInput(task);
-      loadStages(task);
+      const Slices slices(job_, task);
+      loadStages(task, slices.staged);
+      if (slices.mailed > 0) {
+        Engine::commit(claimSlot(), 0);
+        ring_.advance();
+      }
       Engine::commit(claimSlot(), 0);
       if (!task.onDiagonal()) {
         loadRecords(task);
@@ -49,20 +54,24 @@ class TileLoader {
 
   __device__ Task taskAt(int matrix, int index) {
     const TileIndex tile = order_.at(index);
-    return {job_.chosen ? job_.chosen[1 + matrix] : matrix, tile.row, tile.column};
+    if (job_.chosen) matrix = job_.chosen[1 + matrix];
+    const int64_t set = (job_.blockPerMatrix ? blockIdx.x : matrix) * job_.operandBytes();
+    return {matrix, tile.row, tile.column,
+            static_cast<int>((set + job_.packedOffset(tile.row)) / kKib),
+            static_cast<int>((set + job_.recordsOffset(tile.column)) / kKib)};
   }
 
   // The matrices advance side by side.
   __device__ Task nextOfBatch() {
     const int ticket = job_.firstTask + takeTicket();
-    if (ticket >= min(job_.tasksEnd, count_ * order_.size())) return {-1, 0, 0};
+    if (ticket >= min(job_.tasksEnd, count_ * order_.size())) return {-1};
     return taskAt(ticket % count_, ticket / count_);
   }
 
   __device__ Task nextOfMatrix() {
     if (tilesLeft_ == 0) {
       matrix_ = takeTicket();
-      if (matrix_ >= count_) return {-1, 0, 0};
+      if (matrix_ >= count_) return {-1};
       order_ = job_.order();
       tilesLeft_ = order_.size();
     }
@@ -98,17 +107,17 @@ class TileLoader {
     return seen;
   }
 
-  __device__ void loadStages(const Task& task) {
+  __device__ void loadStages(const Task& task, int slices) {
     constexpr int kSliceBytes = sliceBytes(Pipeline::kParts);
-    const std::byte* const operands = Pipeline::operandsOf(job_, task);
-    const std::byte* const a = operands + job_.packedOffset(task.row);
-    const std::byte* const b = operands + job_.packedOffset(task.column);
+    const std::byte* const a = packedOf(job_, task);
+    const std::byte* const b = a - (job_.packedOffset(task.row) - job_.packedOffset(task.column));
     const int* const progress =
         job_.flags.progress + flagIndex(job_, task, laneId() % 2 == 0 ? task.row : task.column);
     int packed = 0;
-    for (int slice = job_.missingStrips(0), end; slice < task.column * kStrips; slice = end) {
+    const int first = job_.missingStrips(0), last = first + slices;
+    for (int slice = first, end; slice < last; slice = end) {
       // Stages end on multiples of their length, so a short tile's first is short too.
-      end = (slice | (Pipeline::kSlicesPerStage - 1)) + 1;
+      end = min((slice | (Pipeline::kSlicesPerStage - 1)) + 1, last);
       const int needed = job_.origin * kStrips + end;
       if (packed < needed) packed = awaitFlags(progress, needed);
       PhaseBarrier& full = claimSlot();
@@ -125,23 +134,49 @@ class TileLoader {
 
   // Record by record, so that the solve follows one step behind the diagonal tile.
   __device__ void loadRecords(const Task& task) {
-    const std::byte* const records =
-        Pipeline::operandsOf(job_, task) + job_.recordsOffset(task.column);
+    const RecordBlock* const records = recordsOf(job_, task);
     const int* const leaves = job_.flags.leaves + flagIndex(job_, task, task.column);
-    for (int strip = 0; strip < kStrips - job_.missingStrips(task.column);) {
+    const bool byMail = job_.mail && task.row <= task.column + kMailedRows;
+    const int end = byMail ? ColumnMail::kFirstRecord : kStrips;
+    const int first = job_.missingStrips(task.column);
+    ColumnMail* const mail = byMail ? &mailOf(job_, task, task.column) : nullptr;
+    for (int place = first; place < end;) {
       const unsigned finished = __reduce_and_sync(kAllLanes, loadAcquire(leaves));
-      if ((finished >> strip & 1) == 0) continue;
+      if ((finished >> place & 1) == 0) continue;
       __syncwarp();
       Engine::fenceGlobal();
 #pragma unroll 1
-      for (; finished >> strip & 1; ++strip) {
-        const int at = cellsBefore(strip) * sizeof(Cell);
-        const int bytes = (strip + kLeafCells) * sizeof(Cell);
-        PhaseBarrier& full = pipeline_.recordFull[ring_.index][strip];
-        Engine::copy(pipeline_.slots[ring_.index] + at, records + at, bytes, full);
+      for (; place < end && finished >> place & 1; ++place) {
+        const int bytes = recordBlocks(place) * sizeof(RecordBlock);
+        PhaseBarrier& full = pipeline_.recordFull[ring_.index][place];
+        Engine::copy(recordInSlot(place), records + recordsBefore(place), bytes, full);
         Engine::commit(full, bytes);
       }
     }
+    if (byMail) receiveRecords<ColumnMail::kFirstRecord>(*mail, first);
+  }
+
+  template <int Place>
+  __device__ void receiveRecords(ColumnMail& mail, int first) {
+    if (Place >= first) {
+      Part parts[kSplit * recordBlocks(Place)];
+      receive(mail.record(Place), parts);
+#pragma unroll
+      for (int i = 0; i < recordBlocks(Place); ++i) {
+        recordInSlot(Place)[i].template store<kSplit>({parts[2 * i], parts[2 * i + 1]});
+      }
+      __syncwarp();
+      if (laneId() < Engine::kCopyArrivals) pipeline_.recordFull[ring_.index][Place].arrive();
+    }
+    if constexpr (Place + 1 < kStrips) {
+      receiveRecords<Place + 1>(mail, first);
+    } else {
+      Engine::fenceShared();
+    }
+  }
+
+  __device__ RecordBlock* recordInSlot(int place) const {
+    return reinterpret_cast<RecordBlock*>(pipeline_.slots[ring_.index]) + recordsBefore(place);
   }
 
   const TileJob& job_;
@@ -162,12 +197,16 @@ __device__ void announceTiles(const TileJob& job, Pipeline& pipeline) {
     if (task.matrix < 0) return;
     if (!task.onDiagonal()) {
       const int parity = parities.take(queue.index);
-      for (int piece = 0; piece < kPieces; ++piece) {
-        pipeline.pieceSolved[queue.index][piece].wait(parity);
-        // A block that works alone is busy until the last piece.
-        if (laneId() == 0 && (!job.blockPerMatrix || piece + 1 == kPieces)) {
-          storeRelease(job.flags.progress + flagIndex(job, task, task.row),
-                       (job.origin + task.column) * kStrips + (piece + 1) * (kStrips / kPieces));
+      int* const progress = job.flags.progress + flagIndex(job, task, task.row);
+      // A block that works alone is busy until the last piece.
+      const int step = job.blockPerMatrix ? kStrips : Pipeline::kSlicesPerStage;
+      const bool mails = job.mail && task.row == task.column + 1;
+#pragma unroll 1
+      for (int slices = kPieceSlices; slices <= kStrips; slices += kPieceSlices) {
+        pipeline.pieceSolved[queue.index][slices / kPieceSlices - 1].wait(parity);
+        const bool awaited = (slices & (step - 1)) == 0 || (mails && slices == kStrips - kMailedSlices);
+        if (awaited && laneId() == 0) {
+          storeRelease(progress, (job.origin + task.column) * kStrips + slices);
         }
       }
     }

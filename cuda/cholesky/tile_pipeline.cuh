@@ -1,23 +1,24 @@
 // The shared memory through which the roles of a tile block work together.
 //
 // The loader posts tasks and fills a ring of slots. Each task takes a slot or two for its input,
-// one for every stage of its product, then one more: a diagonal tile is factored in it, and any
+// one for every stage of its product, one for its mail, then one more: a diagonal tile is factored in it, and any
 // other receives there the records that it is solved against.
 #pragma once
 
 #include <algorithm>
 
-#include "cuda/cholesky/square.cuh"
 #include "cuda/cholesky/tile_input.cuh"
+#include "cuda/cholesky/tile_mail.cuh"
 #include "cuda/common/strip_writer.cuh"
 
 namespace batchlin::cuda {
 
-static_assert(kRecordsBytes == cellsBefore(kStrips) * sizeof(Cell));
-
 struct Task {
   int matrix;       // Negative once the work has run out.
   int row, column;  // In tiles, from the job's origin.
+  // Where the job's operands have the row's packed tiles and the column's records. The loader
+  // works these out, as it has time to spare.
+  int packedKib, recordsKib;
 
   __device__ bool onDiagonal() const { return row == column; }
 };
@@ -37,9 +38,11 @@ class Parities {
 };
 
 constexpr int kQueuedTasks = 3;
-// A solved tile is announced in this many pieces, so that the next diagonal tile starts on the
-// first while the last is still being solved.
-constexpr int kPieces = 2;
+// A solved tile is announced piece by piece, so that products start on the first while the last
+// is still being solved.
+constexpr int kPieceSlices = 2;
+constexpr int kPieces = kStrips / kPieceSlices;
+static_assert(kMailedSlices % kPieceSlices == 0);
 constexpr int kZeroingWarps = 2;
 
 template <class EngineType, int PartCount, Layout Of>
@@ -54,7 +57,7 @@ struct TilePipeline {
       std::conditional_t<std::is_same_v<Engine, PortableEngine>, BlockWriter<Of>, StripWriter<Of>>;
   using Input = InputSlot<kInputRows>;
   static constexpr int kSlotBytes =
-      std::max({2 * Engine::kOperandBytes, kRecordsBytes, ceilDiv(int{sizeof(Input)}, 128) * 128});
+      std::max({2 * Engine::kOperandBytes, kRecordsBytes, Square::bytes(kStrips), ceilDiv(int{sizeof(Input)}, 128) * 128});
   static constexpr int kSlicesPerStage = Engine::kOperandBytes / sliceBytes(kParts);
 
   alignas(128) std::byte slots[kSlots][kSlotBytes];
@@ -84,12 +87,35 @@ struct TilePipeline {
   __device__ Task awaitTask(const RingCursor<kQueuedTasks>& queue) {
     taskPosted[queue.index].wait(queue.parity);
     const Task task = laneId() == 0 ? tasks[queue.index] : Task{};
-    return {__shfl_sync(kAllLanes, task.matrix, 0), __shfl_sync(kAllLanes, task.row, 0),
-            __shfl_sync(kAllLanes, task.column, 0)};
+    const auto ofFirst = [](int own) { return __shfl_sync(kAllLanes, own, 0); };
+    return {ofFirst(task.matrix), ofFirst(task.row), ofFirst(task.column), ofFirst(task.packedKib),
+            ofFirst(task.recordsKib)};
   }
+};
 
-  __device__ static std::byte* operandsOf(const TileJob& job, const Task& task) {
-    return job.operands + (job.blockPerMatrix ? blockIdx.x : task.matrix) * job.operandBytes();
+constexpr int64_t kKib = 1024;
+
+__device__ __forceinline__ std::byte* packedOf(const TileJob& job, const Task& task) {
+  return job.operands + task.packedKib * kKib;
+}
+
+__device__ __forceinline__ RecordBlock* recordsOf(const TileJob& job, const Task& task) {
+  return reinterpret_cast<RecordBlock*>(job.operands + task.recordsKib * kKib);
+}
+
+// The job must have mail, for which it has few matrices.
+__device__ __forceinline__ ColumnMail& mailOf(const TileJob& job, const Task& task, int column) {
+  return reinterpret_cast<ColumnMail*>(job.mail)[task.matrix * (job.tiles() - 1) + job.origin + column];
+}
+
+// The slices of a task's product. It takes the first `staged` from the loader, and the rest from the mail.
+struct Slices {
+  int staged, mailed;
+
+  __device__ Slices(const TileJob& job, const Task& task) {
+    const int all = task.column > 0 ? task.column * kStrips - job.missingStrips(0) : 0;
+    mailed = job.mail && task.onDiagonal() ? min(all, kMailedSlices) : 0;
+    staged = all - mailed;
   }
 };
 

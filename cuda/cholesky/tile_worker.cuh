@@ -3,74 +3,9 @@
 #pragma once
 
 #include "cuda/cholesky/strip_tops.cuh"
-#include "cuda/cholesky/tile_pipeline.cuh"
+#include "cuda/cholesky/tile_output.cuh"
 
 namespace batchlin::cuda {
-
-// Where one warp's strip of one tile goes.
-template <class Pipeline>
-class StripOutput {
-  using Writer = typename Pipeline::Writer;
-  static constexpr int kParts = Pipeline::kParts;
-
- public:
-  __device__ StripOutput(const TileJob& job, const Task& task, int strip, float2 rowScales,
-                         typename Writer::Scratch& scratch)
-      : job_(job),
-        task_(task),
-        strip_(strip),
-        scratch_(scratch),
-        writer_(job.batch.slice(task.matrix, 1).factor, job.batch.n, row(), job.start(task.column)),
-        inverseScales_(inverseScales(rowScales)) {
-    if (job.origin + task.column > 0) writer_.resume(carry());
-  }
-
-  __device__ void store(Fragment f, int block, bool last) {
-    f.scaleRows(inverseScales_);
-    writer_.store(f, block, last, scratch_);
-  }
-
-  // Leaves the rest of the strip to the next tile of its row.
-  __device__ void suspend() const { writer_.suspend(carry()); }
-
-  // The rest is what factorStrip asks of a diagonal tile.
-  __device__ void shareThrough(Cell* record) { record_ = record; }
-  __device__ void prepare(Fragment&, int) const {}
-  __device__ void share(const SplitBlock& parts, int block) const {
-    if (record_) record_[block].solved.template store<kParts>(parts);
-  }
-  __device__ void shareLeaf(const SplitBlock& inverse, bool refine,
-                            const SplitBlock& factor) const {
-    if (!record_) return;
-    leafOf(record_, strip_).store(inverse, refine, factor);
-    __syncwarp();
-    if (laneId() == 0) {
-      orRelease(job_.flags.leaves + flagIndex(job_, task_, task_.row), 1 << strip_);
-    }
-  }
-  __device__ float pivotFloor() const { return job_.pivotFloor; }
-  __device__ void fail(int failure) const {
-    const int rowsLost = job_.batch.n - (row() + failure);
-    if (rowsLost > 0 && atomicMax(job_.flags.failure + task_.matrix, rowsLost) == 0) {
-      job_.flags.failed[1 + atomicAdd(job_.flags.failed, 1)] = task_.matrix;
-    }
-  }
-
- private:
-  __device__ int row() const { return job_.start(task_.row) + strip_ * kBlock; }
-  __device__ StripCarry* carry() const {
-    return reinterpret_cast<StripCarry*>(job_.carries) +
-           (flagIndex(job_, task_, task_.row) * kStrips + strip_);
-  }
-
-  const TileJob& job_;
-  Task task_;
-  int strip_;
-  typename Writer::Scratch& scratch_;
-  Writer writer_;
-  float2 inverseScales_;
-  Cell* record_ = nullptr;  // In global memory, if tiles below need it.
-};
 
 template <class Pipeline>
 class TileWorker {
@@ -95,14 +30,19 @@ class TileWorker {
       if (job_.update != nullptr) subtractUpdate(c, task);
       // No warp may reach factorStrip's barriers while another is still in an earlier tile's.
       if (task.onDiagonal()) NamedBarrier<3>::wait(kStrips);
-      subtractProducts(c, task);
-
       Output output(job_, task, strip_, rowScales, pipeline_.scratch[warp_]);
-      auto* const cells = reinterpret_cast<Cell*>(awaitSlot());
-      if (task.onDiagonal()) {
-        factor(c, task, cells, output);
+      const Slices slices(job_, task);
+      subtractProducts(c, task, slices.staged);
+      if (slices.mailed > 0) {
+        subtractMail(c, mailOf(job_, task, task.column - 1), slices.mailed, output);
       } else {
-        solve(c, task, cells, output);
+        output.resume();
+      }
+
+      if (task.onDiagonal()) {
+        factor(c, task, output);
+      } else {
+        solve(c, task, output);
       }
       releaseSlot();
     }
@@ -162,93 +102,108 @@ class TileWorker {
     }
   }
 
-  __device__ void subtractProducts(Strip& c, const Task& task) {
+  __device__ void subtractProducts(Strip& c, const Task& task, int slices) {
+    constexpr int kStage = Pipeline::kSlicesPerStage;
     const auto awaitStage = [&] {
       const std::byte* const a = awaitSlot();
       return Stage{a, task.onDiagonal() ? a : a + Engine::kOperandBytes, task.onDiagonal()};
     };
-    if (task.column == 0) return;
-    const int slices = task.column * kStrips - job_.missingStrips(0);
-    if (slices % Pipeline::kSlicesPerStage != 0) {
-      subtractSlices<kParts>(c, awaitStage(), slices % Pipeline::kSlicesPerStage, strip_);
+    const auto subtractShortStage = [&](int count) {
+      if (count == 0) return;
+      subtractSlices<kParts>(c, awaitStage(), count, strip_);
       releaseSlot();
-    }
-    const auto subtractStages = [&](int count) {
-#pragma unroll 1
-      for (; count > 0; --count, ring_.advance()) {
-        Engine::template subtract<kParts>(c, awaitStage(), strip_, pipeline_.slotFree[ring_.index]);
-      }
     };
-    // The last stages, which the next diagonal tile may be waiting for, go without the tops.
-    int left = slices / Pipeline::kSlicesPerStage;
-    if (kParts == kSplit && left > kChain) {
-      StripTops tops;
+    const int head = min(-job_.missingStrips(0) & (kStage - 1), slices);
+    subtractShortStage(head);
+
+    const int stages = (slices - head) / kStage;
+    StripTops tops;
 #pragma unroll 1
-      while (left > kLastStages) {
-        const int count = min(left - kLastStages, kChain);
-        tops.take(c);
-        subtractStages(count);
-        left -= count;
-      }
-      tops.addTo(c);
+    for (int stage = 0; stage < stages; ++stage, ring_.advance()) {
+      Engine::template subtract<kParts>(c, awaitStage(), strip_, pipeline_.slotFree[ring_.index], [&] {
+        // The last stages, which the next diagonal tile may be waiting for, go without the tops.
+        if (kParts != kSplit || stages <= kChain || stage > stages - kLastStages) return;
+        if (stage == stages - kLastStages) {
+          tops.addTo(c);
+        } else if (stage % kChain == 0) {
+          tops.take(c);
+        }
+      });
     }
-    subtractStages(left);
+    subtractShortStage((slices - head) % kStage);
   }
 
-  __device__ void factor(const Strip& c, const Task& task, Cell* cells, Output& output) {
-    const int strips = kStrips - job_.missingStrips(task.row);
-    if (strip_ >= strips) return;
-    if (task.row + 1 < job_.rows()) {
-      std::byte* const records = Pipeline::operandsOf(job_, task) + job_.recordsOffset(task.row);
-      output.shareThrough(reinterpret_cast<Cell*>(records) + cellsBefore(strip_));
+  // Each warp fetches its own strip's blocks, and they meet in a slot.
+  __device__ void subtractMail(Strip& c, ColumnMail& mail, int slices, Output& output) {
+    constexpr int kCarry = Output::kCarries ? 1 : 0;
+    std::byte* slice = awaitSlot();
+    const MailPart* from = mail.strips[strip_] + (kMailedSlices - slices) * (kParts + kCarry);
+#pragma unroll 1
+    for (; slices > 0; --slices, slice += sliceBytes(kParts), from += kParts + kCarry) {
+      Part parts[kParts + kCarry];
+      receive(from, parts);
+      pack<kParts>(slice, strip_, {parts[0], parts[kParts - 1]});
+      output.resume(parts[kParts + kCarry - 1]);
+      NamedBarrier<3>::wait(kStrips);
+      subtractSlices<kParts>(c, {slice, slice, true}, 1, strip_);
     }
+    releaseSlot();
+  }
+
+  __device__ void factor(const Strip& c, const Task& task, Output& output) {
+    const Square square{reinterpret_cast<Cell*>(awaitSlot()), kStrips - job_.missingStrips(task.row)};
+    if (strip_ >= square.strips) return;
     // The diagonal block takes the cell after them, so one loop of stores serves all.
-    Cell* const mine = cells + cellsBefore(strip_);
+    Cell* const mine = square.cellsOf(strip_);
 #pragma unroll
     for (int block = 0; block < kStrips; ++block) {
+      if (block == 1 && strip_ == 0) break;
       if (block <= strip_) mine[block].input.store(c[block]);
     }
-    factorStrip<kParts>(cells, pipeline_.scratch[warp_], strip_, strips, mine[strip_].input.load(),
-                        output);
+    factorStrip<kParts>(square, strip_, mine[strip_].input.load(), output);
   }
 
-  // Left-looking against the diagonal tile's records. Rows are independent, so warps never meet.
+  // Right-looking against the diagonal tile's records. Rows are independent, so warps never meet.
   //
   // The loop stays rolled, or it would outgrow the instruction cache. So c is a queue: the next
-  // block leaves at its front, and joins the back once it is solved, as the bits of its split form.
-  __device__ void solve(Strip& c, const Task& task, Cell* cells, Output& output) {
-    constexpr int kPieceSlices = kStrips / kPieces;
-    const int missing = job_.missingStrips(task.column);
-    const int parities = recordParities_.take(ring_.index * kStrips, kStrips - missing);
-    std::byte* packed = Pipeline::operandsOf(job_, task) + job_.packedOffset(task.row) +
-                        (task.column * kStrips + missing) * sliceBytes(kParts);
+  // block leaves at its front, and the others move up as they are updated.
+  __device__ void solve(Strip& c, const Task& task, Output& output) {
+    const int first = job_.missingStrips(task.column);
+    const int parities = recordParities_.take(ring_.index * kStrips + first, kStrips - first) << first;
+    std::byte* packed = packedOf(job_, task) + (task.column * kStrips + first) * sliceBytes(kParts);
     PhaseBarrier* const pieces = pipeline_.pieceSolved[queue_.index];
-    for (int piece = 0; piece < missing / kPieceSlices; ++piece) pieces[piece].arriveAsWarp();
+    for (int piece = 0; piece < first / kPieceSlices; ++piece) pieces[piece].arriveAsWarp();
+    MailPart* const mail = job_.mail && task.row == task.column + 1 ? mailOf(job_, task, task.column).strips[strip_] : nullptr;
+    const RecordBlock* record = reinterpret_cast<RecordBlock*>(awaitSlot()) + recordsBefore(first);
 
 #pragma unroll 1
-    for (int block = 0; block < kStrips - missing; ++block) {
-      Cell* const record = cells + cellsBefore(block);
-      pipeline_.recordFull[ring_.index][block].wait(parities >> block & 1);
-      ProductSum<kParts> update;
-#pragma unroll
-      for (int back = 1; back < kStrips; ++back) {
-        if (back > block) break;
-        update.add(bitCast<SplitBlock>(c[kStrips - back]),
-                   record[block - back].solved.load<kParts>());
-      }
-      Fragment rest = c[0];
-      update.subtractFrom(rest);
-#pragma unroll
-      for (int i = 1; i < kStrips; ++i) c[i - 1] = c[i];
-      const Fragment x = solveLeaf(rest, splitRightSide(rest), leafOf(record, block));
+    for (int place = first; place < kStrips; record += recordBlocks(place++)) {
+      const SplitBlock rightSide = splitRightSide(c[0]);
+      pipeline_.recordFull[ring_.index][place].wait(parities >> place & 1);
+      const Fragment x = solveLeaf(c[0], rightSide, RecordedLeaf{record});
       const SplitBlock parts = split(x);
-      c[kStrips - 1] = bitCast<Fragment>(parts);
+      constexpr int kMailParts = kParts + (Output::kCarries ? 1 : 0);
+      const bool mails = mail && place >= ColumnMail::kFirstRecord;
+      MailPart* const to = mail + (place - ColumnMail::kFirstRecord) * kMailParts;
+      if (mails) {
+        to[0].send(parts.hi);
+        if (kParts == kSplit) to[1].send(parts.lo);
+      }
       pack<kParts>(packed, strip_, parts);
       packed += sliceBytes(kParts);
-      output.store(x, block, false);
-      const int slices = missing + block + 1;
-      if (slices == kStrips) output.suspend();
-      if (slices % kPieceSlices == 0) pieces[slices / kPieceSlices - 1].arriveAsWarp();
+      output.store(x, place - first, false);
+      if (Output::kCarries && mails) to[kParts].send(output.carry());
+      if (place + 1 == kStrips) output.suspend();
+      if (place % kPieceSlices == kPieceSlices - 1) pieces[place / kPieceSlices].arriveAsWarp();
+
+      const int below = kStrips - 1 - place;
+#pragma unroll
+      for (int i = 1; i < kStrips; ++i) {
+        // Tested only now and then, so that products overlap. The surplus repeats the last block.
+        if ((i == 1 || i == 2 || i == 5) && i > below) break;
+        c[i - 1] = c[i];
+        subtractProduct<kParts>(c[i - 1], parts, record[kLeafBlocks - 1 + min(i, below)].load<kParts>());
+      }
     }
   }
 

@@ -16,6 +16,11 @@ int64_t flagCount(const Batch& batch) {
   return tiles + batch.count * (2 * tiles + 2) + 1;
 }
 
+// Whether the matrices are so few that blocks stand idle while diagonal tiles are factored.
+bool waitsForDiagonal(const Batch& batch, const CholeskyPlan& plan, const DeviceFacts& facts) {
+  return plan.route != CholeskyRoute::Block && 3 * batch.count <= facts.multiprocessors;
+}
+
 // One pass over the batch, with flagCount() flags of its own.
 TileJob makeJob(const Batch& batch, const CholeskyPlan& plan, Precision precision,
                 const float* scales, std::byte* carries, int* flags) {
@@ -36,6 +41,7 @@ TileJob makeJob(const Batch& batch, const CholeskyPlan& plan, Precision precisio
           .scales = scales,
           .carries = carries,
           .operands = nullptr,
+          .mail = nullptr,
           .flags = {flags, progress, leaves, failure, failure + batch.count},
           .update = nullptr};
 }
@@ -76,9 +82,13 @@ void factorTiled(const Context& context, const Batch& batch, const CholeskyPlan&
   int* const flags = reinterpret_cast<int*>(scales + rows);
   const Workspace carries(context.pool,
                           batch.layout() == Layout::Shifted ? rows / kBlock * kCarryBytes : 0);
-  prepareTiles(context, batch, scales, flags, allFlags);
+  const int64_t mailBytes =
+      waitsForDiagonal(batch, plan, context.facts) ? batch.count * (tiles - 1) * kMailBytes : 0;
+  const Workspace mail(context.pool, mailBytes);
+  prepareTiles(context, batch, {scales, flags, allFlags, mail.data(), mailBytes});
 
   TileJob job = makeJob(batch, plan, plan.precision, scales, carries.data(), flags);
+  if (mailBytes > 0) job.mail = mail.data();
   const PanelPlan panels{job.orderWidth, plan.hopper, watch};
   if (!plan.cublasLt) {
     runWhole(context, job, plan.hopper, watch);

@@ -1,7 +1,7 @@
 // Writes one strip of a square matrix, block by block from the left.
 //
-// A strip may pass from one warp to another, in any thread block: the first suspends, and the
-// second resumes from the same StripCarry.
+// A strip may pass from one warp to another, in any thread block. If its writer has kCarries, each
+// lane of the second then resumes from the carry() of that lane of the first.
 #pragma once
 
 #include <type_traits>
@@ -10,17 +10,14 @@
 
 namespace batchlin::cuda {
 
-struct StripCarry {
-  float4 lanes[kWarpSize];
-};
-
-static_assert(sizeof(StripCarry) == kCarryBytes);
+static_assert(kWarpSize * sizeof(float4) == kCarryBytes);
 
 template <Layout Of>
 class BlockWriter {
  public:
   // Shared memory that is the warp's own for the length of each store.
   using Scratch = Patch;
+  static constexpr bool kCarries = false;
 
   // Block 0 starts at (row, column).
   __device__ BlockWriter(float* matrix, int n, int row, int column)
@@ -29,8 +26,6 @@ class BlockWriter {
   __device__ void store(const Fragment& f, int block, bool /* last */, Scratch& scratch) {
     view_.store(f, block, scratch);
   }
-  __device__ void suspend(StripCarry*) const {}
-  __device__ void resume(const StripCarry*) {}
 
  private:
   StripView<Of, float> view_;
@@ -44,12 +39,10 @@ class SectorWriter {
   static constexpr int kWindow = kBlock + kSector;
 
  public:
-  union Scratch {
-    Patch patch;
+  struct alignas(16) Scratch {
     float window[kBlock][kWindow];  // In the order of a fragment's rows, against bank conflicts.
-
-    __device__ operator Patch&() { return patch; }
   };
+  static constexpr bool kCarries = true;
 
   __device__ SectorWriter(float* matrix, int n, int row, int column)
       : first_(matrix + int64_t{row} * n), n_(n), rows_(n - row), column_(column) {}
@@ -85,8 +78,8 @@ class SectorWriter {
     }
   }
 
-  __device__ void suspend(StripCarry* to) const { to->lanes[laneId()] = carry_; }
-  __device__ void resume(const StripCarry* from) { carry_ = __ldcg(from->lanes + laneId()); }
+  __device__ float4 carry() const { return carry_; }
+  __device__ void resume(float4 carry) { carry_ = carry; }
 
  private:
   __device__ int shiftOf(int row) const {

@@ -29,6 +29,21 @@ __device__ __forceinline__ SplitBlock unpack(const std::byte* operand, int slice
   return {parts[0].load<Of>(), Parts == kSplit ? parts[kStrips].load<Of>() : Part{}};
 }
 
+// c -= a * transpose(b), in fewer additions than a ProductSum takes. The small terms come first.
+template <int Parts>
+__device__ __forceinline__ void subtractProduct(Fragment& c, const SplitBlock& a,
+                                                const SplitBlock& b) {
+  Fragment sum{};
+  if (Parts == kSplit) mma(sum, a.hi, b.lo), mma(sum, a.lo, b.hi);
+  mma(sum, a.hi, b.hi);
+  c -= sum;
+}
+
+// Nothing to do while a product runs.
+struct Idle {
+  __device__ void operator()() const {}
+};
+
 // One stage of a product, in shared memory.
 struct Stage {
   const std::byte* a;
@@ -45,7 +60,9 @@ __device__ __forceinline__ void subtractSlices(Strip& c, const Stage& stage, int
     const SplitBlock a = unpack<Parts, Side::Left>(stage.a, s, strip);
 #pragma unroll
     for (int block = 0; block < kStrips; ++block) {
-      c[block] -= product<Parts>(a, unpack<Parts, Side::Right>(stage.b, s, block)).total();
+      // Tested only now and then, so that the products of several blocks overlap.
+      if ((block == 1 || block == 4) && stage.lowerOnly && block > strip) break;
+      subtractProduct<Parts>(c[block], a, unpack<Parts, Side::Right>(stage.b, s, block));
     }
   }
 }
@@ -71,8 +88,11 @@ struct PortableEngine {
   __device__ static void fenceGlobal() {}
 
   // c -= a * transpose(b). Once the stage has been read, `free` gets an arrival for each lane.
-  template <int Parts>
-  __device__ static void subtract(Strip& c, const Stage& stage, int strip, PhaseBarrier& free) {
+  // `meanwhile` may change c before that, and is hidden behind the product where the engine can.
+  template <int Parts, class Work = Idle>
+  __device__ static void subtract(Strip& c, const Stage& stage, int strip, PhaseBarrier& free,
+                                  Work meanwhile = {}) {
+    meanwhile();
     constexpr int kSlices = kOperandBytes / sliceBytes(Parts);
     SplitBlock a[kSlices];
 #pragma unroll
@@ -124,20 +144,21 @@ struct HopperEngine {
   }
   __device__ static void fenceGlobal() { asm volatile("fence.proxy.async.global;" ::: "memory"); }
 
-  template <int Parts>
-  __device__ static void subtract(Strip& c, const Stage& stage, int strip, PhaseBarrier& free) {
+  template <int Parts, class Work = Idle>
+  __device__ static void subtract(Strip& c, const Stage& stage, int strip, PhaseBarrier& free,
+                                  Work meanwhile = {}) {
     const uint64_t a = wgmma::describe(stage.a + (strip & kStripsTogether) * kPartBytes);
     const uint64_t b = wgmma::describe(stage.b);
     if (stage.lowerOnly && strip < kStripsTogether) {
-      subtractBlocks<Parts, kStrips / 2>(c, a, b, free);
+      subtractBlocks<Parts, kStrips / 2>(c, a, b, free, meanwhile);
     } else {
-      subtractBlocks<Parts, kStrips>(c, a, b, free);
+      subtractBlocks<Parts, kStrips>(c, a, b, free, meanwhile);
     }
   }
 
  private:
-  template <int Parts, int Blocks>
-  __device__ static void subtractBlocks(Strip& c, uint64_t a, uint64_t b, PhaseBarrier& free) {
+  template <int Parts, int Blocks, class Work>
+  __device__ static void subtractBlocks(Strip& c, uint64_t a, uint64_t b, PhaseBarrier& free, Work meanwhile) {
     constexpr int kSlices = kOperandBytes / sliceBytes(Parts);
     constexpr int kSlice = sliceBytes(Parts) / 16;
     constexpr int kLo = kStrips * kPartBytes / 16;
@@ -158,6 +179,7 @@ struct HopperEngine {
       wgmma::multiply(sum, a + s * kSlice, b + s * kSlice, Parts == kSplit || s < kSlices - 1);
     }
     wgmma::commit();
+    meanwhile();
     wgmma::await(sum);
     if (laneId() == 0) free.arrive(kWarpSize);
 #pragma unroll

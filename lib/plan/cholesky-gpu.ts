@@ -78,7 +78,7 @@ interface Choice {
 /** Whether the triangle fits one block's shared memory, as cuda/cholesky/resident.cu lays it out. */
 function fitsSharedMemory(n: number, facts: DeviceFacts): boolean {
   const strips = Math.ceil(n / STRIP);
-  const bytes = ((strips * (strips + 6)) / 2) * KIB + strips * STRIP * 4 + 4;
+  const bytes = ((strips * (strips + 6)) / 2) * KIB + strips * STRIP * 8 + 4;
   return bytes <= facts.sharedMemoryPerBlock;
 }
 
@@ -206,8 +206,8 @@ function groupSize(
   facts: DeviceFacts,
 ): number {
   const tiles = Math.ceil(n / TILE);
-  // A scale and a carry of 8 floats for each row, and the flags.
-  const perMatrix = tiles * (9 * TILE + 16) * 4;
+  // A scale and a carry of 8 floats for each row, the flags, and the mail of shared matrices.
+  const perMatrix = tiles * ((9 * TILE + 16) * 4 + (route === 'block' ? 0 : 29 * KIB));
   const operands = (tiles - 1) * (tiles * 32 + 44) * KIB;
   const budget = WORKSPACE_SHARE * batch * n * n * 4 + WORKSPACE_ALLOWANCE;
   // On the block route operands belong to a block, not to a matrix.
