@@ -119,11 +119,16 @@ class LeafMaker {
     // Every lane also works out the next pivot, by the very operations of the lane that owns it, so
     // that only arithmetic lies between one reciprocal and the next.
     // `left` is a lane's own diagonal entry. On the identity it ends as minus the inverse's.
-    float left = onBlock ? diagonal : 0;
+    float left = onBlock ? diagonal : 0, ownPivot = 0;
 #pragma unroll
     for (int k = 0; k + 1 < kBlock; ++k) {
       const float below = __shfl_sync(kAllLanes, a[k], k + 1);
       const float nextDiagonal = __shfl_sync(kAllLanes, left, k + 1);
+      if (k + 2 == kBlock) {
+        const float stored = at<float>(diagonalAt_);
+        ownPivot = row() == k ? pivot : stored;
+        __syncwarp();
+      }
       const float reciprocal = roughReciprocal(pivot);
       ownOfColumn(k) = a[k];
       __syncwarp();
@@ -137,8 +142,7 @@ class LeafMaker {
       for (int j = k + 2; j < kBlock; ++j) a[j] = fmaf(-multiplier, column[j], a[j]);
     }
 
-    const float earlier = at<float>(diagonalAt_);
-    if (row() + 1 < kBlock) pivot = earlier;
+    if (row() + 1 < kBlock) pivot = ownPivot;
     const Root<float> root = refineRoot(pivot, roughInverseRoot(pivot));
     const bool refine = left * diagonal < -kRefineAbove * kInverseScale * kInverseScale;
     __syncwarp();

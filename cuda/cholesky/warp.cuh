@@ -23,7 +23,7 @@ __global__ void __launch_bounds__(Size::kWarps* kWarpSize)
     const auto staged = own.staged(matrix);
     const RowScaling<Size> scaling(staged);
     Rows<Size> rows(staged);
-    const int info = rows.factor(batch.n);
+    const int info = rows.factor(batch.n, own.shared);
     __syncwarp();
     rows.store(staged, info != 0);
     scaling.undo();

@@ -6,6 +6,13 @@
 
 namespace batchlin::cuda {
 
+// NaN for a pivot that is not a positive normal number. After scaling, a subnormal one is far below
+// its row's rounding error.
+__device__ __forceinline__ Root<float> rootOfNormal(float d) {
+  return refineRoot(d, roughInverseRoot(d));
+}
+__device__ __forceinline__ Root<double> rootOfNormal(double d) { return rootOf(d); }
+
 // Scales up the tiny rows of a staged matrix: see Limits in numerics.cuh.
 template <class Size>
 class RowScaling {
@@ -62,6 +69,9 @@ template <class Size>
 class Rows {
   using T = typename Size::Element;
   static constexpr int kWord = Size::kWord, kLanes = Size::kLanes;
+  // Columns reach the other lanes by shuffles within a panel, and as words beyond it.
+  static constexpr int kPanel = kLanes >= 8 ? kWord : Size::kOrder;
+  static_assert(kPanel == Size::kOrder || (Size::kPads && Size::kRounds == 1));
 
   struct alignas(16) Word {
     T v[kWord];
@@ -69,45 +79,36 @@ class Rows {
 
  public:
   __device__ explicit Rows(const Staged<T>& m) {
+    const T* from[Size::kRows];
 #pragma unroll
-    for (int slot = 0; slot < Size::kRows; ++slot) {
-      const T* from = m.data + min(rowOf(slot), m.n - 1) * m.rowStep;
-      T* const a = a_[slot];
-      if (Size::kPads && m.byWords) {
+    for (int slot = 0; slot < Size::kRows; ++slot)
+      from[slot] = m.data + min(rowOf(slot), m.n - 1) * m.rowStep;
+    if (Size::kPads && m.byWords) {
 #pragma unroll
-        for (int j = 0; j < Size::columnsOf(slot); j += kWord) {
-          const Word word = *reinterpret_cast<const Word*>(from + j);
+      for (int j = 0; j < Size::kOrder; j += kWord) {
 #pragma unroll
-          for (int i = 0; i < kWord; ++i) a[j + i] = word.v[i];
+        for (int slot = j / kLanes; slot < Size::kRows; ++slot) {
+          const Word word = *reinterpret_cast<const Word*>(from[slot] + j);
+#pragma unroll
+          for (int i = 0; i < kWord; ++i) a_[slot][j + i] = word.v[i];
         }
-      } else {
+      }
+    } else {
 #pragma unroll
-        for (int j = 0; j < Size::columnsOf(slot); ++j) a[j] = j < m.n ? from[j * m.columnStep] : 1;
+      for (int j = 0; j < Size::kOrder; ++j) {
+        const int at = min(j, m.n - 1) * m.columnStep;
+#pragma unroll
+        for (int slot = j / kLanes; slot < Size::kRows; ++slot) a_[slot][j] = from[slot][at];
       }
     }
   }
 
-  // Right-looking. Returns LAPACK's info.
-  __device__ int factor(int n) {
-    int info = 0;
-#pragma unroll
-    for (int k = 0; k < Size::kOrder; ++k) {
-      const T pivot = fromOwner(a_[k / kLanes][k], k);
-      if (info == 0 && !isPivot(pivot)) info = k + 1;
-      const Root<T> root = rootOf(pivot);
-#pragma unroll
-      for (int slot = k / kLanes; slot < Size::kRows; ++slot) a_[slot][k] *= root.inverse;
-      if (owns(k)) a_[k / kLanes][k] = root.value, reciprocals_[k / kLanes] = root.inverse;
-#pragma unroll
-      for (int j = k + 1; j < Size::kOrder; ++j) {
-        const T l = fromOwner(a_[j / kLanes][k], j);
-#pragma unroll
-        for (int slot = j / kLanes; slot < Size::kRows; ++slot) {
-          a_[slot][j] = fma(-a_[slot][k], l, a_[slot][j]);
-        }
-      }
-    }
-    return info <= n ? info : 0;
+  // Right-looking. Returns LAPACK's info. It overwrites the warp's staged matrices at `shared`.
+  __device__ int factor(int n, T* shared) {
+    // One word more than a matrix needs keeps the warp's matrices in different banks.
+    Word* const words = reinterpret_cast<Word*>(shared) + laneId() / kLanes * (Size::kOrder + 1);
+    const int good = factorFrom<0>(words, 0);
+    return good < n ? good + 1 : 0;
   }
 
   // Turns this lane's rows of b into those of x, where L transpose(L) x = b.
@@ -137,33 +138,97 @@ class Rows {
   }
 
   __device__ void store(const Staged<T>& m, bool failed) const {
-    const T fill = failed ? quietNaN() : 0;
+    const auto value = [&](int slot, int j) {
+      return j <= slot * kLanes || (j < Size::columnsOf(slot) && j <= rowOf(slot)) ? a_[slot][j]
+                                                                                   : 0;
+    };
+    T* to[Size::kRows];
 #pragma unroll
-    for (int slot = 0; slot < Size::kRows; ++slot) {
-      if (rowOf(slot) >= m.n) continue;
-      const int last = failed ? -1 : rowOf(slot);
-      const auto value = [&](int j) {
-        return j < Size::columnsOf(slot) && j <= last ? a_[slot][j] : fill;
-      };
-      T* to = m.data + rowOf(slot) * m.rowStep;
-      if (Size::kPads && m.byWords) {
+    for (int slot = 0; slot < Size::kRows; ++slot) to[slot] = m.data + rowOf(slot) * m.rowStep;
+    if (Size::kPads && m.byWords) {
 #pragma unroll
-        for (int j = 0; j < Size::kOrder; j += kWord) {
+      for (int j = 0; j < Size::kOrder; j += kWord) {
+#pragma unroll
+        for (int slot = 0; slot < Size::kRows; ++slot) {
           Word word;
 #pragma unroll
-          for (int i = 0; i < kWord; ++i) word.v[i] = value(j + i);
-          *reinterpret_cast<Word*>(to + j) = word;
-        }
-      } else {
-#pragma unroll
-        for (int j = 0; j < Size::kOrder; ++j) {
-          if (j < m.n) to[j * m.columnStep] = value(j);
+          for (int i = 0; i < kWord; ++i) word.v[i] = value(slot, j + i);
+          if (rowOf(slot) < m.n) *reinterpret_cast<Word*>(to[slot] + j) = word;
         }
       }
+    } else {
+      // From the right, so that columns past the edge land on the last one before it does.
+#pragma unroll
+      for (int j = Size::kOrder - 1; j >= 0; --j) {
+        const int at = min(j, m.n - 1) * m.columnStep;
+#pragma unroll
+        for (int slot = 0; slot < Size::kRows; ++slot) {
+          if (rowOf(slot) < m.n) to[slot][at] = value(slot, j);
+        }
+      }
+    }
+#pragma unroll 1
+    for (int row = rowOf(0); failed && row < m.n; row += kLanes) {
+#pragma unroll 1
+      for (int j = 0; j < m.n; ++j) m.data[row * m.rowStep + j * m.columnStep] = quietNaN();
     }
   }
 
  private:
+  // Returns how many pivots are good. A loop of this size would not be unrolled.
+  template <int First>
+  __device__ __forceinline__ int factorFrom(Word* words, int good) {
+#pragma unroll
+    for (int k = First; k < First + kPanel; ++k) {
+      if (eliminate(k, First + kPanel)) good = k + 1;
+    }
+    if constexpr (First + kPanel < Size::kOrder) {
+      updateRest(First, words);
+      good = factorFrom<First + kPanel>(words, good);
+    }
+    return good;
+  }
+
+  // Finishes column k and updates those before `end`. A bad pivot makes NaN of its own root and of
+  // all later ones, and then this returns false.
+  __device__ __forceinline__ bool eliminate(int k, int end) {
+    const Root<T> root = rootOfNormal(fromOwner(a_[k / kLanes][k], k));
+#pragma unroll
+    for (int slot = k / kLanes; slot < Size::kRows; ++slot) a_[slot][k] *= root.inverse;
+    if (owns(k)) a_[k / kLanes][k] = root.value, reciprocals_[k / kLanes] = root.inverse;
+#pragma unroll
+    for (int j = k + 1; j < end; ++j) subtract(j, k, fromOwner(a_[j / kLanes][k], j));
+    return root.value == root.value;
+  }
+
+  // By the panel from column `first`, of which each row is one word.
+  __device__ __forceinline__ void updateRest(int first, Word* words) {
+    __syncwarp();
+#pragma unroll
+    for (int slot = (first + kWord) / kLanes; slot < Size::kRows; ++slot) {
+      Word word;
+#pragma unroll
+      for (int i = 0; i < kWord; ++i) word.v[i] = a_[slot][first + i];
+      if ((slot + 1) * kLanes <= Size::kOrder || rowOf(slot) < Size::kOrder)
+        words[rowOf(slot)] = word;
+    }
+    __syncwarp();
+#pragma unroll
+    for (int j = first + kWord; j < Size::kOrder; ++j) {
+      const Word word = words[j];
+#pragma unroll
+      for (int i = 0; i < kWord; ++i) subtract(j, first + i, word.v[i]);
+    }
+  }
+
+  // Column j loses l times column k.
+  __device__ __forceinline__ void subtract(int j, int k, T l) {
+#pragma unroll
+    for (int slot = j / kLanes; slot < Size::kRows; ++slot) {
+      a_[slot][j] = fma(-a_[slot][k], l, a_[slot][j]);
+    }
+  }
+
   __device__ static int rowOf(int slot) { return Size::rowOf(slot); }
   __device__ static bool owns(int row) { return rowOf(row / kLanes) == row; }
 

@@ -40,15 +40,32 @@ template <class Size, class T, class Visit>
 __device__ __forceinline__ void forPaddedWords(const BatchOf<T>& run, Visit visit) {
   constexpr unsigned kWords = ceilDiv(Size::kOrder, Size::kWord);
   const int count = static_cast<int>(run.count);
+  if constexpr (Size::kLanes >= 8) {
+    // A matrix fills several passes, so a lane keeps its column.
+    constexpr int kRowsAtOnce = kWarpSize / kWords;
+    const int column = laneId() % kWords * Size::kWord, top = laneId() / kWords;
+    if (top >= kRowsAtOnce || column >= run.n) return;
+#pragma unroll 1
+    for (int matrix = 0; matrix < count; ++matrix) {
+#pragma unroll
+      for (int down = 0; down < Size::kOrder; down += kRowsAtOnce) {
+        const int row = top + down;
+        if (row >= run.n) continue;
+        visit(matrix * Size::kMatrixPitch + row * Size::kPitch + column,
+              (matrix * run.n + row) * run.n + column, row, column);
+      }
+    }
+  } else {
 #pragma unroll 8
-  for (unsigned first = 0; first < Size::kMatrices * Size::kOrder * kWords; first += kWarpSize) {
-    const unsigned word = first + laneId();
-    const int column = word % kWords * Size::kWord;
-    const int row = word / kWords % Size::kOrder;
-    const int matrix = word / (kWords * Size::kOrder);
-    if (matrix < count && row < run.n && column < run.n) {
-      visit(matrix * Size::kMatrixPitch + row * Size::kPitch + column,
-            (matrix * run.n + row) * run.n + column, row, column);
+    for (unsigned first = 0; first < Size::kMatrices * Size::kOrder * kWords; first += kWarpSize) {
+      const unsigned word = first + laneId();
+      const int column = word % kWords * Size::kWord;
+      const int row = word / kWords % Size::kOrder;
+      const int matrix = word / (kWords * Size::kOrder);
+      if (matrix < count && row < run.n && column < run.n) {
+        visit(matrix * Size::kMatrixPitch + row * Size::kPitch + column,
+              (matrix * run.n + row) * run.n + column, row, column);
+      }
     }
   }
 }

@@ -31,7 +31,7 @@ __global__ void __launch_bounds__(Size::kWarps* kWarpSize)
   const auto staged = own.staged(matrix);
   const RowScaling<Size> scaling(staged);
   Rows<Size> rows(staged);
-  const int info = rows.factor(n);
+  const int info = rows.factor(n, own.shared);
   if (Size::rowOf(0) == 0 && exists(0)) *system.batch.info = info;
 #pragma unroll 1
   for (int64_t column = 0; column < system.k; ++column) {
