@@ -37,22 +37,23 @@ struct Square {
   }
 };
 
-// StoredBlock::store, in one instruction a part where the card has it.
+// StoredPart::store, in one instruction where the card has it.
+__device__ __forceinline__ void storeShared(StoredPart& to, const Part& part) {
+#if __CUDA_ARCH__ >= 900
+  const int lane = laneId(), line = (lane & 7) | (lane & 8) << 1 | (lane & 16) >> 1;
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                   sharedAddress(to.words[0] + 4 * line)),
+               "r"(part.x), "r"(part.z), "r"(part.y), "r"(part.w)
+               : "memory");
+#else
+  to.store(part);
+#endif
+}
+
 template <int Parts>
 __device__ __forceinline__ void storeShared(StoredBlock& to, const SplitBlock& block) {
-#if __CUDA_ARCH__ >= 900
-  const auto store = [](StoredPart& at, const Part& p) {
-    const int lane = laneId(), line = (lane & 7) | (lane & 8) << 1 | (lane & 16) >> 1;
-    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
-                     sharedAddress(at.words[0] + 4 * line)),
-                 "r"(p.x), "r"(p.z), "r"(p.y), "r"(p.w)
-                 : "memory");
-  };
-  store(to.hi, block.hi);
-  if (Parts == kSplit) store(to.lo, block.lo);
-#else
-  to.store<Parts>(block);
-#endif
+  storeShared(to.hi, block.hi);
+  if (Parts == kSplit) storeShared(to.lo, block.lo);
 }
 
 // One warp's share. Its cells hold the blocks left of `diagonal`, and `io` connects it to the

@@ -13,7 +13,7 @@ namespace batchlin::cuda {
 constexpr int kRecordsBytes = 44 * 1024;
 
 // A tile column's mail (tile_mail.cuh), all of whose words start blank.
-constexpr int kMailBytes = 29 * 1024;
+constexpr int kMailBytes = 45 * 1024;
 constexpr uint32_t kBlankMail = 0xffffffff;
 
 // What blocks tell each other. All of it starts at zero.

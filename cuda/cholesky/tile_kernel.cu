@@ -25,15 +25,14 @@ __global__ void __launch_bounds__(kThreads, 1) choleskyTiles(const __grid_consta
     auto& pipeline = *reinterpret_cast<Pipeline*>(memory);
     if (threadIdx.x == 0) pipeline.init();
     __syncthreads();
-    admitNextKernel();
     awaitEarlierKernels();
 
     const int warp = warpId();
     if (warp < kStrips) {
-      growRegisters<216>();
+      growRegisters<208>();
       TileWorker<Pipeline>(job, pipeline, warp).run();
     } else {
-      shrinkRegisters<72>();
+      shrinkRegisters<88>();
       if (warp == kLoaderWarp) TileLoader<Pipeline>(job, pipeline).run();
       if (warp == kAnnouncerWarp) announceTiles(job, pipeline);
       if (warp > kAnnouncerWarp) zeroMirrors(job, pipeline, warp - kAnnouncerWarp - 1);

@@ -29,12 +29,7 @@ class TileLoader {
       if (task.matrix < 0) break;
 
       loadInput(task);
-      const Slices slices(job_, task);
-      loadStages(task, slices.staged);
-      if (slices.mailed > 0) {
-        Engine::commit(claimSlot(), 0);
-        ring_.advance();
-      }
+      loadStages(task);
       Engine::commit(claimSlot(), 0);
       if (!task.onDiagonal()) {
         loadRecords(task);
@@ -107,23 +102,25 @@ class TileLoader {
     return seen;
   }
 
-  __device__ void loadStages(const Task& task, int slices) {
+  __device__ void loadStages(const Task& task) {
     constexpr int kSliceBytes = sliceBytes(Pipeline::kParts);
     const std::byte* const a = packedOf(job_, task);
     const std::byte* const b = a - (job_.packedOffset(task.row) - job_.packedOffset(task.column));
     const int* const progress =
         job_.flags.progress + flagIndex(job_, task, laneId() % 2 == 0 ? task.row : task.column);
     int packed = 0;
-    const int first = job_.missingStrips(0), last = first + slices;
-    for (int slice = first, end; slice < last; slice = end) {
+    const int last = task.column * kStrips;
+    const int mailed = takesMail<Pipeline>(job_, task) ? Pipeline::kMailedSlices : 0;
+    for (int slice = job_.missingStrips(0), end; slice < last; slice = end) {
       // Stages end on multiples of their length, so a short tile's first is short too.
-      end = min((slice | (Pipeline::kSlicesPerStage - 1)) + 1, last);
-      const int needed = job_.origin * kStrips + end;
-      if (packed < needed) packed = awaitFlags(progress, needed);
+      end = (slice | (Pipeline::kSlicesPerStage - 1)) + 1;
+      const int copied = min(end, last - mailed);
+      const int needed = job_.origin * kStrips + copied;
+      if (copied > slice && packed < needed) packed = awaitFlags(progress, needed);
       PhaseBarrier& full = claimSlot();
       std::byte* const slot = pipeline_.slots[ring_.index];
-      const int bytes = (end - slice) * kSliceBytes;
-      Engine::copy(slot, a + slice * kSliceBytes, bytes, full);
+      const int bytes = (copied - slice) * kSliceBytes;
+      if (bytes > 0) Engine::copy(slot, a + slice * kSliceBytes, bytes, full);
       if (!task.onDiagonal()) {
         Engine::copy(slot + Engine::kOperandBytes, b + slice * kSliceBytes, bytes, full);
       }
@@ -134,10 +131,10 @@ class TileLoader {
 
   // Record by record, so that the solve follows one step behind the diagonal tile.
   __device__ void loadRecords(const Task& task) {
-    const RecordBlock* const records = recordsOf(job_, task);
+    const StoredPart* const records = recordsOf(job_, task);
     const int* const leaves = job_.flags.leaves + flagIndex(job_, task, task.column);
     const bool byMail = job_.mail && task.row <= task.column + kMailedRows;
-    const int end = byMail ? ColumnMail::kFirstRecord : kStrips;
+    const int end = byMail ? kFirstMailedRecord : kStrips;
     const int first = job_.missingStrips(task.column);
     ColumnMail* const mail = byMail ? &mailOf(job_, task, task.column) : nullptr;
     for (int place = first; place < end;) {
@@ -147,36 +144,31 @@ class TileLoader {
       Engine::fenceGlobal();
 #pragma unroll 1
       for (; place < end && finished >> place & 1; ++place) {
-        const int bytes = recordBlocks(place) * sizeof(RecordBlock);
+        const int bytes = recordParts(place) * kPartBytes;
         PhaseBarrier& full = pipeline_.recordFull[ring_.index][place];
-        Engine::copy(recordInSlot(place), records + recordsBefore(place), bytes, full);
+        Engine::copy(recordInSlot(place), records + partsBefore(place), bytes, full);
         Engine::commit(full, bytes);
       }
     }
-    if (byMail) receiveRecords<ColumnMail::kFirstRecord>(*mail, first);
+    if (byMail) receiveRecords<kFirstMailedRecord>(*mail, first);
   }
 
   template <int Place>
   __device__ void receiveRecords(ColumnMail& mail, int first) {
     if (Place >= first) {
-      Part parts[kSplit * recordBlocks(Place)];
+      Part parts[recordParts(Place)];
       receive(mail.record(Place), parts);
 #pragma unroll
-      for (int i = 0; i < recordBlocks(Place); ++i) {
-        recordInSlot(Place)[i].template store<kSplit>({parts[2 * i], parts[2 * i + 1]});
-      }
+      for (int i = 0; i < recordParts(Place); ++i) ownWords(recordInSlot(Place)[i]) = parts[i];
+      Engine::fenceShared();
       __syncwarp();
       if (laneId() < Engine::kCopyArrivals) pipeline_.recordFull[ring_.index][Place].arrive();
     }
-    if constexpr (Place + 1 < kStrips) {
-      receiveRecords<Place + 1>(mail, first);
-    } else {
-      Engine::fenceShared();
-    }
+    if constexpr (Place + 1 < kStrips) receiveRecords<Place + 1>(mail, first);
   }
 
-  __device__ RecordBlock* recordInSlot(int place) const {
-    return reinterpret_cast<RecordBlock*>(pipeline_.slots[ring_.index]) + recordsBefore(place);
+  __device__ StoredPart* recordInSlot(int place) const {
+    return reinterpret_cast<StoredPart*>(pipeline_.slots[ring_.index]) + partsBefore(place);
   }
 
   const TileJob& job_;
@@ -204,7 +196,7 @@ __device__ void announceTiles(const TileJob& job, Pipeline& pipeline) {
 #pragma unroll 1
       for (int slices = kPieceSlices; slices <= kStrips; slices += kPieceSlices) {
         pipeline.pieceSolved[queue.index][slices / kPieceSlices - 1].wait(parity);
-        const bool awaited = (slices & (step - 1)) == 0 || (mails && slices == kStrips - kMailedSlices);
+        const bool awaited = (slices & (step - 1)) == 0 || (mails && slices == kStrips - Pipeline::kMailedSlices);
         if (awaited && laneId() == 0) {
           storeRelease(progress, (job.origin + task.column) * kStrips + slices);
         }

@@ -44,21 +44,25 @@ __device__ __forceinline__ void receive(const MailPart* mail, Part (&parts)[Coun
   } while (__any_sync(kAllLanes, highest == kBlankMail));
 }
 
+// A StoredPart in shared memory, as the 16 bytes that a lane sends or receives.
+__device__ __forceinline__ Part& ownWords(StoredPart& part) {
+  return reinterpret_cast<Part*>(part.words)[laneId()];
+}
+
 // What a tile column ends with. All that comes earlier has time to go by flags.
-constexpr int kMailedSlices = 2;
+constexpr int kFirstMailedRecord = 5;
+constexpr int kMostMailedSlices = 4;
 // How many tiles below the diagonal take the records from the mail.
 constexpr int kMailedRows = 2;
 
 struct ColumnMail {
-  static constexpr int kFirstRecord = kStrips - kMailedSlices;
-
   // The diagonal tile's last records.
-  MailPart records[kSplit * (recordsBefore(kStrips) - recordsBefore(kFirstRecord))];
-  // The last slices of the tile below it. Each has its parts, and the carry of its writer.
-  MailPart strips[kStrips][kMailedSlices * (kSplit + 1)];
+  MailPart records[partsBefore(kStrips) - partsBefore(kFirstMailedRecord)];
+  // Of the tile below it: the parts of each strip's last blocks, and then the carry of its writer.
+  MailPart strips[kStrips][kMostMailedSlices * kSplit + 1];
 
   __device__ MailPart* record(int place) {
-    return records + kSplit * (recordsBefore(place) - recordsBefore(kFirstRecord));
+    return records + (partsBefore(place) - partsBefore(kFirstMailedRecord));
   }
 };
 

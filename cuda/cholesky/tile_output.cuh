@@ -48,21 +48,35 @@ class StripOutput {
   __device__ void prepare(Fragment&, int) const {}
   __device__ bool shares() const { return task_.row + 1 < job_.rows(); }
 
+  // The leaf's parts pass through the patch of its inverse, which the tile needs no longer.
   __device__ void share(const Square& square) const {
-    const int place = strip_ + kStrips - square.strips;
+    const int place = strip_ + kStrips - square.strips, below = blocksBelow(place);
     const Leaf leaf = square.leafOf(strip_);
-    RecordBlock* const record = recordsOf(job_, task_) + recordsBefore(place);
-    const bool mails = job_.mail && place >= ColumnMail::kFirstRecord;
+    StoredPart* const record = recordsOf(job_, task_) + partsBefore(place);
+    const bool mails = job_.mail && place >= kFirstMailedRecord;
     MailPart* const mail = mails ? mailOf(job_, task_, task_.row).record(place) : nullptr;
-    const auto put = [&](int i, const SplitBlock& block) {
-      if (mails) mail[2 * i].send(block.hi), mail[2 * i + 1].send(block.lo);
-      record[i].store<kSplit>(block);
+    const auto put = [&](int i, const Part& words) {
+      if (mails) mail[i].send(words);
+      ownWords(record[i]) = words;
     };
-    put(0, leaf.inverse());
-    put(1, leaf.needsRefinement() ? leaf.splitFactor() : SplitBlock{});
-#pragma unroll 1
-    for (int below = strip_ + 1; below < square.strips; ++below) {
-      put(kLeafBlocks - 1 + below - strip_, square.cellsOf(below)[strip_].solved.load<kParts>());
+    const auto putOwn = [&](int i, const SplitBlock& block) {
+      StoredBlock& stored = reinterpret_cast<Cell&>(leaf.patches.inverse).solved;
+      __syncwarp();
+      storeShared<kSplit>(stored, block);
+      __syncwarp();
+      put(i, ownWords(stored.hi)), put(i + 1, ownWords(stored.lo));
+    };
+    putOwn(0, leaf.inverse());
+    if (leaf.needsRefinement()) {
+      putOwn(2, leaf.splitFactor());
+    } else {
+      put(2, {}), put(3, {});
+    }
+#pragma unroll 2
+    for (int i = 0; i < below; ++i) {
+      StoredBlock& block = square.cellsOf(strip_ + 1 + i)[strip_].solved;
+      const Part hi = ownWords(block.hi), lo = kParts == kSplit ? ownWords(block.lo) : Part{};
+      put(kLeafParts + i, hi), put(kLeafParts + below + i, lo);
     }
     __syncwarp();
     if (laneId() == 0) orRelease(job_.flags.leaves + flagIndex(job_, task_, task_.row), 1 << place);

@@ -1,7 +1,7 @@
 // The shared memory through which the roles of a tile block work together.
 //
 // The loader posts tasks and fills a ring of slots. Each task takes a slot or two for its input,
-// one for every stage of its product, one for its mail, then one more: a diagonal tile is factored in it, and any
+// one for every stage of its product, then one more: a diagonal tile is factored in it, and any
 // other receives there the records that it is solved against.
 #pragma once
 
@@ -42,7 +42,6 @@ constexpr int kQueuedTasks = 3;
 // is still being solved.
 constexpr int kPieceSlices = 2;
 constexpr int kPieces = kStrips / kPieceSlices;
-static_assert(kMailedSlices % kPieceSlices == 0);
 constexpr int kZeroingWarps = 2;
 
 template <class EngineType, int PartCount, Layout Of>
@@ -59,6 +58,7 @@ struct TilePipeline {
   static constexpr int kSlotBytes =
       std::max({2 * Engine::kOperandBytes, kRecordsBytes, Square::bytes(kStrips), ceilDiv(int{sizeof(Input)}, 128) * 128});
   static constexpr int kSlicesPerStage = Engine::kOperandBytes / sliceBytes(kParts);
+  static constexpr int kMailedSlices = std::min(kMostMailedSlices, kSlicesPerStage);
 
   alignas(128) std::byte slots[kSlots][kSlotBytes];
   typename Writer::Scratch scratch[kStrips];
@@ -99,8 +99,8 @@ __device__ __forceinline__ std::byte* packedOf(const TileJob& job, const Task& t
   return job.operands + task.packedKib * kKib;
 }
 
-__device__ __forceinline__ RecordBlock* recordsOf(const TileJob& job, const Task& task) {
-  return reinterpret_cast<RecordBlock*>(job.operands + task.recordsKib * kKib);
+__device__ __forceinline__ StoredPart* recordsOf(const TileJob& job, const Task& task) {
+  return reinterpret_cast<StoredPart*>(job.operands + task.recordsKib * kKib);
 }
 
 // The job must have mail, for which it has few matrices.
@@ -108,16 +108,16 @@ __device__ __forceinline__ ColumnMail& mailOf(const TileJob& job, const Task& ta
   return reinterpret_cast<ColumnMail*>(job.mail)[task.matrix * (job.tiles() - 1) + job.origin + column];
 }
 
-// The slices of a task's product. It takes the first `staged` from the loader, and the rest from the mail.
-struct Slices {
-  int staged, mailed;
+// Of a task's product.
+__device__ __forceinline__ int slicesOf(const TileJob& job, const Task& task) {
+  return task.column > 0 ? task.column * kStrips - job.missingStrips(0) : 0;
+}
 
-  __device__ Slices(const TileJob& job, const Task& task) {
-    const int all = task.column > 0 ? task.column * kStrips - job.missingStrips(0) : 0;
-    mailed = job.mail && task.onDiagonal() ? min(all, kMailedSlices) : 0;
-    staged = all - mailed;
-  }
-};
+// Whether the last of them come by mail. Those of a short stage never do.
+template <class Pipeline>
+__device__ __forceinline__ bool takesMail(const TileJob& job, const Task& task) {
+  return job.mail && task.onDiagonal() && slicesOf(job, task) >= Pipeline::kSlicesPerStage;
+}
 
 __device__ __forceinline__ TileBounds boundsOf(const TileJob& job, const Task& task) {
   return {job.start(task.row), min(job.start(task.row + 1), job.batch.n), job.start(task.column),

@@ -31,14 +31,7 @@ class TileWorker {
       // No warp may reach factorStrip's barriers while another is still in an earlier tile's.
       if (task.onDiagonal()) NamedBarrier<3>::wait(kStrips);
       Output output(job_, task, strip_, rowScales, pipeline_.scratch[warp_]);
-      const Slices slices(job_, task);
-      subtractProducts(c, task, slices.staged);
-      if (slices.mailed > 0) {
-        subtractMail(c, mailOf(job_, task, task.column - 1), slices.mailed, output);
-      } else {
-        output.resume();
-      }
-
+      subtractProducts(c, task, output);
       if (task.onDiagonal()) {
         factor(c, task, output);
       } else {
@@ -102,25 +95,24 @@ class TileWorker {
     }
   }
 
-  __device__ void subtractProducts(Strip& c, const Task& task, int slices) {
-    constexpr int kStage = Pipeline::kSlicesPerStage;
+  __device__ void subtractProducts(Strip& c, const Task& task, Output& output) {
     const auto awaitStage = [&] {
       const std::byte* const a = awaitSlot();
       return Stage{a, task.onDiagonal() ? a : a + Engine::kOperandBytes, task.onDiagonal()};
     };
-    const auto subtractShortStage = [&](int count) {
-      if (count == 0) return;
-      subtractSlices<kParts>(c, awaitStage(), count, strip_);
+    const int slices = slicesOf(job_, task), stages = slices / Pipeline::kSlicesPerStage;
+    if (slices % Pipeline::kSlicesPerStage != 0) {
+      subtractSlices<kParts>(c, awaitStage(), slices % Pipeline::kSlicesPerStage, strip_);
       releaseSlot();
-    };
-    const int head = min(-job_.missingStrips(0) & (kStage - 1), slices);
-    subtractShortStage(head);
+    }
 
-    const int stages = (slices - head) / kStage;
+    const int mailStage = takesMail<Pipeline>(job_, task) ? stages - 1 : -1;
     StripTops tops;
 #pragma unroll 1
     for (int stage = 0; stage < stages; ++stage, ring_.advance()) {
-      Engine::template subtract<kParts>(c, awaitStage(), strip_, pipeline_.slotFree[ring_.index], [&] {
+      const Stage operands = awaitStage();
+      if (stage == mailStage) receiveSlices(mailOf(job_, task, task.column - 1), output);
+      Engine::template subtract<kParts>(c, operands, strip_, pipeline_.slotFree[ring_.index], [&] {
         // The last stages, which the next diagonal tile may be waiting for, go without the tops.
         if (kParts != kSplit || stages <= kChain || stage > stages - kLastStages) return;
         if (stage == stages - kLastStages) {
@@ -130,24 +122,20 @@ class TileWorker {
         }
       });
     }
-    subtractShortStage((slices - head) % kStage);
+    if (mailStage < 0) output.resume();
   }
 
-  // Each warp fetches its own strip's blocks, and they meet in a slot.
-  __device__ void subtractMail(Strip& c, ColumnMail& mail, int slices, Output& output) {
-    constexpr int kCarry = Output::kCarries ? 1 : 0;
-    std::byte* slice = awaitSlot();
-    const MailPart* from = mail.strips[strip_] + (kMailedSlices - slices) * (kParts + kCarry);
-#pragma unroll 1
-    for (; slices > 0; --slices, slice += sliceBytes(kParts), from += kParts + kCarry) {
-      Part parts[kParts + kCarry];
-      receive(from, parts);
-      pack<kParts>(slice, strip_, {parts[0], parts[kParts - 1]});
-      output.resume(parts[kParts + kCarry - 1]);
-      NamedBarrier<3>::wait(kStrips);
-      subtractSlices<kParts>(c, {slice, slice, true}, 1, strip_);
-    }
-    releaseSlot();
+  // Each warp fetches its own strip's blocks, into the end of the current stage.
+  __device__ void receiveSlices(ColumnMail& mail, Output& output) {
+    constexpr int kSlices = Pipeline::kMailedSlices;
+    Part parts[kSlices * kParts + (Output::kCarries ? 1 : 0)];
+    receive(mail.strips[strip_], parts);
+    auto* const first = reinterpret_cast<StoredPart*>(pipeline_.slots[ring_.index]) + (Pipeline::kSlicesPerStage - kSlices) * kParts * kStrips;
+#pragma unroll
+    for (int i = 0; i < kSlices * kParts; ++i) storeShared(first[i * kStrips + strip_], parts[i]);
+    if constexpr (Output::kCarries) output.resume(parts[kSlices * kParts]);
+    Engine::fenceShared();
+    NamedBarrier<3>::wait(kStrips);
   }
 
   __device__ void factor(const Strip& c, const Task& task, Output& output) {
@@ -174,36 +162,29 @@ class TileWorker {
     PhaseBarrier* const pieces = pipeline_.pieceSolved[queue_.index];
     for (int piece = 0; piece < first / kPieceSlices; ++piece) pieces[piece].arriveAsWarp();
     MailPart* const mail = job_.mail && task.row == task.column + 1 ? mailOf(job_, task, task.column).strips[strip_] : nullptr;
-    const RecordBlock* record = reinterpret_cast<RecordBlock*>(awaitSlot()) + recordsBefore(first);
+    const StoredPart* parts = reinterpret_cast<StoredPart*>(awaitSlot()) + partsBefore(first);
 
 #pragma unroll 1
-    for (int place = first; place < kStrips; record += recordBlocks(place++)) {
+    for (int place = first; place < kStrips; parts += recordParts(place++)) {
+      const Record record{parts, blocksBelow(place)};
       const SplitBlock rightSide = splitRightSide(c[0]);
       pipeline_.recordFull[ring_.index][place].wait(parities >> place & 1);
-      const Fragment x = solveLeaf(c[0], rightSide, RecordedLeaf{record});
-      const SplitBlock parts = split(x);
-      constexpr int kMailParts = kParts + (Output::kCarries ? 1 : 0);
-      const bool mails = mail && place >= ColumnMail::kFirstRecord;
-      MailPart* const to = mail + (place - ColumnMail::kFirstRecord) * kMailParts;
-      if (mails) {
-        to[0].send(parts.hi);
-        if (kParts == kSplit) to[1].send(parts.lo);
+      const Fragment x = solveLeaf(c[0], rightSide, record);
+      const SplitBlock solved = split(x);
+      if (const int i = place - (kStrips - Pipeline::kMailedSlices); mail && i >= 0) {
+        mail[i * kParts].send(solved.hi);
+        if (kParts == kSplit) mail[i * kParts + 1].send(solved.lo);
       }
-      pack<kParts>(packed, strip_, parts);
-      packed += sliceBytes(kParts);
-      output.store(x, place - first, false);
-      if (Output::kCarries && mails) to[kParts].send(output.carry());
-      if (place + 1 == kStrips) output.suspend();
-      if (place % kPieceSlices == kPieceSlices - 1) pieces[place / kPieceSlices].arriveAsWarp();
-
-      const int below = kStrips - 1 - place;
-#pragma unroll
-      for (int i = 1; i < kStrips; ++i) {
-        // Tested only now and then, so that products overlap. The surplus repeats the last block.
-        if ((i == 1 || i == 2 || i == 5) && i > below) break;
-        c[i - 1] = c[i];
-        subtractProduct<kParts>(c[i - 1], parts, record[kLeafBlocks - 1 + min(i, below)].load<kParts>());
-      }
+      record.subtractAndShift<Engine, kParts>(c, solved, [&] {
+        pack<kParts>(packed, strip_, solved);
+        packed += sliceBytes(kParts);
+        output.store(x, place - first, false);
+        if (Output::kCarries && place + 1 == kStrips) {
+          if (mail) mail[Pipeline::kMailedSlices * kParts].send(output.carry());
+          output.suspend();
+        }
+        if (place % kPieceSlices == kPieceSlices - 1) pieces[place / kPieceSlices].arriveAsWarp();
+      });
     }
   }
 

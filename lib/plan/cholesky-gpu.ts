@@ -207,7 +207,7 @@ function groupSize(
 ): number {
   const tiles = Math.ceil(n / TILE);
   // A scale and a carry of 8 floats for each row, the flags, and the mail of shared matrices.
-  const perMatrix = tiles * ((9 * TILE + 16) * 4 + (route === 'block' ? 0 : 29 * KIB));
+  const perMatrix = tiles * ((9 * TILE + 16) * 4 + (route === 'block' ? 0 : 45 * KIB));
   const operands = (tiles - 1) * (tiles * 32 + 44) * KIB;
   const budget = WORKSPACE_SHARE * batch * n * n * 4 + WORKSPACE_ALLOWANCE;
   // On the block route operands belong to a block, not to a matrix.
