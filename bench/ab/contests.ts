@@ -65,7 +65,7 @@ export const CONTESTS: { [Name in keyof Switches]: Contest<Switches[Name]> } = {
   cublasLt: {
     values: ON_AND_OFF,
     workloads: (cut) => [
-      factoring(1, 8192 / cut, 'float32', 'float8'),
+      factoring(1, 16384 / cut, 'float32', 'float8'),
       multiplying(4096 / cut, 'float32', true),
       projecting(2048 / cut, 4096 / cut, 'float16'),
     ],

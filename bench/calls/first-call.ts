@@ -10,7 +10,9 @@ const [device, order] = process.argv.slice(2);
 function stallOf(n: number, precision: Precision): Promise<Stall> {
   const data = new Float32Array(n * n).fill(0.5 / n);
   for (let i = 0; i < n; i++) data[i * n + i] = 1;
-  return measureStall(() => cholesky({ data, shape: [n, n] }, { device, precision }));
+  // At this order only a forced route takes FP8, and so loads cuBLASLt.
+  const route = precision === 'float8' && device !== 'cpu' ? 'blocked' : undefined;
+  return measureStall(() => cholesky({ data, shape: [n, n] }, { device, precision, route }));
 }
 
 const first = await stallOf(32, 'full');

@@ -4,6 +4,7 @@
 import { invalid } from '../errors.js';
 import { DEFAULT_SWITCHES, type Switches } from '../switches.js';
 import { withInt8Products } from './cholesky-int8.js';
+import { choosePrecision } from './cholesky-precision.js';
 import {
   insteadOf,
   isOff,
@@ -49,11 +50,6 @@ const WIDE_STREAM = { members: 2, from: 320 };
 const WIDE_BLOCKED_FROM = 2048;
 /** From here a first try in float32 or below saves more than narrowing and widening cost. */
 const NARROW_FROM = 512;
-/** The contract allows FP8 from here. */
-const FLOAT8_FROM = 8192;
-const FLOAT8_CAPABILITY = 89;
-/** The first cuBLASLt with FP8 for that capability. */
-const ADA_FLOAT8_VERSION = 120103;
 
 /** Block columns, in tiles. */
 const OWN_PANEL_TILES = 2;
@@ -155,36 +151,6 @@ function chooseRoute(
   if (!shares || switches.cooperative) return choice;
   const next = n > BLOCK_BEST && switches.tensorCores ? 'blocked' : 'block';
   return { route: next, reason: insteadOf(choice.route, isOff('cooperative')) };
-}
-
-function whyNoFloat8(
-  n: number,
-  route: CholeskyRoute,
-  facts: DeviceFacts,
-  switches: Switches,
-): string | undefined {
-  if (n < FLOAT8_FROM) return `FP8 starts at n = ${FLOAT8_FROM}`;
-  if (route !== 'blocked') return 'only the blocked route has FP8';
-  if (facts.computeCapability < FLOAT8_CAPABILITY) return `${facts.name} has no FP8 tensor cores`;
-  if (facts.cublasLtFault) return facts.cublasLtFault;
-  if (!facts.cublasLt) return 'FP8 needs cuBLASLt, which is not installed';
-  if (facts.computeCapability === FLOAT8_CAPABILITY && facts.cublasLtVersion < ADA_FLOAT8_VERSION) {
-    return `FP8 on ${facts.name} needs cuBLASLt 12.1.3 or later`;
-  }
-  return switches.cublasLt ? undefined : `FP8 needs cuBLASLt, and ${isOff('cublasLt')}`;
-}
-
-/** The precision of the first try, and a note wherever it is not the one asked for. */
-function choosePrecision(
-  { precision: asked, n, dtype }: CholeskyProblem,
-  route: CholeskyRoute,
-  facts: DeviceFacts,
-  switches: Switches,
-): [precision: PlannedPrecision, note: string] {
-  if (asked === 'full' || asked === dtype) return ['full', ''];
-  if (route === 'warp') return ['full', `; '${asked}' runs as 'full': this route is all FP32`];
-  const obstacle = asked === 'float8' ? whyNoFloat8(n, route, facts, switches) : undefined;
-  return obstacle ? ['float16', `; 'float8' runs as 'float16': ${obstacle}`] : [asked, ''];
 }
 
 /** With wgmma our own split product is the faster, as it overlaps the updates with the diagonal. */

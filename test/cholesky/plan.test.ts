@@ -84,20 +84,54 @@ it('keeps a matrix in shared memory as far as each card allows', () => {
 describe("'float8'", () => {
   const float8 = { precision: 'float8' } as const;
 
-  it('runs in FP8 through cuBLASLt from n = 8192', () => {
+  it('runs in FP8 through cuBLASLt from n = 16384, or on a forced route from 8192', () => {
     for (const facts of [cards.rtx4090, cards.h100, cards.b200]) {
-      expect(plan(facts, 1, 8192, float8)).toMatchObject({ precision: 'float8', cublasLt: true });
+      const expected = { precision: 'float8', cublasLt: true };
+      expect(plan(facts, 1, 16384, float8)).toMatchObject(expected);
+      expect(plan(facts, 1, 8192, { ...float8, route: 'blocked' })).toMatchObject(expected);
     }
   });
 
   it.each([
     [cards.h100, 8191, /starts at n = 8192/],
-    [cards.a100, 8192, /A100 has no FP8/],
-    [{ ...cards.h100, cublasLt: false }, 8192, /needs cuBLASLt/],
+    [cards.h100, 12000, /FP8 would not save a tenth/],
+    [cards.a100, 16384, /A100 has no FP8/],
+    [{ ...cards.h100, cublasLt: false }, 16384, /needs cuBLASLt/],
   ])("otherwise runs as 'float16', and says why (%#)", (facts, n, why) => {
     const { precision, reason } = plan(facts, 1, n, float8);
     expect(precision).toBe('float16');
     expect(reason).toContain("'float8' runs as 'float16'");
     expect(reason).toMatch(why);
+  });
+});
+
+describe.each(['float16', 'float8'] as const)("'%s'", (precision) => {
+  it.each([
+    [1024, 64],
+    [20000, 100],
+    [3, 700],
+    [1, 2500],
+  ])('runs wider, and says so, where FP16 does not pay: %i of n = %i', (batch, n) => {
+    const { precision: planned, reason } = plan(cards.h100, batch, n, { precision });
+    expect(planned).toBe('full');
+    expect(reason).toContain(`'${precision}' runs as 'full': FP16 would not save a tenth`);
+    expect(plan(cards.h100, batch, n, { precision, route: 'mcta' }).precision).toBe('float16');
+  });
+
+  it.each([
+    [700, 500],
+    [50, 1100],
+    [1, 7000],
+  ])('runs in FP16 where products are much of the work: %i of n = %i', (batch, n) => {
+    expect(plan(cards.h100, batch, n, { precision }).precision).toBe('float16');
+  });
+
+  it('falls back to float32 for float64 input', () => {
+    expect(plan(cards.h100, 1, 3000, { precision, dtype: 'float64' }).precision).toBe('float32');
+  });
+
+  it('pays sooner on a card with fewer multiprocessors', () => {
+    const small = { ...cards.h100, multiprocessors: 16 };
+    expect(plan(small, 1, 2500, { precision }).precision).toBe('float16');
   });
 });

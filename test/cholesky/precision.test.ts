@@ -88,10 +88,12 @@ only('float16', (test, setting) => {
   test('a batch in place that is larger than one copy of the input', async (lab) => {
     const sample = await lab.sample({ covariance, delicate }, 9001, 128);
     await lab.verify(sample, [{ upper: false, inPlace: true }]);
-  });
+  }, parseVariant('block'));
 });
 
-only('float8', (test, { dtype }) => {
+only('float8', (testOn, { dtype }) => {
+  // Left to itself, the planner takes FP8 only at orders too large to test often.
+  const test = (name: string, body: (lab: Lab) => Promise<void>): void => testOn(name, body, parseVariant('blocked'));
   const needFloat8 = ({ device: { facts }, skip }: Lab): void => {
     if (!facts.cublasLt || facts.computeCapability < 89) skip('there is no FP8 product');
   };
@@ -158,9 +160,16 @@ only('float8', (test, { dtype }) => {
     await lab.verify({ a, nameOf: () => 'NaN', failures: new Map([[0, 6001]]) }, twoModes);
   });
 
-  test(
-    'below n = 8192 it is held to the bound of float16',
-    async (lab) => lab.verify(await lab.sample({ covariance }, 1, 8191), [plainMode]),
-    parseVariant('blocked'),
-  );
+  test('below n = 8192 it is held to the bound of float16', async (lab) =>
+    lab.verify(await lab.sample({ covariance }, 1, 8191), [plainMode]));
+
+  testOn('only arithmetic that pays is used', async (lab) => {
+    needFloat8(lab);
+    const met = [];
+    for (const n of [64, 8192, 16384]) {
+      const { a } = await lab.sample({ covariance }, 1, n);
+      met.push(...(await precisionsMet(lab, a)));
+    }
+    expect(met).toEqual(['full', 'float16', 'float8']);
+  });
 });
