@@ -25,8 +25,8 @@ using Scratch = typename StripWriter<Of>::Scratch;
 // Shared memory holds the square, a scratch per strip, a scale per row, and the verdict.
 template <Layout Of>
 constexpr size_t sharedBytes(int strips) {
-  return Square::bytes(strips) +
-         strips * (sizeof(Scratch<Of>) + kBlock * sizeof(float)) + sizeof(int);
+  return Square::bytes(strips) + strips * (sizeof(Scratch<Of>) + kBlock * sizeof(float)) +
+         sizeof(int);
 }
 
 template <int Parts, Layout Of, int Warps>

@@ -13,10 +13,9 @@ namespace {
 
 constexpr int kThreads = 256;
 constexpr int kFillPerBlock = 64 * 1024;  // Elements.
-constexpr int kMailPerThread = 64;  // Bytes.
+constexpr int kMailPerThread = 64;        // Bytes.
 
-__global__ void __launch_bounds__(kThreads)
-    prepare(Batch batch, TileSetup setup) {
+__global__ void __launch_bounds__(kThreads) prepare(Batch batch, TileSetup setup) {
   admitNextKernel();
   awaitEarlierKernels();
   const int64_t first = int64_t{blockIdx.x} * kThreads + threadIdx.x;

@@ -196,13 +196,25 @@ __device__ void announceTiles(const TileJob& job, Pipeline& pipeline) {
 #pragma unroll 1
       for (int slices = kPieceSlices; slices <= kStrips; slices += kPieceSlices) {
         pipeline.pieceSolved[queue.index][slices / kPieceSlices - 1].wait(parity);
-        const bool awaited = (slices & (step - 1)) == 0 || (mails && slices == kStrips - Pipeline::kMailedSlices);
+        const bool awaited =
+            (slices & (step - 1)) == 0 || (mails && slices == kStrips - Pipeline::kMailedSlices);
         if (awaited && laneId() == 0) {
           storeRelease(progress, (job.origin + task.column) * kStrips + slices);
         }
       }
     }
     pipeline.taskFree[queue.index].arriveAsWarp();
+  }
+}
+
+// Asks L2 for some rows of the task's update, which the workers read without the loader.
+__device__ __forceinline__ void prefetchUpdate(const TileJob& job, const Task& task, int first,
+                                               int rows) {
+  constexpr int kLineFloats = 32, kLines = kTile / kLineFloats;
+#pragma unroll 1
+  for (int row = first + laneId() / kLines; row < first + rows; row += kWarpSize / kLines) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(updateOf(job, task, row) +
+                                                  laneId() % kLines * kLineFloats));
   }
 }
 
@@ -214,6 +226,7 @@ __device__ void zeroMirrors(const TileJob& job, Pipeline& pipeline, int zeroer) 
     const Task task = pipeline.awaitTask(queue);
     if (task.matrix < 0) return;
     pipeline.taskFree[queue.index].arriveAsWarp();
+    if (job.update) prefetchUpdate(job, task, zeroer * kShare, kShare);
     const Batch one = job.batch.slice(task.matrix, 1);
     const TileBounds tile = boundsOf(job, task);
     const TileBounds mirror =

@@ -56,7 +56,8 @@ struct TilePipeline {
       std::conditional_t<std::is_same_v<Engine, PortableEngine>, BlockWriter<Of>, StripWriter<Of>>;
   using Input = InputSlot<kInputRows>;
   static constexpr int kSlotBytes =
-      std::max({2 * Engine::kOperandBytes, kRecordsBytes, Square::bytes(kStrips), ceilDiv(int{sizeof(Input)}, 128) * 128});
+      std::max({2 * Engine::kOperandBytes, kRecordsBytes, Square::bytes(kStrips),
+                ceilDiv(int{sizeof(Input)}, 128) * 128});
   static constexpr int kSlicesPerStage = Engine::kOperandBytes / sliceBytes(kParts);
   static constexpr int kMailedSlices = std::min(kMostMailedSlices, kSlicesPerStage);
 
@@ -103,9 +104,15 @@ __device__ __forceinline__ StoredPart* recordsOf(const TileJob& job, const Task&
   return reinterpret_cast<StoredPart*>(job.operands + task.recordsKib * kKib);
 }
 
+// A row of the task's tile of TileJob::update.
+__device__ __forceinline__ const float* updateOf(const TileJob& job, const Task& task, int row) {
+  return job.update + (int64_t{task.row * kTile + row} * job.columns + task.column) * kTile;
+}
+
 // The job must have mail, for which it has few matrices.
 __device__ __forceinline__ ColumnMail& mailOf(const TileJob& job, const Task& task, int column) {
-  return reinterpret_cast<ColumnMail*>(job.mail)[task.matrix * (job.tiles() - 1) + job.origin + column];
+  return reinterpret_cast<ColumnMail*>(
+      job.mail)[task.matrix * (job.tiles() - 1) + job.origin + column];
 }
 
 // Of a task's product.

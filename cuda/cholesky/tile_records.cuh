@@ -33,7 +33,9 @@ struct Record {
   __device__ SplitBlock inverse() const { return blockAt(0, 1); }
   __device__ SplitBlock splitFactor() const { return blockAt(2, 3); }
   // The factor is zero otherwise.
-  __device__ bool needsRefinement() const { return __any_sync(kAllLanes, parts[2].words[0][0] != 0); }
+  __device__ bool needsRefinement() const {
+    return __any_sync(kAllLanes, parts[2].words[0][0] != 0);
+  }
 
   // c[i] = c[i + 1] - x * transpose(block i), for the blocks below the leaf. The rest of c is left
   // with anything. `meanwhile` is as in an engine's subtract.
@@ -80,13 +82,15 @@ struct Record {
 
   template <int Parts = kSplit>
   __device__ SplitBlock blockAt(int hi, int lo) const {
-    return {parts[hi].load<Side::Right>(), Parts == kSplit ? parts[lo].load<Side::Right>() : Part{}};
+    return {parts[hi].load<Side::Right>(),
+            Parts == kSplit ? parts[lo].load<Side::Right>() : Part{}};
   }
 
   // It reads up to kAtOnce parts past the record.
   template <int Parts>
   __device__ void multiply(Fragment (&sum)[kAtOnce], const SplitBlock& x, int first) const {
-    const uint64_t hi = wgmma::describe(reinterpret_cast<const std::byte*>(parts + kLeafParts + first));
+    const uint64_t hi =
+        wgmma::describe(reinterpret_cast<const std::byte*>(parts + kLeafParts + first));
     if (Parts == kSplit) {
       wgmma::multiply(sum, x.hi, hi + below * (kPartBytes / 16), false);
       wgmma::multiply(sum, x.lo, hi, true);

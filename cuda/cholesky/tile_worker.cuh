@@ -83,9 +83,8 @@ class TileWorker {
   __device__ void subtractUpdate(Strip& c, const Task& task) const {
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
-      const int64_t row = task.row * kTile + strip_ * kBlock + fragmentRow(r);
       const auto* const from = reinterpret_cast<const float4*>(
-          job_.update + (row * job_.columns + task.column) * kTile + fragmentColumn());
+          updateOf(job_, task, strip_ * kBlock + fragmentRow(r)) + fragmentColumn());
 #pragma unroll
       for (int block = 0; block < kStrips; ++block) {
         const float4 x = __ldcs(from + block * kBlock / 4);
@@ -130,7 +129,8 @@ class TileWorker {
     constexpr int kSlices = Pipeline::kMailedSlices;
     Part parts[kSlices * kParts + (Output::kCarries ? 1 : 0)];
     receive(mail.strips[strip_], parts);
-    auto* const first = reinterpret_cast<StoredPart*>(pipeline_.slots[ring_.index]) + (Pipeline::kSlicesPerStage - kSlices) * kParts * kStrips;
+    auto* const first = reinterpret_cast<StoredPart*>(pipeline_.slots[ring_.index]) +
+                        (Pipeline::kSlicesPerStage - kSlices) * kParts * kStrips;
 #pragma unroll
     for (int i = 0; i < kSlices * kParts; ++i) storeShared(first[i * kStrips + strip_], parts[i]);
     if constexpr (Output::kCarries) output.resume(parts[kSlices * kParts]);
@@ -139,7 +139,8 @@ class TileWorker {
   }
 
   __device__ void factor(const Strip& c, const Task& task, Output& output) {
-    const Square square{reinterpret_cast<Cell*>(awaitSlot()), kStrips - job_.missingStrips(task.row)};
+    const Square square{reinterpret_cast<Cell*>(awaitSlot()),
+                        kStrips - job_.missingStrips(task.row)};
     if (strip_ >= square.strips) return;
     // The diagonal block takes the cell after them, so one loop of stores serves all.
     Cell* const mine = square.cellsOf(strip_);
@@ -157,11 +158,14 @@ class TileWorker {
   // block leaves at its front, and the others move up as they are updated.
   __device__ void solve(Strip& c, const Task& task, Output& output) {
     const int first = job_.missingStrips(task.column);
-    const int parities = recordParities_.take(ring_.index * kStrips + first, kStrips - first) << first;
+    const int parities = recordParities_.take(ring_.index * kStrips + first, kStrips - first)
+                         << first;
     std::byte* packed = packedOf(job_, task) + (task.column * kStrips + first) * sliceBytes(kParts);
     PhaseBarrier* const pieces = pipeline_.pieceSolved[queue_.index];
     for (int piece = 0; piece < first / kPieceSlices; ++piece) pieces[piece].arriveAsWarp();
-    MailPart* const mail = job_.mail && task.row == task.column + 1 ? mailOf(job_, task, task.column).strips[strip_] : nullptr;
+    MailPart* const mail = job_.mail && task.row == task.column + 1
+                               ? mailOf(job_, task, task.column).strips[strip_]
+                               : nullptr;
     const StoredPart* parts = reinterpret_cast<StoredPart*>(awaitSlot()) + partsBefore(first);
 
 #pragma unroll 1

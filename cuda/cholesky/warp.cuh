@@ -10,13 +10,23 @@
 
 namespace batchlin::cuda {
 
+// A batch that is all on the card at once would be read, then factored, then written. So up to
+// this many blocks to a multiprocessor, a block's second warp reads after its first, and one then
+// computes while the other moves data.
+constexpr int kStaggeredBlocks = 4;
+
 template <class Size>
 __global__ void __launch_bounds__(Size::kWarps* kWarpSize)
-    choleskyWarp(BatchOf<typename Size::Element> batch) {
+    choleskyWarp(BatchOf<typename Size::Element> batch, bool staggered) {
   const WarpRun<Size> own(batch);
   if (own.run.count <= 0) return;
+  staggered = staggered && (blockIdx.x * Size::kWarps + 1) * Size::kMatrices < batch.count;
   awaitEarlierKernels();
-  copyIn<Size>(own.shared, own.run, own.padded);
+  const bool second = warpId() == 1;
+  if (Size::kWarps == 2 && staggered && second) NamedBarrier<1>::wait(2);
+  startCopyIn<Size>(own.shared, own.run, own.padded);
+  if (Size::kWarps == 2 && staggered && !second) NamedBarrier<1>::arrive(2);
+  awaitCopies();
 #pragma unroll
   for (int round = 0; round < Size::kRounds; ++round) {
     const int matrix = round * Size::kAtOnce + laneId() / Size::kLanes;
@@ -35,7 +45,8 @@ __global__ void __launch_bounds__(Size::kWarps* kWarpSize)
 template <class... Sizes, class T>
 void factorInSmallestFit(const Context& context, const BatchOf<T>& batch) {
   launchSmallestFit<Sizes...>(batch, [&]<class Size>(const LaunchShape& shape) {
-    launch<choleskyWarp<Size>>(context, shape, batch);
+    launch<choleskyWarp<Size>>(context, shape, batch,
+                               shape.blocks <= kStaggeredBlocks * context.facts.multiprocessors);
   });
 }
 

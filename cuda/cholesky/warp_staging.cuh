@@ -84,7 +84,7 @@ __device__ __forceinline__ void forRun(const BatchOf<T>& run, const T* global, V
 }
 
 template <class Size, class T>
-__device__ __forceinline__ void copyIn(T* shared, const BatchOf<T>& run, bool padded) {
+__device__ __forceinline__ void startCopyIn(T* shared, const BatchOf<T>& run, bool padded) {
   if (padded) {
     forPaddedWords<Size>(run, [&](int to, int from, int row, int column) {
       if (run.upper ? column + Size::kWord > row : column <= row)
@@ -95,7 +95,6 @@ __device__ __forceinline__ void copyIn(T* shared, const BatchOf<T>& run, bool pa
         run, run.a, [&](int i) { copyAsync16(shared + i, run.a + i); },
         [&](int i) { copyAsyncOne(shared + i, run.a + i); });
   }
-  awaitCopies();
 }
 
 template <class Size, class T>

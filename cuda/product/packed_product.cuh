@@ -158,7 +158,8 @@ struct HopperEngine {
 
  private:
   template <int Parts, int Blocks, class Work>
-  __device__ static void subtractBlocks(Strip& c, uint64_t a, uint64_t b, PhaseBarrier& free, Work meanwhile) {
+  __device__ static void subtractBlocks(Strip& c, uint64_t a, uint64_t b, PhaseBarrier& free,
+                                        Work meanwhile) {
     constexpr int kSlices = kOperandBytes / sliceBytes(Parts);
     constexpr int kSlice = sliceBytes(Parts) / 16;
     constexpr int kLo = kStrips * kPartBytes / 16;

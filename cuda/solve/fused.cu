@@ -27,7 +27,8 @@ __global__ void __launch_bounds__(Size::kWarps* kWarpSize)
 
   awaitEarlierKernels();
   fetch(0);
-  copyIn<Size>(own.shared, own.run, own.padded);
+  startCopyIn<Size>(own.shared, own.run, own.padded);
+  awaitCopies();
   const auto staged = own.staged(matrix);
   const RowScaling<Size> scaling(staged);
   Rows<Size> rows(staged);

@@ -44,7 +44,11 @@ function whyNoFloat8(
   return forced || n >= FLOAT8_PAYS_FROM ? undefined : `FP8 ${NO_GAIN}`;
 }
 
-function float16Pays({ batch, n }: CholeskyProblem, route: CholeskyRoute, facts: DeviceFacts): boolean {
+function float16Pays(
+  { batch, n }: CholeskyProblem,
+  route: CholeskyRoute,
+  facts: DeviceFacts,
+): boolean {
   if (route === 'block') return n >= FLOAT16_FROM;
   return batch * (n / TILE) ** 2 >= FLOAT16_TILES_EACH * facts.multiprocessors;
 }

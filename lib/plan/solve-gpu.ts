@@ -113,7 +113,13 @@ function whyNotRefined(
 function chooseSpd(problem: SolveProblem, facts: DeviceFacts, switches: Switches): Choice {
   const { n, precision, route } = problem;
   const tiles = switches.cooperative ? 'mcta' : 'block';
-  const best = planFactor(problem, facts, switches, precision, n < REDUCED_FROM ? tiles : undefined);
+  const best = planFactor(
+    problem,
+    facts,
+    switches,
+    precision,
+    n < REDUCED_FROM ? tiles : undefined,
+  );
   // Only a forced Cholesky route takes a reduced precision that does not pay.
   const insists = route === 'refined' && best.precision === 'full' && switches.tensorCores;
   const first = insists ? planFactor(problem, facts, switches, precision, best.route) : best;

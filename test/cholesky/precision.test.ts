@@ -85,15 +85,20 @@ only('float16', (test, setting) => {
     parseVariant('blocked/chunks'),
   );
 
-  test('a batch in place that is larger than one copy of the input', async (lab) => {
-    const sample = await lab.sample({ covariance, delicate }, 9001, 128);
-    await lab.verify(sample, [{ upper: false, inPlace: true }]);
-  }, parseVariant('block'));
+  test(
+    'a batch in place that is larger than one copy of the input',
+    async (lab) => {
+      const sample = await lab.sample({ covariance, delicate }, 9001, 128);
+      await lab.verify(sample, [{ upper: false, inPlace: true }]);
+    },
+    parseVariant('block'),
+  );
 });
 
 only('float8', (testOn, { dtype }) => {
   // Left to itself, the planner takes FP8 only at orders too large to test often.
-  const test = (name: string, body: (lab: Lab) => Promise<void>): void => testOn(name, body, parseVariant('blocked'));
+  const test = (name: string, body: (lab: Lab) => Promise<void>): void =>
+    testOn(name, body, parseVariant('blocked'));
   const needFloat8 = ({ device: { facts }, skip }: Lab): void => {
     if (!facts.cublasLt || facts.computeCapability < 89) skip('there is no FP8 product');
   };

@@ -79,7 +79,10 @@ describe('a copy of cuBLASLt that cannot be used', () => {
 
   it('is one before 12.1.3, for FP8 on an RTX 4090', () => {
     const planWith = (cublasLtVersion: number) =>
-      planCholesky({ ...factoring, n: 20000, precision: 'float8' }, { ...cards.rtx4090, cublasLtVersion });
+      planCholesky(
+        { ...factoring, n: 20000, precision: 'float8' },
+        { ...cards.rtx4090, cublasLtVersion },
+      );
     expect(planWith(120103).precision).toBe('float8');
     expect(planWith(120100)).toMatchObject({
       precision: 'float16',
