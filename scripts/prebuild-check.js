@@ -4,7 +4,7 @@ import { prebuild } from './platform.js';
 import { cudaTools, toolchain } from './toolchain.js';
 import { BuildError, outputOf } from './tools.js';
 
-export const ARCHITECTURES = ['80', '86', '90a', '100', '120', '90-ptx'];
+export const ARCHITECTURES = ['80', '90a', '100', '120', '90-ptx'];
 const NEWEST_GLIBC_MINOR = 28;
 const GLIBC_LIBRARY = /^(ld-linux-(x86-64|aarch64)|lib(c|m|dl|rt|pthread))\.so/;
 /** As for Node.js 20. */

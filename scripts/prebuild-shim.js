@@ -6,6 +6,7 @@ import { ADDON, buildWithCmake } from './builders.js';
 import { ARCHITECTURES, OLDEST_MACOS } from './prebuild-check.js';
 import { requireTools } from './compilers.js';
 import { prebuild } from './platform.js';
+import { squeezeGpuCode } from './prebuild-squeeze.js';
 import { root } from './sources.js';
 import { CMAKE_FOLDER, cudaTools, toolchain } from './toolchain.js';
 import { runMain } from './tools.js';
@@ -25,4 +26,5 @@ await runMain(() => {
   };
   const output = join(relative(root, process.cwd()), 'build/Release', ADDON);
   buildWithCmake(CMAKE_FOLDER, definitions, [output]);
+  if (prebuild?.cuda) squeezeGpuCode(join(root, output));
 });

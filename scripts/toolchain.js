@@ -24,6 +24,7 @@ export const toolchain = {
 export const cudaTools = {
   nvcc: join(prefix, 'bin/nvcc'),
   cuobjdump: join(prefix, 'bin/cuobjdump'),
+  fatbinary: join(prefix, 'bin/fatbinary'),
 };
 
 function install() {

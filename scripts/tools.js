@@ -59,10 +59,11 @@ export function run(title, program, args) {
  * What a program prints.
  * @param {string} program
  * @param {string[]} args
+ * @param {string} [cwd]
  * @returns {string}
  */
-export function outputOf(program, args) {
-  const options = { cwd: root, maxBuffer: Infinity };
+export function outputOf(program, args, cwd = root) {
+  const options = { cwd, maxBuffer: Infinity };
   const { status, error, stdout, stderr } = spawnSync(program, args, options);
   if (status !== 0) throw new BuildError(`${program} failed: ${error?.message ?? stderr}`);
   return stdout.toString();
