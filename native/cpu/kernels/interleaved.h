@@ -189,7 +189,7 @@ void factorInterleaved(const InterleavedRun<T>& run) {
   Traffic<T> traffic(run, stepsToFactor + stepsToTranspose, stepsToFactor);
   if (run.staging) std::fill_n(run.staging, W * size, T{0});
 
-  Offsets<T> offsets;
+  Offsets<T> offsets{};
   for (int64_t first = 0; first < run.count; first += W) {
     const int count = std::min<int64_t>(W, run.count - first);
     if (first == 0 || count < W) {
