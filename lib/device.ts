@@ -256,7 +256,7 @@ export class Device {
 
   *#synchronize(): Steps<void> {
     const request = this.queue.request((native, reported) => native.synchronize(reported));
-    yield* withinTimeout(request.onDevice());
+    yield* withinTimeout(request.sparesCore());
   }
 
   *#upload(host: unknown, options: unknown): Steps<Tensor> {

@@ -76,7 +76,7 @@ export function requireHostRoom(bytes: number): void {
   );
 }
 
-/** Between these sizes calloc clears a block itself. Larger ones are fresh pages from the system. */
+/** Between these sizes calloc clears a block itself. Larger ones are mostly fresh pages. */
 const CLEARED_FROM_BYTES = 2 ** 16;
 export const CLEARED_UP_TO_BYTES = 2 ** 25;
 
@@ -89,7 +89,7 @@ export function allocate(
   const bytes = length * sizeOf(dtype);
   requireHostRoom(bytes);
   try {
-    if (content === 'overwritten' && bytes >= CLEARED_FROM_BYTES && bytes <= CLEARED_UP_TO_BYTES) {
+    if (content === 'overwritten' && bytes >= CLEARED_FROM_BYTES && bytes <= constants.MAX_LENGTH) {
       return new ARRAYS[dtype](Buffer.allocUnsafeSlow(bytes).buffer);
     }
     return new ARRAYS[dtype](length);

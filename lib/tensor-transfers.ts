@@ -26,7 +26,7 @@ export function* readTensor<D extends Dtype>(tensor: Tensor<D>): Steps<HostArray
   const request = device.queue.request((native, reported) =>
     native.download(reported, data, ...from),
   );
-  yield* withinTimeout(request.onDevice(tensor.bytes <= PLAIN_COPY_BYTES));
+  yield* withinTimeout(request.sparesCore(tensor.bytes <= PLAIN_COPY_BYTES));
   return hostArray(data, shape, dtype) as HostArray<ArrayOfDtype[D]>;
 }
 

@@ -1,6 +1,6 @@
 #include "cuda/host/channel.h"
 
-#include "cuda/runtime/context.h"
+#include "cuda/host/staircase.h"
 #include "cuda/runtime/crossings.h"
 
 namespace batchlin::cuda {
@@ -12,18 +12,12 @@ bool isPinned(const std::byte* host) {
   return attributes.type == cudaMemoryTypeHost;
 }
 
-void queueBand(cudaStream_t stream, const Piece& piece, int64_t row, std::byte* to,
-               const std::byte* from) {
-  const ByteRange moved = piece.moved(row);
-  const size_t at = row * piece.rowBytes + moved.begin;
-  const size_t rows = piece.rows;
-  cudaMemcpy3DParms copy{};
-  copy.dstPtr = {to + at, piece.rowBytes, moved.size(), rows};
-  copy.srcPtr = {const_cast<std::byte*>(from) + at, piece.rowBytes, moved.size(), rows};
-  copy.extent = {moved.size(), static_cast<size_t>(std::min(piece.bandRows, piece.rows - row)),
-                 static_cast<size_t>(piece.items)};
-  copy.kind = cudaMemcpyDefault;
-  check(copyAcross(copy, stream), "copying a triangle");
+// Not every system gives pinned memory the same address on the card.
+template <class Byte>
+Byte* asTheCardSees(Byte* memory) {
+  cudaPointerAttributes attributes;
+  check(cudaPointerGetAttributes(&attributes, memory), "looking at memory");
+  return static_cast<Byte*>(attributes.devicePointer);
 }
 
 }  // namespace
@@ -33,13 +27,18 @@ bool isPinned(const void* host, size_t bytes) {
   return isPinned(first) && isPinned(first + bytes - 1);
 }
 
+Channel::Channel(const Context& context) : context_(context) {
+  context_.stream = stream_.get();
+  context_.allowsEarlyStarts = false;
+}
+
 void Channel::start(const Copy& copy, std::byte* to, const std::byte* from) {
   const Piece& piece = copy.piece;
   if (piece.region == Region::Whole) {
     check(copyAcross(to, from, piece.bytes, stream()), "copying memory");
-  }
-  for (int64_t row = 0; row < piece.rows; row += piece.bandRows) {
-    queueBand(stream(), piece, row, to, from);
+  } else {
+    ++crossings.copies;
+    queueStaircase(context_, piece, asTheCardSees(to), asTheCardSees(from));
   }
   Entry& entry = entries_[started_ % kDepth];
   entry.copy = copy;

@@ -18,6 +18,8 @@ class Channel {
     std::byte* unstageTo = nullptr;  // Where a staged download belongs.
   };
 
+  explicit Channel(const Context& context);
+
   cudaStream_t stream() const { return stream_.get(); }
   bool full() const { return started_ - retired_ == kDepth; }
   bool empty() const { return started_ == retired_; }
@@ -47,6 +49,7 @@ class Channel {
   std::byte* staging(uint64_t index);
 
   Stream stream_ = makeStream();
+  Context context_;  // With that stream.
   std::array<Entry, kDepth> entries_;
   uint64_t started_ = 0, retired_ = 0;
 };

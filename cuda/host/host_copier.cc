@@ -2,12 +2,7 @@
 
 #include <sys/mman.h>
 
-#include <cstring>
-
-#ifdef __x86_64__
-#include <emmintrin.h>
-#endif
-
+#include "cuda/host/streaming.h"
 #include "native/cpu/runtime/machine.h"
 
 namespace batchlin::cuda {
@@ -21,26 +16,8 @@ constexpr size_t kShareBytes = 64 * 1024;
 constexpr double kBytesPerCycle = 2;
 constexpr size_t kPage = 4096;
 constexpr size_t kHugePage = size_t{2} << 20;
-
-// Past the cache where it can, which spares reading each line before it is written.
-void writeZeros(std::byte* to, size_t bytes) {
-#ifdef __x86_64__
-  constexpr size_t kLine = 64;
-  const size_t head = std::min(-reinterpret_cast<uintptr_t>(to) % kLine, bytes);
-  std::memset(to, 0, head);
-  for (to += head, bytes -= head; bytes >= kLine; to += kLine, bytes -= kLine) {
-    for (int i = 0; i < 4; ++i) _mm_stream_si128(reinterpret_cast<__m128i*>(to) + i, __m128i{});
-  }
-#endif
-  std::memset(to, 0, bytes);
-}
-
-// Such writes are not ordered with later ones.
-void finishWrites() {
-#ifdef __x86_64__
-  _mm_sfence();
-#endif
-}
+// Of reads, as the processor's own guesses stop at each page and at each row's gap.
+constexpr size_t kPrefetchBytes = 1024;
 
 }  // namespace
 
@@ -52,7 +29,7 @@ void HostCopier::forRanges(size_t bytes, size_t step, Visit visit) {
   const int64_t count = (bytes + step - 1) / step;
   pool_.forEach(count, pool_.widthFor(count, bytes / kBytesPerCycle), [&](int64_t index, int) {
     visit(ByteRange{index * step, std::min((index + 1) * step, bytes)});
-    finishWrites();
+    streaming::finish();
   });
 }
 
@@ -61,31 +38,39 @@ template <class Visit>
 void HostCopier::forRows(const Piece& piece, Visit visit) {
   const size_t step = std::max<size_t>(kShareBytes / piece.rowBytes, 1) * piece.rowBytes;
   forRanges(piece.bytes, step, [&](ByteRange range) {
-    for (size_t at = range.begin; at < range.end;) {
-      const int64_t row = at / piece.rowBytes % piece.rows;
-      const int64_t rows = std::min(piece.bandRows - row % piece.bandRows, piece.rows - row);
-      const ByteRange moved = piece.moved(row);
-      for (const size_t end = std::min(range.end, at + rows * piece.rowBytes); at < end;
-           at += piece.rowBytes) {
-        visit(at, moved);
-      }
+    const size_t element = piece.rowBytes / piece.order;
+    size_t diagonal = (piece.firstRow + range.begin / piece.rowBytes) % piece.order * element;
+    for (size_t at = range.begin; at < range.end; at += piece.rowBytes) {
+      visit(at, piece.moved(diagonal));
+      diagonal += element;
+      if (diagonal == piece.rowBytes) diagonal = 0;
     }
   });
 }
 
-void HostCopier::copyMoved(const Piece& piece, std::byte* to, const std::byte* from) {
-  const auto copy = [&](size_t at, ByteRange range) {
-    std::memcpy(to + at + range.begin, from + at + range.begin, range.size());
-  };
-  if (piece.region != Region::Whole) return forRows(piece, copy);
-  forRanges(piece.bytes, kShareBytes, [&](ByteRange range) { copy(0, range); });
+void HostCopier::copy(const Piece& piece, std::byte* to, const std::byte* from, Rest rest) {
+  if (piece.region == Region::Whole) {
+    return forRanges(piece.bytes, kShareBytes, [&](ByteRange range) {
+      streaming::copy(to + range.begin, from + range.begin, range.size(), kPrefetchBytes);
+    });
+  }
+  // Whole rows ahead, where those are short, so that nothing is fetched from the gaps.
+  const size_t rowBytes = piece.rowBytes;
+  const size_t ahead =
+      rowBytes > kPage ? kPrefetchBytes : (kPrefetchBytes / rowBytes + 1) * rowBytes;
+  forRows(piece, [&](size_t at, ByteRange moved) {
+    const bool zeros = rest == Rest::Zeros;
+    if (zeros) streaming::zero(to + at, moved.begin);
+    streaming::copy(to + at + moved.begin, from + at + moved.begin, moved.size(), ahead);
+    if (zeros) streaming::zero(to + at + moved.end, piece.rowBytes - moved.end);
+  });
 }
 
 void HostCopier::zeroUnmoved(const Piece& piece, std::byte* to) {
   if (piece.region == Region::Whole) return;
   forRows(piece, [&](size_t at, ByteRange moved) {
-    writeZeros(to + at + (piece.region == Region::Lower ? moved.end : 0),
-               piece.rowBytes - moved.size());
+    streaming::zero(to + at, moved.begin);
+    streaming::zero(to + at + moved.end, piece.rowBytes - moved.end);
   });
 }
 

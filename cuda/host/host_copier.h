@@ -11,8 +11,11 @@ class HostCopier {
  public:
   HostCopier();
 
+  // What becomes of the bytes of a piece that do not move.
+  enum class Rest { Untouched, Zeros };
+
   // Pointers address the piece's first byte.
-  void copyMoved(const Piece& piece, std::byte* to, const std::byte* from);
+  void copy(const Piece& piece, std::byte* to, const std::byte* from, Rest rest);
   void zeroUnmoved(const Piece& piece, std::byte* to);
 
   // Makes the pages of new memory exist, as huge pages where the system allows. It writes to them.

@@ -9,7 +9,7 @@ namespace batchlin::cuda {
 
 class Link {
  public:
-  explicit Link(const Context& context) : context_(context) {}
+  explicit Link(const Context& context) : context_(context), up_(context), down_(context) {}
 
   // As Backend's methods of these names.
   void upload(void* to, const void* host, size_t bytes);

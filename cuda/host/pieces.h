@@ -21,8 +21,11 @@ struct ByteRange {
   size_t size() const { return end - begin; }
 };
 
-// A run of bytes of a lane. Of a triangle it is whole matrices, or some rows of one, and only a
-// staircase moves: each band of rows as far as the diagonal.
+// A step of a staircase, which is a line of the host's cache.
+constexpr size_t kStairBytes = 64;
+
+// A run of bytes of a lane. Of a triangle it is whole rows, and only a staircase moves:
+// each row's steps as far as the diagonal.
 struct Piece {
   size_t offset = 0;  // From the lane's start.
   size_t bytes = 0;
@@ -31,16 +34,13 @@ struct Piece {
   // The rest describes a triangle.
   int64_t order = 0;
   size_t rowBytes = 0;
-  int64_t items = 0;
-  int64_t firstRow = 0, rows = 0;  // Of each item.
-  int64_t bandRows = 0;
+  int64_t firstRow = 0;  // In its matrix.
 
-  // The bytes that move of a row, counted from firstRow.
-  ByteRange moved(int64_t row) const {
-    const size_t element = rowBytes / order;
-    const int64_t top = row / bandRows * bandRows;
-    if (region == Region::Upper) return {(firstRow + top) * element, rowBytes};
-    return {0, (firstRow + std::min(top + bandRows, rows)) * element};
+  // The bytes that move of the row whose diagonal entry is `diagonal` bytes in.
+  ByteRange moved(size_t diagonal) const {
+    const size_t step = diagonal / kStairBytes * kStairBytes;
+    if (region == Region::Upper) return {step, rowBytes};
+    return {0, std::min(step + kStairBytes, rowBytes)};
   }
 };
 

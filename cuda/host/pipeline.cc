@@ -9,6 +9,7 @@ namespace batchlin::cuda {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+using Rest = HostCopier::Rest;
 
 // A longer wait is for a large matrix's work, and not worth a core.
 constexpr auto kLongestSpin = std::chrono::milliseconds(2);
@@ -119,7 +120,7 @@ bool Pipeline::retire() {
     const Channel::Copy* const copy = channel->ended();
     if (!copy) continue;
     if (copy->unstageTo) {
-      link_.copier_.copyMoved(copy->piece, copy->unstageTo, channel->oldestStaging());
+      link_.copier_.copy(copy->piece, copy->unstageTo, channel->oldestStaging(), Rest::Zeros);
     }
     bytesMoved_ += copy->piece.bytes;
     channel->retire();
@@ -144,7 +145,7 @@ bool Pipeline::upload() {
   const auto* from =
       static_cast<const std::byte*>(params_.lanes[uploads_.lane].from) + piece.offset;
   if (!hosts_[uploads_.lane].fromPinned) {
-    link_.copier_.copyMoved(piece, channel.nextStaging(), from);
+    link_.copier_.copy(piece, channel.nextStaging(), from, Rest::Untouched);
     from = channel.nextStaging();
   }
   channel.start({piece}, onDevice(uploads_, piece), from);
@@ -192,7 +193,8 @@ bool Pipeline::zero() {
   if (zeros_.chunk >= chunks_) return false;
   if (zeros_.chunk >= uploads_.chunk && std::ranges::any_of(params_.lanes, inPlace)) return false;
   Piece piece;
-  if (nextPiece(zeros_, Way::Down, piece)) {
+  // A staged piece gets its zeros as it is unstaged.
+  if (nextPiece(zeros_, Way::Down, piece) && hosts_[zeros_.lane].toPinned) {
     link_.copier_.zeroUnmoved(piece, onHost(zeros_.lane, piece));
   }
   return true;

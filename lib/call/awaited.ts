@@ -46,7 +46,9 @@ function submitOnDevice(call: FunctionCall, device: Device, plan: AnyPlan): Step
     const filling = job.inputs.some((input) => input?.copy) ? fillInputs(job.inputs) : undefined;
     const stays = !results.onHost && !inputs.some((place) => ArrayBuffer.isView(place));
     const submit: Submit = (cell) =>
-      queue.request(nativeCall(launch, outputs, inputs, undefined, cell), filling).onDevice(stays);
+      queue
+        .request(nativeCall(launch, outputs, inputs, undefined, cell), filling)
+        .sparesCore(stays);
     return runTasks([submit], watch);
   } finally {
     for (const input of job.inputs) input?.dropTemporary();

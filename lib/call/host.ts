@@ -1,6 +1,7 @@
 // A call on host data: the devices that it gets, its turn among other calls, and its shards.
 import { openCpu, place, queuesOf } from '../devices.js';
 import { requireHostRoom } from '../dtype.js';
+import { allocateSpare } from '../host/spare.js';
 import { heldBytes, ONE_READING, type Preference, type Traffic } from '../plan/placement.js';
 import { requireFits, requireSameBits, splitBatch } from '../plan/shards.js';
 import { LAUNCH_MICROSECONDS, planChunkItems } from '../plan/transfer.js';
@@ -74,21 +75,24 @@ function runShards(call: FunctionCall, placed: Placed, inputs: readonly Place[])
   const latency = job.latency?.(plan) ?? LAUNCH_MICROSECONDS;
   const grain = job.grain?.(plan) ?? 1;
   const shards = splitBatch(items, queues.length, grain);
+  const onOneGpu = shards.length === 1 && !device.sharesHostMemory;
   let streams = job.grain === undefined;
 
   function attempt(): Steps<unknown> {
     const submits = shards.map(([begin, end], at): Submit => {
       const chunkItems = streams ? planChunkItems(end - begin, itemBytes, latency) : 0;
       const share: Share = [begin, end - begin, chunkItems, grain, results.fresh];
-      return (cell) => queues[at].request(nativeCall(launch, outputs, inputs, share, cell));
+      return (cell) =>
+        queues[at].request(nativeCall(launch, outputs, inputs, share, cell)).sparesCore(onOneGpu);
     });
     streams = true;
     const landing = runTasks(submits, watch);
     call.submitted?.();
+    if (results.fresh && onOneGpu) allocateSpare();
     return landing;
   }
   // A GPU that takes all the items at once writes nothing to the host before it has succeeded.
-  const writesLast = !streams && shards.length === 1 && !device.sharesHostMemory;
+  const writesLast = !streams && onOneGpu;
   return results.inPlace && !writesLast ? attempt() : retryIfOutOfMemory(attempt);
 }
 

@@ -4,14 +4,23 @@ import type { Job } from './op.js';
 
 const SLICE = 2 ** 16;
 
-/** Counts the members that failed, and lists them in `failed` if that is given. */
-function* findFailed(info: Int32Array, failed?: number[]): Steps<number> {
-  let count = 0;
-  for (let index = 0; index < info.length; index++) {
-    if (index % SLICE === SLICE - 1) yield PAUSE;
+/** Not part of the generator, whose loops V8 is slow to compile. */
+function countFailed(info: Int32Array, first: number, count: number, failed?: number[]): number {
+  const end = Math.min(first + SLICE, info.length);
+  for (let index = first; index < end; index++) {
     if (info[index] === 0) continue;
     if (failed) failed[count] = index;
     count++;
+  }
+  return count;
+}
+
+/** Counts the members that failed, and lists them in `failed` if that is given. */
+function* findFailed(info: Int32Array, failed?: number[]): Steps<number> {
+  let count = 0;
+  for (let first = 0; first < info.length; first += SLICE) {
+    if (first > 0) yield PAUSE;
+    count = countFailed(info, first, count, failed);
   }
   return count;
 }

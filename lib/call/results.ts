@@ -4,6 +4,7 @@ import type { TypedData } from '../dtype.js';
 import { describe, invalid } from '../errors.js';
 import { copyInSlices, lendable, zeroInSlices, zeros } from '../host/copying.js';
 import { checkHostOut, forbiddenOverlap, hostArray, hostOverlap } from '../host/out.js';
+import { allocateResult } from '../host/spare.js';
 import { checkOptions, isPlain } from '../options.js';
 import { checkBlocksOut } from '../quantised/formats.js';
 import { placeOf, type HostMemory, type Place } from '../runtime/operations.js';
@@ -207,6 +208,9 @@ export class Results {
     const copy = !lent && output.replacesCopy ? output.mayBe?.copy : undefined;
     if (copy) this.inPlace = true;
     else if (!lent && !output.report) this.fresh |= 1 << at;
+    if (!lent && !copy && !output.format) {
+      return (this.#memory[at] = allocateResult(output.dtype, elementsOf(output.shape)));
+    }
     return (this.#memory[at] = hostMemoryFor(output, this.#nameOf(at), lent ?? copy));
   }
 

@@ -4,7 +4,7 @@ import { performance } from 'node:perf_hooks';
 import { setImmediate } from 'node:timers';
 import type { Connection } from './addon.js';
 
-/** Work that stays on a GPU needs no core, so one of many may watch for a whole short job. */
+/** Work on a GPU leaves cores idle, so one of many may watch for a whole short job. */
 const POLLING_MILLISECONDS = { usually: 0.2, besideGpu: 10 };
 const MANY_CORES = 8;
 /**
@@ -32,14 +32,14 @@ export class Poller {
   }
 
   /** Looks at each turn of the event loop, so timers and I/O go on as usual. */
-  start(staysOnDevice: boolean): void {
+  start(sparesCore: boolean): void {
     if (!this.#expecting()) return;
     if (this.#until === undefined) {
       if (this.#toSkip-- > 0) return;
       this.#native.setPolling(true);
       setImmediate(this.#look);
     }
-    const spare = staysOnDevice && this.#hasSpareCore;
+    const spare = sparesCore && this.#hasSpareCore;
     this.#until = performance.now() + POLLING_MILLISECONDS[spare ? 'besideGpu' : 'usually'];
   }
 

@@ -28,7 +28,7 @@ export class Request implements Wait {
   #result: Outcome | { thrown: unknown } | undefined;
   #promise: Promise<void> | undefined;
   #resolve: (() => void) | undefined;
-  #staysOnDevice = false;
+  #sparesCore = false;
 
   constructor(queue: Queue) {
     this.#queue = queue;
@@ -44,9 +44,9 @@ export class Request implements Wait {
     return result !== undefined && ('thrown' in result || result.code !== undefined);
   }
 
-  /** Says that no threads copy host data for it, so that polling takes a core from nobody. */
-  onDevice(holds = true): this {
-    this.#staysOnDevice = holds;
+  /** Says that its threads leave some of many cores idle, so that polling takes one from nobody. */
+  sparesCore(holds = true): this {
+    this.#sparesCore = holds;
     return this;
   }
 
@@ -56,7 +56,7 @@ export class Request implements Wait {
   }
 
   promise(): Promise<void> {
-    this.#queue.poller.start(this.#staysOnDevice);
+    this.#queue.poller.start(this.#sparesCore);
     return (this.#promise ??= new Promise((resolve) => (this.#resolve = resolve)));
   }
 

@@ -47,6 +47,7 @@ function expectSameResults(actual: Results, expected: Results): void {
 describeDevices('a host call', (id) => {
   const sizes = [
     [5, 100_003],
+    [67, 601],
     [100, 301],
     [128, 203],
     [200, 77],
@@ -82,6 +83,19 @@ describeDevices('a host call', (id) => {
       const moved = structuredClone(data, { transfer: [data.buffer as ArrayBuffer] });
       expect([moved.buffer.byteLength, data.length]).toEqual([bytes, 0]);
     }
+  });
+
+  it('gives each call of a loop its own result, which later calls leave alone', async () => {
+    const a = bigBatch(300, 64);
+    const expected = [await throughTensor(id, a), await throughTensor(id, a, { upper: true })];
+    const factors: HostArray[] = [];
+    for (let call = 0; call < 6; call++) {
+      const factor = call < 3 ? choleskySync : cholesky;
+      factors.push(await factor(a, { device: id, upper: call % 2 === 1 }));
+    }
+    expect(new Set(factors.map(({ data }) => data.buffer)).size).toBe(6);
+    for (const [call, factor] of factors.entries())
+      expectSameBits(factor, expected[call % 2].factor);
   });
 
   it('lets timers fire in a tight loop of small calls', async () => {
