@@ -34,15 +34,23 @@ class Image {
         start_(start),
         first_(matrix * out.member + top * out.row + start),
         step_(out.row) {
-    const bool joined = joins && columns == step_ && columns % kSector != 0;
+    const bool joined = isJoined(columns, step_, joins);
     shift_ = (static_cast<unsigned>(reinterpret_cast<uintptr_t>(p.out) / sizeof(T)) +
               static_cast<unsigned>(first_)) %
              kSector;
-    pitch_ = joined ? columns : ((columns + 7) & ~7 | 8) + static_cast<unsigned>(step_) % kWord;
+    pitch_ = pitchOf(columns, step_, joined);
     lines_ = joined ? 1 : rows;
     length_ = joined ? rows * columns : columns;
     data_ = static_cast<T*>(memory) + shift_ % kWord;
   }
+
+  // The most that an image of these sides takes.
+  static size_t bytesOf(int rows, int columns, int64_t step, bool joins) {
+    return (rows * pitchOf(columns, step, isJoined(columns, step, joins)) + kWord) * sizeof(T);
+  }
+
+  __device__ T* line(int row) const { return data_ + row * pitch_; }
+  __device__ int pitch() const { return pitch_; }
 
   // Takes the sums of a tile that is whole.
   template <bool Turned, class Tile>
@@ -190,6 +198,14 @@ class Image {
 
  private:
   static constexpr int kWord = 16 / sizeof(T), kSector = kSectorBytes / sizeof(T);
+
+  __host__ __device__ static bool isJoined(int columns, int64_t step, bool joins) {
+    return joins && columns == step && (columns % kSector != 0 || columns == kSector);
+  }
+
+  __host__ __device__ static int pitchOf(int columns, int64_t step, bool joined) {
+    return joined ? columns : ((columns + 7) & ~7 | 8) + static_cast<unsigned>(step) % kWord;
+  }
 
   // Calls put(element of the result, sum) for what lies before and after the whole units of each
   // line.

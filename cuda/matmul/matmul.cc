@@ -95,6 +95,7 @@ void runRoute(const Context& context, const MatmulParams& params, Members member
   if (route == MatmulRoute::Tiled) multiplyTiled(context, params, members);
   if (route == MatmulRoute::Shallow) multiplyShallowly(context, params, members);
   if (route == MatmulRoute::Small) multiplySmall(context, params, members);
+  if (route == MatmulRoute::Whole) multiplyWhole(context, params, members);
   if (route == MatmulRoute::Bulk) multiplyBulk(context, params, members);
   if (route == MatmulRoute::TensorCore) multiplyOnTensorCores(context, params, members);
 }

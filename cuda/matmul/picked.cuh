@@ -198,6 +198,11 @@ class PickedProduct {
       wgmma::commit();
     };
     wgmma::claim(run);
+#pragma unroll
+    for (int s = 0; s < kSteps; ++s) {
+      wgmma::settle(a[s].hi);
+      if (Tile::kParts == kSplit) wgmma::settle(a[s].lo);
+    }
     if (Tile::kParts == kSplit && steps <= kSteps / 2) {
       multiply.template operator()<kSteps / 2>();
     } else {

@@ -7,8 +7,8 @@ namespace batchlin::cuda {
 void multiplyPickedFloat16(const Context& context, const MatmulParams& p, Members members,
                            OutStrides out) {
   pickByOneOf<PickedTile<__half, 128, 128, 4, 1>, PickedTile<__half, 128, 64, 6, 1>,
-              PickedTile<__half, 128, 32, 3, 2>, PickedTile<__half, 64, 64, 5, 2>,
-              PickedTile<__half, 64, 32, 4, 3>>(context, p, members, out);
+              PickedTile<__half, 128, 32, 3, 2>, PickedTile<__half, 64, 64, 5, 2>>(context, p,
+                                                                                   members, out);
 }
 
 }  // namespace batchlin::cuda

@@ -13,6 +13,11 @@ __device__ __forceinline__ void put(StoredPart& to, const Part& part) {
                : "memory");
 }
 
+// Keeps the compiler from putting off the making of a left operand until products have begun.
+__device__ __forceinline__ void settle(Part& part) {
+  asm volatile("" : "+r"(part.x), "+r"(part.y), "+r"(part.z), "+r"(part.w)::"memory");
+}
+
 #define BATCHLIN_EIGHT(f)                                                             \
   "+f"(f.v[0]), "+f"(f.v[1]), "+f"(f.v[2]), "+f"(f.v[3]), "+f"(f.v[4]), "+f"(f.v[5]), \
       "+f"(f.v[6]), "+f"(f.v[7])

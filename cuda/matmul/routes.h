@@ -39,6 +39,7 @@ void multiplyPickedFloat16(const Context& context, const MatmulParams& params, M
 void multiplyPickedFloat32(const Context& context, const MatmulParams& params, Members members,
                            OutStrides out);
 void multiplyShallowly(const Context& context, const MatmulParams& params, Members members);
+void multiplyWhole(const Context& context, const MatmulParams& params, Members members);
 void multiplySmall(const Context& context, const MatmulParams& params, Members members);
 void multiplyBulkFloat16(const Context& context, const MatmulParams& params, Members members);
 void multiplyBulkFloat64(const Context& context, const MatmulParams& params, Members members,

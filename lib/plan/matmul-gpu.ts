@@ -57,6 +57,7 @@ const WORKSPACE_BYTES = 512 * 2 ** 20;
 const NEEDS: Needs<MatmulRoute> = {
   tensor: ['tensorCores'],
   small: ['tensorCores'],
+  whole: ['tensorCores'],
   tiled: ['tensorCores'],
   bulk: ['tensorCores'],
 };

@@ -12,6 +12,7 @@ export const MATMUL_ROUTES = [
   'bulk',
   'shallow',
   'small',
+  'whole',
 ] as const;
 
 export type MatmulRoute = (typeof MATMUL_ROUTES)[number];

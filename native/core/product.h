@@ -32,7 +32,8 @@ enum class MatmulRoute {
   Tiled,
   Bulk,
   Shallow,
-  Small
+  Small,
+  Whole
 };
 
 struct MatmulPlan {
@@ -41,9 +42,9 @@ struct MatmulPlan {
   bool hopper = false;
   bool cublasLt = false;    // TensorCore in Float16, without a gate.
   bool tensorCores = true;  // Plain: they make float64 sums.
-  // Small, Tiled and Bulk: the part of the result that a thread block makes.
+  // From Tiled on: the part of the result that a thread block makes. Whole's rows may span members.
   int64_t tileRows = 0, tileColumns = 0;
-  int64_t splits = 1;     // Thin, and those three: the most blocks that share k.
+  int64_t splits = 1;     // Thin, Tiled, Bulk and Small: the most blocks that share k.
   int64_t groupSize = 1;  // TensorCore: members in flight at once, which bounds the workspace.
 };
 

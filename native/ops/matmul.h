@@ -33,7 +33,7 @@ struct Matmul final : Operation {
     if (p.symmetric && (p.m != p.n || byRows_)) {
       refuse(ErrorCode::Shape, "a symmetric product", "square, and not cut");
     }
-    p.plan.route = arguments.choice("route", MatmulRoute::Small);
+    p.plan.route = arguments.choice("route", MatmulRoute::Whole);
     p.plan.precision = arguments.choice("precision", Precision::Float16);
     p.plan.hopper = arguments.flag("hopper");
     p.plan.cublasLt = arguments.flag("cublasLt");
