@@ -38,7 +38,7 @@ class WideTiles {
                    tiles_,
                    first,
                    columns,
-                   static_cast<int>(std::min<int64_t>(plan_.panelTiles % (1 << 20), columns)),
+                   static_cast<int>(std::min<int64_t>(plan_.panelTiles, columns)),
                    plan_.route == CholeskyRoute::Block,
                    {},
                    board_.flags() + 2 * batch_.count,
@@ -129,11 +129,11 @@ void factorWideTiles(const Context& context, const Batch& batch, const CholeskyP
 
 void factorWideTiles(const Context& context, const BatchOf<double>& batch, const CholeskyPlan& plan,
                      const Watch& watch) {
-  requirePlan((plan.panelTiles >> 20) == 0 || (plan.tensorCores && batch.n <= kMostResidueOrder),
+  requirePlan(plan.int8Tiles == 0 || (plan.tensorCores && batch.n <= kMostResidueOrder),
               "INT8 products need tensor cores, and n of at most 131072");
   const WideTiles<double> tiles(context, batch, plan);
   Residues residues{batch, tiles.verdicts(), ceilDiv(batch.n, kTile)};
-  residues.width = static_cast<int>(std::min<int64_t>((plan.panelTiles >> 20), residues.tiles));
+  residues.width = static_cast<int>(std::min<int64_t>(plan.int8Tiles, residues.tiles));
   const bool hasPanels = residues.width > 0 && residues.width < residues.tiles;
   const std::optional<Workspace> room = hasPanels ? findRoom(context, residues) : std::nullopt;
 

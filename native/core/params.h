@@ -31,6 +31,8 @@ struct CholeskyPlan {
   bool tensorCores = true;
   int64_t panelTiles = 1;  // Width of a block column, in tiles of 128.
   int64_t groupSize = 1;   // Matrices in flight at once, which bounds the workspace.
+  // float64: the width of block columns that INT8 products update, in tiles; 0 for FP64 products.
+  int64_t int8Tiles = 0;
 };
 
 struct CholeskyParams {

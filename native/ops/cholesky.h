@@ -26,7 +26,7 @@ struct Factoring {
     plan.tensorCores = arguments.flag("tensorCores");
     plan.panelTiles = arguments.integer("panelTiles", 1);
     plan.groupSize = arguments.integer("groupSize", 1);
-    plan.panelTiles += arguments.integer("int8Tiles") << 20;
+    plan.int8Tiles = arguments.integer("int8Tiles");
     jitter.tries = arguments.integer("jitter.tries");
     jitter.start = arguments.number("jitter.start");
     jitter.factor = arguments.number("jitter.factor");
