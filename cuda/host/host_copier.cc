@@ -9,10 +9,10 @@ namespace batchlin::cuda {
 namespace {
 
 // These fill the memory bus.
-constexpr int kMostThreads = 12;
+constexpr int kMostThreads = 14;
 // A piece takes less time than waking the threads does, so they stay awake from one to the next.
 constexpr std::chrono::microseconds kSpin{600};
-constexpr size_t kShareBytes = 64 * 1024;
+constexpr size_t kShareBytes = 32 * 1024;
 constexpr double kBytesPerCycle = 2;
 constexpr size_t kPage = 4096;
 constexpr size_t kHugePage = size_t{2} << 20;
@@ -22,7 +22,7 @@ constexpr size_t kPrefetchBytes = 1024;
 }  // namespace
 
 // Some cores are left for the event loop.
-HostCopier::HostCopier() : pool_(std::clamp(cpu::usableCores() * 3 / 4, 1, kMostThreads), kSpin) {}
+HostCopier::HostCopier() : pool_(std::clamp(cpu::usableCores() * 7 / 8, 1, kMostThreads), kSpin) {}
 
 template <class Visit>
 void HostCopier::forRanges(size_t bytes, size_t step, Visit visit) {

@@ -48,7 +48,11 @@ void Link::stream(const StreamParams& params) {
       Pipeline::Slots places(slots);
       for (auto& place : places) {
         for (const Lane& lane : params.lanes) {
-          place.push_back(memory.emplace_back(context_.pool, chunkItems * lane.itemBytes).data());
+          const bool atOnce = Pipeline::comesAtOnce(lane, params.items);
+          const size_t bytes = (atOnce ? params.items : chunkItems) * lane.itemBytes;
+          place.push_back(atOnce && &place != &places[0]
+                              ? places[0][place.size()]
+                              : memory.emplace_back(context_.pool, bytes).data());
         }
       }
       return Pipeline(*this, params, chunkItems, std::move(places), done).run();

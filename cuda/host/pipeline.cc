@@ -16,6 +16,7 @@ constexpr auto kLongestSpin = std::chrono::milliseconds(2);
 constexpr auto kNap = std::chrono::microseconds(50);
 // A huge page or more for each thread.
 constexpr size_t kTouchBytes = size_t{48} << 20;
+constexpr size_t kMostBytesAtOnce = 128 * 1024;
 // The share of the progress that the work of a lone chunk stands for.
 constexpr double kLoneWork = 1.0 / 3;
 
@@ -28,6 +29,11 @@ void await(cudaEvent_t event, cudaStream_t stream) {
 }
 
 }  // namespace
+
+bool Pipeline::comesAtOnce(const Lane& lane, int64_t items) {
+  return !lane.from && lane.itemBytes <= sizeof(double) &&
+         items * lane.itemBytes <= kMostBytesAtOnce;
+}
 
 Pipeline::Pipeline(Link& link, const StreamParams& params, int64_t chunkItems, Slots slots,
                    int64_t& done)
@@ -60,11 +66,11 @@ void Pipeline::run() {
   // Work that was queued earlier may still be using the slots.
   order(link_.context_.stream, link_.up_.stream());
   auto lastStep = Clock::now();
-  while (zeros_.chunk < chunks_ || downloads_.chunk < chunks_ || !link_.up_.empty() ||
+  while (zeros_.chunk < chunks_ || lanesAtOnce_ < params_.lanes.size() || !link_.up_.empty() ||
          !link_.down_.empty()) {
     watch_.reach(progress());
     // Keeping both directions busy comes first; zeros fill the pauses.
-    const bool downloaded = download();
+    const bool downloaded = download() || downloadAtOnce();
     const bool uploaded = upload();
     if (retire() || downloaded || uploaded || zero()) {
       lastStep = Clock::now();
@@ -88,6 +94,7 @@ bool Pipeline::nextPiece(Cursor& cursor, Way way, Piece& piece) const {
     const size_t at = firstOf(cursor.chunk) * lane.itemBytes + cursor.offset;
     const size_t end = firstOf(cursor.chunk + 1) * lane.itemBytes;
     if (at == end || (way == Way::Up ? !lane.from : !lane.to)) continue;
+    if (comesAtOnce(lane, params_.items)) continue;
     const HostSide& host = hosts_[cursor.lane];
     piece = pieceAt(lane, at, end, way == Way::Up ? host.fromPinned : host.toPinned);
     cursor.offset += piece.bytes;
@@ -155,7 +162,11 @@ bool Pipeline::upload() {
 void Pipeline::work(int64_t chunk) {
   const size_t slot = chunk % slots_.size();
   std::vector<LaneChunk> lanes;
-  for (std::byte* memory : slots_[slot]) lanes.push_back({memory, memory});
+  for (const Lane& lane : params_.lanes) {
+    std::byte* memory = slots_[slot][lanes.size()];
+    if (comesAtOnce(lane, params_.items)) memory += firstOf(chunk) * lane.itemBytes;
+    lanes.push_back({memory, memory});
+  }
   order(link_.up_.stream(), link_.context_.stream);
   try {
     params_.run(lanes, firstOf(chunk + 1) - firstOf(chunk),
@@ -180,11 +191,29 @@ bool Pipeline::download() {
     record(link_.slotEvents_[slot].emptied.get(), channel.stream());
     return true;
   }
-  std::byte* const to = onHost(downloads_.lane, piece);
-  const bool direct = hosts_[downloads_.lane].toPinned;
-  channel.start({piece, direct ? nullptr : to}, direct ? to : channel.nextStaging(),
-                onDevice(downloads_, piece));
+  startDownload(downloads_.lane, piece, onDevice(downloads_, piece));
   return true;
+}
+
+// The channel has waited for the last chunk's work by now.
+bool Pipeline::downloadAtOnce() {
+  if (downloads_.chunk < chunks_ || lanesAtOnce_ == params_.lanes.size() || link_.down_.full()) {
+    return false;
+  }
+  const size_t index = lanesAtOnce_++;
+  const Lane& lane = params_.lanes[index];
+  const Piece piece{first_ * lane.itemBytes, (firstOf(chunks_) - first_) * lane.itemBytes};
+  if (piece.bytes > 0 && comesAtOnce(lane, params_.items)) {
+    startDownload(index, piece, slots_[0][index] + piece.offset);
+  }
+  return true;
+}
+
+void Pipeline::startDownload(size_t lane, const Piece& piece, const std::byte* from) {
+  Channel& channel = link_.down_;
+  std::byte* const to = onHost(lane, piece);
+  const bool direct = hosts_[lane].toPinned;
+  channel.start({piece, direct ? nullptr : to}, direct ? to : channel.nextStaging(), from);
 }
 
 bool Pipeline::zero() {

@@ -16,6 +16,11 @@ class Pipeline {
   // [slot][lane]: device memory for a chunk. Chunks take the slots in turn, and work in place.
   using Slots = std::vector<std::vector<std::byte*>>;
 
+  // A short list of numbers, such as `info`, comes down in one piece after the last chunk, as a
+  // copy of any size holds the link for some microseconds. Every slot names the same memory for all
+  // of it.
+  static bool comesAtOnce(const Lane& lane, int64_t items);
+
   // Starts at item `done`. If the work runs out of memory, the chunks before it still reach the
   // host, and `done` moves past them. No later item's input has then been overwritten.
   Pipeline(Link& link, const StreamParams& params, int64_t chunkItems, Slots slots, int64_t& done);
@@ -48,7 +53,9 @@ class Pipeline {
   bool retire();
   bool upload();
   bool download();
+  bool downloadAtOnce();
   bool zero();
+  void startDownload(size_t lane, const Piece& piece, const std::byte* from);
   void work(int64_t chunk);
 
   void order(cudaStream_t earlier, cudaStream_t later);
@@ -63,6 +70,7 @@ class Pipeline {
   int64_t chunks_;
   std::vector<HostSide> hosts_;
   Cursor uploads_, downloads_, zeros_;
+  size_t lanesAtOnce_ = 0;  // How many downloadAtOnce has looked at.
   double bytesToMove_ = 0, bytesMoved_ = 0;
   std::exception_ptr shortage_;
 };

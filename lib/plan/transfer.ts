@@ -3,9 +3,9 @@ import type { CholeskyPlan } from './types.js';
 
 /**
  * Nothing overlaps the first chunk's upload or the last one's download, and each chunk has a fixed
- * cost. The sum is least at sqrt(total × this): 8 µs a chunk, on a link of 50 GB/s each way.
+ * cost. The sum is least at sqrt(total × this): 5 µs a chunk, on a link of 50 GB/s each way.
  */
-const CHUNK_COST_BYTES = 400e3;
+const CHUNK_COST_BYTES = 250e3;
 const LEAST_CHUNK_BYTES = 2 ** 20;
 /** What the link moves, both ways together, while a launch runs. A smaller chunk leaves it idle. */
 const LINK_BYTES_PER_MICROSECOND = 90e3;

@@ -14,6 +14,8 @@ namespace batchlin {
 namespace {
 
 constexpr auto kSpinTime = std::chrono::microseconds(100);
+// The owner takes longer than that between two calls on host data.
+constexpr auto kSpinTimeAfterBorrowing = std::chrono::microseconds(250);
 constexpr Ticket kMostUnfinished = 16384;
 
 }  // namespace
@@ -116,7 +118,7 @@ bool WorkQueue::runnable() const { return head_->next != nullptr && finished_ < 
 
 void WorkQueue::awaitWork() {
   const auto ready = [&] { return runnable() || stopping_; };
-  if (spinUntil(ready, kSpinTime)) return;
+  if (spinUntil(ready, head_->task.borrows ? kSpinTimeAfterBorrowing : kSpinTime)) return;
   std::unique_lock lock(mutex_);
   for (asleep_ = true; !ready(); asleep_ = true) work_.wait(lock);
   asleep_ = false;
