@@ -4,6 +4,7 @@
 #include "cuda/cholesky/panels.h"
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "cuda/cholesky/audit.h"
@@ -26,19 +27,21 @@ void runPanel(const Context& context, const TileJob& panel, const PanelPlan& pla
   runTiles(context, panel, plan.hopper);
 }
 
-// The block columns of a matrix, which take turns with one set of operands.
+// The block columns of a matrix, which take turns with one set of operands. The first that starts
+// within `lastTiles` of the end takes all the rest.
 struct Panels {
-  Panels(const Context& context, const TileJob& whole, int width)
-      : jobs(cut(whole, width)), operands(context.pool, jobs[0].operandBytes()) {
+  Panels(const Context& context, const TileJob& whole, int width, int lastTiles)
+      : jobs(cut(whole, width, lastTiles)),
+        operands(context.pool, std::max(jobs[0].operandBytes(), jobs.back().operandBytes())) {
     for (TileJob& job : jobs) job.operands = operands.data();
   }
 
-  static std::vector<TileJob> cut(const TileJob& whole, int width) {
+  static std::vector<TileJob> cut(const TileJob& whole, int width, int lastTiles) {
     std::vector<TileJob> jobs;
-    for (int origin = 0; origin < whole.tiles(); origin += width) {
+    for (int origin = 0; origin < whole.tiles(); origin += jobs.back().columns) {
       TileJob panel = whole;
       panel.origin = origin;
-      panel.columns = std::min(width, whole.tiles() - origin);
+      panel.columns = panel.rows() <= std::max(width, lastTiles) ? panel.rows() : width;
       panel.orderWidth = 1;
       panel.flags.ticket += jobs.size();
       jobs.push_back(panel);
@@ -50,26 +53,43 @@ struct Panels {
   Workspace operands;
 };
 
-// Left-looking: one GEMM gives a block column the products of all the columns before it.
+// With wgmma, a square of up to this many tiles to a multiprocessor waits for its diagonal tiles,
+// and not for its FP16 products. So GEMMs within it would only add their time.
+constexpr int kWaitingTiles = 32;
+
+int lastTilesOf(const Context& context, const TileJob& whole, const PanelPlan& plan) {
+  if (!plan.hopper) return 0;
+  const int waiting = static_cast<int>(std::sqrt(kWaitingTiles * context.facts.multiprocessors));
+  return std::min(waiting, whole.tiles() / 2);
+}
+
+// Left-looking: GEMMs give a block column the products of all the columns before it.
 template <class Export>
 void factorByNarrowPanels(const Context& context, const TileJob& whole, PanelPlan plan,
                           Operand operand, float scale, Export exportPanel) {
-  Panels panels(context, whole, plan.width);
+  Panels panels(context, whole, plan.width, lastTilesOf(context, whole, plan));
+  const TileJob& last = panels.jobs.back();
   const int64_t elementBytes = operand == Operand::Float16 ? kHalfBytes : 1;
-  const int64_t columns = originOf(panels.jobs.back());
+  const int64_t columns = originOf(last);
   const int64_t pitch = columns * elementBytes;
   const int64_t width = widthOf(panels.jobs[0]);
   // Neither holds the rows of the first diagonal square.
-  const Workspace factor(context.pool, (heightOf(whole) - width) * pitch);
-  const Workspace sums(context.pool, (heightOf(whole) - width) * width * sizeof(float));
+  const int64_t height = heightOf(whole) - width;
+  const Workspace factor(context.pool, height * pitch);
+  const int64_t sumCount =
+      height > 0 ? std::max(height * width, heightOf(last) * widthOf(last)) : 0;
+  const Workspace sums(context.pool, sumCount * sizeof(float));
 
   for (TileJob& panel : panels.jobs) {
-    if (panel.origin > 0) {
-      const std::byte* const rows = factor.data() + (originOf(panel) - width) * pitch;
-      auto* const update = reinterpret_cast<float*>(sums.data());
+    auto* const update = reinterpret_cast<float*>(sums.data());
+    // The wide last one takes several GEMMs, which skip most of its upper triangle.
+    for (int64_t left = 0; panel.origin > 0 && left < widthOf(panel); left += width) {
+      const std::byte* const rows = factor.data() + (originOf(panel) + left - width) * pitch;
       context.cublasLt.multiply(
-          context, {operand, heightOf(panel), widthOf(panel), originOf(panel), rows, columns, rows,
-                    columns, update, widthOf(panel), false, 1 / (scale * scale)});
+          context,
+          {operand, heightOf(panel) - left, std::min(width, widthOf(panel) - left), originOf(panel),
+           rows, columns, rows, columns, update + left * (widthOf(panel) + 1), widthOf(panel),
+           false, 1 / (scale * scale)});
       panel.update = update;
     }
     runPanel(context, panel, plan);
@@ -85,7 +105,7 @@ void factorByNarrowPanels(const Context& context, const TileJob& whole, PanelPla
 // Right-looking, so that no tensor-core sum is longer than one chunk. The three products of the
 // split form are one GEMM, small terms first: [lo | hi | hi] times [hi | lo | hi].
 void factorBySplitPanels(const Context& context, const TileJob& whole, PanelPlan plan) {
-  Panels panels(context, whole, plan.width);
+  Panels panels(context, whole, plan.width, 0);
   std::vector<TileJob>& jobs = panels.jobs;
   const int64_t depth = widthOf(jobs[0]);
   const int64_t pitch = 4 * depth * kHalfBytes;

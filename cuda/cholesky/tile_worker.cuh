@@ -29,7 +29,7 @@ class TileWorker {
       const float2 rowScales = takeInput(c, task);
       if (job_.update != nullptr) subtractUpdate(c, task);
       // No warp may reach factorStrip's barriers while another is still in an earlier tile's.
-      if (task.onDiagonal()) NamedBarrier<3>::wait(kStrips);
+      if (task.onDiagonal()) DiagonalStarts::wait(kStrips);
       Output output(job_, task, strip_, rowScales, pipeline_.scratch[warp_]);
       subtractProducts(c, task, output);
       if (task.onDiagonal()) {
@@ -42,7 +42,12 @@ class TileWorker {
   }
 
  private:
-  static constexpr int kChain = 16, kLastStages = 4;
+  using DiagonalStarts = NamedBarrier<3>;
+  using LeadersReady = NamedBarrier<4>;
+  using LeadersStarted = NamedBarrier<5>;
+  static constexpr int kLeaders = kStrips / 2;
+  // A product of more than kShortStages moves its sums to the tops once in kChain stages.
+  static constexpr int kShortStages = 16, kChain = 32, kLastStages = 4;
 
   __device__ std::byte* awaitSlot() {
     pipeline_.slotFull[ring_.index].wait(ring_.parity);
@@ -112,8 +117,9 @@ class TileWorker {
       const Stage operands = awaitStage();
       if (stage == mailStage) receiveSlices(mailOf(job_, task, task.column - 1), output);
       Engine::template subtract<kParts>(c, operands, strip_, pipeline_.slotFree[ring_.index], [&] {
+        if (stage == mailStage && leads()) LeadersStarted::arrive(kStrips);
         // The last stages, which the next diagonal tile may be waiting for, go without the tops.
-        if (kParts != kSplit || stages <= kChain || stage > stages - kLastStages) return;
+        if (kParts != kSplit || stages <= kShortStages || stage > stages - kLastStages) return;
         if (stage == stages - kLastStages) {
           tops.addTo(c);
         } else if (stage % kChain == 0) {
@@ -135,8 +141,16 @@ class TileWorker {
     for (int i = 0; i < kSlices * kParts; ++i) storeShared(first[i * kStrips + strip_], parts[i]);
     if constexpr (Output::kCarries) output.resume(parts[kSlices * kParts]);
     Engine::fenceShared();
-    NamedBarrier<3>::wait(kStrips);
+    if (leads()) {
+      LeadersReady::wait(kLeaders);
+    } else {
+      LeadersStarted::wait(kStrips);
+    }
   }
+
+  // The upper strips need no blocks of the lower ones, and the first leaf waits for their product.
+  // So they multiply first.
+  __device__ bool leads() const { return strip_ < kLeaders; }
 
   __device__ void factor(const Strip& c, const Task& task, Output& output) {
     const Square square{reinterpret_cast<Cell*>(awaitSlot()),

@@ -4,7 +4,7 @@
 import { invalid } from '../errors.js';
 import { DEFAULT_SWITCHES, type Switches } from '../switches.js';
 import { withInt8Products } from './cholesky-int8.js';
-import { choosePrecision } from './cholesky-precision.js';
+import { choosePrecision, narrows } from './cholesky-precision.js';
 import {
   insteadOf,
   isOff,
@@ -48,17 +48,12 @@ const WIDE_RESIDENT_LIMIT = 256;
 const WIDE_STREAM = { members: 2, from: 320 };
 /** float64 elsewhere: block columns pay from this order. */
 const WIDE_BLOCKED_FROM = 2048;
-/** From here a first try in float32 or below saves more than narrowing and widening cost. */
-const NARROW_FROM = 512;
 
 /** Block columns, in tiles. */
 const OWN_PANEL_TILES = 2;
 const CUBLAS_PANEL_TILES = 8;
-/** FP8 products are so quick that below these orders wider columns, and fewer launches, pay. */
-const FLOAT8_PANELS = [
-  { below: 11000, tiles: 32 },
-  { below: 24000, tiles: 16 },
-];
+/** FP8 products are so quick that below this order wider columns, and fewer launches, pay. */
+const FLOAT8_PANEL = { below: 24000, tiles: 16 };
 
 /** Workspace stays within this share of the input, plus the allowance. */
 const WORKSPACE_SHARE = 0.55;
@@ -161,8 +156,7 @@ function usesCublasLt(n: number, precision: PlannedPrecision, facts: DeviceFacts
 
 function blockedTiles(n: number, precision: PlannedPrecision, cublasLt: boolean): number {
   if (!cublasLt) return OWN_PANEL_TILES;
-  const wider = precision === 'float8' ? FLOAT8_PANELS.find(({ below }) => n < below) : undefined;
-  return wider?.tiles ?? CUBLAS_PANEL_TILES;
+  return precision === 'float8' && n < FLOAT8_PANEL.below ? FLOAT8_PANEL.tiles : CUBLAS_PANEL_TILES;
 }
 
 /** The most matrices whose tiles' workspace stays within bounds, evened out over the groups. */
@@ -211,17 +205,13 @@ function planWide(problem: CholeskyProblem, facts: DeviceFacts, switches: Switch
   };
 }
 
-function narrows({ precision, route, n }: CholeskyProblem): boolean {
-  return precision !== 'full' && (route === undefined ? n >= NARROW_FROM : route !== 'warp');
-}
-
 export function planGpuCholesky(
   problem: CholeskyProblem,
   facts: DeviceFacts,
   switches = DEFAULT_SWITCHES,
 ): CholeskyPlan {
   const { n, batch } = problem;
-  if (!switches.tensorCores || (problem.dtype === 'float64' && !narrows(problem))) {
+  if (!switches.tensorCores || (problem.dtype === 'float64' && !narrows(problem, facts))) {
     return withInt8Products(planWide(problem, facts, switches), problem, facts);
   }
   const { route, reason } = chooseRoute(problem, facts, switches, choose);

@@ -10,12 +10,14 @@ import type { CholeskyProblem, CholeskyRoute, DeviceFacts, PlannedPrecision } fr
 const TILE = 128;
 
 /** Below this order, memory traffic and the pivots bound a factorisation, and not its products. */
-const FLOAT16_FROM = 240;
+const FLOAT16_FROM = 192;
 /**
- * Shared matrices wait for their diagonal tiles, which FP16 does not speed up, until their tiles
- * come to this many for each multiprocessor.
+ * Shared matrices wait for their diagonal tiles, where FP16 gains less. It pays once they have this
+ * many tiles for each multiprocessor, or from these orders.
  */
-const FLOAT16_TILES_EACH = 12;
+const FLOAT16_SHARED = { tilesEach: 12, float32: 2000, float64: 4000 };
+/** From here float32 saves more than narrowing and widening cost: where FP64 is fast, and slow. */
+const NARROW_FROM = { fast: 1500, slow: 512 };
 /** The contract allows FP8 from here. */
 const FLOAT8_FROM = 8192;
 /** From here its products save more than the launches between them and the audit cost. */
@@ -45,12 +47,19 @@ function whyNoFloat8(
 }
 
 function float16Pays(
-  { batch, n }: CholeskyProblem,
+  { batch, n, dtype }: CholeskyProblem,
   route: CholeskyRoute,
   facts: DeviceFacts,
 ): boolean {
   if (route === 'block') return n >= FLOAT16_FROM;
-  return batch * (n / TILE) ** 2 >= FLOAT16_TILES_EACH * facts.multiprocessors;
+  const tilesEach = (batch * (n / TILE) ** 2) / facts.multiprocessors;
+  return n >= FLOAT16_SHARED[dtype] || tilesEach >= FLOAT16_SHARED.tilesEach;
+}
+
+/** Whether float64 input goes to the float32 kernels. */
+export function narrows({ precision, route, n }: CholeskyProblem, facts: DeviceFacts): boolean {
+  if (precision === 'full') return false;
+  return route ? route !== 'warp' : n >= NARROW_FROM[facts.float64Slowdown > 2 ? 'slow' : 'fast'];
 }
 
 /** The precision on a route of the float32 kernels, and a note if it is not the one asked for. */

@@ -25,8 +25,6 @@ const REFINED_FROM = { float32: 24000, float64: 4096 };
 const REFINED_ROWS_PER_COLUMN = 2048;
 /** For float64 where FP64 is slow, by counts of its operations: n³ / 3 against some 60 n² k. */
 const REFINED_SLOWLY = { from: 512, rowsPerColumn: 256 };
-/** Below this order, only a forced Cholesky route is sure to take a reduced precision. */
-const REDUCED_FROM = 512;
 
 /** Of the card's memory, for the factors that are held at once. */
 const GROUP_SHARE = 1 / 32;
@@ -113,16 +111,10 @@ function whyNotRefined(
 function chooseSpd(problem: SolveProblem, facts: DeviceFacts, switches: Switches): Choice {
   const { n, precision, route } = problem;
   const tiles = switches.cooperative ? 'mcta' : 'block';
-  const best = planFactor(
-    problem,
-    facts,
-    switches,
-    precision,
-    n < REDUCED_FROM ? tiles : undefined,
-  );
+  const best = planFactor(problem, facts, switches, precision);
   // Only a forced Cholesky route takes a reduced precision that does not pay.
-  const insists = route === 'refined' && best.precision === 'full' && switches.tensorCores;
-  const first = insists ? planFactor(problem, facts, switches, precision, best.route) : best;
+  const widened = precision !== 'full' && best.precision === 'full';
+  const first = widened ? planFactor(problem, facts, switches, precision, tiles) : best;
   const obstacles = {
     fused: whyNotFused(problem),
     refined: whyNotRefined(problem, first, facts, switches),

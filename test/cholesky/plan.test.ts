@@ -110,7 +110,7 @@ describe.each(['float16', 'float8'] as const)("'%s'", (precision) => {
     [1024, 64],
     [20000, 100],
     [3, 700],
-    [1, 2500],
+    [1, 1500],
   ])('runs wider, and says so, where FP16 does not pay: %i of n = %i', (batch, n) => {
     const { precision: planned, reason } = plan(cards.h100, batch, n, { precision });
     expect(planned).toBe('full');
@@ -130,8 +130,14 @@ describe.each(['float16', 'float8'] as const)("'%s'", (precision) => {
     expect(plan(cards.h100, 1, 3000, { precision, dtype: 'float64' }).precision).toBe('float32');
   });
 
+  it('narrows float64 at a lower order where FP64 is slow', () => {
+    const wide = { precision, dtype: 'float64' } as const;
+    expect(plan(cards.h100, 1, 1000, wide).reason).toContain(`'${precision}' runs as 'full'`);
+    expect(plan(cards.rtx4090, 1, 1000, wide).precision).toBe('float32');
+  });
+
   it('pays sooner on a card with fewer multiprocessors', () => {
-    const small = { ...cards.h100, multiprocessors: 16 };
-    expect(plan(small, 1, 2500, { precision }).precision).toBe('float16');
+    const small = { ...cards.h100, multiprocessors: 8 };
+    expect(plan(small, 1, 1500, { precision }).precision).toBe('float16');
   });
 });

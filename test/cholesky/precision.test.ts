@@ -172,8 +172,9 @@ only('float8', (testOn, { dtype }) => {
     needFloat8(lab);
     const met = [];
     for (const n of [64, 8192, 16384]) {
-      const { a } = await lab.sample({ covariance }, 1, n);
-      met.push(...(await precisionsMet(lab, a)));
+      const sample = await lab.sample({ covariance }, 1, n);
+      await lab.verify(sample, [plainMode]);
+      met.push(...(await precisionsMet(lab, sample.a)));
     }
     expect(met).toEqual(['full', 'float16', 'float8']);
   });
