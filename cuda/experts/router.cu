@@ -9,6 +9,7 @@
 #include "cuda/common/launch.cuh"
 #include "cuda/common/operand.cuh"
 #include "cuda/experts/experts.h"
+#include "cuda/linear/activations.cuh"
 #include "cuda/runtime/memory_pool.h"
 
 namespace batchlin::cuda {
@@ -192,7 +193,7 @@ __global__ void __launch_bounds__(kWarps<1>* kWarpSize, 2)
       const int64_t index = expert * router.rowStride + 4 * threadIdx.x;
       asm volatile("prefetch.global.L2 [%0];" ::"l"(first + index * sizeOf(router.dtype)));
     }
-    awaitEarlierKernels();
+    awaitEarlierKernelsAsBlock();
     float sum = 0;
 #pragma unroll 1
     for (int64_t column = 4 * threadIdx.x; column < p.d; column += 4 * blockDim.x) {
@@ -211,7 +212,7 @@ __global__ void __launch_bounds__(kWarps<1>* kWarpSize, 2)
     return;
   }
 
-  awaitEarlierKernels();
+  awaitEarlierKernelsAsBlock();
   double squares = 0;
 #pragma unroll 1
   for (int64_t column = 4 * threadIdx.x; p.normalize && column < p.d; column += 4 * blockDim.x) {

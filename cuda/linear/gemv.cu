@@ -38,6 +38,7 @@ struct GemvJob {
   int tokens;  // To a block, as is `strips`.
   int strips;
   unsigned tokenGroups;
+  bool plain;
 };
 
 template <bool Plain>
@@ -108,7 +109,7 @@ struct SlabWalk {
   }
 };
 
-template <class Packing, bool Plain>
+template <class Packing>
 __global__ void __launch_bounds__(kMostWarps* kWarpSize, 1)
     multiplyStrips(const __grid_constant__ LinearParams p, GemvJob job) {
   extern __shared__ Stretch allStretches[];
@@ -144,7 +145,11 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 1)
   next.load(address(loaded));
 #pragma unroll 1
   for (; used.slab < slabs; used = loaded) {
-    if (used.strip == 0) narrowStretches<Plain>(p, stretches, firstToken, tokens, used.slab);
+    if (used.strip == 0 && job.plain) {
+      narrowStretches<true>(p, stretches, firstToken, tokens, used.slab);
+    } else if (used.strip == 0) {
+      narrowStretches<false>(p, stretches, firstToken, tokens, used.slab);
+    }
     const LaneSlab<Packing> slab = next;
     loaded.advance(strips, warps);
     if (loaded.slab < slabs) next.load(address(loaded));
@@ -182,13 +187,11 @@ void multiplyByGemv(const Context& context, const LinearParams& p) {
   const int64_t waves = (strips + places * most - 1) / (places * most);
   const int each = static_cast<int>((strips + places * waves - 1) / (places * waves));
 
-  const GemvJob job{tokens, each, static_cast<unsigned>(groups)};
+  const GemvJob job{tokens, each, static_cast<unsigned>(groups), isPlain(p)};
   const LaunchShape shape{ceilDiv(strips, each) * groups, warps * kWarpSize,
                           stretchBytes + each * stripBytes};
-  withPacking(p.shape.format, [&]<class Packing>() {
-    withFlag(isPlain(p),
-             [&]<bool Plain>() { launch<multiplyStrips<Packing, Plain>>(context, shape, p, job); });
-  });
+  withPacking(p.shape.format,
+              [&]<class Packing>() { launch<multiplyStrips<Packing>>(context, shape, p, job); });
 }
 
 }  // namespace batchlin::cuda

@@ -31,22 +31,19 @@ struct SingleJob {
 // Adds up what the warps have left for each output. Two warps take a strip, a thread to each sum of
 // a lane.
 __device__ __forceinline__ void storeStrips(const LinearParams& p, const float2* cells, int token,
-                                            int64_t top, int strips) {
-  const int warp = warpId(), warps = blockDim.x / kWarpSize;
+                                            int64_t top, int strips, int warp) {
+  const int warps = blockDim.x / kWarpSize;
+  if (warp >= 2 * strips) return NamedBarrier<1>::arrive(warps);
 #pragma unroll 1
-  for (int first = 0; first < 2 * strips; first += warps) {
-    const int strip = (first + warp) >> 1, cell = ((first + warp) & 1) * kWarpSize + laneId();
+  for (int half = warp; half < 2 * strips; half += warps) {
+    const int strip = half >> 1, cell = (half & 1) * kWarpSize + laneId();
     const Output output(p, token, top + strip * kBlock + (cell & 1) * 8 + (cell >> 3),
-                        strip < strips && (cell & 6) == 0);
-    if (first == 0) __syncthreads();
-    if (strip >= strips) break;
+                        (cell & 6) == 0);
     const auto* const parts = reinterpret_cast<const float*>(cells + strip * blockDim.x) + cell;
-    float halves[2] = {};
-#pragma unroll
-    for (int w = 0; w < kMostWarps; ++w) {
-      if (w < warps) halves[w % 2] += parts[w * 2 * kWarpSize];
-    }
-    float total = halves[0] + halves[1];
+    if (half == warp) NamedBarrier<1>::wait(warps);
+    float total = 0;
+#pragma unroll 8
+    for (int w = 0; w < warps; ++w) total += parts[w * 2 * kWarpSize];
     total += __shfl_xor_sync(kAllLanes, total, 2);
     output.store(total + __shfl_xor_sync(kAllLanes, total, 4));
   }
@@ -94,7 +91,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 2)
     slab.load(place.weights);
     if (strips > 1) prefetchSlab<Packing>(place.weights + stripBytes);
   }
-  awaitEarlierKernels();
+  awaitEarlierKernelsAsBlock();
   admitNextKernel();
 
 #pragma unroll 1
@@ -141,7 +138,8 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 2)
     }
     if ((index += warps) >= job.stretches) break;
   }
-  storeStrips(p, cells, token, int64_t{firstStrip} * kBlock + (second ? p.secondFrom : 0), strips);
+  storeStrips(p, cells, token, int64_t{firstStrip} * kBlock + (second ? p.secondFrom : 0), strips,
+              warp);
 }
 
 }  // namespace

@@ -26,6 +26,13 @@ __device__ __forceinline__ void multiplyBytes(int (&sums)[4], const uint4& a, co
   }
 }
 
+// The bits of `set` where `mask` has ones, and elsewhere those of `clear`.
+__device__ __forceinline__ uint32_t chooseBits(uint32_t mask, uint32_t set, uint32_t clear) {
+  uint32_t chosen;
+  asm("lop3.b32 %0, %1, %2, %3, 0xe2;" : "=r"(chosen) : "r"(set), "r"(mask), "r"(clear));
+  return chosen;
+}
+
 // A table of 16 levels as two of eight, whose picks add up to a code's level. The table that lacks
 // the code gives -1 or 0 by the sign of its own entry, and the other's entry makes up for that.
 template <class Format>
@@ -65,7 +72,8 @@ class IntegerSlab {
     int wholes[4] = {};
     float parts[2] = {};
 #pragma unroll
-    for (int run = 0; run < 4; ++run) {
+    for (int turn = 0; turn < 4; ++turn) {
+      const int run = Packing::kBits == 3 ? turn % 2 * 2 + turn / 2 : turn;  // See addSteps().
       const uint4 both = x.operands(run);
       const uint2 operands[2] = {{both.x, both.y}, {both.z, both.w}};
       constexpr int kGroupSteps = 8 / kGroups;
@@ -109,7 +117,7 @@ class IntegerSlab {
   // Where the codes of a run of 32 columns lie in their bytes. They move only if they must.
   __host__ __device__ static constexpr int placeOf(int run) {
     if (Packing::kHasTable || Packing::kBits > 4) return 0;
-    return Packing::kBits == 2 ? run * 2 : run % 2 * Whole::kLowBits;
+    return Packing::kBits == 2 ? run * 2 : Packing::kBits == 3 ? run / 2 * 4 : run % 2 * 4;
   }
   static constexpr int kTopPlace = placeOf(3);
 
@@ -139,6 +147,13 @@ class IntegerSlab {
     } else {
       const int place = placeOf(s / 2);
       const auto codes = [&](int step, int r) {
+        if constexpr (Packing::kBits == 3) {
+          // Runs 0 and 2 share the work of joining their planes, as do runs 1 and 3.
+          const int index = 4 * step + r;
+          const uint32_t joined = chooseBits(0x33333333, whole_.low.moved(index, place),
+                                             whole_.high.moved(index, place + 2));
+          return joined & 0x07070707u << place;
+        }
         const uint32_t low = whole_.low.four(step, r, place, 0);
         if (Whole::kHighBits == 0) return low;
         return whole_.high.four(step, r, place + Whole::kLowBits, low);

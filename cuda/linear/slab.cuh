@@ -45,17 +45,17 @@ struct Plane {
   __device__ uint32_t four(int step, int r, int to, uint32_t rest) const {
     return maskInto(moved(4 * step + r, to), 0x01010101u * kMask << to, rest);
   }
+  // A pair's whole word, with the pair at place `to`.
+  __device__ uint32_t moved(int index, int to) const {
+    const int from = placeOf(index);
+    return from >= to ? words[wordOf(index)] >> (from - to) : words[wordOf(index)] << (to - from);
+  }
   __device__ void add(int index, uint32_t first, uint32_t second) {
     words[wordOf(index)] |= ((first & kMask) | (second & kMask) << 16) << placeOf(index);
   }
 
  private:
   static constexpr uint32_t kMask = (1 << Bits) - 1;
-
-  __device__ uint32_t moved(int index, int to) const {
-    const int from = placeOf(index);
-    return from >= to ? words[wordOf(index)] >> (from - to) : words[wordOf(index)] << (to - from);
-  }
 };
 
 // Each of a selector's four low nibbles picks one of eight bytes. With its top bit set it gives
