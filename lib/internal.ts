@@ -124,4 +124,4 @@ function withEdit<Edit, T>(edits: Edit[], edit: Edit, fn: () => T): T {
   }
 }
 
-export { sidesOf, TILES } from './plan/matmul-tiles.js';
+export { KERNEL_PLANS, sidesOf, TILE_KERNELS, TILES } from './plan/matmul-tiles.js';

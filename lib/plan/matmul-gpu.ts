@@ -8,9 +8,11 @@ import {
   ProductTimes,
   thinCut,
   type Cut,
+  type TimedCut,
 } from './matmul-cost.js';
-import { TILED_ROUTES } from './matmul-tiles.js';
+import { KERNEL_PLANS, TILE_KERNELS, TILES, type TileKernel } from './matmul-tiles.js';
 import type { MatmulPlan, MatmulProblem, MatmulRoute } from './matmul-types.js';
+import { wholeCuts } from './matmul-whole.js';
 import {
   insteadOf,
   isOff,
@@ -51,6 +53,9 @@ const TENSOR_FLOPS_FROM = 2 ** 27;
 /** Of one member, as cuBLASLt takes them one at a time. */
 const CUBLAS_FLOPS_FROM = 2 ** 34;
 
+/** A product with fewer operations than this is over before a resident kernel has started. */
+const BRIEF_FLOPS = 2 ** 20;
+
 const TILE = 128;
 const WORKSPACE_BYTES = 512 * 2 ** 20;
 
@@ -68,7 +73,11 @@ interface Choice {
   readonly route: MatmulRoute;
   readonly reason: string;
   readonly cut?: Cut;
+  /** Of route 'tiled': its kernel is the one with wgmma. */
+  readonly hopper?: boolean;
 }
+
+type Candidate = Omit<Choice, 'reason'> & { readonly nanoseconds: number };
 
 /** What keeps the operands from being used as they are, if anything does. */
 function whyNotBare({
@@ -108,29 +117,45 @@ function whyNotBulk(problem: MatmulProblem, facts: DeviceFacts): string | undefi
   return fits ? whyNotBare(problem) : `an operand of ${side} × ${k}`;
 }
 
-function chooseByTime(problem: MatmulProblem, facts: DeviceFacts): Choice {
-  const { m, n, k, dtype, dtypes } = problem;
-  const times = new ProductTimes(problem, facts);
-  let cut: Cut | undefined;
-  let [route, least]: [MatmulRoute, number] = ['tiled', Infinity];
-  const consider = (other: MatmulRoute, nanoseconds: number, itsCut?: Cut): void => {
-    if (nanoseconds < least) [route, least, cut] = [other, nanoseconds, itsCut];
+function takes(kernel: TileKernel, { problem, facts, type }: ProductTimes): boolean {
+  if (kernel === 'bulk') return !whyNotBulk(problem, facts);
+  return type in TILES[kernel] && (kernel !== 'picked' || (facts.hopper && problem.k > 0));
+}
+
+/** The plausible plans of a product whose operands have one type, or those on one route. */
+export function candidatesOf(times: ProductTimes, only?: MatmulRoute): Candidate[] {
+  const { batch, m, n, k } = times.problem;
+  const brief = !only && batch * m * n * Math.max(k, 1) * 2 < BRIEF_FLOPS;
+  const all: Candidate[] = [];
+  const add = (route: MatmulRoute, cuts: TimedCut[], hopper?: boolean): void => {
+    for (const cut of cuts) all.push({ route, hopper, cut, nanoseconds: cut.nanoseconds });
   };
-  for (const other of TILED_ROUTES) {
-    if (other === 'small' ? whyNotSmall(problem) : other === 'bulk' && whyNotBulk(problem, facts))
-      continue;
-    const best = times.bestCut(other);
-    consider(other, best.nanoseconds, best);
+  for (const kernel of TILE_KERNELS) {
+    const { route, hopper } = KERNEL_PLANS[kernel];
+    if ((only ?? route) !== route || (brief && hopper) || !takes(kernel, times)) continue;
+    add(route, times.cuts(kernel), route === 'tiled' ? hopper : undefined);
   }
-  if (Math.max(m, n, k) <= TINY_LIMIT) consider('tiny', times.tiny());
-  if (k <= SHALLOW_LIMIT) consider('shallow', times.shallow());
+  if ((only ?? 'whole') === 'whole' && k > 0 && !brief) add('whole', wholeCuts(times));
+  if (only) return all;
+  if (Math.max(m, n, k) <= TINY_LIMIT) all.push({ route: 'tiny', nanoseconds: times.tiny() });
+  if (k <= SHALLOW_LIMIT) all.push({ route: 'shallow', nanoseconds: times.shallow() });
   if (Math.min(m, n) <= THIN_ESTIMATED.side || m * n <= THIN_ESTIMATED.outputs) {
-    consider('thin', times.thin());
+    all.push({ route: 'thin', nanoseconds: times.thin() });
   }
-  if ((dtypes?.a ?? dtype) === 'float32' && !whyNotNarrowed(problem)) {
-    consider('tensor', times.tensor());
+  if (times.type === 'float32' && !whyNotNarrowed(times.problem)) {
+    all.push({ route: 'tensor', nanoseconds: times.tensor() });
   }
-  return { route, cut, reason: `it should be the quickest for ${m} × ${k} by ${k} × ${n}` };
+  return all;
+}
+
+function quickest(candidates: Candidate[]): Candidate {
+  return candidates.reduce((a, b) => (b.nanoseconds < a.nanoseconds ? b : a));
+}
+
+function chooseByTime(problem: MatmulProblem, facts: DeviceFacts): Choice {
+  const { m, n, k } = problem;
+  const { route, cut, hopper } = quickest(candidatesOf(new ProductTimes(problem, facts)));
+  return { route, cut, hopper, reason: `it should be the quickest for ${m} × ${k} by ${k} × ${n}` };
 }
 
 function repaysNarrowing({ batch, m, n, k }: MatmulProblem): boolean {
@@ -175,7 +200,7 @@ function choose(problem: MatmulProblem, facts: DeviceFacts, switches: Switches):
 function forced(route: MatmulRoute, problem: MatmulProblem, facts: DeviceFacts): Choice {
   const { m, n, k } = problem;
   if (route === 'interleaved' || route === 'panel') {
-    const expected = `'tiny', 'thin', 'shallow', 'plain', 'small', 'tiled', 'bulk' or 'tensor' on ${facts.id}`;
+    const expected = `'tiny', 'thin', 'shallow', 'plain', 'small', 'whole', 'tiled', 'bulk' or 'tensor' on ${facts.id}`;
     throw invalid('ERR_OPTION', 'route', expected, `'${route}'`);
   }
   if (route === 'tiny' && Math.max(m, n, k) > TINY_LIMIT) {
@@ -191,7 +216,7 @@ function forced(route: MatmulRoute, problem: MatmulProblem, facts: DeviceFacts):
     refuse(`float32 or float16 with k from 1 to ${TENSOR_DEPTH_LIMIT}`, whyNotNarrowed(problem));
   }
   if (route === 'small') refuse('float16 without a gate', whyNotSmall(problem));
-  if (route === 'tiled') refuse(bare, whyNotBare(problem));
+  if (route === 'tiled' || route === 'whole') refuse(bare, whyNotBare(problem));
   if (route === 'bulk')
     refuse('float16 or float64 without a gate on Hopper', whyNotBulk(problem, facts));
   if (route === 'shallow') {
@@ -200,9 +225,13 @@ function forced(route: MatmulRoute, problem: MatmulProblem, facts: DeviceFacts):
       k > SHALLOW_LIMIT ? `k = ${k}` : whyNotBare(problem),
     );
   }
-  const tiled = route === 'small' || route === 'tiled' || route === 'bulk';
-  const cut = tiled ? new ProductTimes(problem, facts).bestCut(route) : undefined;
-  return { route, cut, reason: 'the route option forces it' };
+  const reason = 'the route option forces it';
+  if (!NEEDS[route] || route === 'tensor') return { route, reason };
+  const candidates = candidatesOf(new ProductTimes(problem, facts), route);
+  if (candidates.length === 0) {
+    refuse('small enough for shared memory, with k ≥ 1,', `${m} × ${k} by ${k} × ${n}`);
+  }
+  return { ...quickest(candidates), reason };
 }
 
 /** The most members whose copied operands stay within the workspace. */
@@ -222,7 +251,7 @@ export function planGpuMatmul(
   const { m, n, k, gated } = problem;
   const { tensorCores } = switches;
   requireAllowed(problem.route, NEEDS, switches);
-  const { route, reason, cut } = problem.route
+  const { route, reason, cut, hopper } = problem.route
     ? forced(problem.route, problem, facts)
     : choose(problem, facts, switches);
   const { tileRows, tileColumns, splits } =
@@ -240,7 +269,7 @@ export function planGpuMatmul(
   return {
     route,
     precision: reduced ? 'float16' : 'full',
-    hopper: facts.hopper && route !== 'tiled',
+    hopper: hopper ?? facts.hopper,
     cublasLt: wantsCublasLt && mayUseCublasLt(facts, switches),
     tensorCores,
     groupSize: groupSize(route, problem),

@@ -1,8 +1,8 @@
-// The tiles that the GPU's product kernels have, and what each route costs.
+// The tiles that the GPU's product kernels have, and what each costs.
 //
 // Times are nanoseconds of one multiprocessor. They were fitted to Hopper's times for the
-// plausible plans of some 1,000 drawn products, and only their ratios decide anything.
-import type { MatmulProblem } from './matmul-types.js';
+// plausible plans of some 2,000 drawn products, and only their ratios decide anything.
+import type { MatmulPlan, MatmulProblem } from './matmul-types.js';
 
 export interface ProductTile {
   readonly longer: number;
@@ -12,168 +12,123 @@ export interface ProductTile {
   /** Thread blocks that a multiprocessor holds at once, and the shared memory of one. */
   readonly resident: number;
   readonly kibibytes: number;
-  /** Of a busy multiprocessor, for each thread block and for each slab. */
-  readonly perBlock: number;
+  /** Of a busy multiprocessor: for each portion, and more if all of its tile is stored. */
+  readonly perPortion: number;
+  readonly stored: number;
+  /** Likewise for each slab, and more if all of it is multiplied, or loaded. */
   readonly perSlab: number;
+  readonly multiplied: number;
+  readonly loaded: number;
   /** Of a thread block that has only its own loads to wait for. */
   readonly slabLatency: number;
-  /** The share by which a slab costs more if its lines are not aligned; on 'bulk', storing. */
+}
+
+/** A kernel's tiles for one type, and the costs that they share. */
+export interface TileSet {
+  readonly tiles: readonly ProductTile[];
+  /** The shares by which loading costs more if lines are not aligned, or run along k. */
   readonly unaligned: number;
+  readonly alongTerms: number;
+  /** The same for storing, if the result's rows start within sectors, or the tile is turned. */
+  readonly ragged: number;
+  readonly turned: number;
+  readonly portionLatency: number;
+  /** The shares by which memory is slower: always, and when few blocks keep loads in flight. */
+  readonly memory: number;
+  readonly fewBlocks: number;
+  /** Of the whole card. */
+  readonly start: number;
 }
 
-/** Each row has the fields of ProductTile in their order. */
-function tiles(rows: readonly (readonly number[])[]): ProductTile[] {
-  return rows.map(([longer, shorter, depth, resident, kibibytes, ...times]) => {
-    const [perBlock, perSlab, slabLatency, unaligned] = times;
-    return {
-      longer,
-      shorter,
-      depth,
-      resident,
-      kibibytes,
-      perBlock,
-      perSlab,
-      slabLatency,
-      unaligned,
-    };
+/** The numbers are the other fields of TileSet, and those of each ProductTile, in their order. */
+function tileSet(shared: readonly number[], rows: readonly (readonly number[])[]): TileSet {
+  const [unaligned, alongTerms, ragged, turned, portionLatency, memory, fewBlocks, start] = shared;
+  const tiles = rows.map(([longer, shorter, depth, resident, kibibytes, ...times]) => {
+    const [perPortion, stored, perSlab, multiplied, loaded, slabLatency] = times;
+    const sizes = { longer, shorter, depth, resident, kibibytes };
+    return { ...sizes, perPortion, stored, perSlab, multiplied, loaded, slabLatency };
   });
+  return { tiles, unaligned, alongTerms, ragged, turned, portionLatency, memory, fewBlocks, start };
 }
 
-type ByType<T> = Readonly<Record<MatmulProblem['dtype'], T>>;
+/** Each is in the file of cuda/matmul that has its name. */
+export const TILE_KERNELS = ['small', 'tiled', 'picked', 'bulk'] as const;
 
-/** Route 'tiled', as in cuda/matmul/tiled_*.cu. */
-const TILED_TILES: ByType<readonly ProductTile[]> = {
-  float16: tiles([
-    [128, 128, 32, 2, 80, 2110, 248, 766, 1.95],
-    [128, 64, 32, 4, 45, 906, 130, 612, 2.67],
-    [64, 64, 64, 4, 54, 493, 155, 698, 2.21],
-    [128, 32, 64, 3, 69, 628, 128, 746, 4.06],
-    [32, 32, 64, 12, 20, 116, 111, 587, 2.27],
-    [128, 16, 32, 5, 46, 366, 67.6, 611, 3.63],
-    [64, 16, 64, 6, 36, 245, 86, 590, 2.66],
-    [32, 16, 32, 20, 12, 40.9, 34.5, 625, 3.68],
-    [16, 16, 64, 24, 12, 23.7, 79.6, 361, 2.17],
-  ]),
-  float32: tiles([
-    [128, 128, 32, 1, 102, 1140, 1530, 484, 0.17],
-    [128, 64, 32, 3, 78, 295, 870, 742, 0.188],
-    [64, 64, 32, 4, 54, 123, 408, 1200, 0.315],
-    [64, 32, 16, 8, 21, 91.8, 124, 682, 0.286],
-    [32, 32, 16, 16, 15, 40.8, 71.4, 889, 0.578],
-    [128, 16, 32, 4, 60, 54.5, 360, 608, 0.346],
-    [64, 8, 32, 6, 33, 8.05, 181, 251, 0.459],
-    [32, 16, 16, 20, 12, 16.5, 50.8, 876, 0.711],
-    [16, 16, 32, 24, 12, 2.12, 66.9, 1090, 0.543],
-  ]),
-  float64: tiles([
-    [128, 128, 32, 1, 198, 2410, 1420, 1390, 0.326],
-    [128, 64, 32, 1, 150, 1690, 769, 58, 0.0102],
-    [64, 64, 32, 2, 102, 484, 375, 1030, 0.392],
-    [64, 32, 16, 4, 39, 225, 113, 438, 0.157],
-    [32, 32, 16, 8, 27, 92.7, 69.1, 463, 0.432],
-    [64, 16, 16, 5, 44, 27.6, 116, 245, 1.1],
-    [64, 8, 32, 4, 60, 3.48, 181, 15.5, 0.336],
-    [16, 16, 16, 20, 15, 3.18, 43, 425, 0.218],
-  ]),
-};
+export type TileKernel = (typeof TILE_KERNELS)[number];
 
-/** Route 'bulk', as in cuda/matmul/bulk_*.cu. */
-const BULK_TILES: ByType<readonly ProductTile[]> = {
-  float16: tiles([
-    [256, 128, 64, 1, 227, 2250, 118, 883, 1.62],
-    [192, 128, 64, 1, 227, 1900, 57.4, 701, 1.91],
-    [128, 128, 64, 1, 211, 1600, 33.6, 558, 1.3],
-    [128, 64, 64, 1, 203, 1150, 27.7, 418, 0.671],
-  ]),
-  float32: [],
-  float64: tiles([[128, 128, 16, 1, 197, 1820, 689, 65, 1.73]]),
-};
+/** How a plan names each kernel. */
+export const KERNEL_PLANS = {
+  small: { route: 'small', hopper: false },
+  tiled: { route: 'tiled', hopper: false },
+  picked: { route: 'tiled', hopper: true },
+  bulk: { route: 'bulk', hopper: true },
+} as const satisfies Record<TileKernel, Partial<MatmulPlan>>;
 
-/** Route 'small', as in cuda/matmul/small.cu, whose stretches count here as slabs of 16 terms. */
-const SMALL_TILES: ByType<readonly ProductTile[]> = {
-  float16: tiles([
-    [32, 32, 16, 16, 12, 211, 40, 495, 0.00419],
-    [16, 16, 16, 20, 11, 137, 14.9, 69, 0.505],
-    [32, 8, 16, 20, 11, 130, 21, 36.5, 0.328],
-    [16, 8, 16, 20, 11, 114, 11.5, 59.7, 0.626],
-  ]),
-  float32: [],
-  float64: [],
-};
-
-export const TILED_ROUTES = ['small', 'tiled', 'bulk'] as const;
-
-export type TiledRoute = (typeof TILED_ROUTES)[number];
-
-export const TILES: Record<TiledRoute, ByType<readonly ProductTile[]>> = {
-  small: SMALL_TILES,
-  tiled: TILED_TILES,
-  bulk: BULK_TILES,
+export const TILES: Record<TileKernel, Partial<Record<MatmulProblem['dtype'], TileSet>>> = {
+  // Its stretches count here as slabs of 16 terms.
+  small: {
+float16: tileSet([1, 0.1, 0.4, 0.1, 500, 0.1, 0.4, 0], [[32, 32, 16, 16, 12, 211.0, 51.2, 20.0, 52.8, 41.0, 495.0], [16, 16, 16, 20, 11, 137.0, 12.8, 7.45, 19.7, 20.5, 300.0], [32, 8, 16, 20, 11, 130.0, 12.8, 10.5, 27.7, 25.6, 300.0], [16, 8, 16, 20, 11, 114.0, 6.4, 5.75, 15.2, 15.4, 300.0]]),
+  },
+  tiled: {
+float16: tileSet([1, 0.1, 0.4, 0.1, 2800, 0.1, 0.4, 0], [[128, 128, 32, 2, 80, 2110.0, 819.0, 124.0, 327.0, 328.0, 766.0], [128, 64, 32, 4, 45, 906.0, 410.0, 65.0, 172.0, 246.0, 612.0], [64, 64, 64, 4, 54, 493.0, 205.0, 77.5, 205.0, 328.0, 698.0], [128, 32, 64, 3, 69, 628.0, 205.0, 64.0, 169.0, 410.0, 746.0], [32, 32, 64, 12, 20, 116.0, 51.2, 55.5, 147.0, 164.0, 587.0], [128, 16, 32, 5, 46, 366.0, 102.0, 33.8, 89.2, 184.0, 611.0], [64, 16, 64, 6, 36, 245.0, 51.2, 43.0, 114.0, 205.0, 590.0], [32, 16, 32, 20, 12, 40.9, 25.6, 17.2, 45.5, 61.4, 625.0], [16, 16, 64, 24, 12, 30.0, 12.8, 39.8, 105.0, 81.9, 361.0]]),
+float32: tileSet([0.4, 0.1, 0.4, 0.1, 2800, 0.1, 0.4, 0], [[128, 128, 32, 1, 102, 1140.0, 1640.0, 765.0, 854.0, 655.0, 484.0], [128, 64, 32, 3, 78, 295.0, 819.0, 435.0, 485.0, 492.0, 742.0], [64, 64, 32, 4, 54, 123.0, 410.0, 204.0, 228.0, 328.0, 1200.0], [64, 32, 16, 8, 21, 91.8, 205.0, 62.0, 69.2, 123.0, 682.0], [32, 32, 16, 16, 15, 40.8, 102.0, 35.7, 39.8, 81.9, 889.0], [128, 16, 32, 4, 60, 54.5, 205.0, 180.0, 201.0, 369.0, 608.0], [64, 8, 32, 6, 33, 30.0, 51.2, 90.5, 101.0, 184.0, 300.0], [32, 16, 16, 20, 12, 30.0, 51.2, 25.4, 28.3, 61.4, 876.0], [16, 16, 32, 24, 12, 30.0, 25.6, 33.5, 37.3, 81.9, 1090.0]]),
+float64: tileSet([0.4, 0.1, 0.4, 0.1, 2800, 0.1, 0.4, 0], [[128, 128, 32, 1, 198, 2410.0, 3280.0, 710.0, 1190.0, 1310.0, 1390.0], [128, 64, 32, 1, 150, 1690.0, 1640.0, 384.0, 646.0, 983.0, 300.0], [64, 64, 32, 2, 102, 484.0, 819.0, 188.0, 315.0, 655.0, 1030.0], [64, 32, 16, 4, 39, 225.0, 410.0, 56.5, 94.9, 246.0, 438.0], [32, 32, 16, 8, 27, 92.7, 205.0, 34.5, 58.0, 164.0, 463.0], [64, 16, 16, 5, 44, 30.0, 205.0, 58.0, 97.4, 205.0, 300.0], [64, 8, 32, 4, 60, 30.0, 102.0, 90.5, 152.0, 369.0, 300.0], [16, 16, 16, 20, 15, 30.0, 51.2, 21.5, 36.1, 81.9, 425.0]]),
+  },
+  picked: {
+float16: tileSet([1, 0.1, 0.4, 0.1, 500, 0.1, 0.4, 2000], [[128, 128, 64, 1, 217, 1500, 2000, 500, 200, 500, 300], [128, 64, 64, 1, 203, 1200, 1000, 400, 100, 400, 300], [128, 32, 64, 2, 93, 700, 500, 250, 50, 300, 300], [64, 64, 64, 2, 112, 700, 500, 250, 50, 250, 300]]),
+float32: tileSet([0.4, 0.1, 0.4, 0.1, 500, 0.1, 0.4, 2000], [[128, 128, 32, 1, 217, 1500, 2500, 1100, 100, 400, 300], [128, 64, 32, 1, 203, 1300, 1200, 700, 50, 300, 300], [128, 32, 32, 1, 209, 1300, 600, 500, 50, 250, 300], [64, 64, 32, 2, 107, 800, 600, 400, 50, 200, 300]]),
+  },
+  // In float64, its tile may have any smaller sides that are multiples of 8.
+  bulk: {
+float16: tileSet([1, 0.1, 0.4, 0.1, 500, 0.1, 0.4, 2000], [[256, 128, 64, 1, 227, 500, 2290.0, 50, 546.0, 576.0, 300], [192, 128, 64, 1, 227, 500, 1720.0, 50, 410.0, 480.0, 300], [128, 128, 64, 1, 211, 500, 1150.0, 50, 273.0, 384.0, 300], [128, 64, 64, 1, 203, 500, 573.0, 50, 137.0, 288.0, 300]]),
+float64: tileSet([0.4, 0.1, 0.4, 0.1, 500, 0.1, 0.4, 2000], [[128, 128, 32, 1, 224, 1500, 4000, 200, 2400, 900, 300]]),
+  },
 };
 
 const BULK_ROWS = 128;
 
 /** The rows and columns that a tile can have: all but 'bulk' take it either way round. */
-export function sidesOf(route: TiledRoute, { longer, shorter }: ProductTile): [number, number][] {
+export function sidesOf(kernel: TileKernel, { longer, shorter }: ProductTile): [number, number][] {
   const ways: [number, number][] = [[longer, shorter]];
   if (longer !== shorter) ways.push([shorter, longer]);
-  return ways.filter(([rows]) => route !== 'bulk' || rows === BULK_ROWS);
+  return ways.filter(([rows]) => kernel !== 'bulk' || rows === BULK_ROWS);
 }
 
 export interface Costs {
-  /** The shares by which a full tile costs more than an empty one, to store and to multiply. */
-  readonly stored: number;
-  readonly multiplied: number;
-  /** The share by which storing costs more if the result's rows are not aligned. */
-  readonly unalignedResult: number;
-  readonly blockLatency: number;
   /** For each byte of the operands and the result, and for each byte of a split's parts. */
   readonly perByte: number;
   readonly perPartByte: number;
-  /** The most, as a share, by which memory is slower when few blocks keep loads in flight. */
-  readonly fewBlocks: number;
-  /** For each of the amounts that matmul-cost.ts counts for the route. */
+  /** For each of the amounts that matmul-cost.ts or matmul-whole.ts counts for the route. */
   readonly tiny: readonly number[];
   readonly thin: readonly number[];
   readonly shallow: readonly number[];
+  readonly whole: readonly number[];
 }
 
-export const COSTS: ByType<Costs> = {
+export const COSTS: Readonly<Record<MatmulProblem['dtype'], Costs>> = {
   float16: {
-    stored: 0.146,
-    multiplied: 1.91,
-    unalignedResult: 1.15,
-    blockLatency: 2560,
     perByte: 0.0424,
     perPartByte: 0.0807,
-    fewBlocks: 0.708,
     tiny: [0.297, 0.0272],
     thin: [0.772, 0.593],
-    shallow: [0, 0.111, 0.261, 94],
+    shallow: [0.002, 0.111, 0.261, 94, 0.02],
+    whole: [150, 15, 0.02, 3, 0.01, 0.02, 0.5, 0.3, 3000, 60, 0.1],
   },
   float32: {
-    stored: 2.29,
-    multiplied: 0.628,
-    unalignedResult: 0.385,
-    blockLatency: 3070,
-    perByte: 0.0371,
+    perByte: 0.0424,
     perPartByte: 0.0633,
-    fewBlocks: 0.595,
     tiny: [0.27, 0.0246],
     thin: [0.309, 1.86],
-    shallow: [0.00208, 0.195, 0.165, 58],
+    shallow: [0.00208, 0.195, 0.165, 58, 0.02],
+    whole: [150, 15, 0.02, 5, 0.03, 0.04, 0.5, 0.3, 3000, 120, 0.1],
   },
   float64: {
-    stored: 1.1,
-    multiplied: 1.08,
-    unalignedResult: 0.193,
-    blockLatency: 2670,
-    perByte: 0.0421,
+    perByte: 0.0424,
     perPartByte: 0.0575,
-    fewBlocks: 0.0811,
     tiny: [0.0507, 0.0647],
     thin: [0.357, 1.54],
-    shallow: [0.00319, 0.11, 0.398, 39.8],
+    shallow: [0.00319, 0.11, 0.398, 39.8, 0.02],
+    whole: [150, 15, 0.02, 5, 0.06, 0.08, 0.5, 0.3, 3000, 120, 0.1],
   },
 };
 

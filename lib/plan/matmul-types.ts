@@ -56,7 +56,7 @@ export interface MatmulPlan {
   readonly route: MatmulRoute;
   /** Never narrower than the caller allows. */
   readonly precision: MatmulPrecision;
-  /** Products use wgmma and bulk copies. */
+  /** Products use wgmma and bulk copies. On 'tiled', that is another kernel with other tiles. */
   readonly hopper: boolean;
   /** Tensor, in float16 and without a gate: cuBLASLt does the sums. */
   readonly cublasLt: boolean;
@@ -64,7 +64,7 @@ export interface MatmulPlan {
   readonly tensorCores: boolean;
   /** Tensor and bulk: members in flight at once, which bounds the workspace. */
   readonly groupSize: number;
-  /** Small, tiled and bulk: the part of the result that a thread block makes. Otherwise 0. */
+  /** The part of the result that a thread block makes, or 0. On 'whole', rows may span members. */
   readonly tileRows: number;
   readonly tileColumns: number;
   /** The most thread blocks that share k. Their sums are added in a fixed order. */
