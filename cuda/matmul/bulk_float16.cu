@@ -1,6 +1,7 @@
 // Large float16 products on Hopper. A thread block stays on each multiprocessor for all its
 // portions: the copy engine fills a ring of stages straight from the operands, and two warpgroups
-// multiply them with wgmma.
+// multiply them with wgmma. Two blocks may pair up for a tile of twice the rows, and then each
+// fetches half of the right operand for both.
 //
 // Tensor cores round toward zero, so a sum may not grow large in their hands. At intervals its top
 // eight bits move to a bfloat16 total, exactly, and they go on with the rest.
@@ -9,6 +10,7 @@
 #include <cmath>
 #include <utility>
 
+#include "cuda/matmul/block_pair.cuh"
 #include "cuda/matmul/bulk_operand.h"
 #include "cuda/matmul/image.cuh"
 #include "cuda/matmul/warp_rows.cuh"
@@ -28,7 +30,7 @@ constexpr int kFetchers = 128;  // A whole warpgroup, as only those can give up 
 
 template <int Columns, int Stages>
 struct BulkTile : SumTile<float, kRows, Columns, kMmaRows, Columns> {
-  static constexpr int kStages = Stages;
+  static constexpr int kStages = Stages, kCluster = Columns > kRows ? 2 : 1;
   static constexpr int kLeftBytes = kRows / kBox * kBoxBytes;
   static constexpr int kStageBytes = kLeftBytes + Columns / kBox * kBoxBytes;
 };
@@ -37,6 +39,7 @@ template <class Tile>
 struct Ring {
   std::byte stages[Tile::kStages][Tile::kStageBytes];
   typename WarpRows<Tile>::Staging staging[kRows / kMmaRows];
+  Orders<Cut, Tile::kStages> orders;
   PhaseBarrier full[Tile::kStages], free[Tile::kStages];
 };
 
@@ -45,7 +48,22 @@ struct BulkJob {
   int chain;  // Slabs between two moves to the totals.
   // Warps store their own rows. Otherwise a block has one portion, whose image takes the stages.
   bool stays;
+  bool paired;
 };
+
+// A block's own part of a portion. In a pair, that may have no rows.
+__device__ __forceinline__ Cut ownPart(const MatmulParams& p, const Portions& all, bool paired,
+                                       unsigned number) {
+  Cut portion(p, all, number);
+  if (!paired) return portion;
+  const int upper = ceilDiv(portion.rows, 2 * kBox) * kBox;
+  if (blockIdx.x % 2 == 0) {
+    portion.rows = min(portion.rows, upper);
+  } else {
+    portion.top += upper, portion.rows = max(portion.rows - upper, 0);
+  }
+  return portion;
+}
 
 // The boxes of a portion's slab. Those that would hold no row are left out.
 struct Boxes {
@@ -61,20 +79,28 @@ struct Boxes {
   }
 };
 
-// One thread starts the copies of some boxes of rows.
+// One thread starts the copies of some boxes of rows, or of every other one `forBoth` of a pair.
 template <bool AlongRows, int MostBoxes>
 __device__ __forceinline__ void fetchRows(std::byte* to, const BulkOperand& operand, int index,
-                                          int top, int boxes, int term, PhaseBarrier& full) {
+                                          int top, int boxes, int term, PhaseBarrier& full,
+                                          bool forBoth) {
 #pragma unroll
   for (int box = 0; box < MostBoxes; ++box) {
     if (box >= boxes) break;
     const int row = top + box * kBox;
-    asm volatile(
-        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
-        "[%0], [%1, {%2, %3, %4}], [%5];" ::"r"(sharedAddress(to + box * kBoxBytes)),
-        "l"(&operand.map), "r"(AlongRows ? term : row), "r"(AlongRows ? row : term),
-        "r"(operand.shared ? 0 : index), "r"(full.address())
-        : "memory");
+#define BATCHLIN_FETCH(kind, mask)                                                                \
+  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes" kind \
+               " [%0], [%1, {%2, %3, %4}], [%5]" mask                                             \
+               ";" ::"r"(sharedAddress(to + box * kBoxBytes)),                                    \
+               "l"(&operand.map), "r"(AlongRows ? term : row), "r"(AlongRows ? row : term),       \
+               "r"(operand.shared ? 0 : index), "r"(full.address()), "h"(uint16_t{3})             \
+               : "memory")
+    if (!forBoth) {
+      BATCHLIN_FETCH("", "");
+    } else if (box % 2 == blockIdx.x % 2) {
+      BATCHLIN_FETCH(".multicast::cluster", ", %6");
+    }
+#undef BATCHLIN_FETCH
   }
 }
 
@@ -109,25 +135,33 @@ __device__ __forceinline__ void fetchPortion(const MatmulParams& p, const BulkJo
     const int term = static_cast<int>(portion.firstTerm) + first;
     HopperEngine::commit(full, (boxes.left + boxes.right) * kBoxBytes);
     fetchRows<LeftAlongRows, kRows / kBox>(to, job.left, portion.index, portion.top, boxes.left,
-                                           term, full);
-    fetchRows<RightAlongRows, Tile::kColumns / kBox>(
-        to + Tile::kLeftBytes, job.right, portion.index, portion.start, boxes.right, term, full);
+                                           term, full, false);
+    fetchRows<RightAlongRows, Tile::kColumns / kBox>(to + Tile::kLeftBytes, job.right,
+                                                     portion.index, portion.start, boxes.right,
+                                                     term, full, Tile::kCluster > 1 && job.paired);
+  }
+  __syncwarp();
+}
+
+// A warp has read a stage.
+template <class Tile>
+__device__ __forceinline__ void release(const BulkJob& job, Ring<Tile>& ring, int stage) {
+  if (Tile::kCluster > 1 && job.paired) {
+    if (laneId() < 2) arriveIn(laneId(), ring.free[stage]);
+  } else if (laneId() == 0) {
+    ring.free[stage].arrive();
   }
   __syncwarp();
 }
 
 // Over the first `Columns` columns of the tile.
 template <class Tile, int Columns, bool LeftAlongRows, bool RightAlongRows>
-__device__ __forceinline__ void sumSlabs(typename Tile::Sums& sums, int slabs, int chain,
+__device__ __forceinline__ void sumSlabs(typename Tile::Sums& sums, const BulkJob& job, int slabs,
                                          int ownBox, Ring<Tile>& ring,
                                          RingCursor<Tile::kStages>& at) {
   auto& blocks = reinterpret_cast<Fragment(&)[Columns / kBlock]>(sums);
   constexpr int kSums = Columns / 2;
   uint32_t totals[kSums / 2] = {};
-  const auto release = [&](int stage) {
-    if (laneId() == 0) ring.free[stage].arrive();
-    __syncwarp();
-  };
 #pragma unroll 1
   for (int slab = 0; slab < slabs;) {
     if (slab > 0) {
@@ -136,7 +170,7 @@ __device__ __forceinline__ void sumSlabs(typename Tile::Sums& sums, int slabs, i
         moveToTotals(Tile::at(sums, i), Tile::at(sums, i + 1), totals[i / 2]);
       }
     }
-    const int end = min(slab + chain, slabs);
+    const int end = min(slab + job.chain, slabs);
     int before = -1;
     wgmma::tie(blocks);
 #pragma unroll 1
@@ -152,14 +186,14 @@ __device__ __forceinline__ void sumSlabs(typename Tile::Sums& sums, int slabs, i
       }
       wgmma::commit();
       wgmma::awaitAllButLast();
-      if (before >= 0) release(before);
+      if (before >= 0) release(job, ring, before);
       before = at.index;
       at.advance();
     } while (++slab < end);
     wgmma::await(blocks);
-    release(before);
+    release(job, ring, before);
   }
-  if (slabs <= chain) return;
+  if (slabs <= job.chain) return;
 #pragma unroll
   for (int i = 0; i < kSums; i += 2) {
     const float2 total = __bfloat1622float2(bitCast<__nv_bfloat162>(totals[i / 2]));
@@ -171,15 +205,15 @@ __device__ __forceinline__ void sumSlabs(typename Tile::Sums& sums, int slabs, i
 // A portion at an edge costs only what its boxes do.
 template <class Tile, bool LeftAlongRows, bool RightAlongRows>
 __device__ __forceinline__ void sumPortion(const MatmulParams& p, const Portion<Tile>& portion,
-                                           typename Tile::Sums& sums, int chain, Ring<Tile>& ring,
-                                           RingCursor<Tile::kStages>& at) {
+                                           typename Tile::Sums& sums, const BulkJob& job,
+                                           Ring<Tile>& ring, RingCursor<Tile::kStages>& at) {
   const Boxes boxes(p, portion);
   const int slabs = ceilDiv(portion.terms, kBox), group = warpId() / 4;
   if (group * kBox >= portion.rows) {
 #pragma unroll 1
     for (int slab = 0; slab < slabs; ++slab, at.advance()) {
       ring.full[at.index].wait(at.parity);
-      ring.free[at.index].arriveAsWarp();
+      release(job, ring, at.index);
     }
     return;
   }
@@ -187,7 +221,7 @@ __device__ __forceinline__ void sumPortion(const MatmulParams& p, const Portion<
     if constexpr (Count * kBox <= Tile::kColumns) {
       if (boxes.right != Count) return false;
       sumSlabs<Tile, Count * kBox, LeftAlongRows, RightAlongRows>(
-          sums, slabs, chain, boxes.leftOffset + group * kBoxBytes, ring, at);
+          sums, job, slabs, boxes.leftOffset + group * kBoxBytes, ring, at);
       return true;
     }
     return false;
@@ -200,37 +234,45 @@ __device__ __forceinline__ void sumPortion(const MatmulParams& p, const Portion<
 #endif
 
 template <class Tile, bool LeftAlongRows, bool RightAlongRows>
-__global__ void __launch_bounds__(Tile::kThreads + kFetchers, 1)
+__global__ void BATCHLIN_CLUSTER_OF(Tile::kCluster) __launch_bounds__(Tile::kThreads + kFetchers, 1)
     multiplyBoxes(const __grid_constant__ MatmulParams p, const __grid_constant__ Portions all,
                   const __grid_constant__ BulkJob job) {
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
   extern __shared__ __align__(128) std::byte memory[];
   auto& ring = *reinterpret_cast<Ring<Tile>*>(memory + -sharedAddress(memory) % kSwizzleBytes);
   constexpr int kWarps = Tile::kThreads / kWarpSize;
+  const bool paired = Tile::kCluster > 1 && job.paired;
   if (threadIdx.x < Tile::kStages) {
     ring.full[threadIdx.x].init(1);
-    ring.free[threadIdx.x].init(kWarps);
+    ring.free[threadIdx.x].init(kWarps << paired);
     HopperEngine::fenceShared();
   }
   __syncthreads();
+  if (paired) syncPair();
   awaitEarlierKernels();
   RingCursor<Tile::kStages> at;
   const int warp = warpId();
   if (warp >= kWarps) {
     shrinkRegisters<40>();
 #pragma unroll 1
-    for (Rounds rounds(all); warp == kWarps && rounds.any(); rounds.advance()) {
-      fetchPortion<Tile, LeftAlongRows, RightAlongRows>(p, job, {p, all, rounds.number()}, ring,
-                                                        at);
+    for (Rounds rounds(all, paired); warp == kWarps && rounds.any(); rounds.advance()) {
+      if (ring.orders.areDue(rounds)) {
+        ring.orders.renew(all, rounds, laneId(),
+                          [&](unsigned number) { return ownPart(p, all, paired, number); });
+        __syncwarp();
+      }
+      fetchPortion<Tile, LeftAlongRows, RightAlongRows>(p, job, Portion<Tile>(ring.orders[rounds]),
+                                                        ring, at);
     }
   } else {
     growRegisters<232>();
 #pragma unroll 1
-    for (Rounds rounds(all); rounds.any(); rounds.advance()) {
+    for (Rounds rounds(all, paired); rounds.any(); rounds.advance()) {
       typename Tile::Sums sums{};
-      sumPortion<Tile, LeftAlongRows, RightAlongRows>(p, {p, all, rounds.number()}, sums, job.chain,
-                                                      ring, at);
-      const Portion<Tile> portion(p, all, rounds.numberAnew());
+      ring.full[at.index].wait(at.parity);
+      sumPortion<Tile, LeftAlongRows, RightAlongRows>(p, Portion<Tile>(ring.orders[rounds]), sums,
+                                                      job, ring, at);
+      const Portion<Tile> portion(ring.orders[rounds]);
       if (job.stays) {
         WarpRows<Tile>(p, all, portion).store(sums, ring.staging[warp]);
       } else {
@@ -239,6 +281,7 @@ __global__ void __launch_bounds__(Tile::kThreads + kFetchers, 1)
       }
     }
   }
+  if (paired) syncPair();
 #else
   __trap();  // Reached only if the driver is told to ignore the machine code for this card.
 #endif
@@ -246,21 +289,25 @@ __global__ void __launch_bounds__(Tile::kThreads + kFetchers, 1)
 
 template <class Tile>
 bool multiplyIfPlanned(const Context& context, const MatmulParams& p, Members members) {
+  static_assert(sizeof(Ring<Tile>) + kSwizzleBytes <= HopperEngine::kSharedBytes);
   static_assert(Tile::kImageBytes <= Tile::kStages * Tile::kStageBytes);
-  if (p.plan.tileRows != kRows || p.plan.tileColumns != Tile::kColumns) return false;
+  const bool paired = Tile::kCluster > 1 && p.plan.tileRows == 2 * kRows;
+  if (p.plan.tileRows != kRows << paired || p.plan.tileColumns != Tile::kColumns) return false;
   const OutStrides out = OutStrides::dense(p);
-  const Portions all(p, members, out, kBox, false, false);
+  const Portions all(p, members, out, kBox, false);
   requirePlan(all.splits.terms <= kMostTerms, "the bulk route needs more splits for this k");
   Workspace leftCopy(context.pool, 0), rightCopy(context.pool, 0);
   BulkJob job;
+  job.paired = paired;
   job.left = describeForBulk(context, p, members, all.left, leftCopy);
   job.right = p.symmetric ? job.left : describeForBulk(context, p, members, all.right, rightCopy);
   // Tensor cores lose about one rounding for 16 terms.
   job.chain = static_cast<int>(std::max(std::sqrt(p.k), 16.0) * kBlock / kBox);
   multiplyInSplits(context, p, members, out, all.splits, [&](const MatmulParams& params) {
     job.stays = WarpRows<Tile>::takes(params, all);
-    const int64_t most = job.stays ? context.facts.multiprocessors : all.blocks();
-    const LaunchShape shape{std::min(all.blocks(), most), Tile::kThreads + kFetchers,
+    const int64_t wanted = ceilDiv(all.blocks() << paired, Tile::kCluster) * Tile::kCluster;
+    const int64_t most = context.facts.multiprocessors / Tile::kCluster * Tile::kCluster;
+    const LaunchShape shape{job.stays ? std::min(wanted, most) : wanted, Tile::kThreads + kFetchers,
                             sizeof(Ring<Tile>) + kSwizzleBytes};
     withFlag(all.left.alongRows, [&]<bool Left>() {
       withFlag(all.right.alongRows, [&]<bool Right>() {

@@ -276,7 +276,7 @@ __device__ __forceinline__ void multiplyPortions(const MatmulParams& p, const Po
 #pragma unroll 1
   for (Rounds rounds(all); rounds.any(); rounds.advance()) {
     ring.full[at.index].wait(at.parity);
-    const Order<double>& portion = ring.orderOf(rounds);
+    const Order<double>& portion = ring.orders[rounds];
     const Share share(p, all, portion);
     const int leftPlace =
         Slab::placeOf(portion.left, all.left, LeftAlongRows, share.row, quadLane());

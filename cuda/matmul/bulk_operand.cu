@@ -11,6 +11,7 @@ namespace {
 
 constexpr int kThreads = 256;
 constexpr int kInFlight = 4;
+constexpr int kLongLine = 512;
 
 struct Realignment {
   Matrices operand;
@@ -97,8 +98,9 @@ BulkOperand describeForBulk(const Context& context, const MatmulParams& p, Membe
                      (lines.pitch | memberPitch) % kHalvesInWord == 0 &&
                      reinterpret_cast<uintptr_t>(lines.first) % 16 == 0;
   if (!ready) {
-    // Lines start on whole sectors.
-    const int64_t words = 2 * ceilDiv(lines.length, 2 * kHalvesInWord);
+    // Lines start on whole sectors, and long ones where a box's lines are those of the cache.
+    const int unit = lines.length >= kLongLine ? kBox : 2 * kHalvesInWord;
+    const int64_t words = ceilDiv(lines.length, unit) * unit / kHalvesInWord;
     const int64_t total = lines.members * lines.count * words;
     requirePlan(total <= INT32_MAX - kThreads * kInFlight, "an operand is too large to be aligned");
     copy = Workspace(context.pool, total * sizeof(uint4));

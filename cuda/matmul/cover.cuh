@@ -158,8 +158,14 @@ struct CoveredRing {
     Cursor at;
 #pragma unroll 1
     for (Rounds rounds(all); rounds.any(); rounds.advance()) {
-      if (rounds.count() % kAhead == 0) lookAhead(p, all, rounds);
-      const Order<T>& portion = orderOf(rounds);
+      if (orders.areDue(rounds)) {
+        orders.renew(all, rounds, threadIdx.x % kFetchers, [&](unsigned number) -> Order<T> {
+          const Cut cut(p, all, number);
+          return {cut, firstOf<T>(p, all, cut, Side::Left), firstOf<T>(p, all, cut, Side::Right)};
+        });
+        NamedBarrier<2>::wait(kFetchers / kWarpSize);
+      }
+      const Order<T>& portion = orders[rounds];
       const T *const a = portion.left, *const b = portion.right;
 #pragma unroll 1
       for (int next = 0; next < portion.terms; next += kDepth, at.advance()) {
@@ -181,27 +187,7 @@ struct CoveredRing {
     awaitCopies();
   }
 
-  // The other warps may read this once the portion's first stage is full.
-  __device__ const Order<T>& orderOf(const Rounds& rounds) const {
-    return orders[rounds.count() % (2 * kAhead)];
-  }
-
-  // Working out a portion takes long, so each lane does that for another round.
-  __device__ void lookAhead(const MatmulParams& p, const Portions& all, const Rounds& rounds) {
-    const int ahead = threadIdx.x % kFetchers;
-    if (ahead < kAhead && rounds.numberAhead(ahead) < all.blocks()) {
-      const Cut cut(p, all, rounds.numberAhead(ahead));
-      orders[(rounds.count() + ahead) % (2 * kAhead)] = {cut, firstOf<T>(p, all, cut, Side::Left),
-                                                         firstOf<T>(p, all, cut, Side::Right)};
-    }
-    NamedBarrier<2>::wait(kFetchers / kWarpSize);
-  }
-
-  // More than the portions by which the fetchers can lead.
-  static constexpr int kAhead = 16;
-  static_assert(Stages + 1 < kAhead);
-
-  Order<T> orders[2 * kAhead];
+  Orders<Order<T>, Stages> orders;
   struct {
     Left left;
     Right right;

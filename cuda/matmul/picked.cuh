@@ -244,7 +244,7 @@ __global__ void __launch_bounds__(Tile::kThreads + kFetchers, Tile::kBlocks)
       float* const totals = room + 4 * (chain == 0);
       typename Tile::Sums sums{};
       memory.ring.full[at.index].wait(at.parity);
-      const Order<T>& order = memory.ring.orderOf(rounds);
+      const Order<T>& order = memory.ring.orders[rounds];
       const bool faint = PickedProduct<Tile>(all, order, memory, at).sum(sums, chain, totals);
       const Portion<Tile> portion(order);
       if constexpr (sizeof(T) == 2) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 
 #include "cuda/matmul/member.cuh"
 #include "cuda/matmul/portions.h"
@@ -103,27 +104,50 @@ struct Portion : Cut {
 // or some blocks might only ever get the small portions at the edges.
 class Rounds {
  public:
-  __device__ explicit Rounds(const Portions& all) : end_(static_cast<unsigned>(all.blocks())) {}
+  // Blocks that are `paired` have the same ones.
+  __device__ explicit Rounds(const Portions& all, bool paired = false)
+      : end_(static_cast<unsigned>(all.blocks())),
+        places_(gridDim.x >> paired),
+        place_(blockIdx.x >> paired) {}
 
   __device__ bool any() const { return number() < end_; }
   __device__ unsigned count() const { return count_; }  // Of earlier rounds.
-  __device__ unsigned number() const { return count_ * gridDim.x + place_; }
+  __device__ unsigned number() const { return count_ * places_ + place_; }
   __device__ unsigned numberAhead(unsigned rounds) const {
-    return (count_ + rounds) * gridDim.x + (place_ + rounds) % gridDim.x;
-  }
-  // The same, but what was made of the number before need not be kept in registers.
-  __device__ unsigned numberAnew() const {
-    unsigned anew = number();
-    asm volatile("" : "+r"(anew));
-    return anew;
+    return (count_ + rounds) * places_ + (place_ + rounds) % places_;
   }
   __device__ void advance() {
     ++count_;
-    place_ = place_ + 1 == gridDim.x ? 0 : place_ + 1;
+    place_ = place_ + 1 == places_ ? 0 : place_ + 1;
   }
 
  private:
-  unsigned end_, count_ = 0, place_ = blockIdx.x;
+  unsigned end_, places_, place_, count_ = 0;
+};
+
+// What a resident block knows of its coming portions. Working one out takes long, so the lanes of a
+// fetching warp do that for several rounds at once. Fetchers lead by at most `Stages` portions.
+template <class Order, int Stages>
+class Orders {
+ public:
+  static constexpr int kAhead = std::bit_ceil(Stages + 2u);
+
+  __device__ static bool areDue(const Rounds& rounds) { return rounds.count() % kAhead == 0; }
+
+  // Whenever they are due, threads from 0 to at least kAhead call this, and then a barrier.
+  template <class OrderOf>
+  __device__ void renew(const Portions& all, const Rounds& rounds, int thread, OrderOf orderOf) {
+    if (thread >= kAhead || rounds.numberAhead(thread) >= all.blocks()) return;
+    orders_[(rounds.count() + thread) % (2 * kAhead)] = orderOf(rounds.numberAhead(thread));
+  }
+
+  // The block's other warps may read it once the portion's first stage is full.
+  __device__ const Order& operator[](const Rounds& rounds) const {
+    return orders_[rounds.count() % (2 * kAhead)];
+  }
+
+ private:
+  Order orders_[2 * kAhead];
 };
 
 // The first element of an operand that a portion reads.

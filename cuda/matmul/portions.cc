@@ -39,7 +39,8 @@ int overlapOf(const MatmulParams& p, OutStrides out, int length) {
 
 bool isMadeWhole(const MatmulParams& p) {
   const MatmulPlan& plan = p.plan;
-  return p.a.dtype == Dtype::Float16 && (plan.tileRows != plan.tileColumns || p.n <= plan.tileRows);
+  return p.a.dtype == Dtype::Float16 &&
+         (plan.tileRows != plan.tileColumns || plan.tileRows > kTile || p.n <= plan.tileRows);
 }
 
 }  // namespace

@@ -3,14 +3,23 @@
 
 #include "cuda/product/wgmma.cuh"
 
+namespace batchlin::cuda {
+
+// The reverse of loadMatrices, from compute capability 9.0.
+__device__ __forceinline__ void storeMatrices(void* line, const uint4& four) {
+  asm volatile(
+      "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(sharedAddress(line)),
+      "r"(four.x), "r"(four.y), "r"(four.z), "r"(four.w)
+      : "memory");
+}
+
+}  // namespace batchlin::cuda
+
 namespace batchlin::cuda::wgmma {
 
 // As StoredPart::store, in one instruction.
 __device__ __forceinline__ void put(StoredPart& to, const Part& part) {
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
-                   sharedAddress(&to) + 16 * laneId()),
-               "r"(part.x), "r"(part.y), "r"(part.z), "r"(part.w)
-               : "memory");
+  storeMatrices(to.words[0] + 4 * laneId(), part);
 }
 
 // Keeps the compiler from putting off the making of a left operand until products have begun.

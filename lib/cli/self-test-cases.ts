@@ -82,7 +82,7 @@ function denseCases(device: Device, dtype: FloatType, [small, large]: System[]):
     ),
     ...each(
       'matmul',
-      { cpu, cuda: ['tiny', 'thin', 'shallow', 'plain', 'tiled', ...narrowed] },
+      { cpu, cuda: ['tiny', 'thin', 'shallow', 'plain', 'tiled', 'whole', ...narrowed] },
       async ({ a, x, b }, options) => [await matmul(typed(a), typed(x), options), b],
     ),
     ...each('topK', { cpu: ['select'], cuda: ['merge'] }, async ({ a }, options) => [

@@ -15,6 +15,8 @@ const LEAST_SLABS_OF_A_SPLIT = 4;
 /** With 'float16' precision, route 'tensor' makes one product of three. */
 const REDUCED_SHARE = 0.4;
 const TENSOR_TILE = 128;
+/** Along a side, beyond the fewest that cover it. */
+const MORE_TILES = [0, 1, 3];
 const SECTOR_BYTES = 32;
 /** Of a whole tile's products, those that one on a symmetric product's diagonal makes. */
 const DIAGONAL_SHARE = 0.7;
@@ -90,9 +92,20 @@ export class ProductTimes {
     const { batch, m, n, k } = this.problem;
     const outputs = batch * m * n;
     const scattered = n % (this.type === 'float64' ? 2 : 4) === 0 ? 0 : outputs;
-    const loads = batch * (m + Math.ceil(m / 16) * n) * k;
     const depth = k <= 4 ? 4 : k <= 8 ? 8 : 16;
-    return this.#linear(this.costs.shallow, [outputs * depth, scattered, loads, batch, outputs * sizeOf(this.type)]);
+    const across = Math.ceil(n / (this.type === 'float64' ? 256 : 512));
+    const staged = batch * m * across * depth;
+    const held = batch * Math.ceil(m / 16) * n * k;
+    const blocks = batch * across * Math.ceil((m * Math.min(n, 512)) / 2 ** 14);
+    const { a, b } = this;
+    const loads = [staged, staged * Number(!a.alongRows), held, held * Number(b.alongRows)];
+    return this.#linear(this.costs.shallow, [
+      outputs * depth,
+      scattered,
+      outputs,
+      blocks,
+      ...loads,
+    ]);
   }
 
   tensor(): number {
@@ -124,10 +137,20 @@ export class ProductTimes {
   }
 
   /** Gives the time for a number of splits. */
-  timer(kernel: TileKernel, tile: ProductTile, rows: number, columns: number): (splits: number) => number {
+  timer(
+    kernel: TileKernel,
+    tile: ProductTile,
+    rows: number,
+    columns: number,
+  ): (splits: number) => number {
     const { batch, m, n, k, symmetric } = this.problem;
     const { multiprocessors } = this.facts;
-    const [set, a, b, size] = [TILES[kernel][this.type] as TileSet, this.a, this.b, sizeOf(this.type)];
+    const [set, a, b, size] = [
+      TILES[kernel][this.type] as TileSet,
+      this.a,
+      this.b,
+      sizeOf(this.type),
+    ];
     const boxed = kernel === 'bulk' && size === 2;
     const flexible = kernel === 'bulk' && size === 8;
     const turned = flexible ? rows % 64 !== 0 && columns % 64 === 0 : !boxed && rows < columns;
@@ -137,20 +160,28 @@ export class ProductTimes {
 
     // The shares of a whole tile, in the mean one and in the first.
     const multipliedOf = (high: number, wide: number): number => {
-      if (!flexible) return boxed ? roundUp(high, 64) * roundUp(wide, 64) : high * wide;
-      return turned ? sharedRows(wide, columns) * roundUp(high, 16) : sharedRows(high, rows) * roundUp(wide, 16);
+      if (!flexible) return boxed ? roundUp(high, rows / 2) * roundUp(wide, 64) : high * wide;
+      return turned
+        ? sharedRows(wide, columns) * roundUp(high, 16)
+        : sharedRows(high, rows) * roundUp(wide, 16);
     };
-    const diagonal = symmetric && (rows === columns || tiles === batch) ? (batch * down) / tiles : 0;
-    const mean = (multipliedOf(m, n) / (down * across * area)) * (1 - diagonal * (1 - DIAGONAL_SHARE));
-    const first = tiles === batch ? mean : multipliedOf(Math.min(m, rows), Math.min(n, columns)) / area;
+    const diagonal =
+      symmetric && (this.#mirrors(rows, columns) || tiles === batch) ? (batch * down) / tiles : 0;
+    const mean =
+      (multipliedOf(m, n) / (down * across * area)) * (1 - diagonal * (1 - DIAGONAL_SHARE));
+    const first =
+      tiles === batch ? mean : multipliedOf(Math.min(m, rows), Math.min(n, columns)) / area;
     // The copy engine takes any other operand as an aligned copy, and is slowed by less.
     const effort = ({ alignment, alongRows }: Operand): number =>
-      1 + set.unaligned * Number(alignment < (boxed ? 128 : 16)) + set.alongTerms * Number(alongRows);
+      1 +
+      set.unaligned * Number(alignment < (boxed ? 128 : 16)) +
+      set.alongTerms * Number(alongRows);
     const lines = ((m / down) * effort(a) + (n / across) * effort(b)) * (1 - diagonal / 2);
     const loading = (tile.loaded * lines) / (tile.longer + tile.shorter);
     const ragged = (n * size) % SECTOR_BYTES !== 0;
     const storing =
-      ((tile.stored * batch * m * n) / (tiles * area)) * (1 + set.ragged * Number(ragged) + set.turned * Number(turned));
+      ((tile.stored * batch * m * n) / (tiles * area)) *
+      (1 + set.ragged * Number(ragged) + set.turned * Number(turned));
     const copied = (one: Operand): number => (boxed && one.alignment < 16 ? one.elements : 0);
     const aligning = size * (copied(a) + copied(b)) * PER_ALIGNED_BYTE;
     const allSlabs = Math.max(Math.ceil(k / tile.depth), 1);
@@ -158,16 +189,20 @@ export class ProductTimes {
     return (splits) => {
       const slabs = Math.ceil(allSlabs / splits);
       const portions = tiles * Math.ceil(allSlabs / slabs);
-      const turns = Math.ceil(portions / multiprocessors);
+      const turns = Math.ceil(portions / (multiprocessors * Math.min(tile.resident, 1)));
       const multiplying = tile.multiplied * (mean + (first - mean) / turns);
       const work = (overlapped(multiplying, loading) * k * slabs) / (allSlabs * tile.depth);
       const busy = turns * (tile.perPortion + storing + slabs * tile.perSlab + work);
-      const waiting = Math.ceil(turns / tile.resident) * (set.portionLatency + slabs * tile.slabLatency);
+      const waiting =
+        Math.ceil(turns / Math.max(tile.resident, 1)) *
+        (set.portionLatency + slabs * tile.slabLatency);
       const waves = portions / (multiprocessors * tile.resident);
       const memory = this.memory * (1 + set.memory + set.fewBlocks / (1 + waves));
       const partBytes = splits > 1 ? splits * batch * m * n * Math.max(size, 4) : 0;
       const passes = (partBytes * this.costs.perPartByte + aligning) / multiprocessors;
-      return set.start + overlapped(busy, waiting, memory) + passes + (splits > 1 ? SPLIT_LAUNCH : 0);
+      return (
+        set.start + overlapped(busy, waiting, memory) + passes + (splits > 1 ? SPLIT_LAUNCH : 0)
+      );
     };
   }
 
@@ -177,9 +212,11 @@ export class ProductTimes {
     if (symmetric) return ways.slice(0, 1);
     if (kernel !== 'bulk' || this.type !== 'float64') return ways;
     const { longer } = tile;
-    const even = (side: number): number => roundUp(side / Math.ceil(side / longer), 8);
-    if (even(n) < longer) ways.push([longer, even(n)]);
-    if (even(m) < longer) ways.push([even(m), longer]);
+    // Narrower tiles may fill the card's last round better.
+    const evenParts = (side: number): Set<number> =>
+      new Set(MORE_TILES.map((more) => roundUp(side / (Math.ceil(side / longer) + more), 8)));
+    for (const columns of evenParts(n)) if (columns < longer) ways.push([longer, columns]);
+    for (const rows of evenParts(m)) if (rows < longer) ways.push([rows, longer]);
     return ways;
   }
 
@@ -201,7 +238,7 @@ export class ProductTimes {
     const alongRows = column === 1 && (row !== 1 || rows === 1);
     const pitch = (alongRows ? rows : k) === 1 ? 0 : alongRows ? row : column;
     const own = batch.some((stride) => stride !== 0);
-    const bits = batch.reduce((all, stride) => all | stride, pitch) * sizeOf(this.type) | 128;
+    const bits = (batch.reduce((all, stride) => all | stride, pitch) * sizeOf(this.type)) | 128;
     const elements = (own ? this.problem.batch : 1) * rows * k;
     return { elements, alongRows, own, alignment: bits & -bits };
   }
@@ -211,10 +248,15 @@ export class ProductTimes {
     return overlapped(total / this.facts.multiprocessors, this.memory);
   }
 
+  /** Only the lower tiles are made. */
+  #mirrors(rows: number, columns: number): boolean {
+    return this.problem.symmetric === true && rows === columns && rows <= TENSOR_TILE;
+  }
+
   #tileCount(rows: number, columns: number): number {
-    const { batch, m, n, symmetric } = this.problem;
+    const { batch, m, n } = this.problem;
     const down = Math.ceil(m / rows);
-    return batch * down * (symmetric && rows === columns ? (down + 1) / 2 : Math.ceil(n / columns));
+    return batch * down * (this.#mirrors(rows, columns) ? (down + 1) / 2 : Math.ceil(n / columns));
   }
 }
 

@@ -57,20 +57,33 @@ export function wholeTime(times: ProductTimes, tileRows: number, tileColumns: nu
   const high = few || rows <= 16 ? 16 : 32;
   const wide = few || columns <= 16 ? 16 : high === 16 ? 32 : widest;
   const strips = Math.ceil(rows / high);
-  const patches = members * strips * Math.ceil(columns / wide) * (symmetric ? 0.5 + 0.5 / strips : 1);
+  const patches =
+    members * strips * Math.ceil(columns / wide) * (symmetric ? 0.5 + 0.5 / strips : 1);
   const turns = Math.ceil(patches / WARPS);
   const steps = Math.ceil(k / (size === 2 ? 16 : 8)) * (size === 2 ? 1 : 0.5);
   const groups = Math.ceil(Math.min(rows, high) / 8) + Math.ceil(Math.min(columns, wide) / 8);
   const loaded = bytesOf(times, { members, rows, columns });
   const outputs = members * rows * columns;
   const lines = across > 1 ? rows : 0;
-  const amounts = [1, patches, (patches * high * wide), patches * steps * (groups + (high * wide) / 128), loaded, outputs, lines, (loaded * (1 - Number(times.a.alongRows && times.b.alongRows))) / 100];
+  const amounts = [
+    1,
+    patches,
+    patches * high * wide,
+    patches * steps * (groups + (high * wide) / 128),
+    loaded,
+    outputs,
+    lines,
+    (loaded * (1 - Number(times.a.alongRows && times.b.alongRows))) / 100,
+  ];
   const costs = times.costs.whole;
   const [blockLatency, stepLatency, slower] = costs.slice(amounts.length);
   const each = amounts.reduce((sum, amount, at) => sum + amount * costs[at], 0);
 
   const byRegisters = (high * wide * size) / 32 > 64 ? 4 : (high * wide * size) / 32 > 32 ? 5 : 7;
-  const resident = Math.min(byRegisters, Math.floor(sharedMemoryPerBlock / (1.1 * (loaded + outputs * size) + 1024)));
+  const resident = Math.min(
+    byRegisters,
+    Math.floor(sharedMemoryPerBlock / (1.1 * (loaded + outputs * size) + 1024)),
+  );
   const own = Math.ceil(blocks / multiprocessors);
   const latency = blockLatency + (turns * (steps + 2) * stepLatency * (high * wide + 256)) / 512;
   return overlapped(own * each, Math.ceil(own / resident) * latency, times.memory * (1 + slower));
@@ -84,11 +97,13 @@ export function wholeCuts(times: ProductTimes): TimedCut[] {
   const add = (members: number, rows: number, columns: number): void => {
     const tileRows = members * rows;
     if (cuts.some((cut) => cut.tileRows === tileRows && cut.tileColumns === columns)) return;
-    if (Math.max(tileRows, columns, k) > MOST_SIDE || !fits(times, { members, rows, columns })) return;
+    if (Math.max(tileRows, columns, k) > MOST_SIDE || !fits(times, { members, rows, columns }))
+      return;
     const nanoseconds = wholeTime(times, tileRows, columns);
     cuts.push({ tileRows, tileColumns: columns, splits: 1, nanoseconds });
   };
-  const taken = (members: number): number => bytesOf(times, { members, rows: m, columns: n }) + members * m * n * size;
+  const taken = (members: number): number =>
+    bytesOf(times, { members, rows: m, columns: n }) + members * m * n * size;
   // Members share a block only along one axis.
   const most = (layout?.a.batch.length ?? 1) > 1 ? 1 : batch;
   for (const budget of BUDGETS) {

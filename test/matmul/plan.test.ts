@@ -48,12 +48,12 @@ describe.each(Object.entries(cards))('the GPU planner on %s', (_, card) => {
   test('takes only tiles that the card has room for, and square ones for a mirror', () => {
     for (const dtype of ['float16', 'float32', 'float64'] as const) {
       for (const n of [9, 70, 300, 5000]) {
-        const { tileRows, tileColumns } = plan(n, n, 999, {
+        const { tileRows, tileColumns, hopper } = plan(n, n, 999, {
           dtype,
           route: 'tiled',
           symmetric: true,
         });
-        const tile = TILES.tiled[dtype].find(
+        const tile = TILES[hopper ? 'picked' : 'tiled'][dtype]?.tiles.find(
           ({ longer, shorter }) => longer === tileRows && shorter === tileColumns,
         );
         expect(1024 * (tile?.kibibytes ?? NaN)).toBeLessThanOrEqual(card.sharedMemoryPerBlock);

@@ -1,9 +1,9 @@
 // Symmetric products, and the GPU's routes for operands of one type, against the float64 oracle:
-// 'shallow', and each tile of 'small', 'tiled' and 'bulk', each way round that it has.
+// 'shallow', 'whole', and each tile of the other kernels, each way round that it has.
 import { beforeAll, beforeEach, describe, expect, test } from 'vitest';
 
 import { openDevice, type Device } from '../../lib/index.js';
-import { sidesOf, TILED_ROUTES, TILES } from '../../lib/plan/matmul-tiles.js';
+import { KERNEL_PLANS, sidesOf, TILE_KERNELS, TILES } from '../../lib/plan/matmul-tiles.js';
 import { describeDevices } from '../support/devices.js';
 import type { ProductType } from '../support/product-oracle.js';
 import { multiply, requireAccurate, values } from '../support/products.js';
@@ -12,8 +12,10 @@ import { NOT_FINITE, SCALED, TRANSPOSES, trialOf, WIDE, type Sizes } from './rec
 
 const TYPES = ['float16', 'float32', 'float64'] as const;
 
-const CASES = TILED_ROUTES.flatMap((route) =>
-  TYPES.flatMap((type) => TILES[route][type].map((tile) => ({ route, type, ...tile }))),
+const CASES = TILE_KERNELS.flatMap((kernel) =>
+  TYPES.flatMap(
+    (type) => TILES[kernel][type]?.tiles.map((tile) => ({ kernel, type, ...tile })) ?? [],
+  ),
 );
 
 /** Whole tiles, one element more or less, and less than one; on and off their alignment. */
@@ -38,6 +40,42 @@ function* edges(rows: number, columns: number, type: ProductType): Generator<Tri
       yield { ...trial, ...scales, residual, accumulate: turn % 10 === 0, shift };
     }
   }
+}
+
+/** Rows of the result that start within sectors, and have enough tiles for those to overlap. */
+function* ragged(rows: number, columns: number, type: ProductType): Generator<Trial> {
+  for (const [turn, more] of [1, 2, 7, columns - 25].entries()) {
+    const recipe = {
+      ...TRANSPOSES[turn],
+      batch: turn === 2 ? [2] : [],
+      types: [type, type] as const,
+    };
+    yield trialOf(
+      [turn === 0 ? rows + 1 : 5 + 7 * turn, 6 * columns + more, 3 + 10 * turn],
+      recipe,
+    );
+  }
+}
+
+function* longSums(depths: number[], type: ProductType): Generator<Trial> {
+  // A float32 residual keeps a float16 result from hiding the error of its sums.
+  const residual = values([1], type === 'float16' ? 'float32' : type, 1, () => 0);
+  for (const recipe of [SCALED.constant, SCALED.positive]) {
+    for (const k of depths)
+      yield { ...trialOf([9, 10, k], { ...recipe, types: [type, type] }), residual };
+  }
+}
+
+function extremes(rows: number, depth: number, type: ProductType): Trial[] {
+  const recipes = { ...NOT_FINITE, ...(type !== 'float16' && { ...SCALED, ...WIDE }) };
+  return Object.entries(recipes).map(([label, recipe], at) => ({
+    label,
+    ...trialOf([rows, 11, at % 2 ? 45 : depth], {
+      ...recipe,
+      ...TRANSPOSES[at % 4],
+      types: [type, type],
+    }),
+  }));
 }
 
 function* grams(sides: number[], type: ProductType): Generator<Trial> {
@@ -100,24 +138,106 @@ describeDevices('matmul by tiles', (id) => {
     return requireAccurate(device, { name: 'shallow', route: 'shallow' }, trials);
   });
 
-  describe.each(CASES)('$route, $type, $longer × $shorter', (tile) => {
-    const { route, type, longer, shorter } = tile;
+  describe.each(TYPES)("route 'whole' in %s", (type) => {
     const types = [type, type] as const;
-    const ways = sidesOf(route, tile);
+    const variant = (tileRows: number, tileColumns: number): ProductVariant => ({
+      name: `${tileRows} × ${tileColumns}`,
+      route: 'whole',
+      plan: { tileRows, tileColumns },
+    });
+
+    test('takes every edge, orientation and alignment', async () => {
+      const short = (trial: Trial) => Math.max(...trial.a.shape, ...trial.b.shape) < 200;
+      for (const [rows, columns] of [
+        [16, 16],
+        [9, 40],
+        [40, 12],
+        [33, 40],
+      ]) {
+        await requireAccurate(
+          device,
+          variant(rows, columns),
+          [...edges(rows, columns, type)].filter(short),
+        );
+      }
+      await requireAccurate(device, variant(40, 128), ragged(40, 128, type));
+    });
+
+    test('takes runs of members, with either operand shared', async () => {
+      const sizes: Sizes[] = [
+        [7, 12, 24],
+        [1, 5, 9],
+        [20, 1, 16],
+        [18, 33, 1],
+        [34, 35, 19],
+      ];
+      for (const [turn, [m, n, k]] of sizes.entries()) {
+        const trials = TRANSPOSES.map((transposes) =>
+          trialOf([m, n, k], { ...transposes, batch: [11], types }),
+        );
+        trials.push(
+          { ...trials[turn % 4], residual: values([11, 1, n], type, 5), alpha: -2, shift: 1 },
+          { a: values([m, k], type, 1), b: values([7, k, n], type, 2) },
+          { a: values([7, k, m], type, 1), b: values([k, n], type, 2), transposeA: true },
+          { a: values([2, 1, m, k], type, 1), b: values([3, k, n], type, 2) },
+        );
+        await requireAccurate(device, variant(4 * m, n), trials);
+      }
+    });
+
+    test('mirrors a symmetric product', async () => {
+      await requireSymmetric(device, variant(20, 9), [...grams([9, 9], type)]);
+      const a = values([5, 21, 50], type, 1);
+      await requireSymmetric(device, variant(100, 50), [{ a, b: a, transposeA: true }]);
+    });
+
+    test('keeps long sums of like terms within the bound', () =>
+      requireAccurate(
+        device,
+        variant(9, 10),
+        longSums([250, type === 'float16' ? 2000 : 500], type),
+      ));
+
+    test('takes any scales, Inf and NaN', () =>
+      requireAccurate(device, variant(20, 11), extremes(35, 270, type)));
+  });
+
+  test.for([
+    [128, 72],
+    [40, 128],
+    [24, 24],
+    [64, 8],
+  ])("route 'bulk' takes float64 tiles of %i × %i", async ([tileRows, tileColumns], { skip }) => {
+    if (!device.facts.hopper) skip();
+    const variant = { name: 'bulk', route: 'bulk', plan: { tileRows, tileColumns } } as const;
+    await requireAccurate(device, variant, edges(tileRows, tileColumns, 'float64'));
+    await requireAccurate(device, variant, ragged(tileRows, Math.max(tileColumns, 32), 'float64'));
+  });
+
+  describe.each(CASES)('$kernel, $type, $longer × $shorter', (tile) => {
+    const { kernel, type, longer, shorter } = tile;
+    const { route, hopper } = KERNEL_PLANS[kernel];
+    const types = [type, type] as const;
+    const ways = sidesOf(kernel, tile);
     const [first, last] = [ways[0], ways[ways.length - 1]];
     const variant = (splits: number, sides = first, groupSize = 8): ProductVariant => ({
       name: `${splits} splits, ${sides.join(' × ')}`,
       route,
-      plan: { tileRows: sides[0], tileColumns: sides[1], splits, groupSize },
+      plan: { tileRows: sides[0], tileColumns: sides[1], splits, groupSize, hopper },
     });
     beforeEach(({ skip }) => {
-      const { hopper, sharedMemoryPerBlock } = device.facts;
-      if (tile.kibibytes * 1024 > sharedMemoryPerBlock || (route === 'bulk' && !hopper)) skip();
+      const { facts } = device;
+      if (tile.kibibytes * 1024 > facts.sharedMemoryPerBlock || (hopper && !facts.hopper)) skip();
     });
 
     test('takes every edge, orientation and alignment', async () => {
       await requireAccurate(device, variant(1), edges(...first, type));
       await requireAccurate(device, variant(3, last, 1), edges(...last, type));
+    });
+
+    test.runIf(longer >= 64)('stores rows that start within sectors', async () => {
+      for (const sides of ways)
+        await requireAccurate(device, variant(1, sides), ragged(...sides, type));
     });
 
     test('takes more rows of tiles than a band, and broadcasts', () =>
@@ -128,7 +248,12 @@ describeDevices('matmul by tiles', (id) => {
       ]));
 
     test('takes more portions than the card has places for', () => {
-      const members = Math.ceil(1.2 * tile.resident * device.facts.multiprocessors);
+      // Some resident blocks work out their portions 16 at a time, and have room for 32.
+      const members = Math.ceil(
+        (kernel === 'tiled' || kernel === 'small' ? 1.2 : 34) *
+          tile.resident *
+          device.facts.multiprocessors,
+      );
       const trials = [3, 83].map((k) => trialOf([3, 5, k], { batch: [members], types }));
       return requireAccurate(device, variant(1, first, members), trials);
     });
@@ -142,28 +267,11 @@ describeDevices('matmul by tiles', (id) => {
     });
 
     test('keeps long sums of like terms within the bound', async () => {
-      // A float32 residual keeps a float16 result from hiding the error of its sums.
-      const residual = values([1], type === 'float16' ? 'float32' : type, 1, () => 0);
-      const trials = [SCALED.constant, SCALED.positive].flatMap((recipe) =>
-        [250, 1000, 4001, 30_001].map((k) => ({
-          ...trialOf([9, 10, k], { ...recipe, types }),
-          residual,
-        })),
-      );
+      const trials = [...longSums([250, 1000, 4001, 30_001], type)];
       for (const splits of [1, 70]) await requireAccurate(device, variant(splits), trials);
     });
 
-    test('takes any scales, Inf and NaN', () => {
-      const recipes = { ...NOT_FINITE, ...(type !== 'float16' && { ...SCALED, ...WIDE }) };
-      const trials = Object.entries(recipes).map(([label, recipe], at) => ({
-        label,
-        ...trialOf([longer + 3, 11, at % 2 ? 45 : 700], {
-          ...recipe,
-          ...TRANSPOSES[at % 4],
-          types,
-        }),
-      }));
-      return requireAccurate(device, variant(1), trials);
-    });
+    test('takes any scales, Inf and NaN', () =>
+      requireAccurate(device, variant(1), extremes(longer + 3, 700, type)));
   });
 });
