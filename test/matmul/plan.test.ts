@@ -64,7 +64,7 @@ describe.each(Object.entries(cards))('the GPU planner on %s', (_, card) => {
 
   test('narrows only when asked, and only on tensor cores', () => {
     const asked = { precision: 'float16' } as const;
-    expect(plan(1024, 1024, 1024, asked)).toMatchObject({ ...asked, hopper: card.hopper });
+    expect(plan(4096, 4096, 4096, asked)).toMatchObject({ ...asked, hopper: card.hopper });
     expect(plan(1, 1024, 1024, asked).precision).toBe('full');
     expect(plan(1, 1024, 1024, asked).reason).toMatch(/runs as 'full'/);
   });

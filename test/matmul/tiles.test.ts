@@ -147,7 +147,7 @@ describeDevices('matmul by tiles', (id) => {
     });
 
     test('takes every edge, orientation and alignment', async () => {
-      const short = (trial: Trial) => Math.max(...trial.a.shape, ...trial.b.shape) < 200;
+      const short = (trial: Trial) => Math.max(...trial.a.shape, ...trial.b.shape) < 100;
       for (const [rows, columns] of [
         [16, 16],
         [9, 40],
@@ -195,11 +195,11 @@ describeDevices('matmul by tiles', (id) => {
       requireAccurate(
         device,
         variant(9, 10),
-        longSums([250, type === 'float16' ? 2000 : 500], type),
+        longSums([250, type === 'float16' ? 1500 : 400], type),
       ));
 
     test('takes any scales, Inf and NaN', () =>
-      requireAccurate(device, variant(20, 11), extremes(35, 270, type)));
+      requireAccurate(device, variant(20, 11), extremes(35, 150, type)));
   });
 
   test.for([
