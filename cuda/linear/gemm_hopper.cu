@@ -16,7 +16,15 @@ static_assert(kRunSteps * kBlock == kBox, "A box of x meets a run of steps.");
 
 constexpr int kThreads =
     (kStrips + kGroupWarps) * kWarpSize;  // Only a whole warpgroup gives up registers.
-constexpr int kSwizzleBytes = 1024;
+
+// True in one lane. Unlike a test of its number, this spares the copy engine's instructions a loop
+// over lanes.
+__device__ __forceinline__ bool isElected() {
+  uint32_t elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 %0, 1, 0, p; }"
+               : "=r"(elected));
+  return elected != 0;
+}
 
 template <int Slots, int Bytes>
 struct Ring {
@@ -25,15 +33,18 @@ struct Ring {
   PhaseBarrier full[Slots], free[Slots];
 
   __device__ void init() {
-    if (threadIdx.x >= Slots) return;
-    full[threadIdx.x].init(1);
-    free[threadIdx.x].init(kStrips);
+#pragma unroll
+    for (int slot = 0; slot < Slots; ++slot) {
+      full[slot].init(1);
+      free[slot].init(kStrips);
+    }
   }
-  // A whole warp waits for the slot, and may then start the copies that fill it.
-  __device__ uint32_t claim(Cursor at) {
+  // A whole warp waits for the slot, and one lane calls start(barrier) for the copies that fill it.
+  template <class Start>
+  __device__ void fill(Cursor at, Start start) {
     free[at.index].wait(at.parity ^ 1);
     HopperEngine::commit(full[at.index], Bytes);
-    return full[at.index].address();
+    if (isElected()) start(full[at.index].address());
   }
   // Waits for the next slot, and gives its index.
   __device__ int take(Cursor& at) {
@@ -47,12 +58,14 @@ struct Ring {
 template <class Packing, int Tokens>
 struct Shared {
   using Slab = LaneSlab<Packing>;
+  using WarpRoom = typename WholeWeights<Packing>::Room;
   static constexpr int kBlocks = Tokens / kBlock;
   static constexpr int kBoxBytes = Tokens * kBox * sizeof(__half);
   // Stages of x to a slab.
   static constexpr int kStages = Tokens > 64 ? 2 : 1, kStageBoxes = kRuns / kStages;
   static constexpr int kStageBytes = kStageBoxes * kBoxBytes, kTileBytes = kStrips * Slab::kBytes;
-  static constexpr int kRoom = HopperEngine::kSharedBytes - kSwizzleBytes - 256 -
+  static constexpr int kRoom = HopperEngine::kSharedBytes - 256 -
+                               kStrips * static_cast<int>(sizeof(WarpRoom)) -
                                2 * static_cast<int>(sizeof(Staging<kBlocks>));
   static constexpr int kSlabSlots = std::min(kRoom / (kStages * kStageBytes + kTileBytes), 6);
   static constexpr int kXSlots = std::min((kRoom - kSlabSlots * kTileBytes) / kStageBytes, 6);
@@ -62,6 +75,7 @@ struct Shared {
   std::byte x[kXSlots][kStageBoxes][kBoxBytes];
   std::byte slabs[kSlabSlots][kStrips][Slab::kBytes];
   Staging<kBlocks> staging[2];
+  WarpRoom rooms[kStrips];
   XRing xRing;
   SlabRing slabRing;
 };
@@ -85,7 +99,7 @@ struct HopperJob : GemmJob {
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
 constexpr int kEarlySlabs = 1;
 
-// A lane to each strip. Weights need no wait for earlier kernels: see pack.cu.
+// Weights need no wait for earlier kernels: see pack.cu.
 template <class Packing, int Tokens>
 __device__ __forceinline__ void fetchSlabs(const LinearParams& p, const HopperJob& job,
                                            Shared<Packing, Tokens>& shared) {
@@ -99,19 +113,25 @@ __device__ __forceinline__ void fetchSlabs(const LinearParams& p, const HopperJo
   job.forUnits([&](const Unit& unit) {
     const int64_t strip =
         min(int64_t{unit.rowTile} * kStrips + laneId(), ceilDiv(p.shape.n, kBlock) - 1);
-    const std::byte* from =
-        slabAt<Packing>(p, strip, unit.first) + job.routing.offsetOf(unit.tokenTile);
+    const auto own = reinterpret_cast<uintptr_t>(slabAt<Packing>(p, strip, unit.first) +
+                                                 job.routing.offsetOf(unit.tokenTile));
+    uintptr_t strips[kStrips];
+#pragma unroll
+    for (int i = 0; i < kStrips; ++i) strips[i] = __shfl_sync(kAllLanes, own, i);
 #pragma unroll 1
-    for (int slab = 0; slab < unit.slabs; ++slab, from += kBytes, at.advance()) {
+    for (int slab = 0; slab < unit.slabs; ++slab, at.advance()) {
       // More would hold up the kernel that narrows x.
       if (job.x && slab == kEarlySlabs) awaitEarlierKernels();
-      const uint32_t full = shared.slabRing.claim(at);
-      if (laneId() >= kStrips) continue;
-      asm volatile(
-          "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
-          "[%0], [%1], %2, [%3], %4;" ::"r"(sharedAddress(shared.slabs[at.index][laneId()])),
-          "l"(from), "n"(kBytes), "r"(full), "l"(policy)
-          : "memory");
+      shared.slabRing.fill(at, [&](uint32_t full) {
+#pragma unroll
+        for (int i = 0; i < kStrips; ++i) {
+          asm volatile(
+              "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+              "[%0], [%1], %2, [%3], %4;" ::"r"(sharedAddress(shared.slabs[at.index][i])),
+              "l"(strips[i] + int64_t{slab} * kBytes), "n"(kBytes), "r"(full), "l"(policy)
+              : "memory");
+        }
+      });
     }
   });
 }
@@ -124,17 +144,18 @@ __device__ __forceinline__ void fetchX(const HopperJob& job, Memory& shared) {
     const int token = unit.tokenTile * job.tokens, end = (unit.first + unit.slabs) * kSlab;
     awaitEarlierKernels();
 #pragma unroll 1
-    for (int column = unit.first * kSlab; column < end; at.advance()) {
-      const uint32_t full = shared.xRing.claim(at);
+    for (int column = unit.first * kSlab; column < end; column += Memory::kStageBoxes * kBox) {
+      shared.xRing.fill(at, [&](uint32_t full) {
 #pragma unroll
-      for (int box = 0; box < Memory::kStageBoxes; ++box, column += kBox) {
-        if (laneId() != 0) continue;
-        asm volatile(
-            "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
-            "[%0], [%1, {%2, %3, %4}], [%5];" ::"r"(sharedAddress(shared.x[at.index][box])),
-            "l"(&job.map), "r"(column), "r"(token), "r"(0), "r"(full)
-            : "memory");
-      }
+        for (int box = 0; box < Memory::kStageBoxes; ++box) {
+          asm volatile(
+              "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
+              "[%0], [%1, {%2, %3, %4}], [%5];" ::"r"(sharedAddress(shared.x[at.index][box])),
+              "l"(&job.map), "r"(column + box * kBox), "r"(token), "r"(0), "r"(full)
+              : "memory");
+        }
+      });
+      at.advance();
     }
   });
 }
@@ -170,45 +191,59 @@ class Multiplier {
   using Memory = Shared<Packing, Tokens>;
   static constexpr int kBlocks = Memory::kBlocks, kStages = Memory::kStages;
   static constexpr int kHalfSteps = kSteps / 2;
+  // The most slabs in one product, as tensor cores round toward zero.
+  static constexpr int kChain = 8;
 
  public:
   __device__ Multiplier(Memory& shared, int warp) : shared_(shared), warp_(warp) {}
 
-  // Tensor cores sum each slab from zero. Half a slab is decoded while the one before is
-  // multiplied.
+  // Half a slab is decoded while the one before is multiplied. Other instructions take time from
+  // wgmma, so slabs that need no factors share a product.
   __device__ void sum(const Unit& unit, Turns turns, Fragment (&sums)[kBlocks]) {
+    using Weights = WholeWeights<Packing>;
     Fragment product[kBlocks] = {};
-    float2 factors{};
-    int slots[kStages] = {};
-    const auto addProduct = [&](bool any) {
+    float2 factors{1, 1};
+    int slot = 0;
+    bool complete = false;
+    const auto addProduct = [&] {
       wgmma::await(product);
-      if (any) release(slots[kStages - 1]);
 #pragma unroll
       for (int i = 0; i < 8 * kBlocks; ++i) {
         float& sum = sums[i / 8].v[i % 8];
         sum = fmaf(i & 2 ? factors.y : factors.x, product[i / 8].v[i % 8], sum);
+        if (!Weights::kAlwaysScaled) product[i / 8].v[i % 8] = 0;
       }
     };
 #pragma unroll 1
     for (int i = 0; i < unit.slabs; ++i) {
-      const WholeWeights<Packing> weights(takeSlab());
+      const Weights weights(takeSlab(), shared_.rooms[warp_]);
       Part front[kHalfSteps], back[kHalfSteps];
       decode(weights, 0, front);
-      addProduct(i > 0);
-      factors = weights.factors();
-#pragma unroll
-      for (int& slot : slots) slot = shared_.xRing.take(xAt_);
+      if (complete || weights.isScaled()) {
+        addProduct();
+        wgmma::tie(product);
+        factors = weights.factors();
+      }
+      complete = weights.isScaled() || i % kChain == kChain - 1;
+      int before = slot;
+      slot = shared_.xRing.take(xAt_);
       wgmma::begin();
       if (unit.idleGroup < 0) turns.await();
-      multiply(product, front, shared_.x[slots[0]][0], false);
+      multiply(product, front, shared_.x[slot][0], !Weights::kAlwaysScaled);
       if (unit.idleGroup < 0) turns.pass();
-      decode(weights, kRuns / 2, back);
-      wgmma::begin();
-      multiply(product, back, shared_.x[slots[kStages - 1]][kRuns / 2 % Memory::kStageBoxes], true);
       wgmma::awaitAllButLast();
-      if (kStages == 2) release(slots[0]);
+      if (i > 0) release(before);
+
+      decode(weights, kRuns / 2, back);
+      before = slot;
+      if (kStages == 2) slot = shared_.xRing.take(xAt_);
+      wgmma::begin();
+      multiply(product, back, shared_.x[slot][kRuns / 2 % Memory::kStageBoxes], true);
+      wgmma::awaitAllButLast();
+      if (kStages == 2) release(before);
     }
-    addProduct(true);
+    addProduct();
+    release(slot);
   }
 
   __device__ void skip(const Unit& unit) {
@@ -281,15 +316,14 @@ template <class Packing, int Tokens>
 __global__ void __launch_bounds__(kThreads, 1)
     multiplyRows(const __grid_constant__ LinearParams p, const __grid_constant__ HopperJob job) {
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
-  extern __shared__ __align__(128) std::byte memory[];
-  auto& shared =
-      *reinterpret_cast<Shared<Packing, Tokens>*>(memory + -sharedAddress(memory) % kSwizzleBytes);
-  shared.xRing.init();
-  shared.slabRing.init();
+  extern __shared__ __align__(1024) std::byte memory[];  // The swizzle's period.
+  auto& shared = *reinterpret_cast<Shared<Packing, Tokens>*>(memory);
+  const int warp = warpId();
+  if (warp == 0 && isElected()) shared.xRing.init();
+  if (warp == 1 && isElected()) shared.slabRing.init();
   HopperEngine::fenceShared();
   __syncthreads();
   admitNextKernel();
-  const int warp = warpId();
   if (warp >= kStrips) {
     shrinkRegisters<40>();
     if (warp == kStrips) fetchSlabs(p, job, shared);
@@ -307,7 +341,7 @@ template <int Tokens>
 void launchUnits(const Context& context, const LinearParams& p, const HopperJob& job) {
   const int blocks = std::min(job.units.count(), context.facts.multiprocessors);
   withPacking(p.shape.format, [&]<class Packing>() {
-    const LaunchShape shape{blocks, kThreads, sizeof(Shared<Packing, Tokens>) + kSwizzleBytes};
+    const LaunchShape shape{blocks, kThreads, sizeof(Shared<Packing, Tokens>)};
     launch<multiplyRows<Packing, Tokens>>(context, shape, p, job);
   });
 }

@@ -65,48 +65,36 @@ class Units {
   Divisor splits_, bandTiles_, width_, lastWidth_;
 };
 
-// Whether this is the last of a strip's `splits` warps to count itself. One that is `patient` gives
-// the others a moment, or the slowest block would be last for all its strips.
-__device__ __forceinline__ bool countsLast(unsigned* counter, int splits, bool patient) {
-  constexpr int kMostLooks = 8;
-  for (int look = 0; patient && look < kMostLooks; ++look) {
-    if (loadAcquire(reinterpret_cast<const int*>(counter)) != splits - 1) continue;
-    *counter = 0;
-    return true;
-  }
-  return countAround(counter, splits - 1) == splits - 1;
-}
-
 // Leaves the warp's sums in the workspace. The last warp to do so for a strip adds all its splits,
 // in a fixed order, and it alone gets true.
 template <int Blocks>
 __device__ __forceinline__ bool joinSplits(const GemmJob& job, const Unit& unit, int warp,
                                            Fragment (&sums)[Blocks]) {
-  constexpr int kFours = 2 * Blocks;
+  constexpr int kFours = 2 * Blocks, kPitch = kFours * kWarpSize;
   constexpr int kAtOnce = Blocks > 4 ? 2 : 4;
   const int strip = (unit.rowTile * job.tokenTiles + unit.tokenTile) * kStrips + warp;
-  const bool patient = warp % job.splits == unit.split;
-  float4* const parts = reinterpret_cast<float4*>(job.parts) +
-                        int64_t{strip} * job.splits * kFours * kWarpSize + laneId();
+  float4* parts =
+      reinterpret_cast<float4*>(job.parts) + int64_t{strip} * job.splits * kPitch + laneId();
+  float4* const own = parts + unit.split * kPitch;
 #pragma unroll
   for (int i = 0; i < kFours; ++i) {
     const float* const v = sums[i / 2].v + i % 2 * 4;
-    __stcg(parts + (unit.split * kFours + i) * kWarpSize, float4{v[0], v[1], v[2], v[3]});
+    __stcg(own + i * kWarpSize, float4{v[0], v[1], v[2], v[3]});
   }
   __syncwarp();
-  const bool last = laneId() == 0 && countsLast(job.counters + strip, job.splits, patient);
+  const bool last =
+      laneId() == 0 && countAround(job.counters + strip, job.splits - 1) == job.splits - 1;
   __syncwarp();
   if (!__any_sync(kAllLanes, last)) return false;
 
 #pragma unroll
   for (Fragment& sum : sums) sum = {};
 #pragma unroll 1
-  for (int first = 0; first < job.splits; first += kAtOnce) {
+  for (int left = job.splits; left > 0; left -= kAtOnce, parts += kAtOnce * kPitch) {
     float4 fours[kAtOnce * kFours] = {};
 #pragma unroll
     for (int i = 0; i < kAtOnce * kFours; ++i) {
-      if (first + i / kFours < job.splits)
-        fours[i] = __ldcg(parts + (first * kFours + i) * kWarpSize);
+      if (i / kFours < left) fours[i] = __ldcg(parts + i * kWarpSize);
     }
 #pragma unroll
     for (int i = 0; i < kAtOnce * kFours; ++i) {

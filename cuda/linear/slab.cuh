@@ -192,9 +192,18 @@ struct LaneSlab {
     return {first, first, second, second};
   }
 
+  // A code at place p in the mantissa of the FP16 1024 >> p adds itself to that bias, which spares
+  // shifts.
+  __device__ static constexpr int biasOf(int step) { return 1024 >> Low::placeOf(4 * step) % 8; }
+  __device__ __half2 biasedCodes(int step, int j) const {
+    const int index = 4 * step + j, place = Low::placeOf(index) % 8;
+    uint32_t bits = low.pair(index, place, 0x64006400u - place * 0x04000400u);
+    if constexpr (kHighBits > 0) bits = high.pair(index, place + kLowBits, bits);
+    return bitCast<__half2>(bits);
+  }
+
  private:
-  // A code at place p in the mantissa of the FP16 1024 >> p adds itself to that number, which
-  // spares shifts. The result is exact where there are minimums.
+  // The result is exact where there are minimums.
   __device__ __half2 pairAt(int step, int j) const {
     const Head& head = heads[j % 2];
     const int group = step * kBlock / Packing::kGroup;
@@ -202,13 +211,10 @@ struct LaneSlab {
       const uint32_t levels = low.levels(step, j % 2, table);
       return __hmul2(smallIntegers(levels, j / 2 == 0 ? 0x4240 : 0x4341, 128), head.scale(group));
     } else {
-      const int index = 4 * step + j, place = Low::placeOf(index) % 8;
-      uint32_t bits = low.pair(index, place, 0x64006400u - place * 0x04000400u);
-      if constexpr (kHighBits > 0) bits = high.pair(index, place + kLowBits, bits);
-      const __half2 x = bitCast<__half2>(bits);
-      const __half2 bias = __float2half2_rn(-(1024 >> place) - Packing::kZero);
+      const __half2 x = biasedCodes(step, j);
+      const __half2 bias = __float2half2_rn(-biasOf(step) - Packing::kZero);
       if constexpr (Packing::kScales == Scales::Centred) {
-        const __half2 steps = __hsub2(x, head.centralCode(group, 1024 >> place));
+        const __half2 steps = __hsub2(x, head.centralCode(group, biasOf(step)));
         return __hfma2(steps, head.scale(group), head.centre(group));
       } else if constexpr (Packing::kMinimums != Minimums::None) {
         return __hfma2(x, head.scale(group), __hmul2(head.scale(group), bias));

@@ -16,10 +16,15 @@ constexpr int kRuns = kSteps / kRunSteps;
 template <class Packing, bool = Packing::kMinimums != Minimums::None>
 class WholeWeights {
  public:
-  __device__ explicit WholeWeights(const LaneSlab<Packing>& slab) : slab_(slab) {}
+  static constexpr bool kAlwaysScaled = true;
+  // A warp's shared memory.
+  struct Room {};
 
-  // What multiplies the sums of the lane's two rows.
+  __device__ WholeWeights(const LaneSlab<Packing>& slab, Room&) : slab_(slab) {}
+
+  // What multiplies the sums of the lane's two rows, and whether any of the warp's may not be 1.
   __device__ float2 factors() const { return {slab_.heads[0].factor(), slab_.heads[1].factor()}; }
+  __device__ bool isScaled() const { return true; }
 
   __device__ void decode(int run, Part* operands) const {
 #pragma unroll
@@ -30,13 +35,18 @@ class WholeWeights {
   LaneSlab<Packing> slab_;
 };
 
-// Each of a row's four lanes works out the groups of one run, two at a time.
+// Each of a row's four lanes works out the groups of one run, two at a time. The weights are
+// multiples of FP16's least number, so only those that might overflow need a factor.
 template <class Packing>
 class WholeWeights<Packing, true> {
   using Slab = LaneSlab<Packing>;
   static constexpr int kPairs = kRunSteps * kBlock / Packing::kGroup / 2;
   static constexpr int kTopCode = (1 << Packing::kBits) - 1;
   static constexpr int kTopScale = Slab::kSummed ? 63 : 15;
+  // Below these, a block's two factors leave every weight in range.
+  static constexpr int kGreatFactor = 16, kGreatMinimumFactor = 512;
+  static_assert((kGreatFactor * kTopCode + kGreatMinimumFactor) * kTopScale < 65504);
+  static constexpr int kRunPitch = 10;  // Of the eight quads, against bank conflicts.
 
   // A weight is (the biased code - middle) * step + centre.
   struct Groups {
@@ -44,57 +54,69 @@ class WholeWeights<Packing, true> {
   };
 
  public:
-  __device__ explicit WholeWeights(const Slab& slab) : slab_(slab) {
+  static constexpr bool kAlwaysScaled = false;
+  // The Groups of both rows.
+  struct Room {
+    uint4 stepsAndMiddles[kPairs][kRuns * kRunPitch - 2];
+    uint2 centres[kPairs][kRuns * kRunPitch - 2];
+  };
+
+  __device__ WholeWeights(const Slab& slab, Room& room) : slab_(slab), room_(room) {
+    __half2 both[2];
+    bool small = true;
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
-      const float d = slab.heads[r].factor(), least = slab.heads[r].minimumFactor();
-      const PowerOfTwo scale(fmaf(fabsf(d), kTopCode, fabsf(least)) * kTopScale, 14);
-      const __half2 both = __floats2half2_rn(d * scale.value(), least * scale.value());
-      factors_[r] = scale.inverse();
-#pragma unroll
-      for (int pair = 0; pair < kPairs; ++pair) own_[r][pair] = centred(both, r, pair);
+      both[r] = bitCast<__half2>(slab.heads[r].words[Slab::Head::kScaleWords]);
+      small &= __hblt2(__habs2(both[r]), __floats2half2_rn(kGreatFactor, kGreatMinimumFactor));
     }
+    scaled_ = !__all_sync(kAllLanes, small);
+    if (__builtin_expect(scaled_, false)) factors_ = {shrink(both[0]), shrink(both[1])};
+    const int own = laneId() % 4 * kRunPitch + laneId() / 4;
+#pragma unroll
+    for (int pair = 0; pair < kPairs; ++pair) {
+      const Groups first = centred(both[0], 0, pair), second = centred(both[1], 1, pair);
+      const __half2 four[4] = {first.step, second.step, first.middle, second.middle};
+      const __half2 two[2] = {first.centre, second.centre};
+      room.stepsAndMiddles[pair][own] = bitCast<uint4>(four);
+      room.centres[pair][own] = bitCast<uint2>(two);
+    }
+    __syncwarp();
   }
 
-  __device__ float2 factors() const { return {factors_[0], factors_[1]}; }
+  __device__ float2 factors() const { return factors_; }
+  __device__ bool isScaled() const { return scaled_; }
 
   __device__ void decode(int run, Part* operands) const {
-    Groups groups[2][kPairs];
+    constexpr int kPairSteps = kRunSteps / kPairs;
 #pragma unroll
-    for (int i = 0; i < 2 * kPairs; ++i) {
-      const auto fetch = [&](__half2 x) {
-        return bitCast<__half2>(__shfl_sync(kAllLanes, bitCast<uint32_t>(x), run, kRuns));
-      };
-      const Groups& own = own_[i % 2][i / 2];
-      groups[i % 2][i / 2] = {fetch(own.step), fetch(own.middle), fetch(own.centre)};
-    }
+    for (int pair = 0; pair < kPairs; ++pair) {
+      const uint4 four = room_.stepsAndMiddles[pair][run * kRunPitch + laneId() / 4];
+      const uint2 two = room_.centres[pair][run * kRunPitch + laneId() / 4];
 #pragma unroll
-    for (int i = 0; i < kRunSteps; ++i) {
-      const int group = i * kBlock / Packing::kGroup;
-      const auto pick = [&](__half2 x) {
-        return group % 2 == 0 ? __low2half2(x) : __high2half2(x);
-      };
-      uint32_t pairs[4];
+      for (int i = pair * kPairSteps; i < (pair + 1) * kPairSteps; ++i) {
+        uint32_t weights[4];
 #pragma unroll
-      for (int j = 0; j < 4; ++j) {
-        const Groups& g = groups[j % 2][group / 2];
-        const __half2 steps = __hsub2(biasedCodes(run * kRunSteps + i, j), pick(g.middle));
-        pairs[j] = bitCast<uint32_t>(__hfma2(steps, pick(g.step), pick(g.centre)));
+        for (int j = 0; j < 4; ++j) {
+          const auto pick = [&](uint32_t ofFirstRow, uint32_t ofSecond) {
+            const auto x = bitCast<__half2>(j % 2 == 0 ? ofFirstRow : ofSecond);
+            return i % kPairSteps < kPairSteps / 2 ? __low2half2(x) : __high2half2(x);
+          };
+          const __half2 codes = slab_.biasedCodes(run * kRunSteps + i, j);
+          weights[j] = bitCast<uint32_t>(__hfma2(__hsub2(codes, pick(four.z, four.w)),
+                                                 pick(four.x, four.y), pick(two.x, two.y)));
+        }
+        operands[i] = {weights[0], weights[2], weights[1], weights[3]};
       }
-      operands[i] = {pairs[0], pairs[2], pairs[1], pairs[3]};
     }
   }
 
  private:
-  // Codes lie in the mantissa of 1024, or if they are the high nibbles of an odd group, of 64.
-  static constexpr bool kNibbles = Packing::kBits == 4;
-
-  __device__ __half2 biasedCodes(int step, int j) const {
-    const int index = 4 * step + j;
-    const int place = kNibbles ? Slab::Low::placeOf(index) % 8 : 0;
-    uint32_t bits = slab_.low.pair(index, place, place == 0 ? 0x64006400u : 0x54005400u);
-    if constexpr (Slab::kHighBits > 0) bits = slab_.high.pair(index, Slab::kLowBits, bits);
-    return bitCast<__half2>(bits);
+  // Brings a block's weights below 2^15 by a power of two, and gives its inverse.
+  __device__ static float shrink(__half2& factors) {
+    const float2 x = __half22float2(factors);
+    const PowerOfTwo scale(fmaf(fabsf(x.x), kTopCode, fabsf(x.y)) * kTopScale, 14);
+    factors = __floats2half2_rn(x.x * scale.value(), x.y * scale.value());
+    return scale.inverse();
   }
 
   __device__ Groups centred(__half2 factors, int r, int pair) const {
@@ -102,7 +124,7 @@ class WholeWeights<Packing, true> {
     const int t = laneId() % 4;
     __half2 scales, minimums;
     if constexpr (Slab::kSummed) {
-      scales = smallIntegers(__byte_perm(words[0], words[1], 0x10 + 0x22 * t), 0x4140, 128);
+      scales = smallIntegers(pickBytes(words[0], words[1], 0x10 + 0x22 * t), 0x4140, 128);
       minimums = smallIntegers(slab_.minimums, 0x4140 + 0x0202 * r, 0);
     } else {
       const uint32_t word = t & 2 ? (t & 1 ? words[3] : words[2]) : t & 1 ? words[1] : words[0];
@@ -119,13 +141,16 @@ class WholeWeights<Packing, true> {
     const __half2 within = __hmin2(__hmax2(ratio, __float2half2_rn(0)), __float2half2_rn(kTopCode));
     const __half2 code = __hsub2(__hadd2(within, __float2half2_rn(1024)), __float2half2_rn(1024));
     const __half2 centre = __hfma2(d, __hmul2(scales, code), __hneg2(offset));
-    return {step, __hadd2(code, __floats2half2_rn(1024, kNibbles ? 64 : 1024)),
-            __hsub2(centre, offsetRest)};
+    const int firstStep = t * kRunSteps + pair * 2;
+    const __half2 biases = __floats2half2_rn(Slab::biasOf(firstStep),
+                                             Slab::biasOf(firstStep + Packing::kGroup / kBlock));
+    return {step, __hadd2(code, biases), __hsub2(centre, offsetRest)};
   }
 
   Slab slab_;
-  Groups own_[2][kPairs];
-  float factors_[2];
+  const Room& room_;
+  float2 factors_{1, 1};
+  bool scaled_;
 };
 
 }  // namespace batchlin::cuda
