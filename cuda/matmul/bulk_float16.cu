@@ -51,20 +51,6 @@ struct BulkJob {
   bool paired;
 };
 
-// A block's own part of a portion. In a pair, that may have no rows.
-__device__ __forceinline__ Cut ownPart(const MatmulParams& p, const Portions& all, bool paired,
-                                       unsigned number) {
-  Cut portion(p, all, number);
-  if (!paired) return portion;
-  const int upper = ceilDiv(portion.rows, 2 * kBox) * kBox;
-  if (blockIdx.x % 2 == 0) {
-    portion.rows = min(portion.rows, upper);
-  } else {
-    portion.top += upper, portion.rows = max(portion.rows - upper, 0);
-  }
-  return portion;
-}
-
 // The boxes of a portion's slab. Those that would hold no row are left out.
 struct Boxes {
   int left, right;
@@ -112,6 +98,20 @@ __device__ __forceinline__ uint64_t describeTerms(const std::byte* boxes, int te
 }
 
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+// A block's own part of a portion. In a pair, that may have no rows.
+__device__ __forceinline__ Cut ownPart(const MatmulParams& p, const Portions& all, bool paired,
+                                       unsigned number) {
+  Cut portion(p, all, number);
+  if (!paired) return portion;
+  const int upper = ceilDiv(portion.rows, 2 * kBox) * kBox;
+  if (blockIdx.x % 2 == 0) {
+    portion.rows = min(portion.rows, upper);
+  } else {
+    portion.top += upper, portion.rows = max(portion.rows - upper, 0);
+  }
+  return portion;
+}
+
 // An infinite sum stays where it is, as its total is the largest finite one.
 __device__ __forceinline__ void moveToTotals(float& x, float& y, uint32_t& totals) {
   const float2 old = __bfloat1622float2(bitCast<__nv_bfloat162>(totals));

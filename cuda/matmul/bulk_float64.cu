@@ -14,9 +14,10 @@ namespace {
 using Tile = SumTile<double, 128, 128, 32, 64>;
 using Ring = CoveredRing<double, Tile, 3>;
 using Slab = Ring::Left;
-constexpr int kSector = kSectorBytes / sizeof(double);
 
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+constexpr int kSector = kSectorBytes / sizeof(double);
+
 // A warp's part of a portion. Small portions too are shared evenly among the four schedulers.
 struct Share {
   int row;           // The lane's first.
