@@ -67,6 +67,8 @@ function linearLaunches(device: Device): Launch[] {
     // Each half of K is long enough for a pipeline to reuse its slots.
     const weights = { type, n: 133, k: 13 * 256 };
     const short = { type, n: 37, k: 512 + layouts[type].weights };
+    // More tiles than any card has multiprocessors, so that a block goes on to a second.
+    const tall = { type, n: 150 * 128, k: 256 };
     const promoted = { ...short, promote: 'float16' as const };
     if (!isGpu(device))
       return [on('planned', weights, half(3)), on('planned', promoted, fused(67))];
@@ -84,7 +86,11 @@ function linearLaunches(device: Device): Launch[] {
         const whole = on(`${plan}:splits=1`, { ...short, k: short.k + 3072 }, fused(tokens + 3));
         // Formats differ in their decoder alone, so one of them stands for all in a split.
         return type === 'Q4_K'
-          ? [whole, on(`${plan}:splits=2`, weights, half(tokens - 3))]
+          ? [
+              whole,
+              on(`${plan}:splits=2`, weights, half(tokens - 3)),
+              on(`${plan}:splits=1`, tall, half(5)),
+            ]
           : [whole];
       }),
       on('tensor:cublasLt=true', promoted, type === 'Q4_K' ? fused(67) : half(67)),

@@ -7,6 +7,17 @@
 #include "cuda/runtime/plan_check.h"
 
 namespace batchlin::cuda {
+namespace {
+
+// Whether the product can take x where it lies. cuBLASLt wants whole tiles, packed and aligned.
+bool takesAsItIs(const LinearParams& p, const Routing& routing) {
+  if (routing.experts || !isNarrow(p)) return false;
+  if (!p.plan.cublasLt) return p.plan.hopper;
+  return p.m % kTile == 0 && p.shape.k % kSlab == 0 && p.x.rowStride == p.shape.k &&
+         reinterpret_cast<uintptr_t>(p.x.data) % 256 == 0;
+}
+
+}  // namespace
 
 void multiplyByGemm(const Context& context, const LinearParams& p, const Routing& routing) {
   const LinearPlan& plan = p.plan;
@@ -24,8 +35,7 @@ void multiplyByGemm(const Context& context, const LinearParams& p, const Routing
   const int64_t rows = job.tokenTiles * job.tokens;
   const bool inParts = plan.cublasLt || job.splits > 1;
   const size_t xBytes = job.tokenTiles * slabs * stageBytes(job.tokens);
-  const bool hopper = plan.hopper && !plan.cublasLt;
-  const bool narrows = !hopper || routing.experts || !isNarrow(p);
+  const bool narrows = !takesAsItIs(p, routing);
   const Workspace x(context.pool, narrows ? xBytes + rows * sizeof(float) : 0);
   const Workspace parts(context.pool, inParts ? job.splits * rows * job.pitch * sizeof(float) : 0);
   job.parts = reinterpret_cast<float*>(parts.data());
@@ -36,15 +46,15 @@ void multiplyByGemm(const Context& context, const LinearParams& p, const Routing
     job.unscales = reinterpret_cast<float*>(x.data() + xBytes);
     narrowActivations(context, p, job);
   }
-  if (hopper) return multiplyRowsOnHopper(context, p, job);
+  if (plan.hopper && !plan.cublasLt) return multiplyRowsOnHopper(context, p, job);
   if (plan.cublasLt) {
     const Promoted promoted = promotedOf(p.shape);
     const auto* const weights = static_cast<const std::byte*>(p.weights);
     job.rowUnscales = reinterpret_cast<const float*>(weights + promoted.scalesAt);
     context.cublasLt.multiply(
-        context, {Operand::Float16, rows, promoted.rows, promoted.pitch, job.x, promoted.pitch,
-                  weights + promoted.valuesAt, promoted.pitch, job.parts, job.pitch, false, 1,
-                  ceilDiv(plan.tokens, kTile) * kTile});
+        context, {Operand::Float16, rows, promoted.rows, promoted.pitch, narrows ? job.x : p.x.data,
+                  promoted.pitch, weights + promoted.valuesAt, promoted.pitch, job.parts, job.pitch,
+                  false, 1, ceilDiv(plan.tokens, kTile) * kTile});
   } else {
     multiplyStagesPortably(context, p, job);
   }

@@ -79,7 +79,7 @@ __global__ void __launch_bounds__(kSumThreads)
   admitNextKernel();
   awaitEarlierKernels();
   if (row >= p.shape.n) return;
-  const float unscale = job.unscales[token];
+  const float unscale = job.unscales ? job.unscales[token] : 1;
   const float4 rest =
       p.residual.data ? MatrixView(p.residual).four(token, row, p.shape.n) : float4{};
   const float4 ofRows = job.rowUnscales ? *reinterpret_cast<const float4*>(job.rowUnscales + row)

@@ -1,5 +1,5 @@
 // The tensor-core route of linear: x narrowed once, the product, and the sum of its parts. Hopper's
-// product reads float16 x where it lies, and sums its own parts.
+// product sums its own parts, and both it and cuBLASLt may read float16 x where it lies.
 #pragma once
 
 #include <cstddef>
@@ -33,7 +33,7 @@ struct GemmJob {
   }
 };
 
-// Whether x is float16 rows that the copy engine can take as they lie.
+// Whether x is float16 rows that do not overlap, each on 16 bytes.
 bool isNarrow(const LinearParams& params);
 void narrowActivations(const Context& context, const LinearParams& params, const GemmJob& job);
 void multiplyStagesPortably(const Context& context, const LinearParams& params, const GemmJob& job);

@@ -17,7 +17,7 @@ function plain(m: number, k: number): LinearCase {
   return { name: `m=${m}`, x: randomArray([m, k], m) };
 }
 
-/** Hopper reads such x where it lies. */
+/** Hopper reads such x where it lies, and so does cuBLASLt if it is whole tiles. */
 function halves(m: number, k: number): LinearCase {
   return { name: `m=${m} float16`, x: randomArray([m, k], m, 'float16') };
 }
@@ -145,7 +145,7 @@ describeDevices('linear with quantised weights', (id) => {
   }
 
   test.skipIf(id === 'cpu')('more tiles than multiprocessors, in several bands of tokens', () =>
-    expectNoFault(id, (lab) => lab.run(randomBlocks('Q4_K', [300, 768]), [halves(1100, 768)])),
+    expectNoFault(id, (lab) => lab.run(randomBlocks('Q4_K', [300, 768]), [halves(1152, 768)])),
   );
 
   test.skipIf(!folder)("ggml's tensors, with their edge cases", () =>
