@@ -4,15 +4,11 @@
 #include "cuda/cholesky/squares.cuh"
 #include "cuda/common/launch.cuh"
 #include "cuda/runtime/plan_check.h"
-#include "cuda/triangular/held.cuh"
 
 namespace batchlin::cuda {
 namespace {
 
 constexpr int kMostOrder = 256, kMostThreads = kMostOrder / kMmaRows * kWarpSize;
-// More than are ever launched: it leaves a thread 80 registers, and room for six matrices of 64.
-constexpr int kBoundThreads = 768;
-
 // Calls visit(pair, row, column) for the lane's pairs of a strip, in the order of its columns.
 template <class Visit>
 __device__ __forceinline__ void forOwnPairs(Square* squares, int strip, Visit visit) {
@@ -40,13 +36,13 @@ __device__ __forceinline__ void fetchStrip(Square* squares, int strip, const Bat
   }
 }
 
-__global__ void __launch_bounds__(kBoundThreads) choleskyBySquares(BatchOf<double> batch) {
+__global__ void __launch_bounds__(kMostThreads) choleskyBySquares(BatchOf<double> batch) {
   extern __shared__ __align__(128) std::byte memory[];
   __shared__ bool tiny[kMostThreads];  // See Limits in numerics.cuh.
   __shared__ int failed;
   constexpr double kTinyScale = Limits<double>::kTinyScale;
   const BatchOf<double> one = batch.slice(blockIdx.x, 1);
-  Square* const squares = heldInRegister(reinterpret_cast<Square*>(memory));
+  Square* const squares = reinterpret_cast<Square*>(memory);
   const int n = one.n, own = threadIdx.x, strip = warpId();
   if (own == 0) failed = n;
   awaitEarlierKernels();
@@ -62,10 +58,10 @@ __global__ void __launch_bounds__(kBoundThreads) choleskyBySquares(BatchOf<doubl
   }
 
   WideStrip work(squares, strip, n);
-  const int first = work.factor();
+  work.factor();
   const Window<double> target{one.factor, one.upper ? 1 : n, one.upper ? n : 1, n, n};
-  work.writeColumn(target);
-  work.writeZeros(target);
+  work.writeBelow(target);
+  const int first = work.writeRest(target);
   if (first < n && laneId() == 0) atomicMin(&failed, first);
   __syncthreads();
   if (own == 0) *one.info = failed < n ? failed + 1 : 0;

@@ -2,27 +2,27 @@
 //
 // Left-looking: while one warp factors the two squares of its diagonal block, those below sum the
 // products of their next 16 columns, from zero. Between two diagonal blocks lie only one solve and
-// one product, both in the next block's own warp. Uses the named barriers 1 to 3.
+// one product, both in the next block's own warp. Uses the named barriers 1 to 4.
 #pragma once
 
 #include "cuda/cholesky/wide_leaf.cuh"
-#include "cuda/common/geometry.h"
-#include "cuda/triangular/window.cuh"
+#include "cuda/cholesky/wide_output.cuh"
+#include "cuda/triangular/held.cuh"
 
 namespace batchlin::cuda {
 
-// The squares on and below the diagonal, row by row. One on the diagonal ends as its WideLeaf.
+// The squares on and below the diagonal lie row by row, and each row ends with its WideLeaf.
+__host__ __device__ constexpr int squaresBefore(int line) { return line * (line + 3) / 2; }
 __host__ __device__ constexpr int squaresFor(int order) {
-  return triangular(2 * ceilDiv(order, kMmaRows));
+  return squaresBefore(2 * ceilDiv(order, kMmaRows));
 }
-static_assert(sizeof(WideLeaf) == sizeof(Square));
 
-// A lane's share of a strip's two rows of squares. The upper row lacks the last column.
+// A lane's share of a strip's two rows of squares. The upper row's last column is its inverse.
 class StripSquares {
  public:
-  __device__ StripSquares(Square* squares, int strip)
-      : upper_(squares[triangular(2 * strip)] + laneId()),
-        lower_(squares[triangular(2 * strip + 1)] + laneId()) {}
+  __device__ StripSquares(Square* squares, int strip, int lane = laneId())
+      : upper_(squares[squaresBefore(2 * strip)] + lane),
+        lower_(squares[squaresBefore(2 * strip + 1)] + lane) {}
 
   __device__ Pair<double>& upper(int column) const { return upper_[column * kWarpSize]; }
   __device__ Pair<double>& lower(int column) const { return lower_[column * kWarpSize]; }
@@ -38,80 +38,35 @@ class StripSquares {
   Pair<double>*upper_, *lower_;
 };
 
-// Of the square on the diagonal in this row of squares.
 __device__ __forceinline__ WideLeaf& leafAt(Square* squares, int line) {
-  return *reinterpret_cast<WideLeaf*>(squares + triangular(line + 1) - 1);
+  return *reinterpret_cast<WideLeaf*>(squares + squaresBefore(line) + line);
 }
-
-// Writes blocks of 16 x 16 that have all their columns, in a fraction of StripPlace's instructions.
-class BlockOutput {
- public:
-  __device__ explicit BlockOutput(const Window<double>& window)
-      : first_(window.at(mmaRow(), 2 * quadLane())),
-        down_(window.rowStride),
-        across_(window.columnStride),
-        rows_(window.rows - mmaRow()),
-        paired_(across_ == 1 && down_ % 2 == 0 &&
-                reinterpret_cast<uintptr_t>(window.data) % sizeof(Pair<double>) == 0) {}
-
-  __device__ void write(int strip, int block, const MmaTile<double>& first,
-                        const MmaTile<double>& second) const {
-    double* const at = first_ + (strip * down_ + block * across_) * kBlock;
-    const int rows = rows_ - strip * kBlock;
-    if (paired_) {
-      auto* const upper = reinterpret_cast<Pair<double>*>(at);
-      auto* const lower = reinterpret_cast<Pair<double>*>(at + kSquareOrder * down_);
-      if (rows > 0) upper[0] = upperOf(first), upper[4] = upperOf(second);
-      if (rows > kSquareOrder) lower[0] = lowerOf(first), lower[4] = lowerOf(second);
-    } else {
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const int row = i / 2 * kSquareOrder;
-        double* const to = at + (row * down_ + i % 2 * across_);
-        if (rows > row) to[0] = first.v[i], to[kSquareOrder * across_] = second.v[i];
-      }
-    }
-  }
-
- private:
-  double* first_;
-  int down_, across_, rows_;
-  bool paired_;
-};
 
 // One warp's share, for a strip that has rows. Its squares hold the input, with zeros in the rows
 // past the order.
 class WideStrip {
  public:
   __device__ WideStrip(Square* squares, int strip, int order)
-      : squares_(squares),
-        own_(squares, strip),
+      : squares_(heldInRegister(squares)),
+        lane_(__shfl_sync(kAllLanes, laneId(), laneId())),
+        own_(squares_, strip, lane_),
         strip_(strip),
         strips_(ceilDiv(order, kBlock)),
         order_(order) {}
 
-  // Gives the first of the strip's rows that fails, or the order. By then the strip's block column
-  // is finished too.
-  __device__ int factor() {
-    pad(own_.upper(2 * strip_), 2 * strip_);
-    pad(own_.lower(2 * strip_ + 1), 2 * strip_ + 1);
+  // Afterward the strip's block column is finished too.
+  __device__ void factor() {
+    prepare(2 * strip_, own_.upper(2 * strip_), own_.upper(2 * strip_ + 1));
+    prepare(2 * strip_ + 1, own_.lower(2 * strip_ + 1), own_.lower(2 * strip_ + 2));
 #pragma unroll 1
     for (int block = 0; block < strip_; ++block) solveBlock(block);
-    const int good = factorDiagonal();
-    ColumnReady::wait(strips_ - strip_);
-    return good < kBlock ? strip_ * kBlock + good : order_;
+    factorDiagonal();
+    if (strip_ + 1 < strips_) meetAfter(strip_, true);
   }
 
   // A warp that is done writes for those that are not.
-  __device__ void writeColumn(const Window<double>& target) const {
+  __device__ void writeBelow(const Window<double>& target) const {
     const BlockOutput output(target);
-    if (strip_ + 1 == strips_) {
-      const StripPlace<double> place(target, strip_);
-      place.store(2 * strip_, left_);
-      place.store(2 * strip_ + 1, right_);
-    } else {
-      output.write(strip_, strip_, left_, right_);
-    }
 #pragma unroll 2
     for (int strip = strip_ + 1; strip < strips_; ++strip) {
       const StripSquares below(squares_, strip);
@@ -119,48 +74,88 @@ class WideStrip {
     }
   }
 
-  // Right of the strip's diagonal block.
-  __device__ void writeZeros(const Window<double>& target) const {
-    if (strip_ + 1 == strips_) return;
+  __device__ void copyDiagonal(WideBlock& to) const {
+    const int column = 2 * strip_, lane = laneId();
+    const Pair<double> own[] = {own_.upper(column), own_.upper(column + 1), own_.lower(column),
+                                own_.lower(column + 1), own_.lower(column + 2)};
+    to.upper.square[lane] = own[0], to.upper.inverse[lane] = own[1], to.between[lane] = own[2];
+    to.lower.square[lane] = own[3], to.lower.inverse[lane] = own[4];
+  }
+
+  // The diagonal block, whose roots are now taken with more care, and the zeros right of it. Gives
+  // the first of the strip's rows that fails, or the order.
+  __device__ int writeRest(const Window<double>& target) const {
+    const double root = rootOf(pivot_).value;
+    const auto finished = [&](Pair<double> square, int top) {
+      const double diagonal = __shfl_sync(kAllLanes, root, top + mmaRow());
+      const int along = mmaRow() - 2 * quadLane();
+      return Pair<double>{along > 0    ? square.x
+                          : along == 0 ? diagonal
+                                       : 0,
+                          along > 1    ? square.y
+                          : along == 1 ? diagonal
+                                       : 0};
+    };
+    const int column = 2 * strip_;
+    MmaTile<double> first = stacked(finished(own_.upper(column), 0), own_.lower(column));
+    MmaTile<double> second = stacked({}, finished(own_.lower(column + 1), kSquareOrder));
     const BlockOutput output(target);
 #pragma unroll 1
-    for (int block = strip_ + 1; block < strips_ - 1; ++block) output.write(strip_, block, {}, {});
-    const StripPlace<double> place(target, strip_);
-#pragma unroll 1
-    for (int c = 2 * strips_ - 2; c < 2 * strips_; ++c) place.store(c, {});
+    for (int block = strip_; block < order_ / kBlock; ++block, first = second = {}) {
+      output.write(strip_, block, first, second);
+    }
+    if (order_ % kBlock != 0) {
+      const StripPlace<double> place(target, strip_);
+      place.store(2 * strips_ - 2, first);
+      place.store(2 * strips_ - 1, second);
+    }
+    const unsigned failed = __ballot_sync(kAllLanes, laneId() < kBlock && !isPivot(pivot_));
+    return failed ? strip_ * kBlock + __ffs(failed) - 1 : order_;
   }
 
  private:
   using UpperReady = NamedBarrier<1>;
   using LowerReady = NamedBarrier<2>;
-  using ColumnReady = NamedBarrier<3>;
+
+  // Of the block's own warp and all below it. Two barriers take turns, as racecheck forgets who
+  // met at one once it is used again, perhaps while the column is still being written.
+  __device__ void meetAfter(int block, bool waits) const {
+    const int warps = strips_ - block;
+    const auto meet = [&](auto barrier) { waits ? barrier.wait(warps) : barrier.arrive(warps); };
+    block % 2 == 0 ? meet(NamedBarrier<3>()) : meet(NamedBarrier<4>());
+  }
 
   // Past the order, the matrix is the identity.
-  __device__ void pad(Pair<double>& square, int line) const {
-    if (line * kSquareOrder + mmaRow() < order_ || quadLane() != mmaRow() / 2) return;
-    (&square.x)[mmaRow() % 2] = 1;
+  __device__ void prepare(int line, Pair<double>& square, Pair<double>& inverse) const {
+    const int along = mmaRow() - 2 * quadLane();
+    inverse = {along == 0 ? 1.0 : 0, along == 1 ? 1.0 : 0};
+    if (line * kSquareOrder + mmaRow() >= order_) square = inverse;
   }
 
   __device__ void solveBlock(int block) {
-    const StripSquares above(squares_, block);
+    const StripSquares above(squares_, block, lane_);
     const int column = 2 * block, warps = strips_ - block;
     MmaTile<double> first{}, second{};
+    if (block > 0) {
+      meetAfter(block - 1, true);
+      MmaTile<double> left = own_.load(0), right = above.load(0);
 #pragma unroll 2
-    for (int k = 0; k < column; ++k) {
-      const MmaTile<double> x = rearranged(own_.load(k));
-      first = plusProduct(first, x, above.upper(k));
-      second = plusProduct(second, x, above.lower(k));
+      for (int k = 1; k <= column; ++k) {
+        const MmaTile<double> x = rearranged(left), y = right;
+        left = own_.load(min(k, column - 1)), right = above.load(min(k, column - 1));
+        first = plusProduct(first, x, upperOf(y));
+        second = plusProduct(second, x, lowerOf(y));
+      }
     }
     first = own_.load(column) - first;
 
     UpperReady::wait(warps);
-    first = leafAt(squares_, column).solve(first);
+    first = leafAt(squares_, column).solve(first, lane_);
     second = own_.load(column + 1) - plusProduct(second, first, above.lower(column));
     keep(column, first);
 
     LowerReady::wait(warps);
-    keep(column + 1, leafAt(squares_, column + 1).solve(second));
-    ColumnReady::wait(warps);
+    keep(column + 1, leafAt(squares_, column + 1).solve(second, lane_));
   }
 
   __device__ void keep(int column, const MmaTile<double>& x) {
@@ -169,37 +164,38 @@ class WideStrip {
     right_ = plusProduct(right_, x, lowerOf(x));
   }
 
-  // Gives the number of rows before the first that fails.
-  __device__ int factorDiagonal() {
+  // The first 16 lanes have the block's rows, and the next eight the inverse's.
+  __device__ void factorDiagonal() {
     const int column = 2 * strip_, warps = strips_ - strip_;
-    left_ = own_.load(column) - left_;
+    const int group = lane_ >> 3, line = lane_ & 7;
     const Pair<double> input = own_.lower(column + 1);
-    Pair<double> square = upperOf(left_);
-    int good = 0;
-    __syncwarp();
-    // As a loop, it keeps ptxas from moving the first arrival past the second square.
+    own_.store(column, own_.load(column) - left_);
+    if (strip_ > 0) meetAfter(strip_ - 1, false);
+      // As a loop, it keeps ptxas from moving the first arrival past the second square.
 #pragma unroll 1
     for (int half = 0;; ++half) {
       WideLeaf& leaf = leafAt(squares_, column + half);
-      const int rows = leaf.factor(square);
-      if (good == half * kSquareOrder) good += rows;
+      Square& lower = squares_[squaresBefore(column + 1) + column + half];
+      Square& own = group >= 2 ? leaf.inverse : group == 1 ? lower : leaf.square;
+      __syncwarp();
+      const double pivot =
+          leaf.factor(rowOf(own, line), group >= 2, group >= half && group < 3, line);
+      if (group == half) pivot_ = pivot;
       if (half == 1) break;
-      const Pair<double> between = lowerOf(leaf.solve(stacked({}, lowerOf(left_))));
-      right_ = plusProduct(right_, stacked({}, between), between);
-      own_.lower(column) = between;
+      const Pair<double> between = own_.lower(column);
       UpperReady::arrive(warps);
-      left_ = stacked(square, between);
-      square = {input.x - right_.v[2], input.y - right_.v[3]};
+      const MmaTile<double> sum = plusProduct(right_, stacked(between, between), between);
+      own_.lower(column + 1) = {input.x - sum.v[2], input.y - sum.v[3]};
     }
     LowerReady::arrive(warps);
-    right_ = stacked({}, square);
-    return good;
   }
 
   Square* squares_;
+  int lane_;  // Through a shuffle, for the reason of heldInRegister.
   StripSquares own_;
   int strip_, strips_, order_;
-  MmaTile<double> left_{}, right_{};  // The diagonal block's sums, and then its factor.
+  MmaTile<double> left_{}, right_{};  // The diagonal block's sums.
+  double pivot_ = 1;                  // Of the lane's row.
 };
 
 }  // namespace batchlin::cuda

@@ -26,10 +26,10 @@ class StreamPipeline {
   using Job = WideJob<double>;
   using Queue = RingCursor<kQueued>;
 
-  // In a solve, `left` is the input, and `right` starts at the diagonal.
+  // In a solve, `left` is the input, and `right` starts below the diagonal block.
   struct Stage {
     StreamSlab<Upper> left, right;
-    WideLeaf leaves[2];
+    WideBlock diagonal;
   };
 
   Stage stages[kStages];
@@ -60,9 +60,9 @@ class StreamPipeline {
   }
 
   // Of the diagonal tile in the task's column.
-  __device__ static WideLeaf* leavesOf(const Job& job, const StreamTask& task) {
-    return reinterpret_cast<WideLeaf*>(job.leaves + (task.matrix * job.tiles + task.at.column) *
-                                                        kLeafBytesOfTile);
+  __device__ static WideBlock* leavesOf(const Job& job, const StreamTask& task) {
+    return reinterpret_cast<WideBlock*>(job.leaves + (task.matrix * job.tiles + task.at.column) *
+                                                         kLeafBytesOfTile);
   }
 
   // Every warp calls this, and so use(task, its place in the queue) for each of the block's tasks.
@@ -162,7 +162,7 @@ class StreamPipeline {
     const Window<double> left = factorOf(job, task).tile(at.row, 0);
     const Window<double> right = factorOf(job, task).tile(at.column, 0);
     const double* const input = sourceOf(job, task).data;
-    const auto* const leaves = reinterpret_cast<const uint4*>(leavesOf(job, task)) + thread;
+    const WideBlock* const leaves = leavesOf(job, task);
     const bool aligned = job.batch.aligned();
     const bool watchesRow = thread % 2 == 1;
     const int* const flag =
@@ -182,21 +182,30 @@ class StreamPipeline {
         if (ready <= slab && before - slab > 2 * kSlabsOfTile) __nanosleep(kPause);
         __syncwarp();
       }
-      const int skipped = max(solved, 0);
-      stage.right.fetch(right.data + slab * across + skipped * down, n,
-                        right.rows - skipped * kSlabColumns, aligned, thread);
-      if (solved >= 0) {
-        copyAsync16(reinterpret_cast<uint4*>(stage.leaves) + thread,
-                    leaves + solved * kStreamFetchers);
-      } else if (at.row != at.column) {
+      if (solved >= 0) fetchBlock(stage.diagonal, leaves[solved], thread);
+      const int skipped = max(solved + 1, 0);
+      if (skipped < kSlabsOfTile) {
+        stage.right.fetch(right.data + slab * across + skipped * down, n,
+                          right.rows - skipped * kSlabColumns, aligned, thread);
+      }
+      if (solved < 0 && at.row != at.column) {
         stage.left.fetch(left.data + slab * across, n, left.rows, aligned, thread);
       }
       full[ring.index].arriveAfterCopies();
     }
   }
 
-  static_assert(sizeof(Stage::leaves) == kStreamFetchers * sizeof(uint4) &&
-                sizeof(Stage::leaves) * kSlabsOfTile == kLeafBytesOfTile);
+  __device__ static void fetchBlock(WideBlock& to, const WideBlock& from, unsigned thread) {
+    constexpr unsigned kWords = sizeof(WideBlock) / sizeof(uint4);
+#pragma unroll
+    for (unsigned first = 0; first < kWords; first += kStreamFetchers) {
+      if (first + thread >= kWords) break;
+      copyAsync16(reinterpret_cast<uint4*>(&to) + first + thread,
+                  reinterpret_cast<const uint4*>(&from) + first + thread);
+    }
+  }
+
+  static_assert(sizeof(WideBlock) * kSlabsOfTile == kLeafBytesOfTile);
   static constexpr unsigned kPause = 500;  // For blocks that are far from their turn.
 
   PhaseBarrier posted_[kQueued], done_[kQueued];

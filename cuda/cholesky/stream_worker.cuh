@@ -33,8 +33,11 @@ class StreamWorker {
   }
 
  private:
-  // Sums are moved aside once for each tile, half-way, which is off the chain.
-  static constexpr int kMovingSlab = kSlabsOfTile / 2;
+  // Sums are moved aside so that none runs for more than 192 terms, the solve's included. The last
+  // time is half a tile before the end, which is off the chain.
+  __device__ static bool movesAside(int slab, int slabs) {
+    return slab > 0 && (slabs - slab) % 12 == kSlabsOfTile / 2;
+  }
 
   __device__ static int uniform(int x) { return __shfl_sync(kAllLanes, x, 0); }
 
@@ -53,32 +56,65 @@ class StreamWorker {
     for (int slab = 0; slab < count; ++slab) awaitStage(), releaseStage();
   }
 
-  // Adds a slab's products to the MMA tiles from `Shift` to `end`, both even, and moves them left
-  // by `Shift`. Operands are loaded a step ahead, as no load can pass the way out.
-  template <int Shift>
-  __device__ static void addSlab(Strip& sums, const MmaTile<double> (&operand)[2],
-                                 const Fragments& right, int end) {
-    Pair<double> next[2][2];
-    const auto load = [&](int c) {
+  // Of two MMA tiles: [tile][half of the slab].
+  struct RightOperands {
+    Pair<double> of[2][2];
+
+    __device__ RightOperands(const Fragments& right, int first) {
 #pragma unroll
-      for (int i = 0; i < 4; ++i) next[i % 2][i / 2] = right.squareAhead(c + i % 2, i / 2);
-    };
-    load(Shift);
+      for (int i = 0; i < 4; ++i) of[i % 2][i / 2] = right.squareAhead(first + i % 2, i / 2);
+    }
+  };
+
+  // Adds a slab's products to the MMA tiles from `Shift` to `end`, both even, and moves them left
+  // by `Shift`. Operands are loaded a step ahead: `next` holds the first, and before the last step
+  // of a whole strip, loadFurther() may load those of the next slab.
+  template <int Shift, class LoadFurther>
+  __device__ static void addSlab(Strip& sums, const MmaTile<double> (&operand)[2],
+                                 const Fragments& right, RightOperands& next, int end,
+                                 LoadFurther loadFurther) {
     const MmaTile<double> left[] = {rearranged(operand[0]), rearranged(operand[1])};
 #pragma unroll
     for (int c = Shift; c < kAcross; c += 2) {
       if (c >= end) break;
-      const MmaTile<double> even = plusProduct(sums[c], left[0], next[0][0]);
-      const MmaTile<double> odd = plusProduct(sums[c + 1], left[0], next[1][0]);
-      const Pair<double> later[] = {next[0][1], next[1][1]};
-      if (c + 2 < kAcross) load(c + 2);
-      sums[c - Shift] = plusProduct(even, left[1], later[0]);
-      sums[c + 1 - Shift] = plusProduct(odd, left[1], later[1]);
+      const RightOperands now = next;
+      const MmaTile<double> even = plusProduct(sums[c], left[0], now.of[0][0]);
+      const MmaTile<double> odd = plusProduct(sums[c + 1], left[0], now.of[1][0]);
+      if (c + 2 < kAcross) {
+        next = {right, c + 2 - Shift};
+      } else {
+        loadFurther();
+      }
+      sums[c - Shift] = plusProduct(even, left[1], now.of[0][1]);
+      sums[c + 1 - Shift] = plusProduct(odd, left[1], now.of[1][1]);
     }
   }
 
-  // By true substitution, a slab at a time. The strip moves left as it goes, so that the loop need
-  // not be unrolled.
+  // The products of the tiles left of a tile below the diagonal.
+  __device__ void gather(Strip& sums, StreamTops& tops, int slabs) {
+    if (slabs == 0) return;
+    const Fragments first(awaitStage().left, strip_);
+    MmaTile<double> left[] = {first.tile(0), first.tile(1)};
+    RightOperands next({pipeline_.stages[ring_.index].right, 0}, 0);
+#pragma unroll 1
+    for (int slab = 0; slab < slabs; ++slab) {
+      // Every warp has freed a stage of this task by then, and so has done with the squares.
+      static_assert(kSlabsOfTile / 2 >= Pipeline::kStages);
+      if (movesAside(slab, slabs)) tops.take(sums);
+      auto further = ring_;
+      if (slab + 1 < slabs) further.advance();
+      addSlab<0>(sums, left, {pipeline_.stages[ring_.index].right, 0}, next, kAcross, [&] {
+        pipeline_.full[further.index].wait(further.parity);
+        const auto& stage = pipeline_.stages[further.index];
+        const Fragments own(stage.left, strip_);
+        left[0] = own.tile(0), left[1] = own.tile(1);
+        next = {{stage.right, 0}, 0};
+      });
+      releaseStage();
+    }
+  }
+
+  // A slab at a time. The strip moves left as it goes, so that the loop need not be unrolled.
   __device__ void gatherAndSolve(const Window<double>& target, int slabs, PhaseBarrier* stored) {
     if (uniform(strip_ * kMmaRows >= target.rows)) {
       for (int slab = 0; slab < kSlabsOfTile; ++slab) stored[slab].arriveAsWarp();
@@ -86,16 +122,7 @@ class StreamWorker {
     }
     Strip sums{};
     StreamTops tops(pipeline_.tops);
-#pragma unroll 1
-    for (int slab = 0; slab < slabs; ++slab) {
-      const auto& stage = awaitStage();
-      // Every warp has freed a stage of this task by then, and so has done with the squares.
-      static_assert(kMovingSlab >= Pipeline::kStages);
-      if (slab % kSlabsOfTile == kMovingSlab) tops.take(sums);
-      const Fragments left(stage.left, strip_);
-      addSlab<0>(sums, {left.tile(0), left.tile(1)}, {stage.right, 0}, kAcross);
-      releaseStage();
-    }
+    gather(sums, tops, slabs);
 
     const BlockOutput output(target);
 #pragma unroll 1
@@ -103,38 +130,31 @@ class StreamWorker {
       const MmaTile<double> large[] = {tops.tile(2 * slab), tops.tile(2 * slab + 1)};
       const auto& stage = awaitStage();
       const Fragments input(stage.left, strip_), right(stage.right, 0);
-      const MmaTile<double> first = stage.leaves[0].solve(input.tile(0) - large[0] - sums[0]);
-      const MmaTile<double> second = stage.leaves[1].solve(
-          input.tile(1) - large[1] - plusProduct(sums[1], first, right.square(1, 0)));
+      const MmaTile<double> first = stage.diagonal.upper.solve(input.tile(0) - large[0] - sums[0]);
+      const MmaTile<double> second = stage.diagonal.lower.solve(
+          input.tile(1) - large[1] - plusProduct(sums[1], first, stage.diagonal.between[laneId()]));
+      RightOperands next(right, 0);
       output.write(strip_, slab, first, second);
       stored[slab].arriveAsWarp();
-      addSlab<2>(sums, {first, second}, right, kAcross - 2 * slab);
+      addSlab<2>(sums, {first, second}, right, next, kAcross - 2 * slab, [] {});
       releaseStage();
     }
   }
 
-  // Calls change(the square's pair, its two sums) for the strip's squares on and below the
-  // diagonal.
+  // Calls change(total, sum) for the lane's elements of the strip, up to its diagonal block.
   template <class Change>
   __device__ void forSquares(Strip& sums, Change change) const {
     const StripSquares own(pipeline_.squares, strip_);
-    // The upper row's last column is the lower row's first, which is read there but not written.
     MmaTile<double> next[] = {own.load(0), own.load(1)};
 #pragma unroll
     for (int c = 0; c < kAcross; c += 2) {
-      Pair<double> pairs[] = {upperOf(next[0]), lowerOf(next[0]), upperOf(next[1]),
-                              lowerOf(next[1])};
+      MmaTile<double> now[] = {next[0], next[1]};
       const bool last = c == 2 * strip_ || c + 2 == kAcross;
       if (!last) next[0] = own.load(c + 2), next[1] = own.load(c + 3);
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        double* const sum = sums[c + i / 2].v + i % 2 * 2;
-        change(pairs[i], sum[0], sum[1]);
-      }
-      own.store(c, stacked(pairs[0], pairs[1]));
-      own.lower(c + 1) = pairs[3];
+      for (int i = 0; i < 8; ++i) change(now[i / 4].v[i % 4], sums[c + i / 4].v[i % 4]);
+      own.store(c, now[0]), own.store(c + 1, now[1]);
       if (last) break;
-      own.upper(c + 1) = pairs[2];
     }
   }
 
@@ -142,30 +162,29 @@ class StreamWorker {
   __device__ void gatherDiagonal(const Window<double>& source, int slabs) {
     Strip sums;
     StripPlace<double>(source, strip_, true).loadPastL1(sums);
-    NamedBarrier<4>::wait(kStrips);  // The squares take the place of the last task's, or its tops.
+    NamedBarrier<5>::wait(kStrips);  // The squares take the place of the last task's, or its tops.
     if (uniform(strip_ * kMmaRows >= source.rows)) return skipStages(slabs);
-    forSquares(sums, [](Pair<double>& total, double x, double y) { total = {x, y}; });
+    forSquares(sums, [](double& total, double input) { total = input; });
     if (slabs == 0) return;
 
 #pragma unroll
     for (MmaTile<double>& sum : sums) sum = {};
 #pragma unroll 1
     for (int slab = 0; slab < slabs; ++slab) {
-      if (slab % kSlabsOfTile == kMovingSlab) {
+      if (movesAside(slab, slabs)) {
         // What the subtraction loses stays in the sum.
-        forSquares(sums, [](Pair<double>& total, double& x, double& y) {
-          const Pair<double> old = total, now{old.x - x, old.y - y};
-          total = now, x += now.x - old.x, y += now.y - old.y;
+        forSquares(sums, [](double& total, double& sum) {
+          const double old = total;
+          total -= sum, sum += total - old;
         });
       }
       const auto& stage = awaitStage();
-      const Fragments left(stage.right, strip_);
-      addSlab<0>(sums, {left.tile(0), left.tile(1)}, {stage.right, 0}, 2 * strip_ + 2);
+      const Fragments left(stage.right, strip_), right(stage.right, 0);
+      RightOperands next(right, 0);
+      addSlab<0>(sums, {left.tile(0), left.tile(1)}, right, next, 2 * strip_ + 2, [] {});
       releaseStage();
     }
-    forSquares(sums, [](Pair<double>& total, double x, double y) {
-      total = {total.x - x, total.y - y};
-    });
+    forSquares(sums, [](double& total, double sum) { total -= sum; });
   }
 
   __device__ static void arriveForAll(PhaseBarrier& stored) {
@@ -178,18 +197,13 @@ class StreamWorker {
     const int order = uniform(target.rows);
     PhaseBarrier& ofColumn = stored[strip_];
     if (strip_ * kMmaRows >= order) return arriveForAll(ofColumn);
+    WideBlock& diagonal = Pipeline::leavesOf(job_, task)[strip_];
     WideStrip work(pipeline_.squares, strip_, order);
-    const int failed = work.factor();
-    work.writeColumn(target);
-    WideLeaf* const leaves = Pipeline::leavesOf(job_, task) + 2 * strip_;
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const WideLeaf& leaf = leafAt(pipeline_.squares, 2 * strip_ + half);
-      reinterpret_cast<uint4*>(leaves + half)[laneId()] =
-          reinterpret_cast<const uint4*>(&leaf)[laneId()];
-    }
+    work.factor();
+    work.copyDiagonal(diagonal);
+    work.writeBelow(target);
     arriveForAll(ofColumn);
-    work.writeZeros(target);
+    const int failed = work.writeRest(target);
     if (failed < target.rows && laneId() == 0) {
       atomicMax(job_.verdicts.failure + task.matrix, job_.batch.n - task.at.row * kTile - failed);
     }

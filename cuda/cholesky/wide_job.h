@@ -37,7 +37,7 @@ void launchSmallTiles(const Context& context, const WideJob<float>& job, bool te
 void launchSmallTiles(const Context& context, const WideJob<double>& job, bool tensorCores);
 
 // stream_kernel.cu: tiles of 128, on Hopper.
-constexpr int kLeafBytesOfTile = 8192;
+constexpr int kLeafBytesOfTile = 20480;
 void launchStream(const Context& context, const WideJob<double>& job);
 
 }  // namespace batchlin::cuda

@@ -9,6 +9,10 @@ namespace batchlin::cuda {
 constexpr int kSquareOrder = 8;
 using Square = Pair<double>[kWarpSize];
 
+__device__ __forceinline__ double* rowOf(Square& square, int row) {
+  return &square[0].x + row * kSquareOrder;
+}
+
 __device__ __forceinline__ MmaTile<double> stacked(Pair<double> upper, Pair<double> lower) {
   return {upper.x, upper.y, lower.x, lower.y};
 }

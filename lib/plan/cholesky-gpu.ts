@@ -76,7 +76,7 @@ function fitsSharedMemory(n: number, facts: DeviceFacts): boolean {
 /** Likewise in float64, as cuda/cholesky/resident_float64.cu does. */
 function fitsInFloat64(n: number, facts: DeviceFacts): boolean {
   const squares = 2 * Math.ceil(n / STRIP);
-  const bytes = (squares * (squares + 1) * KIB) / 4 + KIB;
+  const bytes = (squares * (squares + 3) * KIB) / 4 + KIB;
   return n <= WIDE_RESIDENT_LIMIT && bytes <= facts.sharedMemoryPerBlock;
 }
 
@@ -178,7 +178,7 @@ function groupSize(
 
 /**
  * The input's own type throughout: float64, or either type without tensor cores. Its workspace is at
- * most 65 bytes for each row, and flags.
+ * most 161 bytes for each row, and flags.
  */
 function planWide(problem: CholeskyProblem, facts: DeviceFacts, switches: Switches): CholeskyPlan {
   const { n, batch, precision } = problem;
@@ -190,7 +190,7 @@ function planWide(problem: CholeskyProblem, facts: DeviceFacts, switches: Switch
   const note = reduced ? `; '${precision}' runs as 'full': ${whyFull}` : '';
   const resident = route === 'block' && tensorCores && fitsInFloat64(n, facts);
   const most =
-    route === 'warp' || resident ? batch : Math.floor(WORKSPACE_ALLOWANCE / (66 * (n + TILE)));
+    route === 'warp' || resident ? batch : Math.floor(WORKSPACE_ALLOWANCE / (162 * (n + TILE)));
   return {
     route,
     precision: 'full',
