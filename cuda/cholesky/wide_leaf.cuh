@@ -28,12 +28,13 @@ struct WideLeaf {
       loadPair(own + k, row + k);
     }
     const int step = ofInverse ? kSquareOrder : 1;
-    const int limit = __double2hiint(roughInverseRoot(rowOf(square, line)[line])) + kInverseSlack;
+    const uint32_t limit =
+        __double2hiint(roughInverseRoot(rowOf(square, line)[line])) + kInverseSlack;
     double* const to = ofInverse ? rowOf(inverse, 0) + line : row;
     __syncwarp();
 
     double pivot = 0;
-    int largest = 0;
+    uint32_t largest = 0;
 #pragma unroll
     for (int k = 0; k < kSquareOrder; ++k) {
       const double scale = rootOf(a[k][k]).inverse;
@@ -47,7 +48,7 @@ struct WideLeaf {
       own[k] *= scale;
 #pragma unroll
       for (int j = k + 1; j < kSquareOrder; ++j) own[j] = fma(-own[k], a[j][k], own[j]);
-      largest = max(largest, __double2hiint(own[k]) & INT32_MAX);
+      largest = max(largest, __double2hiint(own[k]) & 0x7fffffffu);
       if (k + 1 == kSquareOrder && ofInverse && largest > limit) own[k] = quietNaN();
       if (keeps) to[k * step] = own[k];
     }
@@ -68,7 +69,7 @@ struct WideLeaf {
  private:
   // In a double's upper word: with the square scaled to a unit diagonal, no entry of the inverse
   // may pass 4. Roundings grow by about as much.
-  static constexpr int kInverseSlack = 2 << 20;
+  static constexpr uint32_t kInverseSlack = 2 << 20;
 
   __device__ static void loadPair(double* to, const double* from) {
     const Pair<double> pair = *reinterpret_cast<const Pair<double>*>(from);

@@ -198,7 +198,7 @@ function planWide(problem: CholeskyProblem, facts: DeviceFacts, switches: Switch
     hopper: facts.hopper && tensorCores,
     cublasLt: false,
     tensorCores,
-    panelTiles: route === 'blocked' && !facts.hopper ? OWN_PANEL_TILES : 1,
+    panelTiles: route === 'blocked' ? OWN_PANEL_TILES : 1,
     groupSize: Math.min(batch, most),
     int8Tiles: 0,
     reason: reason + how + note,

@@ -13,7 +13,11 @@ const MOST_ORDER = 2 ** 17;
 type Widths = readonly { readonly from: number; readonly tiles: number }[];
 
 /** Measured on an H100, where INT8 has twice the rate of FP64. */
-const HOPPER_WIDTHS: Widths = [{ from: 8192, tiles: 8 }];
+const HOPPER_WIDTHS: Widths = [
+  { from: 7168, tiles: 12 },
+  { from: 10240, tiles: 8 },
+  { from: 24576, tiles: 6 },
+];
 /** Estimated from an RTX 4090's specifications, where it has over ten times that rate. */
 const SLOW_FLOAT64_WIDTHS: Widths = [
   { from: 512, tiles: 1 },
@@ -53,6 +57,7 @@ export function withInt8Products(
   return {
     ...plan,
     int8Tiles,
+    panelTiles: 1,
     groupSize: Math.min(plan.groupSize, Math.max(Math.floor(GROUP_BYTES / bytes), 1)),
     reason: `${plan.reason}; products run on INT8 tensor cores, or in FP64 unless ${room} a matrix is free`,
   };
