@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "cuda/matmul/routes.h"
+#include "cuda/matmul/stack.h"
 #include "cuda/runtime/checkpoint.h"
 #include "cuda/runtime/plan_check.h"
 
@@ -88,6 +89,11 @@ void multiplyBulk(const Context& context, const MatmulParams& p, Members members
 }
 
 void runRoute(const Context& context, const MatmulParams& params, Members members) {
+  if (isStacked(params, members)) {
+    return multiplyStacked(context, params, members, [&](const MatmulParams& one) {
+      runRoute(context, one, {0, 1});
+    });
+  }
   const MatmulRoute route = params.plan.route;
   if (route == MatmulRoute::Tiny) multiplyTiny(context, params, members);
   if (route == MatmulRoute::Thin) multiplyThin(context, params, members);

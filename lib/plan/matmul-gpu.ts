@@ -10,6 +10,7 @@ import {
   type Cut,
   type TimedCut,
 } from './matmul-cost.js';
+import { stackOf } from './matmul-stack.js';
 import { KERNEL_PLANS, TILE_KERNELS, TILES, type TileKernel } from './matmul-tiles.js';
 import type { MatmulPlan, MatmulProblem, MatmulRoute } from './matmul-types.js';
 import { wholeCuts } from './matmul-whole.js';
@@ -75,6 +76,8 @@ interface Choice {
   readonly cut?: Cut;
   /** Of route 'tiled': its kernel is the one with wgmma. */
   readonly hopper?: boolean;
+  /** Where the members are stacked. */
+  readonly memberBytes?: number;
 }
 
 type Candidate = Omit<Choice, 'reason'> & { readonly nanoseconds: number };
@@ -130,10 +133,21 @@ export function candidatesOf(times: ProductTimes, only?: MatmulRoute): Candidate
   const add = (route: MatmulRoute, cuts: TimedCut[], hopper?: boolean): void => {
     for (const cut of cuts) all.push({ route, hopper, cut, nanoseconds: cut.nanoseconds });
   };
+  const stack = stackOf(times);
   for (const kernel of TILE_KERNELS) {
     const { route, hopper } = KERNEL_PLANS[kernel];
     if ((only ?? route) !== route || (brief && hopper) || !takes(kernel, times)) continue;
-    add(route, times.cuts(kernel), route === 'tiled' ? hopper : undefined);
+    const own = route === 'tiled' ? hopper : undefined;
+    add(
+      route,
+      times.cuts(kernel).filter((cut) => !stack?.isMeantBy(cut)),
+      own,
+    );
+    if (!stack || brief || !takes(kernel, stack.times)) continue;
+    for (const cut of stack.times.cuts(kernel).filter((one) => stack.isMeantBy(one))) {
+      const nanoseconds = cut.nanoseconds + stack.nanoseconds;
+      all.push({ route, hopper: own, cut, nanoseconds, memberBytes: stack.memberBytes });
+    }
   }
   if ((only ?? 'whole') === 'whole' && k > 0 && !brief) add('whole', wholeCuts(times));
   if (only) return all;
@@ -154,8 +168,8 @@ function quickest(candidates: Candidate[]): Candidate {
 
 function chooseByTime(problem: MatmulProblem, facts: DeviceFacts): Choice {
   const { m, n, k } = problem;
-  const { route, cut, hopper } = quickest(candidatesOf(new ProductTimes(problem, facts)));
-  return { route, cut, hopper, reason: `it should be the quickest for ${m} × ${k} by ${k} × ${n}` };
+  const best = quickest(candidatesOf(new ProductTimes(problem, facts)));
+  return { ...best, reason: `it should be the quickest for ${m} × ${k} by ${k} × ${n}` };
 }
 
 function repaysNarrowing({ batch, m, n, k }: MatmulProblem): boolean {
@@ -229,18 +243,27 @@ function forced(route: MatmulRoute, problem: MatmulProblem, facts: DeviceFacts):
   if (!NEEDS[route] || route === 'tensor') return { route, reason };
   const candidates = candidatesOf(new ProductTimes(problem, facts), route);
   if (candidates.length === 0) {
-    refuse('small enough for shared memory, with k ≥ 1,', `${m} × ${k} by ${k} × ${n}`);
+    refuse(
+      route === 'whole' ? 'small enough for shared memory, with k ≥ 1,' : 'smaller',
+      `${m} × ${k} by ${k} × ${n}`,
+    );
   }
   return { ...quickest(candidates), reason };
 }
 
 /** The most members whose copied operands stay within the workspace. */
-function groupSize(route: MatmulRoute, { batch, m, n, k, dtype }: MatmulProblem): number {
+function groupSize(
+  { route, memberBytes }: Choice,
+  { batch, m, n, k, dtype }: MatmulProblem,
+): number {
+  const fitting = (bytes: number): number =>
+    Math.min(batch, Math.max(Math.floor(WORKSPACE_BYTES / bytes), 1));
+  // Even stacks, whose rows keep their alignment.
+  if (memberBytes) return Math.ceil(batch / Math.ceil(batch / fitting(memberBytes)) / 16) * 16;
   if (route !== 'tensor' && (route !== 'bulk' || dtype === 'float64')) return batch;
   const [unit, bytes] = route === 'tensor' ? [TILE, sizeOf('float32')] : [16, sizeOf('float16')];
   const padded = (size: number): number => Math.ceil(size / unit) * unit;
-  const perMember = (padded(m) + padded(n)) * padded(k) * bytes;
-  return Math.min(batch, Math.max(Math.floor(WORKSPACE_BYTES / perMember), 1));
+  return fitting((padded(m) + padded(n)) * padded(k) * bytes);
 }
 
 export function planGpuMatmul(
@@ -251,15 +274,17 @@ export function planGpuMatmul(
   const { m, n, k, gated } = problem;
   const { tensorCores } = switches;
   requireAllowed(problem.route, NEEDS, switches);
-  const { route, reason, cut, hopper } = problem.route
+  const choice = problem.route
     ? forced(problem.route, problem, facts)
     : choose(problem, facts, switches);
+  const { route, reason, cut, hopper } = choice;
   const { tileRows, tileColumns, splits } =
     route === 'thin' ? thinCut(problem, facts) : (cut ?? UNCUT);
   const asked = problem.precision === 'float16';
   const reduced = asked && route === 'tensor';
   const wantsCublasLt = reduced && !gated && 2 * m * n * k >= CUBLAS_FLOPS_FROM;
   let note = cut ? `: tiles of ${tileRows} × ${tileColumns}` : '';
+  if (choice.memberBytes) note += ' across stacked members';
   if (splits > 1) note += `, with k in ${splits} parts`;
   if (asked && !reduced) note += "; 'float16' runs as 'full' on this route";
   if (wantsCublasLt) note += ownKernels(facts, switches);
@@ -272,7 +297,7 @@ export function planGpuMatmul(
     hopper: hopper ?? facts.hopper,
     cublasLt: wantsCublasLt && mayUseCublasLt(facts, switches),
     tensorCores,
-    groupSize: groupSize(route, problem),
+    groupSize: groupSize(choice, problem),
     tileRows,
     tileColumns,
     splits,

@@ -215,6 +215,8 @@ export const COSTS: Readonly<Record<MatmulProblem['dtype'], Costs>> = {
 export const TENSOR_COSTS = [1830, 13000, 0.608];
 /** For each byte of an operand that route 'bulk' must first align. */
 export const PER_ALIGNED_BYTE = 0.0933;
+/** For each element that is copied to or from a stack of members. */
+export const PER_MOVED_ELEMENT = { float16: 0.3, float32: 0.42, float64: 0.78 };
 /** Of the whole card: the launch that adds a split's parts, and the extra ones of route 'tensor'. */
 export const SPLIT_LAUNCH = 3000;
 export const TENSOR_LAUNCHES = 13000;

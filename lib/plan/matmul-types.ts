@@ -62,9 +62,9 @@ export interface MatmulPlan {
   readonly cublasLt: boolean;
   /** Plain: tensor cores make the sums of float64. */
   readonly tensorCores: boolean;
-  /** Tensor and bulk: members in flight at once, which bounds the workspace. */
+  /** Members in flight at once, which bounds the workspace. */
   readonly groupSize: number;
-  /** The part of the result that a thread block makes, or 0. On 'whole', rows may span members. */
+  /** The part of the result that a thread block makes, or 0. It may span narrow members. */
   readonly tileRows: number;
   readonly tileColumns: number;
   /** The most thread blocks that share k. Their sums are added in a fixed order. */

@@ -45,6 +45,16 @@ describe.each(Object.entries(cards))('the GPU planner on %s', (_, card) => {
     expect(plan(100, 100, 100).splits).toBe(1);
   });
 
+  test('stacks narrow members that share a large operand, unless there is a residual', () => {
+    const layout = layOut({ a: [500, 2000], b: [9000, 2000, 3] });
+    const dtypes = { a: 'float32', b: 'float32' } as const;
+    const stacked = plan(500, 3, 2000, { batch: 9000, layout, dtypes });
+    expect(stacked.reason).toMatch(/across stacked members/);
+    expect(stacked.tileColumns).toBeGreaterThanOrEqual(128);
+    const added = { batch: 9000, layout, dtypes: { ...dtypes, residual: 'float32' } } as const;
+    expect(plan(500, 3, 2000, added).reason).not.toMatch(/stacked/);
+  });
+
   test('takes only tiles that the card has room for, and square ones for a mirror', () => {
     for (const dtype of ['float16', 'float32', 'float64'] as const) {
       for (const n of [9, 70, 300, 5000]) {

@@ -202,6 +202,31 @@ describeDevices('matmul by tiles', (id) => {
       requireAccurate(device, variant(20, 11), extremes(35, 150, type)));
   });
 
+  test.for(TYPES)('stacks narrow %s members that share an operand', async (type, { skip }) => {
+    if (1024 * (TILES.tiled[type]?.tiles[0].kibibytes ?? 0) > device.facts.sharedMemoryPerBlock)
+      skip();
+    const trials = [1, 5, 48].flatMap((side) =>
+      TRANSPOSES.flatMap((transposes, turn): Trial[] => {
+        const [long, k] = [
+          [1, 9],
+          [70, 33],
+          [131, 1],
+          [12, 160],
+        ][(turn + side) % 4];
+        const of = (sizes: Sizes, batch: number[]) =>
+          trialOf(sizes, { ...transposes, batch, types: [type, type] });
+        return [
+          { ...of([long, side, k], [21]), a: of([long, side, k], []).a, alpha: -0.5 },
+          { ...of([side, long, k], [21]), b: of([side, long, k], []).b, shift: turn },
+        ];
+      }),
+    );
+    const route = type === 'float32' || !device.facts.hopper ? 'tiled' : 'bulk';
+    const { hopper } = device.facts;
+    const plan = { tileRows: 128, tileColumns: 128, splits: 2, groupSize: 10, hopper };
+    await requireAccurate(device, { name: 'stacked', route, plan }, trials);
+  });
+
   test.for([
     [128, 72],
     [40, 128],

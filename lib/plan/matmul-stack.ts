@@ -1,0 +1,44 @@
+// Narrow members that share one operand may be made as one product, as in cuda/matmul/stack.cc.
+import { sizeOf } from '../dtype.js';
+import { ProductTimes, type Cut } from './matmul-cost.js';
+import { PER_MOVED_ELEMENT, SPLIT_LAUNCH } from './matmul-tiles.js';
+
+const MOST_SIDE = 48;
+const LEAST_TILE = 128;
+
+export interface Stack {
+  /** Of the one product. */
+  readonly times: ProductTimes;
+  /** Of the copies before and after it. */
+  readonly nanoseconds: number;
+  /** The workspace that those take for each member. */
+  readonly memberBytes: number;
+  /** Whether a cut of route 'tiled' or 'bulk' stands for the stack, and not for its members. */
+  isMeantBy(cut: Cut): boolean;
+}
+
+export function stackOf({ problem, facts, a, b, type }: ProductTimes): Stack | undefined {
+  const { batch, m, n, k, layout, dtypes } = problem;
+  if (layout?.a.batch.length !== 1 || batch === 1 || k === 0 || dtypes?.residual) return undefined;
+  const across = b.own;
+  const [side, own] = across ? [n, layout.b] : [m, layout.a];
+  const [apart] = own.batch;
+  if (a.own === b.own || side > MOST_SIDE || apart !== side * k) return undefined;
+
+  const runsOn = own.column === 1 && (side === 1 || apart === side * own.row);
+  const stacked = runsOn ? { row: apart / side, column: 1 } : { row: 1, column: batch * side };
+  const shared = { ...(across ? layout.a : layout.b), batch: [] };
+  const one = across
+    ? { n: batch * n, layout: { a: shared, b: { ...stacked, batch: [] } } }
+    : { m: batch * m, layout: { a: { ...stacked, batch: [] }, b: shared } };
+  const copies = [runsOn ? 0 : side * k, across && m > 1 ? m * n : 0].filter((size) => size > 0);
+  const moved = copies.reduce((sum, size) => sum + size, 0);
+  return {
+    times: new ProductTimes({ ...problem, batch: 1, ...one }, facts),
+    nanoseconds:
+      copies.length * SPLIT_LAUNCH +
+      (batch * moved * PER_MOVED_ELEMENT[type]) / facts.multiprocessors,
+    memberBytes: (side * k + moved) * sizeOf(type),
+    isMeantBy: (cut) => (across ? cut.tileColumns : cut.tileRows) >= LEAST_TILE,
+  };
+}
