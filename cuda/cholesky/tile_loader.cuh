@@ -148,6 +148,8 @@ class TileLoader {
         PhaseBarrier& full = pipeline_.recordFull[ring_.index][place];
         Engine::copy(recordInSlot(place), records + partsBefore(place), bytes, full);
         Engine::commit(full, bytes);
+        // All lanes arrive, as they must for a record that they write themselves.
+        if (laneId() >= Engine::kCopyArrivals) full.arrive();
       }
     }
     if (byMail) receiveRecords<kFirstMailedRecord>(*mail, first);
@@ -161,8 +163,7 @@ class TileLoader {
 #pragma unroll
       for (int i = 0; i < recordParts(Place); ++i) ownWords(recordInSlot(Place)[i]) = parts[i];
       Engine::fenceShared();
-      __syncwarp();
-      if (laneId() < Engine::kCopyArrivals) pipeline_.recordFull[ring_.index][Place].arrive();
+      pipeline_.recordFull[ring_.index][Place].arrive();
     }
     if constexpr (Place + 1 < kStrips) receiveRecords<Place + 1>(mail, first);
   }

@@ -75,7 +75,7 @@ struct TilePipeline {
       slotFull[slot].init(Engine::kCopyArrivals);
       slotFree[slot].init(kStrips * kWarpSize);
       inputFull[slot].init(kWarpSize);
-      for (PhaseBarrier& record : recordFull[slot]) record.init(Engine::kCopyArrivals);
+      for (PhaseBarrier& record : recordFull[slot]) record.init(kWarpSize);
     }
     for (int task = 0; task < kQueuedTasks; ++task) {
       taskPosted[task].init(1);
