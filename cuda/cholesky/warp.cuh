@@ -15,8 +15,12 @@ namespace batchlin::cuda {
 // computes while the other moves data.
 constexpr int kStaggeredBlocks = 4;
 
+// Up to 48 doubles in a lane leave room for 16 warps on a multiprocessor. 0 sets no limit.
 template <class Size>
-__global__ void __launch_bounds__(Size::kWarps* kWarpSize)
+constexpr int kLeastBlocks = Size::kFolds&& Size::kWord == 2 && Size::kHeld <= 48 ? 8 : 0;
+
+template <class Size>
+__global__ void __launch_bounds__(Size::kWarps* kWarpSize, kLeastBlocks<Size>)
     choleskyWarp(BatchOf<typename Size::Element> batch, bool staggered) {
   const WarpRun<Size> own(batch);
   if (own.run.count <= 0) return;
@@ -27,6 +31,7 @@ __global__ void __launch_bounds__(Size::kWarps* kWarpSize)
   startCopyIn<Size>(own.shared, own.run, own.padded);
   if (Size::kWarps == 2 && staggered && !second) NamedBarrier<1>::arrive(2);
   awaitCopies();
+  unsigned failed = 0;  // A bit for each round.
 #pragma unroll
   for (int round = 0; round < Size::kRounds; ++round) {
     const int matrix = round * Size::kAtOnce + laneId() / Size::kLanes;
@@ -35,11 +40,22 @@ __global__ void __launch_bounds__(Size::kWarps* kWarpSize)
     Rows<Size> rows(staged);
     const int info = rows.factor(batch.n, own.shared);
     __syncwarp();
-    rows.store(staged, info != 0);
+    rows.store(staged);
+    if (info != 0 && matrix < own.run.count) failed |= 1u << round;
     scaling.undo();
     if (laneId() % Size::kLanes == 0 && matrix < own.run.count) __stcs(own.run.info + matrix, info);
   }
   copyOut<Size>(own.shared, own.run, own.padded);
+
+  __syncwarp();
+#pragma unroll 1
+  for (int matrix = laneId() / Size::kLanes; failed != 0; matrix += Size::kAtOnce, failed /= 2) {
+    const int elements = failed % 2 * batch.n * batch.n;
+#pragma unroll 1
+    for (int i = laneId() % Size::kLanes; i < elements; i += Size::kLanes) {
+      own.run.factor[matrix * elements + i] = quietNaN();
+    }
+  }
 }
 
 template <class... Sizes, class T>

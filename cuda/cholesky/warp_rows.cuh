@@ -48,7 +48,7 @@ class RowScaling {
   }
 
  private:
-  __device__ T& at(int i, int j) const { return m_.data[i * m_.rowStep + j * m_.columnStep]; }
+  __device__ T& at(int i, int j) const { return m_.template row<Size>(i)[j * m_.columnStep]; }
   __device__ T scaleOf(int row) const { return isTiny(at(row, row)) ? Limits<T>::kTinyScale : 1; }
 
   template <class Visit>
@@ -82,7 +82,7 @@ class Rows {
     const T* from[Size::kRows];
 #pragma unroll
     for (int slot = 0; slot < Size::kRows; ++slot)
-      from[slot] = m.data + min(rowOf(slot), m.n - 1) * m.rowStep;
+      from[slot] = m.template row<Size>(min(rowOf(slot), m.n - 1));
     if (Size::kPads && m.byWords) {
 #pragma unroll
       for (int j = 0; j < Size::kOrder; j += kWord) {
@@ -137,14 +137,14 @@ class Rows {
     }
   }
 
-  __device__ void store(const Staged<T>& m, bool failed) const {
+  __device__ void store(const Staged<T>& m) const {
     const auto value = [&](int slot, int j) {
       return j <= slot * kLanes || (j < Size::columnsOf(slot) && j <= rowOf(slot)) ? a_[slot][j]
                                                                                    : 0;
     };
     T* to[Size::kRows];
 #pragma unroll
-    for (int slot = 0; slot < Size::kRows; ++slot) to[slot] = m.data + rowOf(slot) * m.rowStep;
+    for (int slot = 0; slot < Size::kRows; ++slot) to[slot] = m.template row<Size>(rowOf(slot));
     if (Size::kPads && m.byWords) {
 #pragma unroll
       for (int j = 0; j < Size::kOrder; j += kWord) {
@@ -153,7 +153,8 @@ class Rows {
           Word word;
 #pragma unroll
           for (int i = 0; i < kWord; ++i) word.v[i] = value(slot, j + i);
-          if (rowOf(slot) < m.n) *reinterpret_cast<Word*>(to[slot] + j) = word;
+          const bool kept = !Size::kFolds || (j < Size::columnsOf(slot) && j <= rowOf(slot));
+          if (kept && rowOf(slot) < m.n) *reinterpret_cast<Word*>(to[slot] + j) = word;
         }
       }
     } else {
@@ -166,11 +167,6 @@ class Rows {
           if (rowOf(slot) < m.n) to[slot][at] = value(slot, j);
         }
       }
-    }
-#pragma unroll 1
-    for (int row = rowOf(0); failed && row < m.n; row += kLanes) {
-#pragma unroll 1
-      for (int j = 0; j < m.n; ++j) m.data[row * m.rowStep + j * m.columnStep] = quietNaN();
     }
   }
 

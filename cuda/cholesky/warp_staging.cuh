@@ -19,6 +19,7 @@ struct SizeClass {
   static constexpr int kLanes = Lanes;
   static constexpr int kRounds = Rounds;
   static constexpr int kRows = ceilDiv(N, Lanes);  // Lane l holds rows l, l + Lanes, ...
+  static constexpr int kHeld = Lanes * triangular(kRows - 1) + N;  // Elements in a lane.
   static constexpr int kAtOnce = kWarpSize / Lanes;
   static constexpr int kMatrices = kAtOnce * Rounds;
   static constexpr int kWarps = N < 16 ? 4 : 2;
@@ -27,7 +28,22 @@ struct SizeClass {
   static constexpr bool kPads = N % kWord == 0;
   static constexpr int kPitch = kPads ? (N / kWord | 1) * kWord : N;
   static constexpr int kMatrixPitch = N * kPitch + (kPads && Lanes < 8 ? kWord * Lanes : 0);
-  static constexpr int kElements = kMatrices * kMatrixPitch;
+
+  // A larger lower triangle is folded into half the room, so that more warps fit: row r ends the
+  // line that row N - 1 - r begins. Lanes read up to `Lanes` elements past the end of their rows.
+  static constexpr bool kFolds = kPads && Lanes >= 8;
+  static constexpr int kFoldedPitch = ((N / kWord + 1) | 1) * kWord;
+
+  __host__ __device__ static bool folds(const BatchOf<T>& batch) {
+    return kFolds && batch.aligned() && !batch.upper;
+  }
+  __device__ static int foldedRow(int row) {
+    return row < N / 2 ? (row + 1) * kFoldedPitch - (row | (kWord - 1)) - 1
+                       : (N - 1 - row) * kFoldedPitch;
+  }
+  __host__ __device__ static constexpr int matrixPitch(bool folded) {
+    return folded ? N / 2 * kFoldedPitch + Lanes : kMatrixPitch;
+  }
 
   __device__ static int rowOf(int slot) { return slot * Lanes + laneId() % Lanes; }
   __host__ __device__ static constexpr int columnsOf(int slot) {
@@ -40,10 +56,11 @@ template <class Size, class T, class Visit>
 __device__ __forceinline__ void forPaddedWords(const BatchOf<T>& run, Visit visit) {
   constexpr unsigned kWords = ceilDiv(Size::kOrder, Size::kWord);
   const int count = static_cast<int>(run.count);
-  if constexpr (Size::kLanes >= 8) {
+  if constexpr (Size::kFolds) {
     // A matrix fills several passes, so a lane keeps its column.
     constexpr int kRowsAtOnce = kWarpSize / kWords;
     const int column = laneId() % kWords * Size::kWord, top = laneId() / kWords;
+    const bool folded = !run.upper;
     if (top >= kRowsAtOnce || column >= run.n) return;
 #pragma unroll 1
     for (int matrix = 0; matrix < count; ++matrix) {
@@ -51,7 +68,8 @@ __device__ __forceinline__ void forPaddedWords(const BatchOf<T>& run, Visit visi
       for (int down = 0; down < Size::kOrder; down += kRowsAtOnce) {
         const int row = top + down;
         if (row >= run.n) continue;
-        visit(matrix * Size::kMatrixPitch + row * Size::kPitch + column,
+        const int start = folded ? Size::foldedRow(row) : row * Size::kPitch;
+        visit(matrix * Size::matrixPitch(folded) + start + column,
               (matrix * run.n + row) * run.n + column, row, column);
       }
     }
@@ -99,16 +117,23 @@ __device__ __forceinline__ void startCopyIn(T* shared, const BatchOf<T>& run, bo
 
 template <class Size, class T>
 __device__ __forceinline__ void copyOut(const T* shared, const BatchOf<T>& run, bool padded) {
-  const auto copyWord = [&](int from, int to) {
-    __stcs(reinterpret_cast<float4*>(run.factor + to),
-           *reinterpret_cast<const float4*>(shared + from));
-  };
   __syncwarp();
   if (padded) {
-    forPaddedWords<Size>(run, [&](int from, int to, int, int) { copyWord(from, to); });
+    forPaddedWords<Size>(run, [&](int from, int to, int row, int column) {
+      // A folded matrix lacks its zeros.
+      float4 word{};
+      if (!Size::kFolds || run.upper || column <= row)
+        word = *reinterpret_cast<const float4*>(shared + from);
+      __stcs(reinterpret_cast<float4*>(run.factor + to), word);
+    });
   } else {
     forRun(
-        run, run.factor, [&](int i) { copyWord(i, i); }, [&](int i) { run.factor[i] = shared[i]; });
+        run, run.factor,
+        [&](int i) {
+          __stcs(reinterpret_cast<float4*>(run.factor + i),
+                 *reinterpret_cast<const float4*>(shared + i));
+        },
+        [&](int i) { run.factor[i] = shared[i]; });
   }
 }
 
@@ -118,6 +143,11 @@ struct Staged {
   T* data;
   int n, rowStep, columnStep;
   bool byWords;
+
+  template <class Size>
+  __device__ T* row(int i) const {
+    return data + (Size::kFolds && byWords ? Size::foldedRow(i) : i * rowStep);
+  }
 };
 
 // A warp's run of matrices, and its share of the block's shared memory.
@@ -128,20 +158,23 @@ struct WarpRun {
   int64_t first;
   BatchOf<T> run;
   T* shared;
-  bool padded;
+  bool padded, folded;
 
   __device__ explicit WarpRun(const BatchOf<T>& batch) {
     extern __shared__ float4 words[];
     const int warp = warpId();
     first = (int64_t{blockIdx.x} * Size::kWarps + warp) * Size::kMatrices;
     run = batch.slice(first, min(int64_t{Size::kMatrices}, batch.count - first));
-    shared = reinterpret_cast<T*>(words) + warp * Size::kElements;
+    folded = Size::folds(batch);
+    shared = reinterpret_cast<T*>(words) + warp * Size::kMatrices * matrixPitch();
     padded = Size::kPads && batch.aligned();
   }
 
+  __device__ int matrixPitch() const { return Size::matrixPitch(folded); }
+
   __device__ Staged<T> staged(int matrix) const {
     const int pitch = padded ? Size::kPitch : run.n;
-    return {shared + matrix * (padded ? Size::kMatrixPitch : run.n * run.n), run.n,
+    return {shared + matrix * (padded ? matrixPitch() : run.n * run.n), run.n,
             run.upper ? 1 : pitch, run.upper ? pitch : 1, padded && !run.upper};
   }
 };
@@ -151,9 +184,9 @@ template <class... Sizes, class T, class Launch>
 void launchSmallestFit(const BatchOf<T>& batch, Launch launchFor) {
   const auto tryOne = [&]<class Size>() {
     if (batch.n > Size::kOrder) return false;
-    launchFor.template operator()<Size>(
-        LaunchShape{ceilDiv(batch.count, Size::kWarps * Size::kMatrices), Size::kWarps * kWarpSize,
-                    Size::kWarps * Size::kElements * sizeof(T)});
+    launchFor.template operator()<Size>(LaunchShape{
+        ceilDiv(batch.count, Size::kWarps * Size::kMatrices), Size::kWarps * kWarpSize,
+        Size::kWarps * Size::kMatrices * Size::matrixPitch(Size::folds(batch)) * sizeof(T)});
     return true;
   };
   requirePlan((tryOne.template operator()<Sizes>() || ...), "n is too large for one warp");
