@@ -1,6 +1,8 @@
 // The short kernels before and after that of wide_tiles.cu.
 #pragma once
 
+#include <span>
+
 #include "cuda/cholesky/batch.h"
 #include "cuda/runtime/context.h"
 
@@ -8,13 +10,14 @@ namespace batchlin::cuda {
 
 struct WideVerdicts {
   int* failure;      // [matrix]: n less the first row that failed. Starts at zero.
-  int* scaled;       // [matrix]: whether its input is now in the factor's place, scaled.
+  bool* scaled;      // [matrix]: whether its input is now in the factor's place, scaled.
   bool* scaledRows;  // [matrix][n]
 };
 
-// Scales up the rare matrix with a tiny diagonal: see Limits in numerics.cuh.
+// Scales up the rare matrix with a tiny diagonal: see Limits in numerics.cuh. Also zeroes `flags`.
 template <class T>
-void prepareWide(const Context& context, const BatchOf<T>& batch, const WideVerdicts& verdicts);
+void prepareWide(const Context& context, const BatchOf<T>& batch, const WideVerdicts& verdicts,
+                 std::span<int> flags);
 
 // Undoes that, writes info, and fills each failed matrix with NaN.
 template <class T>

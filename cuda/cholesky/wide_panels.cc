@@ -23,13 +23,18 @@ class WideTiles {
         streams_(std::is_same_v<T, double> && plan.route == CholeskyRoute::Blocked && plan.hopper),
         order_(streams_ ? kTile : kSmallTile),
         tiles_(ceilDiv(batch.n, order_)),
-        board_(context, batch.count * (tiles_ + 2)),
-        marks_(context.pool, batch.count * batch.n * sizeof(bool)),
+        wordCount_(kCounterWords + batch.count * (tiles_ + 1)),
+        words_(context.pool, wordCount_ * sizeof(int)),
+        marks_(context.pool, batch.count * (batch.n + 1) * sizeof(bool)),
         leaves_(context.pool, streams_ ? batch.count * tiles_ * kLeafBytesOfTile : 0) {}
 
   WideVerdicts verdicts() const {
-    return {board_.flags(), board_.flags() + batch_.count, reinterpret_cast<bool*>(marks_.data())};
+    bool* const marks = reinterpret_cast<bool*>(marks_.data());
+    return {words() + kCounterWords, marks, marks + batch_.count};
   }
+
+  void prepare() const { prepareWide(context_, batch_, verdicts(), {words(), wordCount_}); }
+  void finish() const { finishWide(context_, batch_, verdicts()); }
 
   // Columns [begin, end), after those before them. Only the last may end inside a tile.
   void factor(int begin, int end, const Watch& watch) const {
@@ -41,28 +46,39 @@ class WideTiles {
                    static_cast<int>(std::min<int64_t>(plan_.panelTiles, columns)),
                    plan_.route == CholeskyRoute::Block,
                    {},
-                   board_.flags() + 2 * batch_.count,
+                   verdicts().failure + batch_.count,
                    verdicts(),
                    leaves_.data()};
-    if (begin > 0) board_.rewind();
     const double width = end - begin, flops = width * width * (batch_.n - end + width / 3);
-    board_.run(job.tasks(), batch_.count * flops, sizeof(T), watch, [&](const Tickets& tickets) {
-      job.tickets = tickets;
-      if constexpr (std::is_same_v<T, double>) {
-        if (streams_) return launchStream(context_, job);
-      }
-      launchSmallTiles(context_, job, plan_.tensorCores);
-    });
+    const int steps = stepsFor(context_, job.tasks(), batch_.count * flops, sizeof(T), watch);
+    auto* const counter = reinterpret_cast<unsigned long long*>(words());
+    forGroups(context_, watch, job.tasks(), ceilDiv(job.tasks(), steps),
+              [&](int64_t from, int64_t count, const Watch&) {
+                if (begin > 0 || from > 0) {
+                  check(cudaMemsetAsync(counter, 0, sizeof *counter, context_.stream),
+                        "clearing a counter");
+                }
+                job.tickets = {counter, from, from + count};
+                if constexpr (std::is_same_v<T, double>) {
+                  if (streams_) return launchStream(context_, job);
+                }
+                launchSmallTiles(context_, job, plan_.tensorCores);
+              });
   }
 
  private:
+  static constexpr int kCounterWords = 2;
+
+  // The counter of tickets, the failures, and the flags of progress. prepare() zeroes them.
+  int* words() const { return reinterpret_cast<int*>(words_.data()); }
+
   const Context& context_;
   const BatchOf<T>& batch_;
   const CholeskyPlan& plan_;
   bool streams_;
   int order_, tiles_;
-  TaskBoard board_;
-  Workspace marks_, leaves_;
+  size_t wordCount_;
+  Workspace words_, marks_, leaves_;
 };
 
 // Sets the pointers of `residues`, and gives their memory; or nothing, if the card lacks it.
@@ -122,9 +138,9 @@ void factorByPanels(const Context& context, const WideTiles<double>& tiles, Resi
 void factorWideTiles(const Context& context, const Batch& batch, const CholeskyPlan& plan,
                      const Watch& watch) {
   const WideTiles<float> tiles(context, batch, plan);
-  prepareWide(context, batch, tiles.verdicts());
+  tiles.prepare();
   tiles.factor(0, batch.n, watch);
-  finishWide(context, batch, tiles.verdicts());
+  tiles.finish();
 }
 
 void factorWideTiles(const Context& context, const BatchOf<double>& batch, const CholeskyPlan& plan,
@@ -137,13 +153,13 @@ void factorWideTiles(const Context& context, const BatchOf<double>& batch, const
   const bool hasPanels = residues.width > 0 && residues.width < residues.tiles;
   const std::optional<Workspace> room = hasPanels ? findRoom(context, residues) : std::nullopt;
 
-  prepareWide(context, batch, tiles.verdicts());
+  tiles.prepare();
   if (room) {
     factorByPanels(context, tiles, residues, plan.hopper, watch);
   } else {
     tiles.factor(0, batch.n, watch);
   }
-  finishWide(context, batch, tiles.verdicts());
+  tiles.finish();
 }
 
 }  // namespace batchlin::cuda

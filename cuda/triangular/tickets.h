@@ -39,11 +39,6 @@ class TaskBoard {
 
   int* flags() const { return reinterpret_cast<int*>(memory_.data() + bytes(0)); }
 
-  // Before each run but the first. The flags stay as they are.
-  void rewind() const {
-    check(cudaMemsetAsync(memory_.data(), 0, bytes(0), context_.stream), "clearing counters");
-  }
-
   // Calls launch(tickets) once, or for work in steps several times.
   template <class Launch>
   void run(int64_t tasks, double flops, size_t elementBytes, const Watch& watch,
