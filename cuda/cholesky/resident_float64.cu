@@ -58,9 +58,8 @@ __global__ void __launch_bounds__(kMostThreads) choleskyBySquares(BatchOf<double
   }
 
   WideStrip work(squares, strip, n);
-  work.factor();
   const Window<double> target{one.factor, one.upper ? 1 : n, one.upper ? n : 1, n, n};
-  work.writeBelow(target);
+  work.factor(target, [](int) {});
   const int first = work.writeRest(target);
   if (first < n && laneId() == 0) atomicMin(&failed, first);
   __syncthreads();

@@ -2,7 +2,7 @@
 //
 // Left-looking: while one warp factors the two squares of its diagonal block, those below sum the
 // products of their next 16 columns, from zero. Between two diagonal blocks lie only one solve and
-// one product, both in the next block's own warp. Uses the named barriers 1 to 4.
+// one product, both in the next block's own warp. Uses the named barriers 1 to 3.
 #pragma once
 
 #include "cuda/cholesky/wide_leaf.cuh"
@@ -54,24 +54,18 @@ class WideStrip {
         strips_(ceilDiv(order, kBlock)),
         order_(order) {}
 
-  // Afterward the strip's block column is finished too.
-  __device__ void factor() {
+  // Writes the blocks left of the diagonal as they are made, and calls written(block) after each.
+  template <class Written>
+  __device__ void factor(const Window<double>& target, Written written) {
     prepare(2 * strip_, own_.upper(2 * strip_), own_.upper(2 * strip_ + 1));
     prepare(2 * strip_ + 1, own_.lower(2 * strip_ + 1), own_.lower(2 * strip_ + 2));
+    const BlockOutput output(target, strip_);
 #pragma unroll 1
-    for (int block = 0; block < strip_; ++block) solveBlock(block);
-    factorDiagonal();
-    if (strip_ + 1 < strips_) meetAfter(strip_, true);
-  }
-
-  // A warp that is done writes for those that are not.
-  __device__ void writeBelow(const Window<double>& target) const {
-    const BlockOutput output(target);
-#pragma unroll 2
-    for (int strip = strip_ + 1; strip < strips_; ++strip) {
-      const StripSquares below(squares_, strip);
-      output.write(strip, strip_, below.load(2 * strip_), below.load(2 * strip_ + 1));
+    for (int block = 0; block < strip_; ++block) {
+      solveBlock(block, output);
+      written(block);
     }
+    factorDiagonal();
   }
 
   __device__ void copyDiagonal(WideBlock& to) const {
@@ -99,10 +93,10 @@ class WideStrip {
     const int column = 2 * strip_;
     MmaTile<double> first = stacked(finished(own_.upper(column), 0), own_.lower(column));
     MmaTile<double> second = stacked({}, finished(own_.lower(column + 1), kSquareOrder));
-    const BlockOutput output(target);
+    const BlockOutput output(target, strip_);
 #pragma unroll 1
     for (int block = strip_; block < order_ / kBlock; ++block, first = second = {}) {
-      output.write(strip_, block, first, second);
+      output.write(block, first, second);
     }
     if (order_ % kBlock != 0) {
       const StripPlace<double> place(target, strip_);
@@ -116,14 +110,7 @@ class WideStrip {
  private:
   using UpperReady = NamedBarrier<1>;
   using LowerReady = NamedBarrier<2>;
-
-  // Of the block's own warp and all below it. Two barriers take turns, as racecheck forgets who
-  // met at one once it is used again, perhaps while the column is still being written.
-  __device__ void meetAfter(int block, bool waits) const {
-    const int warps = strips_ - block;
-    const auto meet = [&](auto barrier) { waits ? barrier.wait(warps) : barrier.arrive(warps); };
-    block % 2 == 0 ? meet(NamedBarrier<3>()) : meet(NamedBarrier<4>());
-  }
+  using StripReady = NamedBarrier<3>;
 
   // Past the order, the matrix is the identity.
   __device__ void prepare(int line, Pair<double>& square, Pair<double>& inverse) const {
@@ -132,12 +119,12 @@ class WideStrip {
     if (line * kSquareOrder + mmaRow() >= order_) square = inverse;
   }
 
-  __device__ void solveBlock(int block) {
+  __device__ void solveBlock(int block, const BlockOutput& output) {
     const StripSquares above(squares_, block, lane_);
     const int column = 2 * block, warps = strips_ - block;
     MmaTile<double> first{}, second{};
     if (block > 0) {
-      meetAfter(block - 1, true);
+      StripReady::wait(warps);
       MmaTile<double> left = own_.load(0), right = above.load(0);
 #pragma unroll 2
       for (int k = 1; k <= column; ++k) {
@@ -155,7 +142,9 @@ class WideStrip {
     keep(column, first);
 
     LowerReady::wait(warps);
-    keep(column + 1, leafAt(squares_, column + 1).solve(second, lane_));
+    second = leafAt(squares_, column + 1).solve(second, lane_);
+    keep(column + 1, second);
+    output.write(block, first, second);
   }
 
   __device__ void keep(int column, const MmaTile<double>& x) {
@@ -167,10 +156,11 @@ class WideStrip {
   // The first 16 lanes have the block's rows, and the next eight the inverse's.
   __device__ void factorDiagonal() {
     const int column = 2 * strip_, warps = strips_ - strip_;
+    const bool hasBelow = warps > 1;
     const int group = lane_ >> 3, line = lane_ & 7;
     const Pair<double> input = own_.lower(column + 1);
     own_.store(column, own_.load(column) - left_);
-    if (strip_ > 0) meetAfter(strip_ - 1, false);
+    if (strip_ > 0 && hasBelow) StripReady::arrive(warps);
       // As a loop, it keeps ptxas from moving the first arrival past the second square.
 #pragma unroll 1
     for (int half = 0;; ++half) {
@@ -183,11 +173,11 @@ class WideStrip {
       if (group == half) pivot_ = pivot;
       if (half == 1) break;
       const Pair<double> between = own_.lower(column);
-      UpperReady::arrive(warps);
+      if (hasBelow) UpperReady::arrive(warps);
       const MmaTile<double> sum = plusProduct(right_, stacked(between, between), between);
       own_.lower(column + 1) = {input.x - sum.v[2], input.y - sum.v[3]};
     }
-    LowerReady::arrive(warps);
+    if (hasBelow) LowerReady::arrive(warps);
   }
 
   Square* squares_;

@@ -19,7 +19,6 @@ __global__ void __launch_bounds__(kThreads, 1)
   auto& pipeline = *reinterpret_cast<StreamPipeline<Upper>*>(memory);
   pipeline.init();
   __syncthreads();
-  if (job.orderWidth != 3) admitNextKernel();
   awaitEarlierKernels();
   const int warp = warpId();
   if (warp >= kStrips) {

@@ -124,7 +124,7 @@ class StreamWorker {
     StreamTops tops(pipeline_.tops);
     gather(sums, tops, slabs);
 
-    const BlockOutput output(target);
+    const BlockOutput output(target, strip_);
 #pragma unroll 1
     for (int slab = 0; slab < kSlabsOfTile; ++slab) {
       const MmaTile<double> large[] = {tops.tile(2 * slab), tops.tile(2 * slab + 1)};
@@ -134,7 +134,7 @@ class StreamWorker {
       const MmaTile<double> second = stage.diagonal.lower.solve(
           input.tile(1) - large[1] - plusProduct(sums[1], first, stage.diagonal.between[laneId()]));
       RightOperands next(right, 0);
-      output.write(strip_, slab, first, second);
+      output.write(slab, first, second);
       stored[slab].arriveAsWarp();
       addSlab<2>(sums, {first, second}, right, next, kAcross - 2 * slab, [] {});
       releaseStage();
@@ -187,22 +187,18 @@ class StreamWorker {
     forSquares(sums, [](double& total, double sum) { total -= sum; });
   }
 
-  __device__ static void arriveForAll(PhaseBarrier& stored) {
-    __syncwarp();
-    if (laneId() == 0) stored.arrive(kStrips);
-  }
-
   __device__ void factor(const StreamTask& task, const Window<double>& target,
                          PhaseBarrier* stored) const {
     const int order = uniform(target.rows);
-    PhaseBarrier& ofColumn = stored[strip_];
-    if (strip_ * kMmaRows >= order) return arriveForAll(ofColumn);
+    const int blocks = strip_ * kMmaRows < order ? strip_ + 1 : 0;
+    if (laneId() >= blocks && laneId() < kSlabsOfTile) stored[laneId()].arrive();
+    __syncwarp();
+    if (blocks == 0) return;
     WideBlock& diagonal = Pipeline::leavesOf(job_, task)[strip_];
     WideStrip work(pipeline_.squares, strip_, order);
-    work.factor();
+    work.factor(target, [&](int block) { stored[block].arriveAsWarp(); });
     work.copyDiagonal(diagonal);
-    work.writeBelow(target);
-    arriveForAll(ofColumn);
+    stored[strip_].arriveAsWarp();
     const int failed = work.writeRest(target);
     if (failed < target.rows && laneId() == 0) {
       atomicMax(job_.verdicts.failure + task.matrix, job_.batch.n - task.at.row * kTile - failed);
