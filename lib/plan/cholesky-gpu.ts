@@ -44,8 +44,13 @@ const CUBLAS_FLOAT16_FROM = 25000;
 const WIDE_WARP_BEST = 40;
 /** float64: a matrix stays in shared memory up to this order, if it fits. */
 const WIDE_RESIDENT_LIMIT = 256;
-/** float64 on Hopper: a batch with more members to a multiprocessor takes tiles of 64 below this order. */
-const WIDE_STREAM = { members: 2, from: 320 };
+/** float64 on Hopper: above this order a block is quicker, for a few rounds of blocks. */
+const WIDE_WARP_BEST_FOR_FEW = 24;
+/** How many matrices to a multiprocessor are few, up to each order. */
+const WIDE_FEW = [
+  { n: 32, members: 32 },
+  { n: WIDE_WARP_BEST, members: 5 },
+];
 /** float64 elsewhere: block columns pay from this order. */
 const WIDE_BLOCKED_FROM = 2048;
 
@@ -102,14 +107,15 @@ function choose({ batch, n }: CholeskyProblem, facts: DeviceFacts): Choice {
 }
 
 function chooseWide({ batch, n }: CholeskyProblem, facts: DeviceFacts): Choice {
-  if (n <= WIDE_WARP_BEST) {
+  const members = WIDE_FEW.find((upTo) => n <= upTo.n)?.members ?? 0;
+  const few = facts.hopper && batch <= members * facts.multiprocessors;
+  if (n <= (few ? WIDE_WARP_BEST_FOR_FEW : WIDE_WARP_BEST)) {
     return { route: 'warp', reason: `n = ${n} fits in the registers of part of a warp` };
   }
   if (fitsInFloat64(n, facts)) {
     return { route: 'block', reason: `n = ${n} fits in one block's shared memory` };
   }
-  const streams = n >= WIDE_STREAM.from || batch <= WIDE_STREAM.members * facts.multiprocessors;
-  if (facts.hopper ? streams : n >= WIDE_BLOCKED_FROM) {
+  if (facts.hopper || n >= WIDE_BLOCKED_FROM) {
     return { route: 'blocked', reason: `${batch} of n = ${n} repay block columns` };
   }
   return { route: 'mcta', reason: `all blocks share the tiles of ${batch} of n = ${n}` };

@@ -16,7 +16,7 @@ type Widths = readonly { readonly from: number; readonly tiles: number }[];
 const HOPPER_WIDTHS: Widths = [
   { from: 7168, tiles: 12 },
   { from: 10240, tiles: 8 },
-  { from: 24576, tiles: 6 },
+  { from: 14336, tiles: 6 },
 ];
 /** Estimated from an RTX 4090's specifications, where it has over ten times that rate. */
 const SLOW_FLOAT64_WIDTHS: Widths = [

@@ -20,7 +20,6 @@ function series(n: number, correlation: number, uniform: () => number): Float64A
 describeCholesky(
   'correlated neighbours',
   (test, setting) => {
-    if (setting.dtype !== 'float64') return;
     for (const variant of routesFor(setting)) {
       test(
         'a factor keeps its bound',
@@ -40,4 +39,5 @@ describeCholesky(
   },
   ['cuda'],
   ['full'],
+  ['float64'],
 );

@@ -57,8 +57,7 @@ async function upload(
 
 describeCholesky(
   'INT8 products',
-  (test, { dtype }) => {
-    if (dtype !== 'float64') return;
+  (test) => {
     for (const variant of ['blocked:int8Tiles=3', 'mcta/portable:int8Tiles=1'].map(parseVariant)) {
       // Every rounding of a faint entry meets a large one, and the matrix's norm is small.
       test(
@@ -120,4 +119,5 @@ describeCholesky(
   },
   ['cuda'],
   ['full'],
+  ['float64'],
 );

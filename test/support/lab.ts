@@ -249,9 +249,10 @@ export function describeCholesky(
   declare: (test: LabTest, setting: Setting) => void,
   ids: readonly DeviceId[] = deviceIds,
   only?: readonly Precision[],
+  dtypes: readonly FloatType[] = floatTypes,
 ): void {
   const settings = ids.flatMap((id) =>
-    floatTypes.flatMap((dtype) =>
+    dtypes.flatMap((dtype) =>
       (only ?? precisions[id][dtype])
         // On float32 input, 'float32' is 'full'.
         .filter((precision) => precision !== dtype)
