@@ -1,7 +1,8 @@
 // Lays out the workspace of the experts and queues their steps.
 //
 // Each choice is a row. The products are linear's, with weights that each tile of rows looks up on
-// the device: gate and up into one array, then down with the gate applied as that is read.
+// the device: gate and up into one array, then down with the gate applied as that is read. On the
+// gemv route, quantised down also sums each token's choices.
 #include "cuda/experts/experts.h"
 
 #include <algorithm>

@@ -9,7 +9,6 @@
 #include "cuda/common/launch.cuh"
 #include "cuda/common/operand.cuh"
 #include "cuda/experts/experts.h"
-#include "cuda/linear/activations.cuh"
 #include "cuda/runtime/memory_pool.h"
 
 namespace batchlin::cuda {
@@ -17,6 +16,7 @@ namespace {
 
 // Up to here each token has blocks of its own, and each expert's row is one load for each thread.
 constexpr int kFewTokens = 4;
+// Each of so many can be compared with all the others in a moment.
 constexpr int kFewExperts = 256;
 constexpr int kBlocksPerMultiprocessor = 8;
 
@@ -55,7 +55,23 @@ __device__ __forceinline__ T sumOfBlock(const T (&values)[Count]) {
   return total;
 }
 
-// The block with the first experts also sums x's squares, in float64 for its range.
+__device__ __forceinline__ float addScaled(float sum, float4 x, float4 scale, float4 row) {
+  sum = fmaf(x.y * scale.y, row.y, fmaf(x.x * scale.x, row.x, sum));
+  return fmaf(x.w * scale.w, row.w, fmaf(x.z * scale.z, row.z, sum));
+}
+
+// In float64 for its range.
+__device__ __forceinline__ double addSquares(double sum, float4 x) {
+  for (const double one : {x.x, x.y, x.z, x.w}) sum = fma(one, one, sum);
+  return sum;
+}
+
+// What turns a token's products into its scores.
+__device__ __forceinline__ double factorOf(const RouterParams& p, double squares) {
+  return p.normalize ? rsqrt(squares + p.eps * p.d) : 1;
+}
+
+// The block with the first experts also sums x's squares.
 template <int Side>
 __device__ __forceinline__ void sumProducts(const RouterParams& p, const RouterJob& job,
                                             int64_t firstToken, int firstExpert) {
@@ -73,14 +89,10 @@ __device__ __forceinline__ void sumProducts(const RouterParams& p, const RouterJ
 #pragma unroll
     for (int t = 0; t < Side; ++t) {
       const float4 v = tokens[t];
-      if (firstExpert == 0 && p.normalize) {
-        for (const double one : {v.x, v.y, v.z, v.w}) squares[t] = fma(one, one, squares[t]);
-      }
+      if (firstExpert == 0 && p.normalize) squares[t] = addSquares(squares[t], v);
 #pragma unroll
       for (int e = 0; e < Side; ++e) {
-        float& sum = sums[t * Side + e];
-        sum = fmaf(v.y * s.y, rows[e].y, fmaf(v.x * s.x, rows[e].x, sum));
-        sum = fmaf(v.w * s.w, rows[e].w, fmaf(v.z * s.z, rows[e].z, sum));
+        sums[t * Side + e] = addScaled(sums[t * Side + e], v, s, rows[e]);
       }
     }
   }
@@ -126,7 +138,7 @@ __device__ __forceinline__ void choose(const RouterParams& p, const RouterJob& j
   float early[4];  // Fetched beside the squares. Each further pass finds the rest in L1.
 #pragma unroll
   for (int i = 0; i < 4; ++i) early[i] = products[min(laneId() + i * kWarpSize, p.experts - 1)];
-  const double factor = !p.normalize ? 1 : rsqrt(job.squares[token] + p.eps * p.d);
+  const double factor = factorOf(p, p.normalize ? job.squares[token] : 0);
   const auto scoreOf = [&](float product) { return static_cast<float>(product * factor); };
   uint64_t ranks[4];
 #pragma unroll
@@ -174,77 +186,71 @@ __global__ void __launch_bounds__(kWarps<Side>* kWarpSize)
   if (warp < Side && firstToken + warp < p.tokens) choose(p, job, firstToken + warp);
 }
 
-// For few tokens among few experts, where the time is all latency. Each product has a block, which
-// posts it in a counter. The last blocks, one to a token, find its norm meanwhile, wait for the
-// posts and clear them. No block waits for a later one.
-__global__ void __launch_bounds__(kWarps<1>* kWarpSize, 2)
-    routeByPosts(const __grid_constant__ RouterParams p, Divisor experts, unsigned* posts) {
-  __shared__ double ofWarp[kWarpSize];
+__device__ __forceinline__ void askL2For(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+// Every thread that `wants` it gets the block's sum. The choice is the same throughout a warp.
+template <class T>
+__device__ __forceinline__ T sumOfThreads(T x, bool wants) {
+  __shared__ T ofWarp[kWarps<1>];
+  x = sumOfLanes(x);
+  if (laneId() == 0) ofWarp[threadIdx.x / kWarpSize] = x;
+  __syncthreads();
+  return wants ? sumOfLanes(laneId() < kWarps<1> ? ofWarp[laneId()] : 0) : 0;
+}
+
+// A post is a product's bits, inverted. No sum has all of its bits set, so no post is 0.
+__device__ __forceinline__ void postProduct(const RouterParams& p, int token, int expert,
+                                            unsigned* post) {
+  const MatrixView x(p.x), router(p.router), scale(p.scale);
+  if (4 * threadIdx.x < p.d) {
+    const int64_t index = expert * router.rowStride + 4 * threadIdx.x;
+    askL2For(static_cast<const std::byte*>(router.data) + index * sizeOf(router.dtype));
+  }
+  awaitEarlierKernels();
+  float sum = 0;
+#pragma unroll 1
+  for (int64_t column = 4 * threadIdx.x; column < p.d; column += 4 * blockDim.x) {
+    const float4 row = router.four(expert, column, p.d), v = x.four(token, column, p.d);
+    sum = addScaled(sum, v, scale.data ? scale.four(0, column, p.d) : float4{1, 1, 1, 1}, row);
+  }
+  sum = sumOfThreads(sum, warpId() == 0);
+  if (threadIdx.x == 0) atomicExch(post, ~__float_as_uint(sum));
+}
+
+// Finds the token's norm, then waits for its posts, clears them and picks the winners.
+__device__ __forceinline__ void chooseFromPosts(const RouterParams& p, int token, unsigned* posts) {
   __shared__ float scores[kFewExperts], best[kMostChosen];
   __shared__ __align__(16) uint64_t ranks[kFewExperts];
-  const int chooser = static_cast<int>(blockIdx.x) - static_cast<int>(p.tokens) * p.experts;
-  const MatrixView x(p.x), router(p.router), scale(p.scale);
-  const int warp = warpId(), warps = blockDim.x / kWarpSize;
-  admitNextKernel();
-  if (chooser < 0) {
-    const auto [token, expert] = experts.divide(blockIdx.x);
-    if (4 * threadIdx.x < p.d) {
-      const auto* const first = static_cast<const std::byte*>(router.data);
-      const int64_t index = expert * router.rowStride + 4 * threadIdx.x;
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(first + index * sizeOf(router.dtype)));
-    }
-    awaitEarlierKernelsAsBlock();
-    float sum = 0;
-#pragma unroll 1
-    for (int64_t column = 4 * threadIdx.x; column < p.d; column += 4 * blockDim.x) {
-      const float4 row = router.four(expert, column, p.d), v = x.four(token, column, p.d);
-      const float4 s = scale.data ? scale.four(0, column, p.d) : float4{1, 1, 1, 1};
-      sum = fmaf(v.y * s.y, row.y, fmaf(v.x * s.x, row.x, sum));
-      sum = fmaf(v.w * s.w, row.w, fmaf(v.z * s.z, row.z, sum));
-    }
-    sum = sumOfLanes(sum);
-    if (laneId() == 0) scores[warp] = sum;
-    __syncthreads();
-    if (warp > 0) return;
-    sum = sumOfLanes(laneId() < warps ? scores[laneId()] : 0);
-    // No sum has all of its bits set, so no post is 0.
-    if (laneId() == 0) atomicExch(posts + blockIdx.x, ~__float_as_uint(sum));
-    return;
-  }
-
-  awaitEarlierKernelsAsBlock();
+  const int warp = warpId(), padded = ceilDiv(p.experts, 8) * 8;
+  if (threadIdx.x < p.experts) askL2For(posts + threadIdx.x);
+  awaitEarlierKernels();
   double squares = 0;
 #pragma unroll 1
   for (int64_t column = 4 * threadIdx.x; p.normalize && column < p.d; column += 4 * blockDim.x) {
-    const float4 v = x.four(chooser, column, p.d);
-    for (const double one : {v.x, v.y, v.z, v.w}) squares = fma(one, one, squares);
+    squares = addSquares(squares, MatrixView(p.x).four(token, column, p.d));
   }
-  squares = sumOfLanes(squares);
-  if (laneId() == 0) ofWarp[warp] = squares;
-  __syncthreads();
-  const int padded = ceilDiv(p.experts, 8) * 8;
+  const bool waits = warp * kWarpSize < padded;
+  squares = sumOfThreads(squares, waits);
   bool undefined = false;
-  if (warp * kWarpSize < padded) {
-    squares = sumOfLanes(laneId() < warps ? ofWarp[laneId()] : 0);
-    const double factor = p.normalize ? rsqrt(squares + p.eps * p.d) : 1;
-    const int expert = threadIdx.x;
-    uint64_t rank = 0;
-    if (expert < p.experts) {
-      volatile unsigned* const post = posts + chooser * p.experts + expert;
-      unsigned posted;
-      while ((posted = *post) == 0) {
-      }
-      *post = 0;
-      const auto score = static_cast<float>(__uint_as_float(~posted) * factor);
-      scores[expert] = score, undefined = isnan(score), rank = rankOf(score, expert);
+  if (const int expert = threadIdx.x; expert < p.experts) {
+    const double factor = factorOf(p, squares);
+    volatile unsigned* const post = posts + expert;
+    unsigned posted;
+    while ((posted = *post) == 0) {
     }
-    ranks[expert] = rank;
+    *post = 0;
+    const auto score = static_cast<float>(__uint_as_float(~posted) * factor);
+    scores[expert] = score, ranks[expert] = rankOf(score, expert), undefined = isnan(score);
+  } else if (expert < padded) {
+    ranks[expert] = 0;
   }
   undefined = __syncthreads_or(undefined);
 
   // Four lanes count the experts that rank above one.
 #pragma unroll 1
-  for (int first = warp * 8; first < padded; first += warps * 8) {
+  for (int first = warp * 8; first < padded; first += kWarps<1> * 8) {
     const int expert = first + laneId() / 4;
     const uint64_t own = ranks[expert];
     int place = 0;
@@ -255,11 +261,23 @@ __global__ void __launch_bounds__(kWarps<1>* kWarpSize, 2)
     place += __shfl_xor_sync(kAllLanes, place, 1);
     place += __shfl_xor_sync(kAllLanes, place, 2);
     if (place >= p.topK || laneId() % 4 != 0) continue;
-    p.ids[chooser * p.topK + place] = expert;
+    p.ids[token * p.topK + place] = expert;
     best[place] = scores[expert];
   }
   __syncthreads();
-  if (warp == 0) weigh(p, chooser, laneId() < p.topK ? best[laneId()] : 0, undefined);
+  if (warp == 0) weigh(p, token, laneId() < p.topK ? best[laneId()] : 0, undefined);
+}
+
+// For few tokens among few experts, where the time is all latency. Each product has a block, which
+// posts it in a counter, so that no fence is needed. Only the last blocks wait, one to a token.
+__global__ void __launch_bounds__(kWarps<1>* kWarpSize, 2)
+    routeByPosts(const __grid_constant__ RouterParams p, Divisor experts, unsigned* posts) {
+  static_assert(kFewTokens * kFewExperts <= kCounters && kFewExperts <= kWarps<1> * kWarpSize);
+  const auto [token, rest] = experts.divide(blockIdx.x);
+  admitNextKernel();
+  if (token < p.tokens) return postProduct(p, token, rest, posts + blockIdx.x);
+  const int own = blockIdx.x - p.tokens * p.experts;
+  chooseFromPosts(p, own, posts + own * p.experts);
 }
 
 template <int Side>

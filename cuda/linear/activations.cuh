@@ -98,13 +98,6 @@ class LaneActivations {
   float2 x_[4];
 };
 
-// As awaitEarlierKernels(), for a whole block. A warp that waits there holds up the running
-// kernel's warps beside it, which those at a barrier do not.
-__device__ __forceinline__ void awaitEarlierKernelsAsBlock() {
-  if (threadIdx.x < kWarpSize) awaitEarlierKernels();
-  __syncthreads();
-}
-
 // An element of the result, with its residual fetched. One past the edges is dropped.
 class Output {
  public:

@@ -2,8 +2,7 @@
 // reading the weights.
 //
 // A thread block takes a run of 16-row strips, and its warps share k. A warp narrows one slab's
-// width of x and multiplies that by each strip's slab in turn. The blocks fill half of each
-// multiprocessor, so the next launch can start beside them and load its first slabs.
+// width of x and multiplies that by each strip's slab in turn.
 #include <algorithm>
 
 #include "cuda/common/divisor.h"
@@ -14,6 +13,8 @@ namespace batchlin::cuda {
 namespace {
 
 constexpr int kMostWarps = 16;
+// The largest blocks to a multiprocessor. A warp has one slab in flight, so it takes this many.
+constexpr int kResident = 2;
 
 // Shared memory holds a stretch for each warp, then [strip][warp][lane] pairs of sums.
 struct SingleJob {
@@ -50,13 +51,12 @@ __device__ __forceinline__ void storeStrips(const LinearParams& p, const float2*
 }
 
 template <class Packing, bool Gated>
-__global__ void __launch_bounds__(kMostWarps* kWarpSize, 2)
+__global__ void __launch_bounds__(kMostWarps* kWarpSize, kResident)
     multiplyRow(const __grid_constant__ LinearParams p, const __grid_constant__ SingleJob job) {
   using Slab = IntegerSlab<Packing>;
   extern __shared__ DigitStretch stretches[];
   const Routing& routing = job.routing;
   const Mixing& mixing = job.mixing;
-  if (!routing.experts) admitNextKernel();
   const int warp = warpId(), warps = blockDim.x / kWarpSize;
   const auto [matrix, run] = job.runs.divide(blockIdx.x);
   const bool second = p.second && matrix % 2 == 1;
@@ -70,7 +70,8 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 2)
   auto* const cells = reinterpret_cast<float2*>(stretches + warps);
   stretch.init();
 
-  // Where a stretch's operands lie, but for the expert's offset.
+  // Where a stretch's operands lie, but for the expert's offset. The first is found before the
+  // wait.
   struct Place {
     const std::byte *x, *gate, *weights;
     int row;
@@ -84,15 +85,8 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 2)
   };
   Place place = placeOf(warp);
 
-  // Packed slabs need no wait: see pack.cu.
-  Slab slab;
-  const bool early = !routing.experts;
-  if (early) {
-    slab.load(place.weights);
-    if (strips > 1) prefetchSlab<Packing>(place.weights + stripBytes);
-  }
-  awaitEarlierKernelsAsBlock();
-  admitNextKernel();
+  if (!routing.experts) prefetchSlab<Packing>(place.weights);
+  awaitEarlierKernels();
 
 #pragma unroll 1
   for (int index = warp;; place = placeOf(index)) {
@@ -113,7 +107,8 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 2)
       at += expert * routing.stride;
       if (Gated && mixing.scales) expertScale = mixing.scales[expert];
     }
-    if (!early || index != warp) slab.load(at);
+    Slab slab;
+    slab.load(at);
 
     float x[8];
     values.widen(job.x, x);
@@ -127,6 +122,8 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 2)
       p.activation == Activation::Silu ? apply(Activation::Silu) : apply(Activation::Gelu);
     }
     gain *= expertScale * stretch.take<Slab::kSummedGroup>(x);
+    // Blocks that are admitted sooner slow this launch by more than they gain.
+    if (index + warps >= job.stretches) admitNextKernel();
 
     float2* own = cells + threadIdx.x;
 #pragma unroll 1
@@ -153,11 +150,11 @@ void multiplySingly(const Context& context, const LinearParams& p, const Routing
   const int64_t strips = ceilDiv(p.second ? p.secondFrom : p.shape.n, kBlock);
 
   // As few strips to a block as make one wave of blocks, where shared memory allows.
-  const int together = (routing.experts ? 2 : 1) * kMostWarps / warps;
+  const int together = kResident * kMostWarps / warps;
   const int64_t places = std::max<int64_t>(together * context.facts.multiprocessors / matrices, 1);
   const size_t stretchBytes = warps * sizeof(DigitStretch);
   const size_t stripBytes = warps * kWarpSize * sizeof(float2);
-  const size_t room = context.facts.sharedMemoryPerBlock * 3 / 4 / (2 * kMostWarps / warps);
+  const size_t room = context.facts.sharedMemoryPerBlock * 3 / 4 / together;  // L1 needs some.
   const int64_t most = (room - stretchBytes) / stripBytes;
   const int64_t runs = std::min((strips + places * most - 1) / (places * most) * places, strips);
 
