@@ -47,6 +47,7 @@ const device = await openDevice(choice('device', values.device, ['cpu', 'cuda'])
 const sections: Sections = new Map([
   ...choleskySections(device),
   ['linear', () => launchProducts(device, 'linear')],
+  ['linear/gemv', () => launchProducts(device, 'linear', 'gemv')],
   ['matmul', () => launchProducts(device, 'matmul')],
   ...(['float16', 'float32', 'float64'] as const).map((dtype): [string, Section] => [
     `tiles/${dtype}`,

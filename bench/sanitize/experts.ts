@@ -32,6 +32,7 @@ function routerLaunches(device: Device): Launch[] {
   });
   return (['float32', 'float16'] as const).flatMap((dtype) => [
     on(1, 520, 128, 8, dtype),
+    on(4, 67, 251, 32, dtype),
     on(3, 67, 1031, 32, dtype),
     on(67, 136, 5, 5, dtype),
     on(301, 33, 37, 2, dtype),

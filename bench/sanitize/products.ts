@@ -79,7 +79,8 @@ function linearLaunches(device: Device): Launch[] {
     return [
       on('naive', short, half(3)),
       on('naive', short, fused(2)),
-      on('gemv', weights, half(1)),
+      // A warp takes a second stretch of x, and with so many rows a block takes a second strip.
+      on('gemv', { type, n: type === 'Q4_K' ? 7001 : 133, k: 17 * 256 }, half(1)),
       ...[1, 2, 3].map((m) => on('gemv', short, fused(m))),
       ...tiles.flatMap(({ tokens, hopper }) => {
         const plan = `tensor:hopper=${hopper}:tokens=${tokens}`;
@@ -98,10 +99,11 @@ function linearLaunches(device: Device): Launch[] {
   });
 }
 
-/** Launches each of the group's products that the device can run, and gives what was wrong. */
+/** Launches each of the group's products on `route`, or on any, and gives what was wrong. */
 export async function launchProducts(
   device: Device,
   group: 'linear' | 'matmul',
+  route?: string,
 ): Promise<string[]> {
   const normals = new Normals();
   const { facts } = device;
@@ -109,6 +111,7 @@ export async function launchProducts(
   for (const launch of { matmul: matmulLaunches, linear: linearLaunches }[group](device)) {
     const tuning = parseTuning(launch.plan);
     const { hopper, cublasLt } = tuning.changes;
+    if (route && tuning.route !== route) continue;
     if ((hopper && !facts.hopper) || (cublasLt && !facts.cublasLt)) continue;
     const run = async (own: Own): Promise<object> =>
       runTrial(await launch.prepare(normals, own), tuning, (queuePass) => {

@@ -19,6 +19,8 @@ describeDevices('moeRoute', (id) => {
     [1, 2816, 128, 8],
     [1, 1, 1, 1],
     [3, 37, 5, 5],
+    [4, 3101, 256, 32],
+    [2, 67, 201, 7],
     [70, 100, 33, 32],
     [9, 64, 1027, 32],
     [2, 24, 4096, 3],
@@ -71,10 +73,12 @@ describeDevices('moeRoute', (id) => {
     },
   );
 
-  test('ties go to the lower index', () => {
-    const router = column(...Array.from({ length: 1030 }, (_, at) => (at % 400 === 7 ? 2 : 1)));
+  test.for([40, 400])('ties %i experts apart go to the lower index', (apart) => {
+    const length = 2.5 * apart + 30;
+    const best = [7, apart + 7, 2 * apart + 7];
+    const router = column(...Array.from({ length }, (_, at) => (best.includes(at) ? 2 : 1)));
     const { ids, weights } = moeRouteSync([[1], [0]], router, { topK: 5, device: id });
-    expect([...ids.data]).toEqual([7, 407, 807, 0, 1, 0, 1, 2, 3, 4]);
+    expect([...ids.data]).toEqual([...best, 0, 1, 0, 1, 2, 3, 4]);
     for (const weight of weights.data.subarray(5)) expect(weight).toBeCloseTo(0.2, 6);
   });
 

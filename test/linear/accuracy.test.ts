@@ -132,6 +132,9 @@ describeDevices('linear with quantised weights', (id) => {
       ));
   }
 
+  test('one row of x, with more strips of weights than a card has places', () =>
+    expectNoFault(id, (lab) => lab.run(randomBlocks('Q4_K', [6501, 2304]), [plain(1, 2304)])));
+
   // These meet the weights only in the sums, so a few formats stand for all.
   for (const type of ['Q4_K', 'Q6_K', 'Q8_0', 'Q5_0', 'TQ2_0', 'Q4_0'] as const) {
     const middling = layouts[type].weights === 32 ? 704 : 768;
