@@ -14,8 +14,9 @@ namespace {
 
 static_assert(kRunSteps * kBlock == kBox, "A box of x meets a run of steps.");
 
-constexpr int kThreads =
-    (kStrips + kGroupWarps) * kWarpSize;  // Only a whole warpgroup gives up registers.
+// Two warps fetch, but only a whole warpgroup can give up registers.
+constexpr int kThreads = (kStrips + kGroupWarps) * kWarpSize;
+constexpr int kMostSlots = 6;
 
 // True in one lane. Unlike a test of its number, this spares the copy engine's instructions a loop
 // over lanes.
@@ -26,7 +27,8 @@ __device__ __forceinline__ bool isElected() {
   return elected != 0;
 }
 
-template <int Slots, int Bytes>
+// `Readers` arrivals free a slot.
+template <int Slots, int Bytes, int Readers>
 struct Ring {
   using Cursor = RingCursor<Slots>;
 
@@ -36,7 +38,7 @@ struct Ring {
 #pragma unroll
     for (int slot = 0; slot < Slots; ++slot) {
       full[slot].init(1);
-      free[slot].init(kStrips);
+      free[slot].init(Readers);
     }
   }
   // A whole warp waits for the slot, and one lane calls start(barrier) for the copies that fill it.
@@ -67,10 +69,13 @@ struct Shared {
   static constexpr int kRoom = HopperEngine::kSharedBytes - 256 -
                                kStrips * static_cast<int>(sizeof(WarpRoom)) -
                                2 * static_cast<int>(sizeof(Staging<kBlocks>));
-  static constexpr int kSlabSlots = std::min(kRoom / (kStages * kStageBytes + kTileBytes), 6);
-  static constexpr int kXSlots = std::min((kRoom - kSlabSlots * kTileBytes) / kStageBytes, 6);
-  using XRing = Ring<kXSlots, kStageBytes>;
-  using SlabRing = Ring<kSlabSlots, kTileBytes>;
+  static constexpr int kSlabSlots =
+      std::min(kRoom / (kStages * kStageBytes + kTileBytes), kMostSlots);
+  static constexpr int kXSlots =
+      std::min((kRoom - kSlabSlots * kTileBytes) / kStageBytes, kMostSlots);
+  using XRing = Ring<kXSlots, kStageBytes, kStrips>;
+  // Lane by lane, which racecheck can follow.
+  using SlabRing = Ring<kSlabSlots, kTileBytes, kStrips * kWarpSize>;
 
   std::byte x[kXSlots][kStageBoxes][kBoxBytes];
   std::byte slabs[kSlabSlots][kStrips][Slab::kBytes];
@@ -249,7 +254,7 @@ class Multiplier {
   __device__ void skip(const Unit& unit) {
 #pragma unroll 1
     for (int i = 0; i < unit.slabs; ++i) {
-      shared_.slabRing.free[shared_.slabRing.take(slabAt_)].arriveAsWarp();
+      shared_.slabRing.free[shared_.slabRing.take(slabAt_)].arrive();
       for (int stage = 0; stage < kStages; ++stage) release(shared_.xRing.take(xAt_));
     }
   }
@@ -259,7 +264,7 @@ class Multiplier {
     LaneSlab<Packing> slab;
     const int slot = shared_.slabRing.take(slabAt_);
     slab.loadShared(shared_.slabs[slot][warp_]);
-    shared_.slabRing.free[slot].arriveAsWarp();
+    shared_.slabRing.free[slot].arrive();
     return slab;
   }
 

@@ -1,6 +1,7 @@
 // Chooses the route of a product with quantised weights, and its tiles.
 import { invalid } from '../errors.js';
 import { DEFAULT_SWITCHES, type Switches } from '../switches.js';
+import { SMALL_TOKENS, tilingOf } from './linear-tiles.js';
 import { insteadOf, ownKernels, requireAllowed, whyBarred, type Needs } from './switched.js';
 import type { DeviceFacts } from './types.js';
 
@@ -38,27 +39,8 @@ export interface LinearPlan {
   readonly reason: string;
 }
 
-/** A thread block of the tensor route takes this many rows of the weights, a slab of k at a time. */
-const TILE_ROWS = 128;
-const SLAB = 256;
-const SMALL_TOKENS = 16;
-const MEDIUM_TOKENS = 64;
-const LARGE_TOKENS = 128;
-
 const GEMV_UP_TO = 8;
-const SMALL_TOKENS_UP_TO = 16;
-const MEDIUM_TOKENS_UP_TO = 64;
-/** Medium tiles win where they pad m to at most this share of what large ones do. */
-const MEDIUM_PADDED_SHARE = 0.75;
 const CUBLAS_LT_FROM = 256;
-
-const MOST_SPLITS = 16;
-/** Hopper's kernel counts the splits of each 16 rows, in the 2048 words of Context::counters. */
-const MOST_SPLIT_TILES = 256;
-const LEAST_SLABS_PER_SPLIT = 2;
-/** In the time of one slab: a thread block's start and end, and the pass that sums the splits. */
-const BLOCK_COST = 2;
-const SUM_COST = 2;
 
 /** GGUF bytes that cross to the device at once. */
 const RUN_BYTES = 64 * 2 ** 20;
@@ -77,29 +59,6 @@ export function isPromoted(
   facts: DeviceFacts,
 ): boolean {
   return promote && resident && facts.cublasLt;
-}
-
-function tokensFor(m: number, hopper: boolean): number {
-  if (m <= SMALL_TOKENS_UP_TO) return SMALL_TOKENS;
-  if (m <= MEDIUM_TOKENS_UP_TO || !hopper) return MEDIUM_TOKENS;
-  const padded = (tokens: number): number => Math.ceil(m / tokens) * tokens;
-  const padsLess = padded(MEDIUM_TOKENS) <= MEDIUM_PADDED_SHARE * padded(LARGE_TOKENS);
-  return padsLess ? MEDIUM_TOKENS : LARGE_TOKENS;
-}
-
-/** The fewest splits among those of least cost. */
-function splitsFor({ m, n, k }: LinearProblem, tokens: number, facts: DeviceFacts): number {
-  const slabs = Math.ceil(k / SLAB);
-  const tiles = Math.ceil(n / TILE_ROWS) * Math.ceil(m / tokens);
-  if (facts.hopper && tiles > MOST_SPLIT_TILES) return 1;
-  const wave = facts.multiprocessors;
-  const cost = (splits: number): number =>
-    Math.ceil((tiles * splits) / wave) * (Math.ceil(slabs / splits) + BLOCK_COST) +
-    (splits > 1 ? SUM_COST : 0);
-  const most = Math.min(MOST_SPLITS, slabs / LEAST_SLABS_PER_SPLIT);
-  let best = 1;
-  for (let splits = 2; splits <= most; splits++) if (cost(splits) < cost(best)) best = splits;
-  return best;
 }
 
 type Choice = Pick<LinearPlan, 'route' | 'reason'> & Partial<LinearPlan>;
@@ -139,8 +98,7 @@ function onGpu(problem: LinearProblem, facts: DeviceFacts, switches: Switches): 
   if (route === 'naive') return { route, reason: `${why}: the plainest kernel` };
   if (route === 'gemv') return { route, reason: `${why}: bound by reading the weights` };
   const { hopper } = facts;
-  const tokens = tokensFor(m, hopper);
-  const splits = splitsFor(problem, tokens, facts);
+  const { tokens, splits } = tilingOf(problem, facts);
   const wantsCublasLt = isPromoted(problem, facts) && m >= CUBLAS_LT_FROM;
   const cublasLt = wantsCublasLt && switches.cublasLt;
   const note = wantsCublasLt ? ownKernels(facts, switches) : '';

@@ -34,6 +34,8 @@ describe.each(Object.values(cards))('on $name', (facts) => {
           expect(plan.hopper).toBe(facts.hopper && route === 'tensor');
           expect(plan.splits).toBeGreaterThanOrEqual(1);
           expect(plan.splits).toBeLessThanOrEqual(Math.ceil(k / 256));
+          const tiles = Math.ceil(n / 128) * Math.ceil(m / plan.tokens);
+          if (plan.hopper && plan.splits > 1) expect(tiles).toBeLessThanOrEqual(256);
         }
       }
     }
@@ -53,9 +55,10 @@ describe.each(Object.values(cards))('on $name', (facts) => {
   });
 });
 
-test('tiles grow with m, but not to pad it by a third more', () => {
-  const tokens = [16, 64, 128, 192, 512].map((m) => planLinear(problem(m), h100).tokens);
-  expect(tokens).toEqual([16, 64, 128, 64, 128]);
+test('tiles grow with m, unless smaller ones fill the multiprocessors better', () => {
+  const tokens = (m: number, n: number): number => planLinear(problem(m, { n }), h100).tokens;
+  expect([16, 64, 128, 512].map((m) => tokens(m, 14336))).toEqual([16, 64, 128, 128]);
+  expect([32, 128].map((m) => tokens(m, 1024))).toEqual([16, 64]);
   expect(planLinear(problem(512), a100).tokens).toBe(64);
 });
 
