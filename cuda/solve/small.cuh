@@ -13,7 +13,7 @@
 #include "cuda/runtime/plan_check.h"
 #include "cuda/solve/faint.cuh"
 #include "cuda/solve/routes.h"
-#include "cuda/solve/stepped.cuh"
+#include "cuda/triangular/stepped.cuh"
 
 namespace batchlin::cuda {
 

@@ -8,7 +8,7 @@
 #include "cuda/common/geometry.h"
 #include "cuda/common/ptx.cuh"
 #include "cuda/solve/faint.cuh"
-#include "cuda/solve/stepped.cuh"
+#include "cuda/triangular/stepped.cuh"
 #include "native/core/solve.h"
 
 namespace batchlin::cuda {

@@ -25,13 +25,16 @@ using WideTile = TileShape<float, kOrder, true, 32, 2>;
 // float32 sums each slab apart in any case. float64 pays for each run with adds.
 template <class T>
 constexpr Summing kSumming{
-    .run = sizeof(T) == 8 ? 1 : 0, .chain = 32, .shortChain = 16, .spared = 2};
+    .run = sizeof(T) == 8 ? RUN : 0, .chain = 32, .shortChain = 16, .spared = 2};
+
+// float64 is bound by L2, which eight warps spare by sharing their slabs of T. Alone on their
+// multiprocessor, they also solve at full speed, with no other block's products in the way.
+using LargeTile = TileShape<double, kOrder, true, 32, 1, 8>;
 
 template <class Shape>
-constexpr int kStages = sizeof(typename Shape::Element) * Shape::kDepth <= 128 ? 3 : 2;
+constexpr int kStages = std::is_same_v<Shape, TileShape<double, kOrder>> ? 2 : 3;
 template <class Shape>
-constexpr int kBlocksPerMultiprocessor =
-    sizeof(typename Shape::Element) * Shape::kDepth* Shape::kOwnStrips <= 128 ? 3 : 2;
+constexpr int kBlocksPerMultiprocessor = std::is_same_v<Shape, LargeTile> ? 1 : std::is_same_v<Shape, TileShape<float, kOrder>> ? BLOCKS : 2;
 
 struct Pass {
   SolveParams p;
@@ -90,7 +93,7 @@ __global__ void __launch_bounds__(Shape::kThreads, kBlocksPerMultiprocessor<Shap
                   group = chain % pass.groups;
     const int tile = pass.backward ? pass.tiles - 1 - step : step;
     // An inverse needs no tile above that of the group's first column.
-    const int topmost = pass.inverting ? static_cast<int>(group) * Shape::kOwnStrips : 0;
+    const int topmost = pass.inverting ? static_cast<int>(group) * (Shape::kRows / kOrder) : 0;
     if (tile < topmost) continue;
     const int firstStep = pass.backward ? 0 : topmost;
     // With few right-hand sides only the first strip works, so it moves among the schedulers.
@@ -112,7 +115,8 @@ __global__ void __launch_bounds__(Shape::kThreads, kBlocksPerMultiprocessor<Shap
     const int row = threadIdx.x ^ flip;
     const T divisor = row < diagonal.rows && !p.unitDiagonal ? *diagonal.at(row, row) : 1;
     const auto anyFaint = [&] {
-      return __syncthreads_or(divisor != 0 && scaleForDivisor(divisor) != 1);
+      // The vote tells the compiler that branches on the answer keep a warp converged.
+      return __any_sync(kAllLanes, __syncthreads_or(divisor != 0 && scaleForDivisor(divisor) != 1));
     };
     shared.triangle.fetchSquares(diagonal);
     Progress progress(pass.progress + chain, pass.progress + chain, step);
@@ -132,9 +136,9 @@ __global__ void __launch_bounds__(Shape::kThreads, kBlocksPerMultiprocessor<Shap
       substitutePlainly(t.tile(tile, 0), x.tile(group, 0), source, tile * kOrder,
                         firstStep * kOrder, n, pass.backward);
     } else if (exists) {
-      shared.triangle.solve(sums, target, strip);
+      shared.triangle.template solve<(UNROLL > 1)>(sums, target, strip);
     }
-    publish(pass.progress + chain, step + 1);
+    if (step + 1 < pass.tiles) publish(pass.progress + chain, step + 1);
   }
 }
 

@@ -8,6 +8,12 @@
 
 namespace batchlin::cuda {
 
+#ifndef GROUP
+#define GROUP 4
+#define RUN 1
+#define BLOCKS 3
+#define UNROLL 8
+#endif
 constexpr int kMostStages = 3;
 
 template <class Shape, int Rows>
@@ -59,6 +65,45 @@ struct StageRing {
   }
 };
 
+// As subtractTerms in float32, to the bit. But the MMAs of `Group` columns of MMA tiles take turns,
+// as each must wait for the one before it on the same sums.
+template <int Terms, int Group, int Down, int Across, class A, class B>
+__device__ __forceinline__ void subtractInterleaved(MmaTile<float> (&sums)[Down][Across],
+                                                    const A& left, const B& right) {
+  constexpr auto kHi = &Tf32Parts::hi, kLo = &Tf32Parts::lo;
+  constexpr int kSteps = Terms / 8, kChains = Down * Group;
+  Multiplier<float> a[kSteps][Down];
+#pragma unroll
+  for (int i = 0; i < kSteps * Down; ++i) {
+    const Pair<float> upper = left.pair(i % Down * kMmaRows, i / Down * 8);
+    const Pair<float> lower = left.pair(i % Down * kMmaRows + 8, i / Down * 8);
+    a[i / Down][i % Down].set({upper.x, upper.y, lower.x, lower.y});
+  }
+#pragma unroll
+  for (int first = 0; first < Across; first += Group) {
+    Tf32Parts b[kSteps][Group][2];
+    float run[kChains][4] = {};
+    const auto addStep = [&]<auto Left, auto Right>(int s) {
+#pragma unroll
+      for (int i = 0; i < kChains; ++i) addTf32Terms<Left, Right>(run[i], a[s][i % Down].a, b[s][i / Down]);
+    };
+#pragma unroll
+    for (int s = 0; s < kSteps; ++s) {
+#pragma unroll
+      for (int c = 0; c < Group; ++c) {
+        const Pair<float> terms = right.pair((first + c) * kMmaColumns, 8 * s);
+        b[s][c][0] = Tf32Parts::of(terms.x), b[s][c][1] = Tf32Parts::of(terms.y);
+      }
+      addStep.template operator()<kLo, kHi>(s);
+      addStep.template operator()<kHi, kLo>(s);
+    }
+#pragma unroll
+    for (int s = 0; s < kSteps; ++s) addStep.template operator()<kHi, kHi>(s);
+#pragma unroll
+    for (int i = 0; i < 4 * kChains; ++i) sums[i / 4 % Down][first + i / 4 / Down].v[i % 4] += run[i / 4][i % 4];
+  }
+}
+
 // How an update keeps its sums short, in tiles. A run is summed from zero, and so is a chain of
 // runs, which is then folded into the target. A short last chain starts from the source instead,
 // whose loads are then not waited for.
@@ -87,19 +132,22 @@ struct TileUpdate {
     while (true) {
       const bool fromSource = end - begin <= Rule.shortChain;
       const int stop = fromSource ? end : min(begin + Rule.chain, end - Rule.spared);
-      forOwn(sums, source, Diagonal, [&](MmaTile<T>& sum, const StripPlace<T>& start, int c) {
-        sum = fromSource ? start.load(c) : MmaTile<T>{};
-      });
+      if (fromSource) {
+        forOwn(sums, source, Diagonal,
+               [](MmaTile<T>& sum, const StripPlace<T>& start) { sum = start.load(0); });
+      } else {
+        forOwn(sums, source, Diagonal, [](MmaTile<T>& sum, const StripPlace<T>&) { sum = {}; });
+      }
       subtract<Diagonal>(sums, begin, stop, progress);
       if (fromSource) return;
-      forOwn(sums, source, Diagonal, [](MmaTile<T>& sum, const StripPlace<T>& start, int c) {
-        const MmaTile<T> total = start.load(c);
+      forOwn(sums, source, Diagonal, [](MmaTile<T>& sum, const StripPlace<T>& start) {
+        const MmaTile<T> total = start.load(0);
 #pragma unroll
         for (int i = 0; i < 4; ++i) sum.v[i] += total.v[i];
       });
       if (stop == end) return;
       forOwn(sums, target, false,
-             [](MmaTile<T>& sum, const StripPlace<T>& to, int c) { to.store(c, sum); });
+             [](MmaTile<T>& sum, const StripPlace<T>& to) { to.store(0, sum); });
       source.data = target.data;
       begin = stop;
     }
@@ -108,41 +156,41 @@ struct TileUpdate {
  private:
   static constexpr int kPerTile = Shape::kOrder / Shape::kDepth;
 
-  // Calls visit(sum, its strip's place in the window, its column) for each MMA tile of the warp.
+  // Calls visit(sum, its place in the window) for each MMA tile of the warp.
   template <class Visit>
   __device__ void forOwn(Sums& sums, const Window<T>& window, bool lowerOnly, Visit visit) const {
 #pragma unroll
     for (int s = 0; s < Shape::kOwnStrips; ++s) {
-      const StripPlace<T> place(window, strip + s, lowerOnly);
+      StripPlace<T> place(window, strip + s, lowerOnly);
 #pragma unroll
-      for (int c = 0; c < Shape::kMmaTiles; ++c) visit(sums[s][c], place, c);
+      for (int c = 0; c < Shape::kMmaTiles; ++c, place.advance()) visit(sums[s][c], place);
     }
   }
 
   template <bool Diagonal>
   __device__ void subtract(Sums& sums, int beginTile, int endTile, Progress& progress) const {
     const int begin = beginTile * kPerTile, end = endTile * kPerTile;
-    const int ahead = ring.size - 1;
     auto& barriers = ring.barriers();
     auto filling = ring.next;
     Sums run = {};
-    // Each turn starts one slab on its way, and multiplies one that started earlier.
 #pragma unroll 1
-    for (int slab = begin; begin < end && slab < end + ahead; ++slab) {
-      if (slab < end) {
-        progress.await(slab / kPerTile + 1);
+    for (int slab = begin, next = begin; slab < end; ++slab) {
+#pragma unroll 1
+      for (; next < min(slab + ring.size, end); ++next) {
+        // The whole chain of tasks waits for what is left to do once the last tile has come.
+        if (next > slab && progress.holdsUp(next / kPerTile + 1)) break;
+        progress.await(next / kPerTile + 1);
         barriers.free[filling.index].wait(filling.parity ^ 1);
-        fetch(ring.at(filling), slab);
+        fetch(ring.at(filling), next);
         barriers.full[filling.index].arriveAfterCopies();
         ring.advance(filling);
       }
-      if (slab - begin < ahead) continue;
       barriers.full[ring.next.index].wait(ring.next.parity);
       if (mmaTiles > 0) multiply<Diagonal>(Rule.run > 0 ? run : sums, ring.at(ring.next));
       barriers.free[ring.next.index].arrive();
       ring.advance(ring.next);
       if constexpr (Rule.run > 0) {
-        if ((end + ahead - 1 - slab) % (Rule.run * kPerTile) == 0) endRun(sums, run);
+        if ((end - 1 - slab) % (Rule.run * kPerTile) == 0) endRun(sums, run);
       }
     }
     __syncthreads();
@@ -165,10 +213,14 @@ struct TileUpdate {
 
   template <bool Diagonal>
   __device__ void multiply(Sums& sums, const T* stage) const {
-    subtractTerms<typename Shape::Left, Shape::kDepth, Rule.run == 0>(
-        sums, left.fragments(stage, strip * kMmaRows),
-        right.fragments(stage + StageRing<Shape>::kLeftElements, 0), 0,
-        Diagonal ? mmaTiles : Shape::kMmaTiles);
+    const auto a = left.fragments(stage, strip * kMmaRows);
+    const auto b = right.fragments(stage + StageRing<Shape>::kLeftElements, 0);
+    if constexpr (std::is_same_v<typename Shape::Left, Multiplier<float>> && !Diagonal && GROUP > 1) {
+      subtractInterleaved<Shape::kDepth, GROUP / Shape::kOwnStrips>(sums, a, b);
+    } else {
+      subtractTerms<typename Shape::Left, Shape::kDepth, Rule.run == 0>(
+          sums, a, b, 0, Diagonal ? mmaTiles : Shape::kMmaTiles);
+    }
   }
 };
 

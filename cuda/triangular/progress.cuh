@@ -38,6 +38,9 @@ class Progress {
   __device__ Progress(const int* one, const int* other, int last)
       : one_(one), other_(other), last_(last) {}
 
+  // Whether these tiles are all that the task needs, and may not be finished yet.
+  __device__ bool holdsUp(int tiles) const { return tiles == last_ && known_ < tiles; }
+
   __device__ void await(int tiles) {
     if (tiles <= known_) return;
     known_ = askOnce([&] {

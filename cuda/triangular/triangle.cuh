@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cuda/common/geometry.h"
+#include "cuda/triangular/stepped.cuh"
 #include "cuda/triangular/substitute.cuh"
 #include "cuda/triangular/window.cuh"
 
@@ -29,18 +30,22 @@ struct alignas(16) Triangle {
     // A thread takes one element of every square in some of the columns of squares.
     constexpr int kAtOnce = Shape::kThreads / kSquare;
     const int i = threadIdx.x % kSquare / 8, first = threadIdx.x / kSquare * 8 + threadIdx.x % 8;
-    const int64_t across = 8 * kAtOnce * (from.flip ? -from.columnStride : from.columnStride);
+    const int sign = from.flip ? -8 : 8;
+    const int down = sign * from.rowStride, across = sign * kAtOnce * from.columnStride;
+    const int begin = from.flip ? Shape::kOrder - from.rows : 0;
+    const int end = from.flip ? Shape::kOrder : from.rows;
+    const T* line = from.at(i ^ from.flip, first ^ from.flip);
 #pragma unroll
-    for (int r = 0; r < Shape::kMmaTiles; ++r) {
+    for (int r = 0; r < Shape::kMmaTiles; ++r, line = stepped(line, down)) {
       const int row = 8 * r + i;
-      const T* const line = from.at(row ^ from.flip, first ^ from.flip);
+      const T* element = line;
 #pragma unroll
-      for (int c = 0; c <= r; c += kAtOnce) {
+      for (int c = 0; c <= r; c += kAtOnce, element = stepped(element, across)) {
         const int column = first + 8 * c;
-        const bool wanted = column <= row && max(row ^ from.flip, column ^ from.flip) < from.rows;
-        if (column / 8 > r) continue;
-        copyAsyncPart<sizeof(T)>(square(r, c) + threadIdx.x, line + c / kAtOnce * across,
-                                 wanted ? sizeof(T) : 0);
+        const bool below = c + kAtOnce <= r;
+        if (!below && column / 8 > r) continue;
+        copyAsyncOrZero(square(r, c) + threadIdx.x, element,
+                        (below || column <= row) && column >= begin && row < end);
       }
     }
   }
@@ -64,26 +69,31 @@ struct alignas(16) Triangle {
 
   // Takes a solved MMA tile out of those right of it, up to `end`, and moves each one place left.
   // So the next MMA tile is always the first, and the loop over MMA tiles need not be unrolled.
+  template <bool Unrolled = false>
   __device__ void eliminate(typename Shape::Strip& strip, const MmaTile<T>& x, int index, int end) {
     typename Shape::Left left[1];
     left[0].set(x);
 #pragma unroll
     for (int c = 1; c < Shape::kMmaTiles; ++c) {
       // Products overlap only where no branch parts them, so a few past the end are made too.
-      if (c % 4 == 1 && index + c >= end) break;
+      if (!Unrolled && c % 4 == 1 && index + c >= end) break;
+      if (Unrolled && index + c >= Shape::kMmaTiles) continue;
       const Pair<T> right[1] = {pair(min(index + c, Shape::kMmaTiles - 1), index)};
       strip[c - 1] = minusRun(strip[c], left, right);
     }
   }
 
   // `strip` is the warp's first.
+  template <bool Unrolled = false>
   __device__ void solve(typename Shape::Sums& sums, const Window<T>& to, int strip) {
     constexpr int kOwn = Shape::kOwnStrips;
     static_assert(kOwn <= 2);
     const int end = to.flip ? Shape::kMmaTiles : ceilDiv(to.columns, kMmaColumns);
-    const StripPlace<T> places[] = {{to, strip}, {to, strip + 1}};
-#pragma unroll 1
-    for (int index = 0; index < end; ++index) {
+    StripPlace<T> places[] = {{to, strip}, {to, strip + 1}};
+    constexpr int kUnrolled = Unrolled ? Shape::kMmaTiles : 1;
+#pragma unroll kUnrolled
+    for (int index = 0; index < Shape::kMmaTiles; ++index) {
+      if (index >= end) break;
       MmaTile<T> x[kOwn];
 #pragma unroll
       for (int s = 0; s < kOwn; ++s) {
@@ -92,8 +102,9 @@ struct alignas(16) Triangle {
       }
 #pragma unroll
       for (int s = 0; s < kOwn; ++s) {
-        eliminate(sums[s], x[s], index, end);
-        places[s].store(index, x[s]);
+        eliminate<Unrolled>(sums[s], x[s], index, end);
+        places[s].store(0, x[s]);
+ places[s].advance();
       }
     }
   }

@@ -2,18 +2,19 @@
 #pragma once
 
 #include "cuda/product/mma_tile.cuh"
+#include "cuda/triangular/stepped.cuh"
 
 namespace batchlin::cuda {
 
 // A tile has `Order` columns. A strip is 16 of its rows, as a row of MMA tiles, and each warp of a
 // thread block has `Strips` of them.
-template <class T, int Order, bool TensorCores = true, int Depth = 32, int Strips = 1>
+template <class T, int Order, bool TensorCores = true, int Depth = 32, int Strips = 1, int Warps = Order / kMmaRows>
 struct TileShape {
   using Element = T;
   using Left = MultiplierOf<T, TensorCores>;
-  static constexpr int kOrder = Order, kRows = Order * Strips, kOwnStrips = Strips;
+  static constexpr int kOrder = Order, kRows = Warps * Strips * kMmaRows, kOwnStrips = Strips;
   static constexpr int kDepth = Depth;  // The terms of a slab: 128 or 256 bytes of them.
-  static constexpr int kWarps = Order / kMmaRows;
+  static constexpr int kWarps = Warps;
   static constexpr int kThreads = kWarps * kWarpSize;
   static constexpr int kMmaTiles = Order / kMmaColumns;
   using Strip = MmaTile<T>[kMmaTiles];
@@ -59,6 +60,13 @@ class StripPlace {
 #pragma unroll
     for (int i = 0; i < 4; ++i) p.v[i] = exists(index, i) ? *at(index, i) : 0;
     return p;
+  }
+
+  // Makes MMA tile 1 the first. A walk by this takes far fewer instructions than one by index.
+  __device__ void advance() {
+    first_ = stepped(first_, kMmaColumns * across_);
+    begin_ -= kMmaColumns, ends_[0] -= kMmaColumns, ends_[1] -= kMmaColumns;
+    asm volatile("" : "+r"(begin_), "+r"(ends_[0]), "+r"(ends_[1]));
   }
 
   // A whole strip, for a kernel that must not leave L1 what another block is about to overwrite.

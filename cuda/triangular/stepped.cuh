@@ -4,10 +4,10 @@
 namespace batchlin::cuda {
 
 // from + pitch. Left to itself, the compiler would spend five instructions on each of a series.
-template <class T>
-__device__ __forceinline__ const T* stepped(const T* from, int pitch) {
+template <class T, class Pitch>
+__device__ __forceinline__ T* stepped(T* from, Pitch pitch) {
   from += pitch;
-  asm("" : "+l"(from));
+  asm volatile("" : "+l"(from));
   __builtin_assume(__isGlobal(from));
   return from;
 }
