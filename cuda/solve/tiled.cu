@@ -25,16 +25,12 @@ using WideTile = TileShape<float, kOrder, true, 32, 2>;
 // float32 sums each slab apart in any case. float64 pays for each run with adds.
 template <class T>
 constexpr Summing kSumming{
-    .run = sizeof(T) == 8 ? RUN : 0, .chain = 32, .shortChain = 16, .spared = 2};
-
-// float64 is bound by L2, which eight warps spare by sharing their slabs of T. Alone on their
-// multiprocessor, they also solve at full speed, with no other block's products in the way.
-using LargeTile = TileShape<double, kOrder, true, 32, 1, 8>;
+    .run = sizeof(T) == 8 ? 1 : 0, .chain = 32, .shortChain = 16, .spared = 2};
 
 template <class Shape>
-constexpr int kStages = std::is_same_v<Shape, TileShape<double, kOrder>> ? 2 : 3;
-template <class Shape>
-constexpr int kBlocksPerMultiprocessor = std::is_same_v<Shape, LargeTile> ? 1 : std::is_same_v<Shape, TileShape<float, kOrder>> ? BLOCKS : 2;
+constexpr int kStages = sizeof(typename Shape::Element) == 4 ? 3 : 2;
+// A third would leave too few registers for products to overlap.
+constexpr int kBlocksPerMultiprocessor = 2;
 
 struct Pass {
   SolveParams p;
@@ -76,7 +72,7 @@ __device__ __forceinline__ void substitutePlainly(Window<T> t, Window<T> x, Wind
 
 // With Vectors, B and X are [k][n]. TAlongRows says that this pass's matrix lies as `t` does.
 template <class Shape, bool Vectors, bool TAlongRows>
-__global__ void __launch_bounds__(Shape::kThreads, kBlocksPerMultiprocessor<Shape>)
+__global__ void __launch_bounds__(Shape::kThreads, kBlocksPerMultiprocessor)
     solveTiles(const __grid_constant__ Pass pass) {
   using T = typename Shape::Element;
   using Sides = Tiling<T, kOrder, Shape::kRows>;
@@ -93,7 +89,7 @@ __global__ void __launch_bounds__(Shape::kThreads, kBlocksPerMultiprocessor<Shap
                   group = chain % pass.groups;
     const int tile = pass.backward ? pass.tiles - 1 - step : step;
     // An inverse needs no tile above that of the group's first column.
-    const int topmost = pass.inverting ? static_cast<int>(group) * (Shape::kRows / kOrder) : 0;
+    const int topmost = pass.inverting ? static_cast<int>(group) * Shape::kOwnStrips : 0;
     if (tile < topmost) continue;
     const int firstStep = pass.backward ? 0 : topmost;
     // With few right-hand sides only the first strip works, so it moves among the schedulers.
@@ -136,7 +132,8 @@ __global__ void __launch_bounds__(Shape::kThreads, kBlocksPerMultiprocessor<Shap
       substitutePlainly(t.tile(tile, 0), x.tile(group, 0), source, tile * kOrder,
                         firstStep * kOrder, n, pass.backward);
     } else if (exists) {
-      shared.triangle.template solve<(UNROLL > 1)>(sums, target, strip);
+      // Two strips would be too much code to unroll.
+      shared.triangle.template solve<Shape::kOwnStrips == 1>(sums, target, strip);
     }
     if (step + 1 < pass.tiles) publish(pass.progress + chain, step + 1);
   }
@@ -161,7 +158,7 @@ void runPass(const Context& context, Pass pass) {
   const int64_t tasks = p.batch * pass.groups * pass.tiles;
   static_assert(sizeof(Shared<Shape>) < kPortableSharedBytes);
   const LaunchShape shape{
-      std::min<int64_t>(tasks, context.facts.multiprocessors * kBlocksPerMultiprocessor<Shape>),
+      std::min<int64_t>(tasks, context.facts.multiprocessors * kBlocksPerMultiprocessor),
       Shape::kThreads, sizeof(Shared<Shape>)};
   board.run(tasks, 1.0 * tasks * p.n * kOrder * Shape::kRows, sizeOf(p.dtype), p.watch,
             [&](const Tickets& tickets) {
@@ -186,7 +183,9 @@ void solveTiledPass(const Context& context, const SolveParams& params, bool back
   Pass pass{params, backward, inverting, ceilDiv(orderOf(params.n), kOrder), 0, {}, nullptr};
   const bool vectors = takesVectors(params);
   if (vectors) pass.p.k = std::exchange(pass.p.batch, 1);
-  if (!vectors && takesWideTiles(context, params)) return runPass<WideTile, false>(context, pass);
+  // Wide tiles would pass over fewer of the zeros of an inverse.
+  if (!vectors && !inverting && takesWideTiles(context, params))
+    return runPass<WideTile, false>(context, pass);
   withFloatType(params.dtype, [&]<class T>() {
     withFlag(vectors,
              [&]<bool Vectors>() { runPass<TileShape<T, kOrder>, Vectors>(context, pass); });

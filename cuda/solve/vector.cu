@@ -10,9 +10,10 @@ namespace {
 
 // These were fitted to the times of some hundred drawn shapes on an H200.
 constexpr int kColumnsFrom = 768;
-constexpr int kWidestRuns = 4;
+constexpr int kWidestRuns = 11;
 constexpr int kMostWarps = 8, kWarpsWanted = 7, kUnknownsPerWarp = 5 * 1024, kRunsPerWarp = 6;
-constexpr int kAlwaysWholeRuns = 6, kMostWholeRuns = 15, kRunsPerWholeChain = 48;
+constexpr int kAlwaysWholeRuns = 6, kMostWholeRuns = 24, kRunsPerWholeChain = 80;
+constexpr size_t kMostWholeBytes = 42 * 1024;
 
 // How the work is cut, which changes no bit of the result.
 struct Cut {
@@ -57,8 +58,9 @@ Cut cutOf(const DeviceFacts& card, const SolveParams& p, bool inverting) {
   // A little of a block's shared memory is static.
   const auto fits = [&] { return sharedBytes(p, cut) + 256 <= size_t(card.sharedMemoryPerBlock); };
   if (cut.warps == kMostWarps && !fits()) cut.warps /= 2;
+  const bool isShort = runs <= kMostWholeRuns && p.n * width * sizeOf(p.dtype) <= kMostWholeBytes;
   const bool enough = chains * kRunsPerWholeChain >= card.multiprocessors * runs;
-  if (fits() && (runs <= kAlwaysWholeRuns || (runs <= kMostWholeRuns && enough))) return cut;
+  if (fits() && (runs <= kAlwaysWholeRuns || (isShort && enough))) return cut;
   return bandsOf(width);
 }
 

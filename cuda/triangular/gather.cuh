@@ -3,17 +3,12 @@
 
 #include "cuda/product/slab_product.cuh"
 #include "cuda/triangular/held.cuh"
+#include "cuda/triangular/interleaved.cuh"
 #include "cuda/triangular/progress.cuh"
 #include "cuda/triangular/window.cuh"
 
 namespace batchlin::cuda {
 
-#ifndef GROUP
-#define GROUP 4
-#define RUN 1
-#define BLOCKS 3
-#define UNROLL 8
-#endif
 constexpr int kMostStages = 3;
 
 template <class Shape, int Rows>
@@ -64,45 +59,6 @@ struct StageRing {
     if (++cursor.index == size) cursor = {0, cursor.parity ^ 1};
   }
 };
-
-// As subtractTerms in float32, to the bit. But the MMAs of `Group` columns of MMA tiles take turns,
-// as each must wait for the one before it on the same sums.
-template <int Terms, int Group, int Down, int Across, class A, class B>
-__device__ __forceinline__ void subtractInterleaved(MmaTile<float> (&sums)[Down][Across],
-                                                    const A& left, const B& right) {
-  constexpr auto kHi = &Tf32Parts::hi, kLo = &Tf32Parts::lo;
-  constexpr int kSteps = Terms / 8, kChains = Down * Group;
-  Multiplier<float> a[kSteps][Down];
-#pragma unroll
-  for (int i = 0; i < kSteps * Down; ++i) {
-    const Pair<float> upper = left.pair(i % Down * kMmaRows, i / Down * 8);
-    const Pair<float> lower = left.pair(i % Down * kMmaRows + 8, i / Down * 8);
-    a[i / Down][i % Down].set({upper.x, upper.y, lower.x, lower.y});
-  }
-#pragma unroll
-  for (int first = 0; first < Across; first += Group) {
-    Tf32Parts b[kSteps][Group][2];
-    float run[kChains][4] = {};
-    const auto addStep = [&]<auto Left, auto Right>(int s) {
-#pragma unroll
-      for (int i = 0; i < kChains; ++i) addTf32Terms<Left, Right>(run[i], a[s][i % Down].a, b[s][i / Down]);
-    };
-#pragma unroll
-    for (int s = 0; s < kSteps; ++s) {
-#pragma unroll
-      for (int c = 0; c < Group; ++c) {
-        const Pair<float> terms = right.pair((first + c) * kMmaColumns, 8 * s);
-        b[s][c][0] = Tf32Parts::of(terms.x), b[s][c][1] = Tf32Parts::of(terms.y);
-      }
-      addStep.template operator()<kLo, kHi>(s);
-      addStep.template operator()<kHi, kLo>(s);
-    }
-#pragma unroll
-    for (int s = 0; s < kSteps; ++s) addStep.template operator()<kHi, kHi>(s);
-#pragma unroll
-    for (int i = 0; i < 4 * kChains; ++i) sums[i / 4 % Down][first + i / 4 / Down].v[i % 4] += run[i / 4][i % 4];
-  }
-}
 
 // How an update keeps its sums short, in tiles. A run is summed from zero, and so is a chain of
 // runs, which is then folded into the target. A short last chain starts from the source instead,
@@ -215,8 +171,8 @@ struct TileUpdate {
   __device__ void multiply(Sums& sums, const T* stage) const {
     const auto a = left.fragments(stage, strip * kMmaRows);
     const auto b = right.fragments(stage + StageRing<Shape>::kLeftElements, 0);
-    if constexpr (std::is_same_v<typename Shape::Left, Multiplier<float>> && !Diagonal && GROUP > 1) {
-      subtractInterleaved<Shape::kDepth, GROUP / Shape::kOwnStrips>(sums, a, b);
+    if constexpr (std::is_same_v<typename Shape::Left, Multiplier<float>> && !Diagonal) {
+      subtractInterleaved<Shape::kDepth, 4 / Shape::kOwnStrips>(sums, a, b);
     } else {
       subtractTerms<typename Shape::Left, Shape::kDepth, Rule.run == 0>(
           sums, a, b, 0, Diagonal ? mmaTiles : Shape::kMmaTiles);

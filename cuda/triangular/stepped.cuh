@@ -1,4 +1,4 @@
-// A walk down the lines of a matrix in global memory.
+// A walk through a matrix in global memory.
 #pragma once
 
 namespace batchlin::cuda {

@@ -104,7 +104,7 @@ struct alignas(16) Triangle {
       for (int s = 0; s < kOwn; ++s) {
         eliminate<Unrolled>(sums[s], x[s], index, end);
         places[s].store(0, x[s]);
- places[s].advance();
+        places[s].advance();
       }
     }
   }

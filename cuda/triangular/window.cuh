@@ -8,13 +8,13 @@ namespace batchlin::cuda {
 
 // A tile has `Order` columns. A strip is 16 of its rows, as a row of MMA tiles, and each warp of a
 // thread block has `Strips` of them.
-template <class T, int Order, bool TensorCores = true, int Depth = 32, int Strips = 1, int Warps = Order / kMmaRows>
+template <class T, int Order, bool TensorCores = true, int Depth = 32, int Strips = 1>
 struct TileShape {
   using Element = T;
   using Left = MultiplierOf<T, TensorCores>;
-  static constexpr int kOrder = Order, kRows = Warps * Strips * kMmaRows, kOwnStrips = Strips;
+  static constexpr int kOrder = Order, kRows = Order * Strips, kOwnStrips = Strips;
   static constexpr int kDepth = Depth;  // The terms of a slab: 128 or 256 bytes of them.
-  static constexpr int kWarps = Warps;
+  static constexpr int kWarps = Order / kMmaRows;
   static constexpr int kThreads = kWarps * kWarpSize;
   static constexpr int kMmaTiles = Order / kMmaColumns;
   using Strip = MmaTile<T>[kMmaTiles];

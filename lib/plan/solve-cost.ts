@@ -3,20 +3,23 @@ import type { SolveProblem } from './solve-types.js';
 import type { DeviceFacts } from './types.js';
 
 /**
- * Nanoseconds, fitted on an H200. The chain of unknowns takes `chain` for each of them. For each
- * unknown of each column, a multiprocessor spends `unknown`, and `term` times the order.
+ * Nanoseconds, fitted on an H100 and an H200. The chain of unknowns takes `chain` for each of them.
+ * For each unknown of each column, a multiprocessor spends `unknown`, and `term` times the order.
+ * An inverse passes over zeros, but on tiles it must also write them and mirror its result.
  */
 const COSTS = {
   vector: {
-    float32: { chain: 70, unknown: 0.66, term: 0.0065 },
-    float64: { chain: 76, unknown: 1.16, term: 0.0124 },
+    float32: { chain: 54, unknown: 0.5, term: 0.0068, inverse: { unknown: 0.5, term: 0.0026 } },
+    float64: { chain: 61, unknown: 0.93, term: 0.0125, inverse: { unknown: 0.8, term: 0.005 } },
   },
   tiled: {
-    float32: { chain: 205, unknown: 0.81, term: 0.0025 },
-    float64: { chain: 178, unknown: 1.49, term: 0.0029 },
+    float32: { chain: 100, unknown: 0.38, term: 0.0032, inverse: { unknown: 0.75, term: 0.0009 } },
+    float64: { chain: 114, unknown: 0.95, term: 0.0033, inverse: { unknown: 1.26, term: 0.001 } },
   },
 };
 
+/** `term` is the slowdown of FP64 over this, at 128 float32 lanes and 2 GHz. */
+const SLOW_TERMS = 500;
 const TILE = 64;
 const VECTOR_WIDTH = 16;
 
@@ -39,14 +42,11 @@ export function passTime(
   facts: DeviceFacts,
 ): number {
   const { op, dtype } = problem;
-  const { chain, unknown, term } = COSTS[route][dtype];
+  const costs = COSTS[route][dtype];
+  const { unknown, term } = op === 'choleskyInverse' ? costs.inverse : costs;
   const n = route === 'tiled' ? roundUp(problem.n, TILE) : problem.n;
-  // Where FP64 is slow, its tensor cores are no faster than the rest.
-  const slowTerm =
-    dtype === 'float64' && facts.float64Slowdown > 2 ? facts.float64Slowdown / 500 : 0;
-  const terms = n * Math.max(term, slowTerm);
-  // An inverse passes over the zeros of the identity, but tiles must write them first.
-  const each =
-    op === 'choleskyInverse' ? terms / 3 + unknown / (route === 'tiled' ? 1 : 2) : terms + unknown;
-  return n * Math.hypot(chain, (columnsOf(route, problem) * each) / facts.multiprocessors);
+  // Where FP64 is slow it binds both routes, as its tensor cores are no faster than the rest.
+  const slow = dtype === 'float64' && facts.float64Slowdown > 2;
+  const each = unknown + n * (slow ? facts.float64Slowdown / SLOW_TERMS : term);
+  return n * Math.hypot(costs.chain, (columnsOf(route, problem) * each) / facts.multiprocessors);
 }

@@ -294,7 +294,7 @@ describeGpu('the solves that only a GPU has', () => {
       using many = device.scope(() => one.add(device.zeros([batch, 1, 1], { dtype })));
       const calls = [
         (t: Tensor) => t.choleskySolve(b, { upper, route: 'tiled' }),
-        (t: Tensor) => t.choleskyInverse({ upper, route: 'tiled' }),
+        (t: Tensor) => t.solveTriangular(b, { upper, route: 'tiled' }),
       ];
       for (const call of calls) {
         using alone = call(one);
