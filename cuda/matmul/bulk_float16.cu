@@ -22,6 +22,7 @@ namespace {
 
 // Past this, the rest that the tensor cores keep would itself cost too much accuracy.
 constexpr int kMostTerms = 1 << 15;
+constexpr int kPacedTermsFrom = 2048;
 constexpr int kBoxBytes = kBox * kBox * sizeof(__half);
 constexpr int kSwizzleBytes = 1024;
 
@@ -49,6 +50,9 @@ struct BulkJob {
   // Warps store their own rows. Otherwise a block has one portion, whose image takes the stages.
   bool stays;
   bool paired;
+  // Portions at an edge take as long as the others. Where k is long, blocks that share an operand
+  // would otherwise drift so far apart that L2 no longer holds it for them.
+  bool paced;
 };
 
 // The boxes of a portion's slab. Those that would hold no row are left out.
@@ -202,14 +206,14 @@ __device__ __forceinline__ void sumSlabs(typename Tile::Sums& sums, const BulkJo
   }
 }
 
-// A portion at an edge costs only what its boxes do.
+// Unless it is paced, a portion at an edge costs only what its boxes do.
 template <class Tile, bool LeftAlongRows, bool RightAlongRows>
 __device__ __forceinline__ void sumPortion(const MatmulParams& p, const Portion<Tile>& portion,
                                            typename Tile::Sums& sums, const BulkJob& job,
                                            Ring<Tile>& ring, RingCursor<Tile::kStages>& at) {
   const Boxes boxes(p, portion);
-  const int slabs = ceilDiv(portion.terms, kBox), group = warpId() / 4;
-  if (group * kBox >= portion.rows) {
+  const int slabs = ceilDiv(portion.terms, kBox), group = portion.warpTop / kBox;
+  if (group * kBox >= portion.rows && !job.paced) {
 #pragma unroll 1
     for (int slab = 0; slab < slabs; ++slab, at.advance()) {
       ring.full[at.index].wait(at.parity);
@@ -219,7 +223,7 @@ __device__ __forceinline__ void sumPortion(const MatmulParams& p, const Portion<
   }
   const auto sumBy = [&]<int Count>() {
     if constexpr (Count * kBox <= Tile::kColumns) {
-      if (boxes.right != Count) return false;
+      if (boxes.right != Count && !job.paced) return false;
       sumSlabs<Tile, Count * kBox, LeftAlongRows, RightAlongRows>(
           sums, job, slabs, boxes.leftOffset + group * kBoxBytes, ring, at);
       return true;
@@ -270,9 +274,14 @@ __global__ void BATCHLIN_CLUSTER_OF(Tile::kCluster) __launch_bounds__(Tile::kThr
     for (Rounds rounds(all, paired); rounds.any(); rounds.advance()) {
       typename Tile::Sums sums{};
       ring.full[at.index].wait(at.parity);
-      sumPortion<Tile, LeftAlongRows, RightAlongRows>(p, Portion<Tile>(ring.orders[rounds]), sums,
-                                                      job, ring, at);
-      const Portion<Tile> portion(ring.orders[rounds]);
+      // The warpgroups take turns at the upper rows, which may be the only ones.
+      const auto ownPortion = [&] {
+        Portion<Tile> portion(ring.orders[rounds]);
+        portion.warpTop ^= rounds.count() % 2 * kBox;
+        return portion;
+      };
+      sumPortion<Tile, LeftAlongRows, RightAlongRows>(p, ownPortion(), sums, job, ring, at);
+      const Portion<Tile> portion = ownPortion();
       if (job.stays) {
         WarpRows<Tile>(p, all, portion).store(sums, ring.staging[warp]);
       } else {
@@ -299,6 +308,7 @@ bool multiplyIfPlanned(const Context& context, const MatmulParams& p, Members me
   Workspace leftCopy(context.pool, 0), rightCopy(context.pool, 0);
   BulkJob job;
   job.paired = paired;
+  job.paced = p.k >= kPacedTermsFrom && all.tiles.value() > 2 && p.symmetric == all.mirrors;
   job.left = describeForBulk(context, p, members, all.left, leftCopy);
   job.right = p.symmetric ? job.left : describeForBulk(context, p, members, all.right, rightCopy);
   // Tensor cores lose about one rounding for 16 terms.

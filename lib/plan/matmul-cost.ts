@@ -17,6 +17,10 @@ const REDUCED_SHARE = 0.4;
 const TENSOR_TILE = 128;
 /** Along a side, beyond the fewest that cover it. */
 const MORE_TILES = [0, 1, 3];
+/** As in cuda/matmul/bulk_float16.cu. */
+const PACED_TERMS_FROM = 2048;
+/** Blocks that share an operand drift apart over about so many bytes of each row. */
+const DRIFT_BYTES = 2 ** 14;
 const SECTOR_BYTES = 32;
 /** Of a whole tile's products, those that one on a symmetric product's diagonal makes. */
 const DIAGONAL_SHARE = 0.7;
@@ -99,13 +103,15 @@ export class ProductTimes {
     const blocks = batch * across * Math.ceil((m * Math.min(n, 512)) / 2 ** 14);
     const { a, b } = this;
     const loads = [staged, staged * Number(!a.alongRows), held, held * Number(b.alongRows)];
-    return this.#linear(this.costs.shallow, [
-      outputs * depth,
-      scattered,
-      outputs,
-      blocks,
-      ...loads,
-    ]);
+    const amounts = [outputs * depth, scattered, outputs, blocks, ...loads];
+    // Memory is slow to take parts of sectors.
+    const [ofWords, ofElements] = this.costs.shallow.slice(amounts.length);
+    const ragged = (n * sizeOf(this.type)) % SECTOR_BYTES !== 0;
+    return this.#linear(
+      this.costs.shallow,
+      amounts,
+      scattered ? ofElements : Number(ragged) * ofWords,
+    );
   }
 
   tensor(): number {
@@ -156,10 +162,12 @@ export class ProductTimes {
     const turned = flexible ? rows % 64 !== 0 && columns % 64 === 0 : !boxed && rows < columns;
     const [down, across] = [Math.ceil(m / rows), Math.ceil(n / columns)];
     const tiles = this.#tileCount(rows, columns);
+    const paced = boxed && k >= PACED_TERMS_FROM && tiles > 2 * batch;
     const area = tile.longer * tile.shorter;
 
     // The shares of a whole tile, in the mean one and in the first.
     const multipliedOf = (high: number, wide: number): number => {
+      if (paced) return roundUp(high, rows) * roundUp(wide, columns);
       if (!flexible) return boxed ? roundUp(high, rows / 2) * roundUp(wide, 64) : high * wide;
       return turned
         ? sharedRows(wide, columns) * roundUp(high, 16)
@@ -184,6 +192,10 @@ export class ProductTimes {
       (1 + set.ragged * Number(ragged) + set.turned * Number(turned));
     const copied = (one: Operand): number => (boxed && one.alignment < 16 ? one.elements : 0);
     const aligning = size * (copied(a) + copied(b)) * PER_ALIGNED_BYTE;
+    const operands =
+      (a.own || batch === 1 ? m * (across - 1) : 0) + (b.own || batch === 1 ? n * (down - 1) : 0);
+    const readAgain =
+      (operands * k * tiles) / (down * across) / (a.elements + b.elements + batch * m * n);
     const allSlabs = Math.max(Math.ceil(k / tile.depth), 1);
 
     return (splits) => {
@@ -197,7 +209,8 @@ export class ProductTimes {
         Math.ceil(turns / Math.max(tile.resident, 1)) *
         (set.portionLatency + slabs * tile.slabLatency);
       const waves = portions / (multiprocessors * tile.resident);
-      const memory = this.memory * (1 + set.memory + set.fewBlocks / (1 + waves));
+      const missed = (set.missed * readAgain) / (1 + (DRIFT_BYTES * splits) / (k * size));
+      const memory = this.memory * (1 + set.memory + set.fewBlocks / (1 + waves) + missed);
       const partBytes = splits > 1 ? splits * batch * m * n * Math.max(size, 4) : 0;
       const passes = (partBytes * this.costs.perPartByte + aligning) / multiprocessors;
       return (
@@ -243,9 +256,9 @@ export class ProductTimes {
     return { elements, alongRows, own, alignment: bits & -bits };
   }
 
-  #linear(costs: readonly number[], amounts: readonly number[]): number {
+  #linear(costs: readonly number[], amounts: readonly number[], slower = 0): number {
     const total = amounts.reduce((sum, amount, at) => sum + amount * costs[at], 0);
-    return overlapped(total / this.facts.multiprocessors, this.memory);
+    return overlapped(total / this.facts.multiprocessors, this.memory * (1 + slower));
   }
 
   /** Only the lower tiles are made. */
