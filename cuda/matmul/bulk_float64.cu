@@ -12,7 +12,7 @@ namespace {
 
 // The largest tile, and the most that a warp holds.
 using Tile = SumTile<double, 128, 128, 32, 64>;
-using Ring = CoveredRing<double, Tile, 3, 12>;
+using Ring = CoveredRing<double, Tile, 3>;
 using Slab = Ring::Left;
 
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
@@ -232,7 +232,7 @@ __device__ __forceinline__ void addLeading(Tile::Sums& sums, A left, B right, in
     for (int r = 0; r < Down; ++r) left.left(a[r], r, term);
 #pragma unroll
     for (int c = 0; c < Tile::kAcross; ++c) {
-      if ((c == 1 || (c > 0 && c % 2 == 0)) && c >= across) break;
+      if (c > 0 && c % 2 == 0 && c >= across) break;
       const double x = right(c * kMmaColumns, term), y = right(c * kMmaColumns, term + 4);
 #pragma unroll
       for (int r = 0; r < Down; ++r) addEightTerms(sums[r][c].v, a[r], x, y);
@@ -247,52 +247,31 @@ __device__ __forceinline__ void addSlab(Tile::Sums& sums, A left, B right, int a
   for (int i = 0; i < Slab::kSteps * Down; ++i) {
     left.left(a[i / Down][i % Down], i % Down, i / Down * Slab::kStep);
   }
-  if constexpr (Down == 1) {
-    // One chain of products alone would wait for each of them.
-    const auto addColumns = [&]<int Count>(int first) {
-      double run[Count][4] = {};
+  // The first terms of the next columns are loaded before the branch that leads to them.
+  Pair<double> first{right(0, 0), right(0, 4)};
 #pragma unroll
-      for (int i = 0; i < Slab::kSteps * Count; ++i) {
-        const int column = (first + i % Count) * kMmaColumns, term = i / Count * Slab::kStep;
-        addEightTerms(run[i % Count], a[i / Count][0], right(column, term),
-                      right(column, term + 4));
+  for (int c = 0; c < Tile::kAcross; ++c) {
+    if (c > 0 && c >= across) break;
+    double run[Down][4] = {};
+#pragma unroll
+    for (int s = 0; s < Slab::kSteps; ++s) {
+      const int column = c * kMmaColumns, term = s * Slab::kStep;
+      const Pair<double> b =
+          s == 0 ? first : Pair<double>{right(column, term), right(column, term + 4)};
+      if (s == Slab::kSteps - 1 && c < Tile::kAcross - 1 && c + 1 < across) {
+        first = {right.now(column + kMmaColumns, 0), right.now(column + kMmaColumns, 4)};
       }
 #pragma unroll
-      for (int i = 0; i < 4 * Count; ++i) sums[0][first + i / 4].v[i % 4] += run[i / 4][i % 4];
-    };
-#pragma unroll
-    for (int c = 0; c < Tile::kAcross; c += 2) {
-      if (c + 1 < across) addColumns.template operator()<2>(c);
-      if (c + 1 == across) addColumns.template operator()<1>(c);
+      for (int r = 0; r < Down; ++r) addEightTerms(run[r], a[s][r], b.x, b.y);
     }
-  } else {
-    // The first terms of the next columns are loaded before the branch that leads to them.
-    Pair<double> first{right(0, 0), right(0, 4)};
 #pragma unroll
-    for (int c = 0; c < Tile::kAcross; ++c) {
-      if (c > 0 && c >= across) break;
-      double run[Down][4] = {};
-#pragma unroll
-      for (int s = 0; s < Slab::kSteps; ++s) {
-        const int column = c * kMmaColumns, term = s * Slab::kStep;
-        const Pair<double> b =
-            s == 0 ? first : Pair<double>{right(column, term), right(column, term + 4)};
-        if (s == Slab::kSteps - 1 && c < Tile::kAcross - 1 && c + 1 < across) {
-          first = {right.now(column + kMmaColumns, 0), right.now(column + kMmaColumns, 4)};
-        }
-#pragma unroll
-        for (int r = 0; r < Down; ++r) addEightTerms(run[r], a[s][r], b.x, b.y);
-      }
-#pragma unroll
-      for (int i = 0; i < 4 * Down; ++i) sums[i / 4][c].v[i % 4] += run[i / 4][i % 4];
-    }
+    for (int i = 0; i < 4 * Down; ++i) sums[i / 4][c].v[i % 4] += run[i / 4][i % 4];
   }
 }
 
 template <bool LeftAlongRows, bool RightAlongRows>
 __device__ __forceinline__ void multiplyPortions(const MatmulParams& p, const Portions& all,
-                                                 const Coverings& coverings, int chain,
-                                                 Ring& ring) {
+                                                 int chain, Ring& ring) {
   alignas(16) double room[Tile::kSums];  // As in tiled.cuh.
   Ring::Cursor at;
 #pragma unroll 1
@@ -304,16 +283,16 @@ __device__ __forceinline__ void multiplyPortions(const MatmulParams& p, const Po
         Slab::placeOf(portion.left, all.left, LeftAlongRows, share.row, quadLane());
     const int rightPlace = Slab::placeOf(portion.right, all.right, RightAlongRows,
                                          share.start + mmaRow(), quadLane()) +
-                           (Ring::isShared(portion) ? 0 : Slab::kElements);
+                           (Ring::isShared(portion) ? 0 : sizeof(Slab) / sizeof(double));
     const int across = share.across, leading = Ring::leadingTerms(portion);
     int slabs = (portion.terms - leading) / Slab::kDepth;
     const auto forStage = [&](auto add) {
-      const double* const stage = ring.slabs + coverings.places[at.index];
+      const double* const stage = ring.stages[at.index].left.elements;
       ring.full[at.index].wait(at.parity);
       add(Fragments<LeftAlongRows>{stage + leftPlace},
           Fragments<RightAlongRows>{stage + rightPlace});
       ring.free[at.index].arrive();
-      at.advance(coverings);
+      at.advance();
     };
     if (across == 0) {
 #pragma unroll 1
@@ -366,7 +345,7 @@ __global__ void __launch_bounds__(Tile::kThreads + kFetchers, 1)
     ring.fill(p, all, coverings, [&](const auto& portion) { prefetchResidual(p, all, portion); });
   } else {
     growRegisters<232>();
-    multiplyPortions<LeftAlongRows, RightAlongRows>(p, all, coverings, chain, ring);
+    multiplyPortions<LeftAlongRows, RightAlongRows>(p, all, chain, ring);
   }
 #else
   __trap();  // Reached only if the driver is told to ignore the machine code for this card.

@@ -23,11 +23,7 @@ struct Covering {
 };
 
 struct Coverings {
-  static constexpr int kMostStages = 12;
-
   Covering left, right;
-  int stages;
-  int places[kMostStages];  // Of each stage's left slab, in elements.
 };
 
 // As copyAsyncPart<16>. A branch around it would cost several instructions.
@@ -74,8 +70,8 @@ struct CoveredSlab {
   }
 
   // All fetchers call this, to start the copies of `rows` rows and `terms` terms from `first`.
-  __device__ static void fetch(T* elements, const T* first, const LinedOperand& operand,
-                               const Covering& covering, int rows, int terms) {
+  __device__ void fetch(const T* first, const LinedOperand& operand, const Covering& covering,
+                        int rows, int terms) {
     const int thread = threadIdx.x % kFetchers, words = 1 << covering.wordBits;
     const int lines = operand.alongRows ? rows : terms, length = operand.alongRows ? terms : rows;
     const int padded = operand.alongRows ? rows : terms + kStep - 1 & -kStep;
@@ -113,7 +109,7 @@ struct CoveredSlab {
   // A warp that shifts its float64 columns reads a few rows too many, for sums that it drops.
   static constexpr int kRoom = Rows + (sizeof(T) == 8 ? 3 : 0);
 
-  static constexpr int kElements = std::max(kRoom * kRowPitch, kDepth* kTermPitch);
+  alignas(16) T elements[std::max(kRoom * kRowPitch, kDepth* kTermPitch)];
 };
 
 // A portion, and the first elements of its operands.
@@ -124,43 +120,16 @@ struct alignas(16) Order : Cut {
 
 // The stages between a block's fetchers and its other warps, which free a stage by `readers`
 // arrivals. A portion's last slab, which may be short, comes first.
-//
-// It has room for `Stages` of whole tiles, and may make more of it where slabs are smaller.
-template <class T, class Tile, int Stages, int MostStages = Stages>
+template <class T, class Tile, int Stages>
 struct CoveredRing {
   using Left = CoveredSlab<T, Tile::kRows>;
   using Right = CoveredSlab<T, Tile::kColumns>;
-  static constexpr int kDepth = Left::kDepth, kStageElements = Left::kElements + Right::kElements;
-
-  struct Cursor {
-    int index = 0, parity = 0;
-
-    __device__ void advance(const Coverings& coverings) {
-      if (++index == coverings.stages) index = 0, parity ^= 1;
-    }
-  };
+  using Cursor = RingCursor<Stages>;
+  static constexpr int kDepth = Left::kDepth;
 
   static Coverings coveringsOf(const MatmulParams& p, const Portions& all) {
-    static_assert(MostStages <= Coverings::kMostStages);
-    Coverings coverings{Left::coveringOf(all.left, all.height, p.k),
-                        Right::coveringOf(all.right, all.width, p.k), Stages};
-    for (int i = 0; i < Stages; ++i) coverings.places[i] = i * kStageElements;
-    const auto repeatAt = [&](int offset) {
-      const int before = coverings.stages;
-      for (int i = 0; i < before && coverings.stages < MostStages; ++i) {
-        coverings.places[coverings.stages++] = coverings.places[i] + offset;
-      }
-    };
-    if (Tile::kRows != Tile::kColumns) return coverings;
-    if (p.symmetric && all.tiles.value() == 1) repeatAt(Left::kElements);
-    // Two slabs of half the rows lie one after the other, or side by side.
-    const int64_t rows = std::max(std::min<int64_t>(all.left.rows, all.height),
-                                  std::min<int64_t>(all.right.rows, all.width));
-    if (sizeof(T) == 8 && 2 * rows <= Tile::kRows && all.overlap == 0 &&
-        all.left.alongRows == all.right.alongRows) {
-      repeatAt(all.left.alongRows ? Tile::kRows / 2 * Left::kRowPitch : Left::kTermPitch / 2);
-    }
-    return coverings;
+    return {Left::coveringOf(all.left, all.height, p.k),
+            Right::coveringOf(all.right, all.width, p.k)};
   }
 
   // Whether the left slab serves as both operands.
@@ -175,7 +144,7 @@ struct CoveredRing {
 
   // All threads of the block call this.
   __device__ void start(int readers) {
-    if (threadIdx.x < MostStages) {
+    if (threadIdx.x < Stages) {
       full[threadIdx.x].init(kFetchers + 1);
       free[threadIdx.x].init(readers);
     }
@@ -199,16 +168,15 @@ struct CoveredRing {
       const Order<T>& portion = orders[rounds];
       const T *const a = portion.left, *const b = portion.right;
 #pragma unroll 1
-      for (int next = 0; next < portion.terms; next += kDepth, at.advance(coverings)) {
+      for (int next = 0; next < portion.terms; next += kDepth, at.advance()) {
         const int terms = next == 0 ? leadingTerms(portion) : kDepth;
         const int term = next == 0 ? portion.terms - terms : next - kDepth;
         free[at.index].wait(at.parity ^ 1);
-        T* const stage = slabs + coverings.places[at.index];
-        Left::fetch(stage, a + term * all.left.columnStride, all.left, coverings.left, portion.rows,
-                    terms);
+        stages[at.index].left.fetch(a + term * all.left.columnStride, all.left, coverings.left,
+                                    portion.rows, terms);
         if (!isShared(portion)) {
-          Right::fetch(stage + Left::kElements, b + term * all.right.columnStride, all.right,
-                       coverings.right, portion.columns, terms);
+          stages[at.index].right.fetch(b + term * all.right.columnStride, all.right,
+                                       coverings.right, portion.columns, terms);
         }
         full[at.index].arriveAfterCopies();
         // This one vouches for the order.
@@ -219,9 +187,12 @@ struct CoveredRing {
     awaitCopies();
   }
 
-  Orders<Order<T>, MostStages> orders;
-  alignas(16) T slabs[Stages * kStageElements];
-  PhaseBarrier full[MostStages], free[MostStages];
+  Orders<Order<T>, Stages> orders;
+  struct {
+    Left left;
+    Right right;
+  } stages[Stages];
+  PhaseBarrier full[Stages], free[Stages];
 };
 
 }  // namespace batchlin::cuda

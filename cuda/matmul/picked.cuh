@@ -101,10 +101,9 @@ class PickedProduct {
   static constexpr int kOwnSteps = kSteps * kStrips / kWarps;
 
  public:
-  __device__ PickedProduct(const Portions& all, const Coverings& coverings, const Order<T>& order,
-                           Memory& memory, typename Ring::Cursor& at)
-      : coverings_(coverings),
-        memory_(memory),
+  __device__ PickedProduct(const Portions& all, const Order<T>& order, Memory& memory,
+                           typename Ring::Cursor& at)
+      : memory_(memory),
         at_(at),
         terms_(order.terms),
         leading_(Ring::leadingTerms(order)),
@@ -129,7 +128,7 @@ class PickedProduct {
       HopperEngine::fenceShared();
       syncTile<Tile>();
       if (threadIdx.x == 0) memory_.ring.free[at_.index].arrive();
-      at_.advance(coverings_);
+      at_.advance();
 
       Fragment run[kStrips];
       start(run, a, memory_.packed[turn], steps);
@@ -152,8 +151,6 @@ class PickedProduct {
   }
 
  private:
-  __device__ const T* stage() const { return memory_.ring.slabs + coverings_.places[at_.index]; }
-
   __device__ SplitBlock partsOf(const Part& x) {
     if (Tile::kParts == kHalf) return {x, {}};
     faint_(x);
@@ -163,8 +160,10 @@ class PickedProduct {
   }
 
   __device__ void packRight(int turn, int steps) {
+    const auto& stage = memory_.ring.stages[at_.index];
     Part b[kOwnSteps];
-    right_.pick(b, stage() + (shared_ ? 0 : Ring::Left::kElements), firstStep_, steps - firstStep_);
+    right_.pick(b, shared_ ? stage.left.elements : stage.right.elements, firstStep_,
+                steps - firstStep_);
 #pragma unroll
     for (int s = 0; s < kOwnSteps; ++s) {
       const SplitBlock parts = partsOf(b[s]);
@@ -175,7 +174,7 @@ class PickedProduct {
   }
 
   __device__ void pickLeft(Part (&picked)[kSteps], int steps) const {
-    left_.pick(picked, stage(), 0, steps);
+    left_.pick(picked, memory_.ring.stages[at_.index].left.elements, 0, steps);
   }
 
   // The small terms go first.
@@ -211,7 +210,6 @@ class PickedProduct {
     }
   }
 
-  const Coverings& coverings_;
   Memory& memory_;
   typename Ring::Cursor& at_;
   int terms_, leading_, strip_, firstStep_;
@@ -240,15 +238,14 @@ __global__ void __launch_bounds__(Tile::kThreads + kFetchers, Tile::kBlocks)
   } else {
     growRegisters<Tile::kRegisters>();
     alignas(16) float room[Tile::kSums];  // As in tiled.cuh.
-    typename PickedMemory<Tile>::Ring::Cursor at;
+    RingCursor<Tile::kStages> at;
 #pragma unroll 1
     for (Rounds rounds(all); rounds.any(); rounds.advance()) {
       float* const totals = room + 4 * (chain == 0);
       typename Tile::Sums sums{};
       memory.ring.full[at.index].wait(at.parity);
       const Order<T>& order = memory.ring.orders[rounds];
-      const bool faint =
-          PickedProduct<Tile>(all, coverings, order, memory, at).sum(sums, chain, totals);
+      const bool faint = PickedProduct<Tile>(all, order, memory, at).sum(sums, chain, totals);
       const Portion<Tile> portion(order);
       if constexpr (sizeof(T) == 2) {
         syncTile<Tile>();
