@@ -166,10 +166,47 @@ function quickest(candidates: Candidate[]): Candidate {
   return candidates.reduce((a, b) => (b.nanoseconds < a.nanoseconds ? b : a));
 }
 
+/** Weighing the candidates takes longer than a small product, and programs repeat their shapes. */
+const recentChoices = new WeakMap<DeviceFacts, Map<string, Choice>>();
+const MOST_RECENT_CHOICES = 256;
+
+function keyOf({
+  batch,
+  m,
+  n,
+  k,
+  dtype,
+  dtypes,
+  layout,
+  symmetric,
+  precision,
+}: MatmulProblem): string {
+  const strides = [layout?.a, layout?.b].map((one) => one && [one.row, one.column, one.batch]);
+  return [
+    batch,
+    m,
+    n,
+    k,
+    dtype,
+    dtypes?.a,
+    dtypes?.residual,
+    symmetric,
+    precision,
+    ...strides,
+  ].join(' ');
+}
+
 function chooseByTime(problem: MatmulProblem, facts: DeviceFacts): Choice {
   const { m, n, k } = problem;
+  const recent = recentChoices.get(facts) ?? new Map<string, Choice>();
+  const key = keyOf(problem);
+  const known = recent.get(key);
+  if (known) return known;
   const best = quickest(candidatesOf(new ProductTimes(problem, facts)));
-  return { ...best, reason: `it should be the quickest for ${m} × ${k} by ${k} × ${n}` };
+  const choice = { ...best, reason: `it should be the quickest for ${m} × ${k} by ${k} × ${n}` };
+  if (recent.size === MOST_RECENT_CHOICES) recent.clear();
+  recentChoices.set(facts, recent.set(key, choice));
+  return choice;
 }
 
 function repaysNarrowing({ batch, m, n, k }: MatmulProblem): boolean {
