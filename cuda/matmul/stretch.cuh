@@ -28,7 +28,7 @@ struct Stretch {
     int least = lines == 1 ? 0 : apart == length ? conflictsOf(length, alongRows) : INT_MAX;
     const int penalty = covering < (aligned ? 4 : 8) ? 3 : 1;
     for (int more = 0; more < 4 && least > 1 + penalty; ++more) {
-      const int padded = (covering + more) * kWord + static_cast<int>(apart % kWord);
+      const int padded = (covering + more) * kWord + static_cast<int>(apart & (kWord - 1));
       const int cost = conflictsOf(padded, alongRows) + penalty;
       if (cost < least) least = cost, joined = false, pitch = padded;
     }
