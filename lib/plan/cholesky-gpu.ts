@@ -42,16 +42,11 @@ const BLOCKED_FROM = 4096;
 const CUBLAS_FLOAT16_FROM = 25000;
 /** float64: registers are best up to here. */
 const WIDE_WARP_BEST = 40;
+/** float64 on Hopper: with so few matrices to a multiprocessor, only up to this order. */
+const WIDE_FEW = { members: 5, warpBest: 24 };
 /** float64: a matrix stays in shared memory up to this order, if it fits. */
 const WIDE_RESIDENT_LIMIT = 256;
-/** float64 on Hopper: above this order a block is quicker, for a few rounds of blocks. */
-const WIDE_WARP_BEST_FOR_FEW = 24;
-/** How many matrices to a multiprocessor are few, up to each order. */
-const WIDE_FEW = [
-  { n: 32, members: 32 },
-  { n: WIDE_WARP_BEST, members: 5 },
-];
-/** float64 elsewhere: block columns pay from this order. */
+/** float64 off Hopper: block columns pay from this order. */
 const WIDE_BLOCKED_FROM = 2048;
 
 /** Block columns, in tiles. */
@@ -107,9 +102,8 @@ function choose({ batch, n }: CholeskyProblem, facts: DeviceFacts): Choice {
 }
 
 function chooseWide({ batch, n }: CholeskyProblem, facts: DeviceFacts): Choice {
-  const members = WIDE_FEW.find((upTo) => n <= upTo.n)?.members ?? 0;
-  const few = facts.hopper && batch <= members * facts.multiprocessors;
-  if (n <= (few ? WIDE_WARP_BEST_FOR_FEW : WIDE_WARP_BEST)) {
+  const few = facts.hopper && batch <= WIDE_FEW.members * facts.multiprocessors;
+  if (n <= (few ? WIDE_FEW.warpBest : WIDE_WARP_BEST)) {
     return { route: 'warp', reason: `n = ${n} fits in the registers of part of a warp` };
   }
   if (fitsInFloat64(n, facts)) {

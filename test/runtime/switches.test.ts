@@ -134,7 +134,12 @@ describe.for(Object.entries(cards))('plans for %s', ([, card]) => {
     ['tensorCores', 'gemv', 'naive', project],
     ['tensorCores', 'tensor', 'naive', (off: Off) => project(off, { m: 512 })],
     ['cooperative', 'mcta', 'block', factor],
-    ['cooperative', 'mcta', 'block', (off: Off) => factor(off, manyDoubles)],
+    [
+      'cooperative',
+      card.hopper ? 'blocked' : 'mcta',
+      'block',
+      (off: Off) => factor(off, manyDoubles),
+    ],
     ['cooperative', 'mcta', 'blocked', (off: Off) => factor(off, { n: 2000 })],
     ['cooperative', 'gemv', 'tensor', project],
     ['tensorCores', 'gemv', 'naive', mix],
