@@ -15,9 +15,9 @@ namespace batchlin::cuda {
 // computes while the other moves data.
 constexpr int kStaggeredBlocks = 4;
 
-// Up to 48 doubles in a lane leave room for 16 warps on a multiprocessor. 0 sets no limit.
+// A class that folds is held to the registers that let 16 warps run. 0 sets no limit.
 template <class Size>
-constexpr int kLeastBlocks = Size::kFolds&& Size::kWord == 2 && Size::kHeld <= 48 ? 8 : 0;
+constexpr int kLeastBlocks = Size::kFolds ? 16 / Size::kWarps : 0;
 
 template <class Size>
 __global__ void __launch_bounds__(Size::kWarps* kWarpSize, kLeastBlocks<Size>)

@@ -11,7 +11,7 @@ namespace batchlin::cuda {
 
 // Matrices of order up to N, `Lanes` lanes each. A warp factors `Rounds` sets of them in turn, so
 // that even the tiniest keep enough bytes in flight.
-template <class T, int N, int Lanes, int Rounds = 1>
+template <class T, int N, int Lanes, int Rounds = 1, bool Folds = false>
 struct SizeClass {
   using Element = T;
   static constexpr int kWord = 16 / sizeof(T);
@@ -19,7 +19,6 @@ struct SizeClass {
   static constexpr int kLanes = Lanes;
   static constexpr int kRounds = Rounds;
   static constexpr int kRows = ceilDiv(N, Lanes);  // Lane l holds rows l, l + Lanes, ...
-  static constexpr int kHeld = Lanes * triangular(kRows - 1) + N;  // Elements in a lane.
   static constexpr int kAtOnce = kWarpSize / Lanes;
   static constexpr int kMatrices = kAtOnce * Rounds;
   static constexpr int kWarps = N < 16 ? 4 : 2;
@@ -29,9 +28,10 @@ struct SizeClass {
   static constexpr int kPitch = kPads ? (N / kWord | 1) * kWord : N;
   static constexpr int kMatrixPitch = N * kPitch + (kPads && Lanes < 8 ? kWord * Lanes : 0);
 
-  // A larger lower triangle is folded into half the room, so that more warps fit: row r ends the
-  // line that row N - 1 - r begins. Lanes read up to `Lanes` elements past the end of their rows.
-  static constexpr bool kFolds = kPads && Lanes >= 8;
+  // Where shared memory would hold too few warps, an aligned lower triangle is folded into half the
+  // room: row r ends the line that row N - 1 - r begins. Lanes read a little past their rows' ends.
+  static constexpr bool kFolds = Folds;
+  static_assert(!Folds || (kPads && Lanes >= 8));
   static constexpr int kFoldedPitch = ((N / kWord + 1) | 1) * kWord;
 
   __host__ __device__ static bool folds(const BatchOf<T>& batch) {
@@ -56,11 +56,11 @@ template <class Size, class T, class Visit>
 __device__ __forceinline__ void forPaddedWords(const BatchOf<T>& run, Visit visit) {
   constexpr unsigned kWords = ceilDiv(Size::kOrder, Size::kWord);
   const int count = static_cast<int>(run.count);
-  if constexpr (Size::kFolds) {
+  if constexpr (Size::kLanes >= 8) {
     // A matrix fills several passes, so a lane keeps its column.
     constexpr int kRowsAtOnce = kWarpSize / kWords;
     const int column = laneId() % kWords * Size::kWord, top = laneId() / kWords;
-    const bool folded = !run.upper;
+    const bool folded = Size::kFolds && !run.upper;
     if (top >= kRowsAtOnce || column >= run.n) return;
 #pragma unroll 1
     for (int matrix = 0; matrix < count; ++matrix) {

@@ -52,8 +52,6 @@ const WIDE_BLOCKED_FROM = 2048;
 /** Block columns, in tiles. */
 const OWN_PANEL_TILES = 2;
 const CUBLAS_PANEL_TILES = 8;
-/** FP8 products are so quick that below this order wider columns, and fewer launches, pay. */
-const FLOAT8_PANEL = { below: 24000, tiles: 16 };
 
 /** Workspace stays within this share of the input, plus the allowance. */
 const WORKSPACE_SHARE = 0.55;
@@ -154,11 +152,6 @@ function usesCublasLt(n: number, precision: PlannedPrecision, facts: DeviceFacts
   return precision === 'float16' && n >= CUBLAS_FLOAT16_FROM;
 }
 
-function blockedTiles(n: number, precision: PlannedPrecision, cublasLt: boolean): number {
-  if (!cublasLt) return OWN_PANEL_TILES;
-  return precision === 'float8' && n < FLOAT8_PANEL.below ? FLOAT8_PANEL.tiles : CUBLAS_PANEL_TILES;
-}
-
 /** The most matrices whose tiles' workspace stays within bounds, evened out over the groups. */
 function groupSize(
   { batch, n }: CholeskyProblem,
@@ -219,6 +212,7 @@ export function planGpuCholesky(
   const resident = route === 'block' && fitsSharedMemory(n, facts);
   const wantsCublasLt = route === 'blocked' && usesCublasLt(n, precision, facts);
   const cublasLt = wantsCublasLt && mayUseCublasLt(facts, switches);
+  const blockedTiles = cublasLt ? CUBLAS_PANEL_TILES : OWN_PANEL_TILES;
   return {
     route,
     precision,
@@ -226,7 +220,7 @@ export function planGpuCholesky(
     hopper: facts.hopper,
     cublasLt,
     tensorCores: true,
-    panelTiles: route === 'blocked' ? blockedTiles(n, precision, cublasLt) : 1,
+    panelTiles: route === 'blocked' ? blockedTiles : 1,
     groupSize: route === 'warp' || resident ? batch : groupSize(problem, route, facts),
     int8Tiles: 0,
     reason: reason + note + (wantsCublasLt ? ownKernels(facts, switches) : ''),
