@@ -16,7 +16,8 @@ static_assert(kRunSteps * kBlock == kBox, "A box of x meets a run of steps.");
 
 // Two warps fetch, but only a whole warpgroup can give up registers.
 constexpr int kThreads = (kStrips + kGroupWarps) * kWarpSize;
-constexpr int kMostSlots = 6;
+// Slabs on their way. With more, the first comes later and the multiplying never catches up.
+constexpr int kMostSlots = 3;
 
 // True in one lane. Unlike a test of its number, this spares the copy engine's instructions a loop
 // over lanes.
@@ -72,7 +73,7 @@ struct Shared {
   static constexpr int kSlabSlots =
       std::min(kRoom / (kStages * kStageBytes + kTileBytes), kMostSlots);
   static constexpr int kXSlots =
-      std::min((kRoom - kSlabSlots * kTileBytes) / kStageBytes, kMostSlots);
+      std::min((kRoom - kSlabSlots * kTileBytes) / kStageBytes, kMostSlots* kStages);
   using XRing = Ring<kXSlots, kStageBytes, kStrips>;
   // Lane by lane, which racecheck can follow.
   using SlabRing = Ring<kSlabSlots, kTileBytes, kStrips * kWarpSize>;
