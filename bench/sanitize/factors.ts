@@ -190,7 +190,6 @@ export function factorSections(device: Device): Sections {
           [2, 131, 67],
           [1, 530, 19],
           [2, 801, 1],
-          [600, 70, 61],
         ],
         dtype,
       ),

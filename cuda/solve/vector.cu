@@ -9,10 +9,10 @@ namespace batchlin::cuda {
 namespace {
 
 // These were fitted to the times of some hundred drawn shapes on an H200.
-constexpr int kColumnsFrom = 768;
-constexpr int kWidestRuns = 11;
+constexpr int kColumnsFrom = 640;
+constexpr int kShortRuns = 11, kWarpsForWidestShort = 32, kWarpsForWidest = 56;
 constexpr int kMostWarps = 8, kWarpsWanted = 7, kUnknownsPerWarp = 5 * 1024, kRunsPerWarp = 6;
-constexpr int kAlwaysWholeRuns = 6, kMostWholeRuns = 24, kRunsPerWholeChain = 80;
+constexpr int kLoneRuns = 4, kAlwaysWholeRuns = 6, kMostWholeRuns = 24, kRunsPerWholeChain = 80;
 constexpr size_t kMostWholeBytes = 42 * 1024;
 
 // How the work is cut, which changes no bit of the result.
@@ -36,8 +36,8 @@ int widthOf(const DeviceFacts& card, const SolveParams& p, bool inverting) {
     return p.batch * ceilDiv(p.k, width) * runs / (card.multiprocessors * (inverting ? 2 : 1));
   };
   const bool fillsWidest = 10 * 32 * ceilDiv(p.k, 32) <= 11 * 16 * ceilDiv(p.k, 16);
-  if (p.dtype == Dtype::Float32 && !inverting && fillsWidest && runs <= kWidestRuns &&
-      warpsEach(32) >= 32) {
+  if (p.dtype == Dtype::Float32 && !inverting && fillsWidest &&
+      warpsEach(32) >= (runs <= kShortRuns ? kWarpsForWidestShort : kWarpsForWidest)) {
     return 32;
   }
   int width = p.k <= 4 ? 4 : p.k <= 8 ? 8 : 16;
@@ -48,7 +48,8 @@ int widthOf(const DeviceFacts& card, const SolveParams& p, bool inverting) {
 Cut cutOf(const DeviceFacts& card, const SolveParams& p, bool inverting) {
   const int runs = ceilDiv(orderOf(p.n), kWarpSize), width = widthOf(card, p, inverting);
   const int64_t chains = p.batch * ceilDiv(p.k, width);
-  Cut cut{width, 1, true};
+  // With few columns, neighbouring warps find the rest of each other's sectors still in L2.
+  Cut cut{width, width == 4 && runs > kLoneRuns ? 2 : 1, true};
   // The warps of a block wait for each other, so it has as few as will keep the card busy.
   while (cut.warps < kMostWarps && 2 * cut.warps <= runs &&
          (p.n * width > cut.warps * kUnknownsPerWarp || runs > cut.warps * kRunsPerWarp ||

@@ -304,6 +304,24 @@ describeGpu('the solves that only a GPU has', () => {
     }
   });
 
+  test.each(TYPES)("route 'vector' gives the same bits however it cuts %s", async (dtype) => {
+    // One system goes four columns at a time, and a batch that fills the card up to 32.
+    const sizes = [
+      [12, 70, 31],
+      [1, 290, 8],
+      [3, 400, 61],
+    ];
+    for (const [at, [each, n, k]] of sizes.entries()) {
+      const options = { upper: at === 1, route: 'vector' } as const;
+      using t = await device.upload(triangles([], n, dtype, options.upper));
+      using b = await device.upload(sides([n, k], dtype));
+      using zeros = device.zeros([each * device.facts.multiprocessors, 1, 1], { dtype });
+      using alone = t.choleskySolve(b, options);
+      using last = device.scope(() => t.choleskySolve(b.add(zeros), options).slice(-1));
+      expect(bytesOf(await last.read()).equals(bytesOf(await alone.read())), `${n}`).toBe(true);
+    }
+  });
+
   test.each(REDUCED.slice(0, 2))('n = 12,161 in %s, also through %s', async (dtype, precision) => {
     const [n, k] = [12161, 2];
     const testkit = gpuTestkit();
