@@ -19,8 +19,11 @@ constexpr int kResident = 2;
 // Shared memory holds a stretch for each warp, then [strip][warp][lane] pairs of sums.
 struct SingleJob {
   // A matrix is cut into runs of `strips`, of which the first `longer` have one more.
-  Divisor runs;
   int strips, longer;
+  // Neighbouring blocks take the runs of one matrix, or if `across` one run of each. Tokens that
+  // chose the same expert then meet in L2.
+  bool across;
+  Divisor neighbours;
   Divisor slabs, share;
   int stretches;  // Of all the rows of x that make one of the result.
   Rows x, gate;
@@ -58,7 +61,8 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, kResident)
   const Routing& routing = job.routing;
   const Mixing& mixing = job.mixing;
   const int warp = warpId(), warps = blockDim.x / kWarpSize;
-  const auto [matrix, run] = job.runs.divide(blockIdx.x);
+  const auto [slow, fast] = job.neighbours.divide(blockIdx.x);
+  const int matrix = job.across ? fast : slow, run = job.across ? slow : fast;
   const bool second = p.second && matrix % 2 == 1;
   const int token = p.second ? matrix >> 1 : matrix;
   const int firstStrip = run * job.strips + min(run, job.longer);
@@ -158,9 +162,11 @@ void multiplySingly(const Context& context, const LinearParams& p, const Routing
   const int64_t most = (room - stretchBytes) / stripBytes;
   const int64_t runs = std::min((strips + places * most - 1) / (places * most) * places, strips);
 
-  SingleJob job{.runs = Divisor(runs),
-                .strips = static_cast<int>(strips / runs),
+  const bool severalTokens = p.m > std::max(routing.share, mixing.count);
+  SingleJob job{.strips = static_cast<int>(strips / runs),
                 .longer = static_cast<int>(strips % runs),
+                .across = severalTokens,
+                .neighbours = Divisor(severalTokens ? matrices : runs),
                 .slabs = Divisor(slabs),
                 .share = Divisor(routing.share),
                 .stretches = stretches,

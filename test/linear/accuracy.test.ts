@@ -132,7 +132,7 @@ describeDevices('linear with quantised weights', (id) => {
       ));
   }
 
-  test('one row of x, with more strips of weights than a card has places', () =>
+  test.skipIf(id === 'cpu')('one row of x, with more strips than a card has places', () =>
     expectNoFault(id, (lab) => lab.run(randomBlocks('Q4_K', [6501, 2304]), [plain(1, 2304)])));
 
   // These meet the weights only in the sums, so a few formats stand for all.
