@@ -10,6 +10,7 @@ import {
   type Cut,
   type TimedCut,
 } from './matmul-cost.js';
+import { cutsOf } from './matmul-cuts.js';
 import { stackOf } from './matmul-stack.js';
 import { KERNEL_PLANS, TILE_KERNELS, TILES, type TileKernel } from './matmul-tiles.js';
 import type { MatmulPlan, MatmulProblem, MatmulRoute } from './matmul-types.js';
@@ -126,7 +127,7 @@ function takes(kernel: TileKernel, { problem, facts, type }: ProductTimes): bool
 }
 
 /** The plausible plans of a product whose operands have one type, or those on one route. */
-export function candidatesOf(times: ProductTimes, only?: MatmulRoute): Candidate[] {
+function candidatesOf(times: ProductTimes, only?: MatmulRoute): Candidate[] {
   const { batch, m, n, k } = times.problem;
   const brief = !only && batch * m * n * Math.max(k, 1) * 2 < BRIEF_FLOPS;
   const all: Candidate[] = [];
@@ -140,11 +141,11 @@ export function candidatesOf(times: ProductTimes, only?: MatmulRoute): Candidate
     const own = route === 'tiled' ? hopper : undefined;
     add(
       route,
-      times.cuts(kernel).filter((cut) => !stack?.isMeantBy(cut)),
+      cutsOf(times, kernel).filter((cut) => !stack?.isMeantBy(cut)),
       own,
     );
     if (!stack || brief || !takes(kernel, stack.times)) continue;
-    for (const cut of stack.times.cuts(kernel).filter((one) => stack.isMeantBy(one))) {
+    for (const cut of cutsOf(stack.times, kernel).filter((one) => stack.isMeantBy(one))) {
       const nanoseconds = cut.nanoseconds + stack.nanoseconds;
       all.push({ route, hopper: own, cut, nanoseconds, memberBytes: stack.memberBytes });
     }
@@ -170,30 +171,11 @@ function quickest(candidates: Candidate[]): Candidate {
 const recentChoices = new WeakMap<DeviceFacts, Map<string, Choice>>();
 const MOST_RECENT_CHOICES = 256;
 
-function keyOf({
-  batch,
-  m,
-  n,
-  k,
-  dtype,
-  dtypes,
-  layout,
-  symmetric,
-  precision,
-}: MatmulProblem): string {
+function keyOf(problem: MatmulProblem): string {
+  const { batch, m, n, k, dtype, dtypes, layout, symmetric, precision } = problem;
   const strides = [layout?.a, layout?.b].map((one) => one && [one.row, one.column, one.batch]);
-  return [
-    batch,
-    m,
-    n,
-    k,
-    dtype,
-    dtypes?.a,
-    dtypes?.residual,
-    symmetric,
-    precision,
-    ...strides,
-  ].join(' ');
+  const kinds = [dtype, dtypes?.a, dtypes?.residual, symmetric, precision];
+  return [batch, m, n, k, ...kinds, ...strides].join(' ');
 }
 
 function chooseByTime(problem: MatmulProblem, facts: DeviceFacts): Choice {

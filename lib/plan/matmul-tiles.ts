@@ -65,7 +65,7 @@ function tileSet(shared: readonly number[], rows: readonly (readonly number[])[]
   };
 }
 
-/** Each is in the file of cuda/matmul that has its name. */
+/** Each is in the files of cuda/matmul that have its name. */
 export const TILE_KERNELS = ['small', 'tiled', 'picked', 'bulk'] as const;
 
 export type TileKernel = (typeof TILE_KERNELS)[number];

@@ -52,6 +52,7 @@ export function wholeTime(times: ProductTimes, tileRows: number, tileColumns: nu
   const [rows, columns] = [Math.min(m, tileRows), Math.min(n, tileColumns)];
   const blocks = Math.ceil(batch / members) * down * across;
 
+  // The patches that cuda/matmul/whole.cu chooses.
   const widest = size === 8 ? 16 : 32;
   const few = members * Math.ceil(rows / 32) * columns <= (WARPS - 1) * widest;
   const high = few || rows <= 16 ? 16 : 32;
@@ -65,6 +66,7 @@ export function wholeTime(times: ProductTimes, tileRows: number, tileColumns: nu
   const loaded = bytesOf(times, { members, rows, columns });
   const outputs = members * rows * columns;
   const lines = across > 1 ? rows : 0;
+  // Of a block. The last counts again the loads of operands that are not both along their rows.
   const amounts = [
     1,
     patches,
