@@ -84,13 +84,12 @@ export class ProductTimes {
     const loads = [staged, staged * Number(!a.alongRows), held, held * Number(b.alongRows)];
     const amounts = [outputs * depth, scattered, outputs, blocks, ...loads];
     // Memory is slow to take parts of sectors.
-    const [ofWords, ofElements] = this.costs.shallow.slice(amounts.length);
+    const [ofWords, ofElements, ofShortRows] = this.costs.shallow.slice(amounts.length);
     const ragged = (n * sizeOf(this.type)) % SECTOR_BYTES !== 0;
-    return this.#linear(
-      this.costs.shallow,
-      amounts,
-      scattered ? ofElements : Number(ragged) * ofWords,
-    );
+    const slower = scattered
+      ? ofElements + (ofShortRows * 128) / (n + 16)
+      : Number(ragged) * ofWords;
+    return this.#linear(this.costs.shallow, amounts, slower);
   }
 
   tensor(): number {

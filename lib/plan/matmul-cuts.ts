@@ -2,7 +2,7 @@
 import { sizeOf } from '../dtype.js';
 import { BULK_TERMS_OF_A_SPLIT, MOST_SPLITS, overlapped, SECTOR_BYTES } from './matmul-cost.js';
 import type { Operand, ProductTimes, TimedCut } from './matmul-cost.js';
-import { PER_ALIGNED_BYTE, sidesOf, SPLIT_LAUNCH, TILES } from './matmul-tiles.js';
+import { PER_ALIGNED_BYTE, sidesOf, FURTHER_LAUNCH, TILES } from './matmul-tiles.js';
 import type { ProductTile, TileKernel, TileSet } from './matmul-tiles.js';
 
 /** k is split so that the blocks fill the card this many times, unless they already do. */
@@ -87,14 +87,27 @@ export class Tiling {
     const turns = Math.ceil(portions / (multiprocessors * Math.min(tile.resident, 1)));
     const work =
       (overlapped(this.#multiplying(turns), this.#loading()) * k * slabs) / (allSlabs * tile.depth);
-    const busy = turns * (tile.perPortion + this.#storing() + slabs * tile.perSlab + work);
+    const unaligned = this.#unalignedShare();
+    const perSlab = tile.perSlab * (1 + set.unalignedSlab * unaligned);
+    const busy = turns * (tile.perPortion + this.#storing() + slabs * perSlab + work);
     const latency = set.portionLatency + slabs * tile.slabLatency;
     const waiting = Math.ceil(turns / Math.max(tile.resident, 1)) * latency;
     const waves = portions / (multiprocessors * tile.resident);
-    const slower = set.memory + set.fewBlocks / (1 + waves) + this.#missed(splits);
+    const slower =
+      set.memory +
+      set.unalignedMemory * unaligned +
+      set.fewBlocks / (1 + waves) +
+      this.#missed(splits);
     return (
       set.start + overlapped(busy, waiting, times.memory * (1 + slower)) + this.#passes(splits)
     );
+  }
+
+  /** Of a tile's lines, those that do not start on words. */
+  #unalignedShare(): number {
+    const { a, b } = this.times;
+    const lines = (a.alignment < 16 ? this.rows : 0) + (b.alignment < 16 ? this.columns : 0);
+    return lines / (this.rows + this.columns);
   }
 
   /** For a slab. The fewer turns there are, the more the first tile counts, which is the largest. */
@@ -161,12 +174,14 @@ export class Tiling {
   /** Of the other launches, which align operands and add the parts of splits. */
   #passes(splits: number): number {
     const { a, b, costs, problem, facts } = this.times;
-    const copied = (one: Operand): number => (this.#boxed && one.alignment < 16 ? one.elements : 0);
-    const aligning =
-      (this.#size * (copied(a) + copied(b)) * PER_ALIGNED_BYTE) / facts.multiprocessors;
+    const copying = ({ alignment, elements }: Operand): number =>
+      this.#boxed && alignment < 16 && elements > 0
+        ? FURTHER_LAUNCH + (this.#size * elements * PER_ALIGNED_BYTE) / facts.multiprocessors
+        : 0;
+    const aligning = copying(a) + copying(b);
     if (splits === 1) return aligning;
     const partBytes = splits * problem.batch * problem.m * problem.n * Math.max(this.#size, 4);
-    return aligning + SPLIT_LAUNCH + (partBytes * costs.perPartByte) / facts.multiprocessors;
+    return aligning + FURTHER_LAUNCH + (partBytes * costs.perPartByte) / facts.multiprocessors;
   }
 }
 

@@ -1,7 +1,7 @@
 // Narrow members that share one operand may be made as one product, as in cuda/matmul/stack.cc.
 import { sizeOf } from '../dtype.js';
 import { ProductTimes, type Cut } from './matmul-cost.js';
-import { PER_MOVED_ELEMENT, SPLIT_LAUNCH } from './matmul-tiles.js';
+import { PER_MOVED_ELEMENT, FURTHER_LAUNCH } from './matmul-tiles.js';
 
 const MOST_SIDE = 48;
 const LEAST_TILE = 128;
@@ -36,7 +36,7 @@ export function stackOf({ problem, facts, a, b, type }: ProductTimes): Stack | u
   return {
     times: new ProductTimes({ ...problem, batch: 1, ...one }, facts),
     nanoseconds:
-      copies.length * SPLIT_LAUNCH +
+      copies.length * FURTHER_LAUNCH +
       (batch * moved * PER_MOVED_ELEMENT[type]) / facts.multiprocessors,
     memberBytes: (side * k + moved) * sizeOf(type),
     isMeantBy: (cut) => (across ? cut.tileColumns : cut.tileRows) >= LEAST_TILE,

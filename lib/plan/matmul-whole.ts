@@ -1,6 +1,6 @@
 // The tiles of route 'whole', which may have any sides that fit shared memory, and their times.
 import { sizeOf } from '../dtype.js';
-import { overlapped, type ProductTimes, type TimedCut } from './matmul-cost.js';
+import { overlapped, SECTOR_BYTES, type ProductTimes, type TimedCut } from './matmul-cost.js';
 
 /** The limits of cuda/matmul/whole.cu. */
 const MOST_SIDE = 2 ** 14;
@@ -78,7 +78,7 @@ export function wholeTime(times: ProductTimes, tileRows: number, tileColumns: nu
     (loaded * (1 - Number(times.a.alongRows && times.b.alongRows))) / 100,
   ];
   const costs = times.costs.whole;
-  const [blockLatency, stepLatency, slower] = costs.slice(amounts.length);
+  const [blockLatency, stepLatency, always, ofRagged, ofShortLines] = costs.slice(amounts.length);
   const each = amounts.reduce((sum, amount, at) => sum + amount * costs[at], 0);
 
   const byRegisters = (high * wide * size) / 32 > 64 ? 4 : (high * wide * size) / 32 > 32 ? 5 : 7;
@@ -88,6 +88,10 @@ export function wholeTime(times: ProductTimes, tileRows: number, tileColumns: nu
   );
   const own = Math.ceil(blocks / multiprocessors);
   const latency = blockLatency + (turns * (steps + 2) * stepLatency * (high * wide + 256)) / 512;
+  // Memory is slow to take parts of sectors, and short lines.
+  const ragged = (n * size) % SECTOR_BYTES === 0 ? 0 : ofRagged;
+  const slower =
+    always + (across > 1 ? ((ragged + ofShortLines) * LINE_BYTES[0]) / (columns * size) : 0);
   return overlapped(own * each, Math.ceil(own / resident) * latency, times.memory * (1 + slower));
 }
 
