@@ -173,7 +173,7 @@ export const TILES: Record<TileKernel, Partial<Record<MatmulProblem['dtype'], Ti
   // In float64, its tile may have any smaller sides that are multiples of 8.
   bulk: {
     float16: tileSet(
-      [0.0174, 0.136, 8.98, 0.1, 31.3, 0.133, 0.176, 0.219, 0.082, 0.0609, 2400],
+      [0.0174, 0.136, 8.98, 0.1, 31.3, 0.133, 0.176, 0.219, 0.082, 0.0609, 1380],
       [
         [256, 256, 64, 0.5, 227, 1850, 484, 162, 244, 398, 349],
         [256, 192, 64, 0.5, 227, 1000, 389, 248, 152, 229, 113],
