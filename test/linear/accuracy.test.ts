@@ -133,7 +133,8 @@ describeDevices('linear with quantised weights', (id) => {
   }
 
   test.skipIf(id === 'cpu')('one row of x, with more strips than a card has places', () =>
-    expectNoFault(id, (lab) => lab.run(randomBlocks('Q4_K', [6501, 2304]), [plain(1, 2304)])));
+    expectNoFault(id, (lab) => lab.run(randomBlocks('Q4_K', [6501, 2304]), [plain(1, 2304)])),
+  );
 
   // These meet the weights only in the sums, so a few formats stand for all.
   for (const type of ['Q4_K', 'Q6_K', 'Q8_0', 'Q5_0', 'TQ2_0', 'Q4_0'] as const) {
