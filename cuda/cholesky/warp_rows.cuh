@@ -188,7 +188,9 @@ class Rows {
   // Finishes column k and updates those before `end`. A bad pivot makes NaN of its own root and of
   // all later ones, and then this returns false.
   __device__ __forceinline__ bool eliminate(int k, int end) {
-    const Root<T> root = rootOfNormal(fromOwner(a_[k / kLanes][k], k));
+    const T pivot = fromOwner(a_[k / kLanes][k], k);
+    // Order 1 is never scaled, so its pivot may be subnormal.
+    const Root<T> root = Size::kOrder == 1 ? rootOf(pivot) : rootOfNormal(pivot);
 #pragma unroll
     for (int slot = k / kLanes; slot < Size::kRows; ++slot) a_[slot][k] *= root.inverse;
     if (owns(k)) a_[k / kLanes][k] = root.value, reciprocals_[k / kLanes] = root.inverse;
