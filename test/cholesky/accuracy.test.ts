@@ -34,7 +34,7 @@ const searched = {
   cpu: { batches: [1], sizes: [], mostElements: 1600 ** 2 },
   cuda: {
     batches: [1, 2, 8, 60, 200, 1000],
-    sizes: [48, 200, 300, 512, 1024, 2048],
+    sizes: [32, 48, 200, 300, 512, 1024, 2048],
     mostElements: 2 ** 28,
   },
 };
