@@ -21,7 +21,7 @@ constexpr int kMostSlots = 3;
 
 // True in one lane. Unlike a test of its number, this spares the copy engine's instructions a loop
 // over lanes.
-__device__ __forceinline__ bool isElected() {
+[[maybe_unused]] __device__ __forceinline__ bool isElected() {
   uint32_t elected;
   asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 %0, 1, 0, p; }"
                : "=r"(elected));

@@ -48,7 +48,7 @@ struct ExpertsPlan {
   int64_t groupSize = 1;  // Tokens in flight at once, which bounds the workspace.
 };
 
-// out = the sum over a token's choices, in their order, of
+// out = the sum over a token's choices, in a fixed order, of
 // weight * expertScale[id] * down[id] (act(gate[id] x) . up[id] x), plus the residual.
 struct ExpertsParams {
   int64_t tokens = 1;
