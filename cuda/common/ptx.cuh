@@ -194,7 +194,7 @@ __device__ __forceinline__ void copyAsync16(void* to, const void* from) {
 // The same for data that is read once, which L2 then drops first. Several versions of ptxas make an
 // illegal instruction of that hint (IST-DASLab/marlin#44), so only code that has been run has it.
 __device__ __forceinline__ void streamInIf(bool wanted, void* to, const void* from) {
-#if defined(__CUDA_ARCH_FEAT_SM90_ALL) && __CUDACC_VER_MAJOR__ == 13 && __CUDACC_VER_MINOR__ == 0
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL) && (CUDART_VERSION == 12090 || CUDART_VERSION == 13000)
   uint64_t policy;
   asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
   asm volatile(
