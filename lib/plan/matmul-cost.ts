@@ -33,6 +33,8 @@ export interface Operand {
   readonly alignment: number;
 }
 
+export const roundUp = (size: number, unit: number): number => Math.ceil(size / unit) * unit;
+
 /** Work that goes on side by side takes somewhat longer than its longest part. */
 export function overlapped(a: number, b: number, c = 0): number {
   return (a * a * Math.sqrt(a) + b * b * Math.sqrt(b) + c * c * Math.sqrt(c)) ** 0.4;

@@ -1,6 +1,12 @@
 // The ways in which a kernel with tiles can cut a product, and an estimate of each one's time.
 import { sizeOf } from '../dtype.js';
-import { BULK_TERMS_OF_A_SPLIT, MOST_SPLITS, overlapped, SECTOR_BYTES } from './matmul-cost.js';
+import {
+  BULK_TERMS_OF_A_SPLIT,
+  MOST_SPLITS,
+  overlapped,
+  roundUp,
+  SECTOR_BYTES,
+} from './matmul-cost.js';
 import type { Operand, ProductTimes, TimedCut } from './matmul-cost.js';
 import { PER_ALIGNED_BYTE, sidesOf, FURTHER_LAUNCH, TILES } from './matmul-tiles.js';
 import type { ProductTile, TileKernel, TileSet } from './matmul-tiles.js';
@@ -17,8 +23,6 @@ const PACED_TERMS_FROM = 2048;
 const DRIFT_BYTES = 2 ** 14;
 /** Of a whole tile's products, those that one on a symmetric product's diagonal makes. */
 const DIAGONAL_SHARE = 0.7;
-
-const roundUp = (size: number, unit: number): number => Math.ceil(size / unit) * unit;
 
 /** The rows that cuda/matmul/bulk_float64.cu spends time on, of a side cut into tiles. */
 function sharedRows(rows: number, tile: number): number {

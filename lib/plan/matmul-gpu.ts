@@ -8,9 +8,9 @@ import {
   ProductTimes,
   thinCut,
   type Cut,
-  type TimedCut,
 } from './matmul-cost.js';
 import { cutsOf } from './matmul-cuts.js';
+import { withSlowFloat64 } from './matmul-float64.js';
 import { stackOf } from './matmul-stack.js';
 import { KERNEL_PLANS, TILE_KERNELS, TILES, type TileKernel } from './matmul-tiles.js';
 import type { MatmulPlan, MatmulProblem, MatmulRoute } from './matmul-types.js';
@@ -131,34 +131,35 @@ function candidatesOf(times: ProductTimes, only?: MatmulRoute): Candidate[] {
   const { batch, m, n, k } = times.problem;
   const brief = !only && batch * m * n * Math.max(k, 1) * 2 < BRIEF_FLOPS;
   const all: Candidate[] = [];
-  const add = (route: MatmulRoute, cuts: TimedCut[], hopper?: boolean): void => {
-    for (const cut of cuts) all.push({ route, hopper, cut, nanoseconds: cut.nanoseconds });
+  const add = (route: MatmulRoute, time: number, cut?: Cut, hopper?: boolean): void => {
+    all.push({ route, hopper, cut, nanoseconds: withSlowFloat64(times, time, route, cut) });
   };
   const stack = stackOf(times);
   for (const kernel of TILE_KERNELS) {
     const { route, hopper } = KERNEL_PLANS[kernel];
     if ((only ?? route) !== route || (brief && hopper) || !takes(kernel, times)) continue;
     const own = route === 'tiled' ? hopper : undefined;
-    add(
-      route,
-      cutsOf(times, kernel).filter((cut) => !stack?.isMeantBy(cut)),
-      own,
-    );
+    for (const cut of cutsOf(times, kernel)) {
+      if (!stack?.isMeantBy(cut)) add(route, cut.nanoseconds, cut, own);
+    }
     if (!stack || brief || !takes(kernel, stack.times)) continue;
     for (const cut of cutsOf(stack.times, kernel).filter((one) => stack.isMeantBy(one))) {
-      const nanoseconds = cut.nanoseconds + stack.nanoseconds;
+      const nanoseconds =
+        withSlowFloat64(stack.times, cut.nanoseconds, route, cut) + stack.nanoseconds;
       all.push({ route, hopper: own, cut, nanoseconds, memberBytes: stack.memberBytes });
     }
   }
-  if ((only ?? 'whole') === 'whole' && k > 0 && !brief) add('whole', wholeCuts(times));
+  if ((only ?? 'whole') === 'whole' && k > 0 && !brief) {
+    for (const cut of wholeCuts(times)) add('whole', cut.nanoseconds, cut);
+  }
   if (only) return all;
-  if (Math.max(m, n, k) <= TINY_LIMIT) all.push({ route: 'tiny', nanoseconds: times.tiny() });
-  if (k <= SHALLOW_LIMIT) all.push({ route: 'shallow', nanoseconds: times.shallow() });
+  if (Math.max(m, n, k) <= TINY_LIMIT) add('tiny', times.tiny());
+  if (k <= SHALLOW_LIMIT) add('shallow', times.shallow());
   if (Math.min(m, n) <= THIN_ESTIMATED.side || m * n <= THIN_ESTIMATED.outputs) {
-    all.push({ route: 'thin', nanoseconds: times.thin() });
+    add('thin', times.thin());
   }
   if (times.type === 'float32' && !whyNotNarrowed(times.problem)) {
-    all.push({ route: 'tensor', nanoseconds: times.tensor() });
+    add('tensor', times.tensor());
   }
   return all;
 }

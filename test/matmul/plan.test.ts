@@ -110,6 +110,31 @@ describe.each(Object.entries(cards))('the GPU planner on %s', (_, card) => {
   });
 });
 
+describe('where FP64 is slow', () => {
+  const plans = (...given: Parameters<typeof problem>) =>
+    [cards.rtx4090, { ...cards.rtx4090, float64Slowdown: 2 }].map((card) =>
+      planGpuMatmul({ ...problem(...given), dtype: 'float64' }, card),
+    );
+
+  test.each([
+    [3, 3, 256],
+    [4, 4, 1000],
+    [256, 1, 256],
+  ])('members of %i × %i with k = %i are not padded to tiles', (m, n, k) => {
+    const [slow, fast] = plans(m, n, k, { batch: 20_000 });
+    expect(slow.route).toBe('thin');
+    expect(fast.route).not.toBe('thin');
+  });
+
+  test.each([90, 200, 333, 700])('a product of order %i is spread over the card', (n) => {
+    const [{ tileRows, tileColumns, splits }] = plans(n, n, n);
+    const blocks = Math.ceil(n / tileRows) * Math.ceil(n / tileColumns) * splits;
+    expect(blocks).toBeGreaterThanOrEqual(
+      Math.min((n / 16) ** 2, cards.rtx4090.multiprocessors / 1.5),
+    );
+  });
+});
+
 describe('the layout', () => {
   test.each([
     [[2, 3, 1, 4, 6, 6], [2, 3, 1, 4, 6, 6], [24], 6],
