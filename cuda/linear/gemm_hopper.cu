@@ -265,6 +265,7 @@ class Multiplier {
     LaneSlab<Packing> slab;
     const int slot = shared_.slabRing.take(slabAt_);
     slab.loadShared(shared_.slabs[slot][warp_]);
+    HopperEngine::fenceShared();  // Or the next copy could overtake those reads.
     shared_.slabRing.free[slot].arrive();
     return slab;
   }

@@ -21,7 +21,9 @@ struct GemmJob {
   int splits;
   std::byte* x;     // [token tile][slab] stages, or plain rows; null if x is not narrowed.
   float* unscales;  // For each token of that.
-  float* parts;     // [split][tokenTiles * tokens][pitch]; null if there is one sum of each output.
+  // [split][tokenTiles * tokens][pitch], though Hopper's kernel has an order of its own. Null if
+  // there is one sum of each output.
+  float* parts;
   unsigned* counters;  // Context::counters.
   int64_t pitch;
   const float* rowUnscales;  // Of promoted weights, or null.

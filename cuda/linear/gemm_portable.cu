@@ -24,11 +24,10 @@ struct StageRing {
   using Engine = PortableEngine;
   static constexpr int kBlocks = Tokens / kBlock;
   static constexpr int kBytes = stageBytes(Tokens);
-  static constexpr int kSlots =
-      std::min<int>(kBlocks == 1 ? kStrips : 4, (Engine::kSharedBytes - 128) / kBytes);
+  static constexpr int kSlots = std::min(kStrips, (Engine::kSharedBytes - 128) / kBytes);
   // A slot is filled again this many stages after its use, when other warps have most likely left.
-  static constexpr int kLag = std::max(kSlots / 2 - 1, 1);
-  static_assert(kLag < kSlots);
+  static constexpr int kLag = kSlots / 2 - 1;
+  static_assert(kLag >= 0);
 
   alignas(128) std::byte slots[kSlots][kBytes];
   PhaseBarrier full[kSlots], free[kSlots];
