@@ -83,6 +83,8 @@ class SlabSource {
         flip_(flip),
         aligned_(pitch % kWord == 0 && reinterpret_cast<uintptr_t>(first) % 16 == 0) {}
 
+  __device__ bool passesThroughL1() const { return !aligned_; }
+
   // Starts the copies.
   __device__ void fetch(T* slab, int firstTerm, bool keptInL1 = false) const {
     if (!aligned_) return fetchBy<1, false>(slab, firstTerm, keptInL1);

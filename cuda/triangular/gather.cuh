@@ -135,6 +135,9 @@ struct TileUpdate {
       for (; next < min(slab + ring.size, end); ++next) {
         // The whole chain of tasks waits for what is left to do once the last tile has come.
         if (next > slab && progress.holdsUp(next / kPerTile + 1)) break;
+        // A copy that was still on its way could leave L1 the start of the next tile, as it was.
+        const bool cached = left.passesThroughL1() || right.passesThroughL1();
+        if (cached && !progress.knows(next / kPerTile + 1)) awaitCopies();
         progress.await(next / kPerTile + 1);
         barriers.free[filling.index].wait(filling.parity ^ 1);
         fetch(ring.at(filling), next);

@@ -41,8 +41,10 @@ class Progress {
   // Whether these tiles are all that the task needs, and may not be finished yet.
   __device__ bool holdsUp(int tiles) const { return tiles == last_ && known_ < tiles; }
 
+  __device__ bool knows(int tiles) const { return tiles <= known_; }
+
   __device__ void await(int tiles) {
-    if (tiles <= known_) return;
+    if (knows(tiles)) return;
     known_ = askOnce([&] {
       while (true) {
         int seen = loadAcquire(one_);
