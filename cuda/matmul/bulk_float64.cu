@@ -338,7 +338,7 @@ __global__ void __launch_bounds__(Tile::kThreads + kFetchers, 1)
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
   extern __shared__ __align__(128) std::byte memory[];
   Ring& ring = *reinterpret_cast<Ring*>(memory);
-  ring.start(Tile::kThreads);
+  ring.start();
   awaitEarlierKernels();
   if (warpId() >= Tile::kThreads / kWarpSize) {
     shrinkRegisters<kFetcherRegisters>();

@@ -118,8 +118,8 @@ struct alignas(16) Order : Cut {
   const T *left, *right;
 };
 
-// The stages between a block's fetchers and its other warps, which free a stage by `readers`
-// arrivals. A portion's last slab, which may be short, comes first.
+// The stages between a block's fetchers and its other threads, each of which arrives to free a
+// stage. A portion's last slab, which may be short, comes first.
 template <class T, class Tile, int Stages>
 struct CoveredRing {
   using Left = CoveredSlab<T, Tile::kRows>;
@@ -143,10 +143,10 @@ struct CoveredRing {
   }
 
   // All threads of the block call this.
-  __device__ void start(int readers) {
+  __device__ void start() {
     if (threadIdx.x < Stages) {
       full[threadIdx.x].init(kFetchers + 1);
-      free[threadIdx.x].init(readers);
+      free[threadIdx.x].init(Tile::kThreads);
     }
     __syncthreads();
   }

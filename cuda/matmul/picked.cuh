@@ -127,7 +127,7 @@ class PickedProduct {
       for (int s = 0; s < kSteps; ++s) a[s] = partsOf(picked[s]);
       HopperEngine::fenceShared();
       syncTile<Tile>();
-      if (threadIdx.x == 0) memory_.ring.free[at_.index].arrive();
+      memory_.ring.free[at_.index].arrive();
       at_.advance();
 
       Fragment run[kStrips];
@@ -230,7 +230,7 @@ __global__ void __launch_bounds__(Tile::kThreads + kFetchers, Tile::kBlocks)
   constexpr int kWarps = Tile::kThreads / kWarpSize;
   extern __shared__ __align__(128) std::byte bytes[];
   auto& memory = *reinterpret_cast<PickedMemory<Tile>*>(bytes);
-  memory.ring.start(1);
+  memory.ring.start();
   awaitEarlierKernels();
   if (warpId() >= kWarps) {
     shrinkRegisters<kFetcherRegisters>();
