@@ -1,6 +1,6 @@
 // A stretch of an operand is copied to shared memory as it lies, by the 16-byte words that cover
 // it: as one run where its lines follow each other. Lanes then pick their fragments out element by
-// element.
+// element, or by whole words where float16 lines start on them.
 #pragma once
 
 #include <algorithm>
@@ -24,12 +24,14 @@ struct Stretch {
     const int covering = ceilDiv(length + kWord - 1, kWord);
     words = Divisor(covering);
     joined = true, pitch = length;
+    // Whole words are read from eight lines at once, in either orientation.
+    const bool ofEight = alongRows || (sizeof(T) == 2 && aligned);
     // Copying line by line costs about as much as a conflict, and more where lines are short.
-    int least = lines == 1 ? 0 : apart == length ? conflictsOf(length, alongRows) : INT_MAX;
+    int least = lines == 1 ? 0 : apart == length ? conflictsOf(length, ofEight) : INT_MAX;
     const int penalty = covering < (aligned ? 4 : 8) ? 3 : 1;
     for (int more = 0; more < 4 && least > 1 + penalty; ++more) {
       const int padded = (covering + more) * kWord + static_cast<int>(apart & (kWord - 1));
-      const int cost = conflictsOf(padded, alongRows) + penalty;
+      const int cost = conflictsOf(padded, ofEight) + penalty;
       if (cost < least) least = cost, joined = false, pitch = padded;
     }
     elements = (ceilDiv(lines * pitch, kWord) + 1) * kWord;
@@ -95,10 +97,16 @@ class Picker {
   __device__ Picker(const T* first, int pitch, bool alongRows, int rows)
       : step_(alongRows ? 1 : pitch),
         rows_(rows),
-        byPairs_(alongRows && (sharedAddress(first) / sizeof(T) | pitch) % 2 == 0) {
+        alongRows_(alongRows),
+        grid_(sharedAddress(first) / sizeof(T) | pitch) {
+    const int down = alongRows ? pitch : 1;
 #pragma unroll
     for (int g = 0; g < Groups; ++g) {
-      at_[g] = first + min(8 * g + mmaRow(), rows - 1) * (alongRows ? pitch : 1) + own() * step_;
+      at_[g] = first + min(8 * g + mmaRow(), rows - 1) * down + own() * step_;
+      if (g % 2 == 1 || !byWords()) continue;
+      // The lane names a word of two groups.
+      const int row = min(8 * g + laneId() / 16 * 8 + laneId() % 8, rows - 1);
+      at_[g] = first + (alongRows ? row : row & -8) * down + ofWord() * step_;
     }
   }
 
@@ -119,7 +127,9 @@ class Picker {
       forGroups([&](const T* at) {
         return Terms{exists(0) ? at[0] : 0, exists(4) ? at[4 * step_] : 0};
       });
-    } else if (Whole && byPairs_) {
+    } else if (byWords()) {
+      nextWords<Whole>(picked, terms);
+    } else if (Whole && alongRows_ && grid_ % 2 == 0) {
       forGroups([](const T* at) {
         const auto* const pairs = reinterpret_cast<const uint32_t*>(at);
         return Terms{pairs[0], pairs[4]};
@@ -138,9 +148,31 @@ class Picker {
   // The lane's first term.
   __device__ static int own() { return quadLane() * (sizeof(T) == 2 ? 2 : 1); }
 
+  __device__ bool byWords() const { return sizeof(T) == 2 && grid_ % 8 == 0; }
+  // The first term of the word that the lane names.
+  __device__ int ofWord() const { return laneId() & (alongRows_ ? 8 : 15); }
+
+  template <bool Whole>
+  __device__ void nextWords(Terms (&picked)[Groups], int terms) {
+    const auto kept = [&](uint32_t pair, int term) {
+      const int left = terms - own() - term;
+      return Whole || left > 1 ? pair : left > 0 ? pair & 0xffff : 0;
+    };
+    const int back = Whole || ofWord() < terms ? 0 : ofWord() * step_;
+#pragma unroll
+    for (int g = 0; g < Groups; g += 2) {
+      const T* const word = at_[g] - back;
+      const uint4 four = alongRows_ ? loadMatrices(word) : loadTransposedMatrices(word);
+      picked[g] = {kept(four.x, 0), kept(four.y, 8)};
+      if constexpr (Groups > 1) picked[g + 1] = {kept(four.z, 0), kept(four.w, 8)};
+      at_[g] += kStep * step_;
+    }
+  }
+
   const T* at_[Groups];
   int step_, rows_;
-  bool byPairs_;
+  bool alongRows_;
+  unsigned grid_;  // Lines start on multiples of its lowest bit, in elements.
 };
 
 // Adds the next 16 float16 terms. Unless they are Whole, only `terms` exist.

@@ -66,6 +66,9 @@ struct WholeJob {
   Divisor m;
   int chain;  // In steps of 16 terms.
   bool bare;  // The sums go to a result of type T as they are.
+  // Only the lower patches of a symmetric product are made. Where float16 comes by whole words,
+  // making the others is the cheaper, and tensor cores give them the same bits.
+  bool mirrors;
 };
 
 // A warp's part of a member's tile.
@@ -168,7 +171,7 @@ __device__ __forceinline__ void putPatch(U* first, int pitch, const Patch& patch
                                          const typename Tile::Sums& sums, bool mirrors) {
   const int row = mmaRow(), column = 2 * quadLane();
   const int below = mirrors ? patch.top + row - patch.start - column : Tile::kColumns;
-  const auto put = [&](int down, int across) {
+  const auto put = [&]<int Width>(int down, int across) {
     const uint32_t own =
         sharedAddress(first + (patch.top + row) * down + (patch.start + column) * across);
 #pragma unroll
@@ -177,15 +180,24 @@ __device__ __forceinline__ void putPatch(U* first, int pitch, const Patch& patch
       const int end =
           row + 8 * line < patch.rows ? min(patch.columns - column, below + 8 * line + 1) : 0;
 #pragma unroll
-      for (int c = 0; c < 2 * Tile::kAcross; ++c) {
+      for (int c = 0; c < 2 * Tile::kAcross; c += Width) {
         const int at = c / 2 * kMmaColumns + c % 2;
-        storeSharedIf(at < end, own + (8 * line * down + at * across) * sizeof(U),
-                      static_cast<U>(sums[line / 2][c / 2].v[line % 2 * 2 + c % 2]));
+        const auto* const sum = sums[line / 2][c / 2].v + line % 2 * 2 + c % 2;
+        const uint32_t to = own + (8 * line * down + at * across) * sizeof(U);
+        if constexpr (Width == 1) {
+          storeSharedIf(at < end, to, static_cast<U>(sum[0]));
+        } else {
+          storeSharedIf(at < end, to, __floats2half2_rn(sum[0], sum[1]));
+        }
       }
     }
   };
-  put(pitch, 1);
-  if (mirrors) put(1, pitch);
+  if constexpr (sizeof(U) == 2) {
+    const bool byPairs = (sharedAddress(first) / sizeof(U) | pitch | patch.columns) % 2 == 0;
+    if (byPairs && !mirrors) return put.template operator()<2>(pitch, 1);
+  }
+  put.template operator()<1>(pitch, 1);
+  if (mirrors) put.template operator()<1>(1, pitch);
 }
 
 // The blocks that a multiprocessor has registers for.
@@ -225,7 +237,7 @@ __global__ void __launch_bounds__(kThreads, kResident<T, Tile>)
     const auto [down, across] = job.patchesAcross.divide(ofMember);
     const int top = down * Tile::kRows, start = across * Tile::kColumns;
     const Patch patch{member, top, start, cut.rows - top, cut.columns - start};
-    if (patch.rows <= 0 || patch.columns <= 0 || (p.symmetric && start >= top + Tile::kRows))
+    if (patch.rows <= 0 || patch.columns <= 0 || (job.mirrors && start >= top + Tile::kRows))
       continue;
     typename Tile::Sums sums{};
     const bool doubtful = PatchProduct<T, Tile>(all, job, a, b, patch)
@@ -238,7 +250,7 @@ __global__ void __launch_bounds__(kThreads, kResident<T, Tile>)
       }
     }
     const auto putInto = [&](const auto& to) {
-      putPatch<Tile>(to.line(member * cut.rows), to.pitch(), patch, sums, p.symmetric);
+      putPatch<Tile>(to.line(member * cut.rows), to.pitch(), patch, sums, job.mirrors);
     };
     if (sizeof(T) > 2 || job.bare) {
       putInto(image);
@@ -282,6 +294,7 @@ void multiplyByPatches(const Context& context, const MatmulParams& p, Members me
   job.m = Divisor(rows);
   job.chain = chainOf<T>(p.k, kBlock);
   job.bare = Epilogue::changesNothing(p) && sizeOf(p.dtype) == sizeof(T);
+  job.mirrors = p.symmetric && (sizeof(T) > 2 || all.left.pitch % Stretch<T>::kWord != 0);
   const size_t image = job.bare ? Image<T>::bytesOf(job.run * rows, columns, p.n, true)
                                 : Image<SumOf<T>>::bytesOf(job.run * rows, columns, p.n, false);
   launch<multiplyHeld<T, Tile>>(

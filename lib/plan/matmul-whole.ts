@@ -58,8 +58,8 @@ export function wholeTime(times: ProductTimes, tileRows: number, tileColumns: nu
   const high = few || rows <= 16 ? 16 : 32;
   const wide = few || columns <= 16 ? 16 : high === 16 ? 32 : widest;
   const strips = Math.ceil(rows / high);
-  const patches =
-    members * strips * Math.ceil(columns / wide) * (symmetric ? 0.5 + 0.5 / strips : 1);
+  const mirrors = symmetric && (size > 2 || times.a.alignment < 16);
+  const patches = members * strips * Math.ceil(columns / wide) * (mirrors ? 0.5 + 0.5 / strips : 1);
   const turns = Math.ceil(patches / WARPS);
   const steps = Math.ceil(k / (size === 2 ? 16 : 8)) * (size === 2 ? 1 : 0.5);
   const groups = Math.ceil(Math.min(rows, high) / 8) + Math.ceil(Math.min(columns, wide) / 8);
