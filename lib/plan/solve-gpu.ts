@@ -21,7 +21,7 @@ const FUSED_BEST_COLUMNS = 8;
 
 const REFINED_ABOVE = 64;
 /** From here the factor saves more than the refinement costs, at this many rows to a column. */
-const REFINED_FROM = { float32: 24000, float64: 4096 };
+const REFINED_FROM = { float32: 24000, float64: 6000 };
 const REFINED_ROWS_PER_COLUMN = 2048;
 /** For float64 where FP64 is slow, by counts of its operations: n³ / 3 against some 60 n² k. */
 const REFINED_SLOWLY = { from: 512, rowsPerColumn: 256 };
