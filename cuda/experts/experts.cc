@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "cuda/experts/steps.h"
+#include "cuda/linear/row_steps.h"
 #include "cuda/runtime/memory_pool.h"
 #include "cuda/runtime/plan_check.h"
 
@@ -132,14 +133,13 @@ void experts(const Context& context, const ExpertsParams& params) {
       "groupSize must be positive, and tokens 16, 64 or 128");
   requirePlan(params.experts <= kMostExperts && params.topK <= kMostChosen,
               "it has too many experts or choices");
-  const int64_t step = std::min(plan.groupSize, kMostChoices / params.topK);
+  const double flops = 2.0 * params.topK * params.width * (2 * params.inputs + params.outputs);
+  const int64_t step =
+      std::min({plan.groupSize, kMostChoices / params.topK, stepRows(context, flops)});
   for (int64_t first = 0; first < params.tokens; first += step) {
     ExpertsParams group = params;
     group.tokens = std::min(step, params.tokens - first);
-    for (Matrices* rows : {&group.x, &group.residual}) {
-      rows->data =
-          static_cast<const std::byte*>(rows->data) + first * rows->rowStride * sizeOf(rows->dtype);
-    }
+    skipRows(group.x, first), skipRows(group.residual, first);
     group.ids += first * params.topK;
     group.weights += first * params.topK;
     group.out = static_cast<std::byte*>(params.out) + first * params.outputs * sizeOf(params.dtype);

@@ -35,7 +35,13 @@ template <class T>
 void run(const Context& context, const Systems<T>& p, const LstsqPlan& plan, const Watch& watch) {
   const bool onChip = plan.route == LstsqRoute::Small;
   const int64_t repeats = onChip ? 1 : repeatsOf(p);
-  forGroups(context, watch, p.batch / repeats, plan.groupSize,
+  int64_t groupSize = plan.groupSize;
+  if (onChip && inSteps(context, watch)) {
+    // As for an SVD on chip.
+    const double flops = 400.0 * p.m * p.n * (std::min(p.m, p.n) + p.k);
+    groupSize = std::clamp<double>(stepFlops(context, sizeof(T)) / flops, 1, groupSize);
+  }
+  forGroups(context, watch, p.batch / repeats, groupSize,
             [&](int64_t first, int64_t count, const Watch& part) {
               if (onChip) return solveOnChip(context, p, first, count, plan.chip);
               solveByQr(context, p, first, count, repeats, plan, part);

@@ -113,16 +113,20 @@ void matmul(const Context& context, const MatmulParams& params) {
   if (const int64_t rows = bandRows(context, params)) {
     // The last band of a member takes what is left over.
     const int64_t bands = params.m / rows;
-    const auto run = [&](int64_t at, int64_t, const Watch&) {
+    const auto run = [&](int64_t at, int64_t, const Watch& part) {
       const int64_t top = at % bands * rows;
       const int64_t height = at % bands == bands - 1 ? params.m - top : rows;
-      runRoute(context, bandOf(params, at / bands, top, height), {0, 1});
+      MatmulParams band = bandOf(params, at / bands, top, height);
+      band.watch = part;
+      runRoute(context, band, {0, 1});
     };
     return forGroups(context, params.watch, params.batch * bands, 1, run);
   }
   forGroups(context, params.watch, params.batch, groupSize(context, params),
-            [&](int64_t first, int64_t count, const Watch&) {
-              runRoute(context, params, {first, count});
+            [&](int64_t first, int64_t count, const Watch& part) {
+              MatmulParams group = params;
+              group.watch = part;
+              runRoute(context, group, {first, count});
             });
 }
 

@@ -14,10 +14,11 @@ struct OutputTile {
 
   __device__ explicit OutputTile(const NarrowJob& job) {
     const unsigned down = job.a.tiles(), across = job.b.tiles();
-    const unsigned within = blockIdx.x % (down * across);
+    const unsigned number = job.firstTile + blockIdx.x;
+    const unsigned within = number % (down * across);
     const unsigned top = within / across / kBandTiles * kBandTiles;
     const unsigned height = min(down - top, unsigned{kBandTiles});
-    index = blockIdx.x / (down * across);
+    index = number / (down * across);
     row = top + (within - top * across) % height;
     column = (within - top * across) / height;
   }

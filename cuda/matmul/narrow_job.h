@@ -36,7 +36,8 @@ struct NarrowJob {
   int parts;
   int depthTiles;
   NarrowOperand a, b;
-  int* redo;  // [member][a's tile][b's tile]: whether it is left to the plain kernel.
+  int* redo;               // [member][a's tile][b's tile]: whether it is left to the plain kernel.
+  unsigned firstTile = 0;  // Of the result's, that a launch makes.
 
   __host__ __device__ int64_t tileRowBytes() const {
     return int64_t{depthTiles} * packedTileBytes(parts);

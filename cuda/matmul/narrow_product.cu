@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "cuda/matmul/narrow_finish.cuh"
+#include "cuda/runtime/grid_steps.h"
 
 namespace batchlin::cuda {
 namespace {
@@ -162,14 +163,18 @@ __global__ void __launch_bounds__(kStrips* kWarpSize)
 }  // namespace
 
 void multiplyNarrow(const Context& context, const MatmulParams& p, const NarrowJob& job) {
+  const GridWork work{job.outputTiles(), 2.0 * job.members.count * p.m * p.n * p.k, sizeof(float)};
+  NarrowJob step = job;
   withFlag(p.plan.hopper, [&]<bool Hopper>() {
     withFlag(job.parts == kSplit, [&]<bool Split>() {
       withFlag(p.gate.data != nullptr, [&]<bool Gated>() {
         using Engine = std::conditional_t<Hopper, HopperEngine, PortableEngine>;
         using Slots = Ring<Engine, Split ? kSplit : kHalf, Gated>;
         static_assert(sizeof(Slots) <= Engine::kSharedBytes);
-        launch<multiplyTile<Slots>>(context, {job.outputTiles(), Slots::kThreads, sizeof(Slots)}, p,
-                                    job);
+        forGridSteps(context, p.watch, work, [&](unsigned first, int64_t count) {
+          step.firstTile = first;
+          launch<multiplyTile<Slots>>(context, {count, Slots::kThreads, sizeof(Slots)}, p, step);
+        });
       });
     });
   });

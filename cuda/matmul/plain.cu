@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "cuda/matmul/plain_patch.cuh"
+#include "cuda/runtime/grid_steps.h"
 
 namespace batchlin::cuda {
 namespace {
@@ -54,12 +55,13 @@ class PanelLoader {
 template <class T, class View, class Patch>
 __global__ void __launch_bounds__(kPatches, std::is_same_v<View, BareView> ? 2 : 1)
     multiplyTiles(const __grid_constant__ MatmulParams p, Members members, const int* wanted,
-                  int chain) {
+                  int chain, int64_t firstBlock) {
   __shared__ __align__(32) Panel<T> left, right;
   const int64_t across = ceilDiv(p.n, kPanelRows), down = ceilDiv(p.m, kPanelRows);
-  const int64_t index = blockIdx.x / (across * down);
-  const int64_t top = blockIdx.x / across % down * kPanelRows;
-  const int64_t start = blockIdx.x % across * kPanelRows;
+  const int64_t block = firstBlock + blockIdx.x;
+  const int64_t index = block / (across * down);
+  const int64_t top = block / across % down * kPanelRows;
+  const int64_t start = block % across * kPanelRows;
   awaitEarlierKernels();
   if (wanted &&
       !wanted[(index * ceilDiv(p.m, kTile) + top / kTile) * ceilDiv(p.n, kTile) + start / kTile]) {
@@ -94,18 +96,23 @@ __global__ void __launch_bounds__(kPatches, std::is_same_v<View, BareView> ? 2 :
 
 void multiplyPlainly(const Context& context, const MatmulParams& p, Members members,
                      const int* wanted) {
-  const LaunchShape shape{members.count * ceilDiv(p.m, kPanelRows) * ceilDiv(p.n, kPanelRows),
-                          kPatches};
+  const int64_t blocks = members.count * ceilDiv(p.m, kPanelRows) * ceilDiv(p.n, kPanelRows);
+  const double flops = 2.0 * blocks * kPanelRows * kPanelRows * p.k;
   // Two levels of sqrt(k) terms keep a sum within the bound.
   const int chain = static_cast<int>(std::sqrt(p.k) / kPanelDepth) + 1;
   withOperands(p, [&]<class T, class View>() {
-    if constexpr (sizeof(T) == 8) {
-      if (p.plan.tensorCores) {
-        launch<multiplyTiles<T, View, TensorPatch>>(context, shape, p, members, wanted, chain);
-        return;
+    // A product whose tiles are made again has told its progress already.
+    const Watch watch = wanted ? Watch() : p.watch;
+    forGridSteps(context, watch, {blocks, flops, sizeof(T)}, [&](int64_t first, int64_t count) {
+      const auto launchWith = [&]<class Patch>() {
+        launch<multiplyTiles<T, View, Patch>>(context, {count, kPatches}, p, members, wanted, chain,
+                                              first);
+      };
+      if constexpr (sizeof(T) == 8) {
+        if (p.plan.tensorCores) return launchWith.template operator()<TensorPatch>();
       }
-    }
-    launch<multiplyTiles<T, View, PlainPatch<T>>>(context, shape, p, members, wanted, chain);
+      launchWith.template operator()<PlainPatch<T>>();
+    });
   });
 }
 

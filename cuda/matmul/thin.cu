@@ -8,6 +8,8 @@
 
 #include "cuda/matmul/member.cuh"
 #include "cuda/matmul/splits.h"
+#include "cuda/runtime/grid_steps.h"
+#include "cuda/runtime/plan_check.h"
 
 namespace batchlin::cuda {
 namespace {
@@ -16,6 +18,8 @@ constexpr int kThreads = 256;
 // A sum has three levels: terms in a run, runs in a chain, and the chains.
 constexpr int kRun = 8;
 constexpr int kChain = 64;
+// Each term has loads of its own, so it takes as long as this many operations.
+constexpr double kTermFlops = 16;
 
 // A block's threads are [unit][sharer][output]. A unit is a few neighbouring outputs along the
 // longer side. Each count is a power of two.
@@ -25,6 +29,7 @@ struct ThinJob {
   bool tall;  // The longer side is m.
   int outputBits, sharerBits;
   int64_t unitsAlong;
+  unsigned firstBlock = 0;
 };
 
 template <class T, class View>
@@ -34,8 +39,9 @@ __global__ void __launch_bounds__(kThreads,
   __shared__ T sums[kThreads];
   const int outputs = 1 << job.outputBits, sharers = 1 << job.sharerBits;
   const int sharer = (threadIdx.x >> job.outputBits) & (sharers - 1);
-  const int split = blockIdx.x % job.splits.count;
-  const int64_t unit = (int64_t{blockIdx.x / job.splits.count} * kThreads + threadIdx.x) >>
+  const unsigned block = job.firstBlock + blockIdx.x;
+  const int split = block % job.splits.count;
+  const int64_t unit = (int64_t{block / job.splits.count} * kThreads + threadIdx.x) >>
                        (job.outputBits + job.sharerBits);
   const int64_t longSide = job.tall ? p.m : p.n, shortSide = job.tall ? p.n : p.m;
   const int64_t line = unit / shortSide, across = unit - line * shortSide;
@@ -90,12 +96,17 @@ void multiplyThin(const Context& context, const MatmulParams& p, Members members
   const int64_t units = members.count * job.unitsAlong * std::min(p.m, p.n);
   const int64_t blocks =
       ceilDiv(units, kThreads >> (job.outputBits + job.sharerBits)) * job.splits.count;
-  multiplyInSplits(context, p, members, OutStrides::dense(p), job.splits,
-                   [&](const MatmulParams& params) {
-                     withOperands(p, [&]<class T, class View>() {
-                       launch<multiplyByDots<T, View>>(context, {blocks, kThreads}, params, job);
-                     });
-                   });
+  requirePlan(blocks <= INT32_MAX, "the result is too large");
+  const GridWork work{blocks, kTermFlops * members.count * p.m * p.n * p.k, sizeOf(p.dtype)};
+  const auto multiply = [&](const MatmulParams& params) {
+    forGridSteps(context, p.watch, work, [&](unsigned first, int64_t count) {
+      job.firstBlock = first;
+      withOperands(p, [&]<class T, class View>() {
+        launch<multiplyByDots<T, View>>(context, {count, kThreads}, params, job);
+      });
+    });
+  };
+  multiplyInSplits(context, p, members, OutStrides::dense(p), job.splits, multiply);
 }
 
 }  // namespace batchlin::cuda

@@ -9,6 +9,7 @@
 #include "cuda/matmul/image.cuh"
 #include "cuda/product/half_slab.cuh"
 #include "cuda/product/slab_product.cuh"
+#include "cuda/runtime/grid_steps.h"
 #include "cuda/runtime/plan_check.h"
 
 namespace batchlin::cuda {
@@ -188,12 +189,12 @@ class PortionProduct {
 template <class Tile>
 __global__ void __launch_bounds__(Tile::kThreads, Tile::kBlocks)
     multiplyPortion(const __grid_constant__ MatmulParams p, const __grid_constant__ Portions all,
-                    int chain) {
+                    int chain, unsigned firstBlock) {
   using T = typename Tile::Element;
   extern __shared__ __align__(128) std::byte memory[];
   // At an offset that is always 0 but unknown to the compiler, these stay out of registers.
   alignas(16) float room[Tile::kSums];
-  const Portion<Tile> portion(p, all, blockIdx.x);
+  const Portion<Tile> portion(p, all, firstBlock + blockIdx.x);
   const PortionProduct<Tile> product(p, all, portion, chain, room + 4 * (chain == 0));
   awaitEarlierKernels();
   prefetchUpdated(p, all, portion);
@@ -215,9 +216,13 @@ void multiplyByTile(const Context& context, const MatmulParams& p, Members membe
   const size_t stages = std::min(ceilDiv(all.splits.terms, Tile::kDepth), Tile::kStages);
   const size_t bytes = std::max<size_t>(
       stages * Tile::kStageElements * sizeof(typename Tile::Element), Tile::kImageBytes);
+  const GridWork work{all.blocks(), 2.0 * members.count * p.m * p.n * p.k,
+                      sizeof(typename Tile::Sum)};
   multiplyInSplits(context, p, members, out, all.splits, [&](const MatmulParams& params) {
-    launch<multiplyPortion<Tile>>(context, {all.blocks(), Tile::kThreads, bytes}, params, all,
-                                  chain);
+    forGridSteps(context, p.watch, work, [&](unsigned first, int64_t count) {
+      launch<multiplyPortion<Tile>>(context, {count, Tile::kThreads, bytes}, params, all, chain,
+                                    first);
+    });
   });
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cuda/common/launch.cuh"
+#include "cuda/runtime/grid_steps.h"
 #include "cuda/runtime/plan_check.h"
 #include "cuda/segments/gram_chain.cuh"
 
@@ -59,15 +60,15 @@ constexpr int kGramBlocks = sizeof(T) * X* Y > 64                               
 
 template <class T, int X, int Y, Right From, bool Sides>
 __global__ void __launch_bounds__(kGramThreads, kGramBlocks<T, X, Y, From, Sides>)
-    gramKernel(const SegmentJob job, int allTiles) {
+    gramKernel(const SegmentJob job, int allTiles, int64_t firstTask, int64_t end) {
   awaitEarlierKernels();
   admitNextKernel();
   constexpr int kWarps = kGramThreads / kWarpSize;
   const SegmentParams& p = job.p;
   const int tiles = From == Right::Loaded ? allTiles : 1;
-  const int64_t tasks = job.pieces() * tiles, stride = int64_t{gridDim.x} * kWarps;
+  const int64_t stride = int64_t{gridDim.x} * kWarps;
 #pragma unroll 1
-  for (int64_t task = int64_t{blockIdx.x} * kWarps + warpId(); task < tasks; task += stride) {
+  for (int64_t task = firstTask + blockIdx.x * kWarps + warpId(); task < end; task += stride) {
     const int64_t number = tiles == 1 ? task : task / tiles;
     const int index = static_cast<int>(task - number * tiles);
     const Piece<T> piece = pieceAt<T>(job, number, index == 0 && laneId() == 0);
@@ -97,14 +98,19 @@ void launchGram(const Context& context, const SegmentJob& job) {
   const int64_t down = ceilDiv(p.width, 8 * X);
   const int64_t tiles = p.square ? triangular(down) : down * ceilDiv(p.otherWidth, 8 * Y);
   requirePlan(std::max({p.width, p.otherWidth, tiles}) <= 1 << 30, "the rows are too wide");
-  const int64_t blocks = blocksFor(context, job.pieces() * tiles * kWarpSize, kGramThreads);
+  // The long pieces may all lie together, so each counts as long.
+  const double flopsEach = 2.0 * std::min<int64_t>(p.rows, p.plan.pieceRows) * (8 * X) * (8 * Y);
+  const GridWork tasks{job.pieces() * tiles, job.pieces() * tiles * flopsEach, sizeof(T)};
   const auto launchFor = [&]<Right From>() {
     // A square of several tiles has the largest.
     constexpr bool kMayHaveSides = X == Y && (From != Right::Loaded || X == 4);
     requirePlan(kMayHaveSides || !p.sides, "the tile is too small");
     withFlag(p.sides, [&]<bool Sides>() {
-      launch<gramKernel<T, X, Y, From, (Sides && kMayHaveSides)>>(context, {blocks, kGramThreads},
-                                                                  job, static_cast<int>(tiles));
+      forGridSteps(context, {}, tasks, [&](int64_t first, int64_t count) {
+        const LaunchShape shape{blocksFor(context, count * kWarpSize, kGramThreads), kGramThreads};
+        launch<gramKernel<T, X, Y, From, (Sides && kMayHaveSides)>>(
+            context, shape, job, static_cast<int>(tiles), first, first + count);
+      });
     });
   };
   if constexpr (X == Y) {

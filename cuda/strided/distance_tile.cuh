@@ -31,6 +31,7 @@ struct Job {
   int64_t outPitch;
   Writes writes;
   Divisor tiles, tilesAcross, members;
+  unsigned firstBlock;
 };
 
 // Down x Across threads, each with Rows x Columns sums. A multiprocessor should hold Resident.
@@ -218,7 +219,7 @@ __global__ void __launch_bounds__(Shape::kThreads, Shape::kResident)
   extern __shared__ uint4 memory[];
   auto& shared = *reinterpret_cast<typename Shape::Shared*>(memory);
   awaitEarlierKernels();
-  const auto [matrix, tile] = job.tiles.divide(blockIdx.x);
+  const auto [matrix, tile] = job.tiles.divide(job.firstBlock + blockIdx.x);
   const auto [split, member] = job.members.divide(matrix);
   const auto [tileRow, tileColumn] = placeOf(job, tile);
   const int64_t top = int64_t{tileRow} * Shape::kHeight, left = int64_t{tileColumn} * Shape::kWidth;

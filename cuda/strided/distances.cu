@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "cuda/common/launch.cuh"
+#include "cuda/runtime/grid_steps.h"
 #include "cuda/runtime/memory_pool.h"
 #include "cuda/strided/distance_tile.cuh"
 #include "cuda/strided/routes.h"
@@ -143,8 +144,13 @@ void launchTiles(const Context& context, Job job, int64_t splits) {
     job.tilesAcross = Divisor(cover.across);
     job.members = Divisor(job.batch.count);
     const int64_t blocks = cover.tiles * job.batch.count * splits;
-    launch<tileKernel<Shape>>(context, {blocks, Shape::kThreads, sizeof(typename Shape::Shared)},
-                              job);
+    // A term takes a subtraction and a multiply-add.
+    const double flops = 4.0 * blocks * Shape::kHeight * Shape::kWidth * job.termsPerSplit;
+    forGridSteps(context, {}, {blocks, flops, sizeof(T)}, [&](unsigned first, int64_t count) {
+      job.firstBlock = first;
+      launch<tileKernel<Shape>>(context, {count, Shape::kThreads, sizeof(typename Shape::Shared)},
+                                job);
+    });
   });
 }
 

@@ -1,4 +1,5 @@
 // Cuts a map into launches of map_kernel.cuh, and holds the kernels of the cheap operations.
+#include "cuda/runtime/checkpoint.h"
 #include "cuda/strided/map_kernel.cuh"
 
 namespace batchlin::cuda {
@@ -13,6 +14,12 @@ bool fitsOneLaunch(const MapParams& params) {
   };
   return params.axes.count <= kMostElements && fits(params.out) &&
          std::ranges::all_of(params.inputs, fits);
+}
+
+bool fitsTimeLimit(const Context& context, const MapParams& params) {
+  constexpr double kCostlyFlops = 128;
+  if (!context.facts.timeLimit || !isCostly(params.op) || !params.computesInFloat64()) return true;
+  return kCostlyFlops * params.axes.count <= stepFlops(context, sizeof(double));
 }
 
 // Positions [first, first + size) along one axis.
@@ -36,7 +43,7 @@ void mapAtOnce(const Context& context, MapParams params) {
 }  // namespace
 
 void mapElements(const Context& context, const MapParams& params) {
-  if (fitsOneLaunch(params)) return mapAtOnce(context, params);
+  if (fitsOneLaunch(params) && fitsTimeLimit(context, params)) return mapAtOnce(context, params);
   inHalves(params.axes, [&](int axis, int64_t first, int64_t size) {
     mapElements(context, sliceOf(params, axis, first, size));
   });

@@ -54,6 +54,8 @@ const TENSOR_FLOPS_FROM = 2 ** 27;
 
 /** Of one member, as cuBLASLt takes them one at a time. */
 const CUBLAS_FLOPS_FROM = 2 ** 34;
+/** On a card with a time limit, as its product cannot be cut into steps. */
+const CUBLAS_TIMED_FLOPS_LIMIT = 2 ** 42;
 
 /** A product with fewer operations than this is over before a resident kernel has started. */
 const BRIEF_FLOPS = 2 ** 20;
@@ -302,7 +304,9 @@ export function planGpuMatmul(
     route === 'thin' ? thinCut(problem, facts) : (cut ?? UNCUT);
   const asked = problem.precision === 'float16';
   const reduced = asked && route === 'tensor';
-  const wantsCublasLt = reduced && !gated && 2 * m * n * k >= CUBLAS_FLOPS_FROM;
+  const flops = 2 * m * n * k;
+  const inTime = !facts.timeLimit || flops <= CUBLAS_TIMED_FLOPS_LIMIT;
+  const wantsCublasLt = reduced && !gated && flops >= CUBLAS_FLOPS_FROM && inTime;
   let note = cut ? `: tiles of ${tileRows} × ${tileColumns}` : '';
   if (choice.memberBytes) note += ' across stacked members';
   if (splits > 1) note += `, with k in ${splits} parts`;

@@ -87,6 +87,9 @@ describe.each(Object.entries(cards))('the GPU planner on %s', (_, card) => {
       false,
     );
     expect(planGpuMatmul(large, { ...card, cublasLt: false }).cublasLt).toBe(false);
+    const timed = { ...card, timeLimit: true };
+    expect(planGpuMatmul(large, timed).cublasLt).toBe(true);
+    expect(planGpuMatmul({ ...large, m: 2 ** 16 }, timed).cublasLt).toBe(false);
   });
 
   test('bounds the workspace', () => {
