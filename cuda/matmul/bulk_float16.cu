@@ -160,34 +160,31 @@ __device__ __forceinline__ void release(const BulkJob& job, Ring<Tile>& ring, in
 
 // Over the first `Columns` columns of the tile.
 template <class Tile, int Columns, bool LeftAlongRows, bool RightAlongRows>
-__device__ __forceinline__ void sumSlabs(typename Tile::Sums& sums, const BulkJob& job, int slabs,
+__device__ __forceinline__ void sumSlabs(typename Tile::Sums& sums, const BulkJob& job, int terms,
                                          int ownBox, Ring<Tile>& ring,
                                          RingCursor<Tile::kStages>& at) {
   auto& blocks = reinterpret_cast<Fragment(&)[Columns / kBlock]>(sums);
   constexpr int kSums = Columns / 2;
   uint32_t totals[kSums / 2] = {};
+  const auto addStep = [&](int term) {
+    const std::byte* const stage = ring.stages[at.index];
+    wgmma::addOriented<!LeftAlongRows, !RightAlongRows>(
+        blocks, describeTerms<LeftAlongRows>(stage + ownBox, term),
+        describeTerms<RightAlongRows>(stage + Tile::kLeftBytes, term));
+  };
+  // A last slab that lacks a step or more has a loop of its own.
+  const int slabs = (terms + kBlock - 1) / kBox;
 #pragma unroll 1
   for (int slab = 0; slab < slabs;) {
-    if (slab > 0) {
-#pragma unroll
-      for (int i = 0; i < kSums; i += 2) {
-        moveToTotals(Tile::at(sums, i), Tile::at(sums, i + 1), totals[i / 2]);
-      }
-    }
-    const int end = min(slab + job.chain, slabs);
+    const int chainEnd = slab + job.chain, end = min(chainEnd, slabs);
     int before = -1;
     wgmma::tie(blocks);
 #pragma unroll 1
     do {
-      const std::byte* const stage = ring.stages[at.index];
       ring.full[at.index].wait(at.parity);
       wgmma::begin();
 #pragma unroll
-      for (int term = 0; term < kBox; term += kBlock) {
-        wgmma::addOriented<!LeftAlongRows, !RightAlongRows>(
-            blocks, describeTerms<LeftAlongRows>(stage + ownBox, term),
-            describeTerms<RightAlongRows>(stage + Tile::kLeftBytes, term));
-      }
+      for (int term = 0; term < kBox; term += kBlock) addStep(term);
       wgmma::commit();
       wgmma::awaitAllButLast();
       if (before >= 0) release(job, ring, before);
@@ -196,8 +193,26 @@ __device__ __forceinline__ void sumSlabs(typename Tile::Sums& sums, const BulkJo
     } while (++slab < end);
     wgmma::await(blocks);
     release(job, ring, before);
+    if (chainEnd * kBox >= terms) break;
+#pragma unroll
+    for (int i = 0; i < kSums; i += 2) {
+      moveToTotals(Tile::at(sums, i), Tile::at(sums, i + 1), totals[i / 2]);
+    }
   }
-  if (slabs <= job.chain) return;
+  if (slabs * kBox < terms) {
+    ring.full[at.index].wait(at.parity);
+    wgmma::tie(blocks);
+#pragma unroll 1
+    for (int term = 0; slabs * kBox + term < terms; term += kBlock) {
+      wgmma::begin();
+      addStep(term);
+      wgmma::commit();
+    }
+    wgmma::await(blocks);
+    release(job, ring, at.index);
+    at.advance();
+  }
+  if (job.chain * kBox >= terms) return;
 #pragma unroll
   for (int i = 0; i < kSums; i += 2) {
     const float2 total = __bfloat1622float2(bitCast<__nv_bfloat162>(totals[i / 2]));
@@ -225,7 +240,7 @@ __device__ __forceinline__ void sumPortion(const MatmulParams& p, const Portion<
     if constexpr (Count * kBox <= Tile::kColumns) {
       if (boxes.right != Count && !job.paced) return false;
       sumSlabs<Tile, Count * kBox, LeftAlongRows, RightAlongRows>(
-          sums, job, slabs, boxes.leftOffset + group * kBoxBytes, ring, at);
+          sums, job, portion.terms, boxes.leftOffset + group * kBoxBytes, ring, at);
       return true;
     }
     return false;
@@ -289,6 +304,7 @@ __global__ void BATCHLIN_CLUSTER_OF(Tile::kCluster) __launch_bounds__(Tile::kThr
         storePortion<__half>(p, all, portion, sums, ring.stages);
       }
     }
+    WarpRows<Tile>::finish();
   }
   if (paired) syncPair();
 #else

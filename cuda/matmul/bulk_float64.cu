@@ -363,7 +363,8 @@ void multiplyBulkFloat64(const Context& context, const MatmulParams& p, Members 
               "the bulk route adds only a float64 residual to float64");
   // Rows are shared out in multiples of 64, and columns of 8.
   const bool turn = p.plan.tileRows % 64 != 0 && p.plan.tileColumns % 64 == 0;
-  const Portions all(p, members, out, Slab::kDepth, turn, !turn);
+  Portions all(p, members, out, Slab::kDepth, turn, !turn);
+  all.shareLastRound(p, context.facts.multiprocessors);
   const LaunchShape shape{std::min<int64_t>(all.blocks(), context.facts.multiprocessors),
                           Tile::kThreads + kFetchers, sizeof(Ring)};
   const int chain = std::bit_floor(static_cast<unsigned>(std::max(std::sqrt(p.k), 32.0)));

@@ -160,7 +160,7 @@ struct CoveredRing {
     for (Rounds rounds(all); rounds.any(); rounds.advance()) {
       if (orders.areDue(rounds)) {
         orders.renew(all, rounds, threadIdx.x % kFetchers, [&](unsigned number) -> Order<T> {
-          const Cut cut(p, all, number);
+          const Cut cut = sizeof(T) == 8 ? Cut::ofPiece(p, all, number) : Cut(p, all, number);
           return {cut, firstOf<T>(p, all, cut, Side::Left), firstOf<T>(p, all, cut, Side::Right)};
         });
         NamedBarrier<2>::wait(kFetchers / kWarpSize);

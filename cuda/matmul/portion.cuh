@@ -61,6 +61,20 @@ struct Cut {
     oneOperand = p.symmetric && top == start && columns <= rows;
   }
 
+  // A piece may have no columns.
+  __device__ static Cut ofPiece(const MatmulParams& p, const Portions& all, unsigned number) {
+    const unsigned first = min(number, all.firstPiece), later = (number - first) / all.pieces;
+    Cut cut(p, all, first + later);
+    if (number < all.firstPiece) return cut;
+    const int width =
+        ceilDiv(static_cast<int>((cut.columns + all.pieces - 1) / all.pieces), kMmaColumns) *
+        kMmaColumns;
+    const int skipped =
+        min(static_cast<int>(number - first - later * all.pieces) * width, cut.columns);
+    cut.start += skipped, cut.columns = min(cut.columns - skipped, width);
+    return cut;
+  }
+
  private:
   __device__ static int2 inBands(const Portions& all, int tile) {
     const auto [band, within] = all.bandTiles.divide(tile);

@@ -89,4 +89,13 @@ Portions::Portions(const MatmulParams& p, Members members, OutStrides out, int d
   lastBandHeight = Divisor(std::max<int64_t>(down % kBandTiles, 1));
 }
 
+void Portions::shareLastRound(const MatmulParams& p, int places) {
+  constexpr int64_t kMostPieces = 4, kLeastColumns = 16;
+  const int64_t rest = blocks() % places, columns = std::min<int64_t>(width, right.rows);
+  if (p.symmetric || overlap > 0 || rest == 0 || blocks() > INT32_MAX - places) return;
+  firstPiece = blocks() - rest;
+  pieces = std::clamp<int64_t>(std::min(places / rest, columns / kLeastColumns), 1, kMostPieces);
+  morePieces = rest * (pieces - 1);
+}
+
 }  // namespace batchlin::cuda

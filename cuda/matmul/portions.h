@@ -32,8 +32,12 @@ struct Portions {
            bool mayOverlap = true);
 
   __host__ __device__ int64_t blocks() const {
-    return members.count * splits.count * tiles.value();
+    return members.count * splits.count * tiles.value() + morePieces;
   }
+
+  // Where so many resident blocks would mostly stand idle in the last round, its portions are cut
+  // into pieces of columns. The kernel must find them by Cut::ofPiece.
+  void shareLastRound(const MatmulParams& p, int places);
 
   Members members;
   bool turned;
@@ -54,6 +58,7 @@ struct Portions {
   Divisor tiles, splitCount;
   Divisor bandTiles, lastBandHeight;  // Unless it mirrors.
   int wholeBands;
+  unsigned firstPiece = UINT32_MAX, pieces = 1, morePieces = 0;
 };
 
 }  // namespace batchlin::cuda

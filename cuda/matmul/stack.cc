@@ -9,7 +9,10 @@
 namespace batchlin::cuda {
 namespace {
 
-constexpr int64_t kMostSide = 48, kLeastTile = 128;
+// A plan means a stack if its tile is far larger than a member's side.
+constexpr bool spans(int64_t tile, int64_t side) {
+  return (side <= 48 && tile >= 128) || (side <= 128 && tile >= 256);
+}
 
 using Three = std::array<int64_t, 3>;
 
@@ -40,8 +43,7 @@ bool isStacked(const MatmulParams& p, Members members) {
   if (plan.route != MatmulRoute::Tiled && plan.route != MatmulRoute::Bulk) return false;
   if (members.count == 1 || p.batchRank != 1 || p.k == 0 || p.residual.data) return false;
   const auto stacks = [&](const Matrices& own, const Matrices& other, int64_t side, int64_t tile) {
-    return isShared(other) && own.batchStrides[0] == side * p.k && side <= kMostSide &&
-           tile >= kLeastTile;
+    return isShared(other) && own.batchStrides[0] == side * p.k && spans(tile, side);
   };
   return stacks(p.b, p.a, p.n, plan.tileColumns) || stacks(p.a, p.b, p.m, plan.tileRows);
 }

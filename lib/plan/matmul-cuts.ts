@@ -18,6 +18,7 @@ const LEAST_SLABS_OF_A_SPLIT = 4;
 const MORE_TILES = [0, 1, 3];
 /** As in cuda/matmul/portions.cc and bulk_float16.cu. */
 const MOST_MIRRORED_SIDE = 128;
+const MOST_PIECES = 4;
 const PACED_TERMS_FROM = 2048;
 /** Blocks that share an operand drift apart over about so many bytes of each row. */
 const DRIFT_BYTES = 2 ** 14;
@@ -89,11 +90,16 @@ export class Tiling {
     const slabs = Math.ceil(allSlabs / splits);
     const portions = this.#tiles * Math.ceil(allSlabs / slabs);
     const turns = Math.ceil(portions / (multiprocessors * Math.min(tile.resident, 1)));
-    const work =
-      (overlapped(this.#multiplying(turns), this.#loading()) * k * slabs) / (allSlabs * tile.depth);
     const unaligned = this.#unalignedShare();
     const perSlab = tile.perSlab * (1 + set.unalignedSlab * unaligned);
-    const busy = turns * (tile.perPortion + this.#storing() + slabs * perSlab + work);
+    const [multiplying, loading] = [this.#multiplying(turns), this.#loading()];
+    const terms = this.#boxed ? roundUp(k, 16) : k;
+    const roundOf = (pieces: number): number => {
+      const work = overlapped(multiplying / pieces, (loading * (pieces + 1)) / (2 * pieces));
+      const ofSlabs = slabs * (perSlab + (work * terms) / (allSlabs * tile.depth));
+      return tile.perPortion + this.#storing() / pieces + ofSlabs;
+    };
+    const busy = (turns - 1) * roundOf(1) + roundOf(this.#lastPieces(portions));
     const latency = set.portionLatency + slabs * tile.slabLatency;
     const waiting = Math.ceil(turns / Math.max(tile.resident, 1)) * latency;
     const waves = portions / (multiprocessors * tile.resident);
@@ -105,6 +111,18 @@ export class Tiling {
     return (
       set.start + overlapped(busy, waiting, times.memory * (1 + slower)) + this.#passes(splits)
     );
+  }
+
+  /** Into how many cuda/matmul/portions.cc cuts each portion of the last round. */
+  #lastPieces(portions: number): number {
+    const { problem, facts } = this.times;
+    const rest = portions % facts.multiprocessors;
+    if (!this.#flexible || problem.symmetric || rest === 0) return 1;
+    const columns = this.#turned
+      ? Math.min(this.rows, problem.m)
+      : Math.min(this.columns, problem.n);
+    const most = Math.min(facts.multiprocessors / rest, columns / 16, MOST_PIECES);
+    return Math.max(Math.floor(most), 1);
   }
 
   /** Of a tile's lines, those that do not start on words. */

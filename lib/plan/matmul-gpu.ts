@@ -13,7 +13,7 @@ import { cutsOf } from './matmul-cuts.js';
 import { withSlowFloat64 } from './matmul-float64.js';
 import { stackOf } from './matmul-stack.js';
 import { KERNEL_PLANS, TILE_KERNELS, TILES, type TileKernel } from './matmul-tiles.js';
-import type { MatmulPlan, MatmulProblem, MatmulRoute } from './matmul-types.js';
+import type { MatmulPlan, MatmulProblem, MatmulRoute, OperandStrides } from './matmul-types.js';
 import { wholeCuts } from './matmul-whole.js';
 import {
   insteadOf,
@@ -276,7 +276,7 @@ function forced(route: MatmulRoute, problem: MatmulProblem, facts: DeviceFacts):
 /** The most members whose copied operands stay within the workspace. */
 function groupSize(
   { route, memberBytes }: Choice,
-  { batch, m, n, k, dtype }: MatmulProblem,
+  { batch, m, n, k, dtype, layout, gated }: MatmulProblem,
 ): number {
   const fitting = (bytes: number): number =>
     Math.min(batch, Math.max(Math.floor(WORKSPACE_BYTES / bytes), 1));
@@ -285,7 +285,10 @@ function groupSize(
   if (route !== 'tensor' && (route !== 'bulk' || dtype === 'float64')) return batch;
   const [unit, bytes] = route === 'tensor' ? [TILE, sizeOf('float32')] : [16, sizeOf('float16')];
   const padded = (size: number): number => Math.ceil(size / unit) * unit;
-  return fitting((padded(m) + padded(n)) * padded(k) * bytes);
+  // An operand that all members share is copied once.
+  const isOwn = (strides?: OperandStrides): boolean => strides?.batch.some(Boolean) ?? true;
+  const rows = (gated || isOwn(layout?.a) ? padded(m) : 0) + (isOwn(layout?.b) ? padded(n) : 0);
+  return fitting(rows * padded(k) * bytes);
 }
 
 export function planGpuMatmul(

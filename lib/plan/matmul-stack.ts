@@ -3,8 +3,9 @@ import { sizeOf } from '../dtype.js';
 import { ProductTimes, type Cut } from './matmul-cost.js';
 import { PER_MOVED_ELEMENT, FURTHER_LAUNCH } from './matmul-tiles.js';
 
-const MOST_SIDE = 48;
-const LEAST_TILE = 128;
+/** The least tile that means a stack of members with this side. */
+const leastTileFor = (side: number): number | undefined =>
+  side <= 48 ? 128 : side <= 128 ? 256 : undefined;
 
 export interface Stack {
   /** Of the one product. */
@@ -23,7 +24,8 @@ export function stackOf({ problem, facts, a, b, type }: ProductTimes): Stack | u
   const across = b.own;
   const [side, own] = across ? [n, layout.b] : [m, layout.a];
   const [apart] = own.batch;
-  if (a.own === b.own || side > MOST_SIDE || apart !== side * k) return undefined;
+  const leastTile = leastTileFor(side);
+  if (a.own === b.own || !leastTile || apart !== side * k) return undefined;
 
   const runsOn = own.column === 1 && (side === 1 || apart === side * own.row);
   const stacked = runsOn ? { row: apart / side, column: 1 } : { row: 1, column: batch * side };
@@ -39,6 +41,6 @@ export function stackOf({ problem, facts, a, b, type }: ProductTimes): Stack | u
       copies.length * FURTHER_LAUNCH +
       (batch * moved * PER_MOVED_ELEMENT[type]) / facts.multiprocessors,
     memberBytes: (side * k + moved) * sizeOf(type),
-    isMeantBy: (cut) => (across ? cut.tileColumns : cut.tileRows) >= LEAST_TILE,
+    isMeantBy: (cut) => (across ? cut.tileColumns : cut.tileRows) >= leastTile,
   };
 }

@@ -96,6 +96,10 @@ describe.each(Object.entries(cards))('the GPU planner on %s', (_, card) => {
     expect(plan(129, 128, 129, { batch: 1e6, route: 'tensor' }).groupSize).toBe(
       Math.floor(2 ** 29 / (384 * 256 * 4)),
     );
+    const layout = layOut({ a: [4096, 256], b: [1e6, 256, 128] });
+    expect(plan(4096, 128, 256, { batch: 1e6, layout, route: 'tensor' }).groupSize).toBe(
+      2 ** 29 / (128 * 256 * 4),
+    );
     expect(plan(32768, 32768, 32768, { batch: 2 }).groupSize).toBe(1);
   });
 

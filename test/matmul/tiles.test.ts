@@ -28,6 +28,8 @@ function* edges(rows: number, columns: number, type: ProductType): Generator<Tri
     [5, 3, 1],
     [1, columns + 3, 17],
     [rows + 3, 1, 70],
+    [24, 8, 21],
+    [7, 40, 24],
   ];
   let turn = 0;
   for (const sizes of all) {
@@ -44,9 +46,9 @@ function* edges(rows: number, columns: number, type: ProductType): Generator<Tri
 
 /** Rows of the result that start within sectors, and have enough tiles for those to overlap. */
 function* ragged(rows: number, columns: number, type: ProductType): Generator<Trial> {
-  for (const [turn, more] of [1, 2, 7, columns - 25].entries()) {
+  for (const [turn, more] of [1, 2, 7, columns - 25, 8].entries()) {
     const recipe = {
-      ...TRANSPOSES[turn],
+      ...TRANSPOSES[turn % 4],
       batch: turn === 2 ? [2] : [],
       types: [type, type] as const,
     };
@@ -187,6 +189,7 @@ describeDevices('matmul by tiles', (id) => {
 
     test('mirrors a symmetric product', async () => {
       await requireSymmetric(device, variant(20, 9), [...grams([9, 9], type)]);
+      await requireSymmetric(device, variant(40, 40), [...grams([40], type)]);
       const a = values([5, 21, 50], type, 1);
       await requireSymmetric(device, variant(100, 50), [{ a, b: a, transposeA: true }]);
     });
@@ -225,6 +228,38 @@ describeDevices('matmul by tiles', (id) => {
     const { hopper } = device.facts;
     const plan = { tileRows: 128, tileColumns: 128, splits: 2, groupSize: 10, hopper };
     await requireAccurate(device, { name: 'stacked', route, plan }, trials);
+  });
+
+  test("route 'bulk' stacks float16 members of up to 128 across its widest tile", async ({
+    skip,
+  }) => {
+    if (!device.facts.hopper) skip();
+    const types = ['float16', 'float16'] as const;
+    const trials = TRANSPOSES.flatMap((transposes, turn): Trial[] => {
+      const side = [49, 96, 101, 128][turn];
+      const of = (sizes: Sizes, batch: number[]) => trialOf(sizes, { ...transposes, batch, types });
+      return [
+        { ...of([70, side, 33], [7]), a: of([70, side, 33], []).a },
+        { ...of([side, 72, 40], [7]), b: of([side, 72, 40], []).b },
+      ];
+    });
+    const plan = { tileRows: 256, tileColumns: 256, splits: 1, groupSize: 5, hopper: true };
+    await requireAccurate(device, { name: 'stacked', route: 'bulk', plan }, trials);
+  });
+
+  test("route 'bulk' shares out a last round of float64 tiles by columns", async ({ skip }) => {
+    const { hopper, multiprocessors } = device.facts;
+    if (!hopper) skip();
+    const types = ['float64', 'float64'] as const;
+    const trials = [0.01, 0.3, 0.45].map((rest, turn) =>
+      trialOf([9, [65, 128, 50][turn], 35], {
+        ...TRANSPOSES[turn],
+        batch: [multiprocessors + Math.ceil(rest * multiprocessors)],
+        types,
+      }),
+    );
+    const plan = { tileRows: 128, tileColumns: 128, splits: 1, groupSize: 2 * multiprocessors };
+    await requireAccurate(device, { name: 'bulk', route: 'bulk', plan }, trials);
   });
 
   test.for([
