@@ -37,6 +37,7 @@ function launchesOf({ facts }: Device, dtype: Float): Launch[] {
       form: 'transposed',
     },
     { route: 'whole', sizes: [37, 45, 37], form: 'gram' },
+    { route: 'whole', sizes: [40, 45, 40], form: 'gram' },
     ...tiles.flatMap((tile): Launch[] => {
       const { kernel, longer, shorter } = tile;
       const { route, hopper } = KERNEL_PLANS[kernel];
@@ -50,6 +51,7 @@ function launchesOf({ facts }: Device, dtype: Float): Launch[] {
         { route, cut: turned, sizes: [shorter, 136, longer + 8], form: 'transposed' },
         // Its tiles overlap.
         { route, cut, sizes: [9, 5, 6 * first[1] + 1], form: 'plain' },
+        { route, cut, sizes: [9, 24, 6 * first[1] + 8], form: 'plain' },
         { route, cut, sizes: [side, 71, side], form: 'gram' },
       ];
     }),

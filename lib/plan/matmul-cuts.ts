@@ -107,7 +107,8 @@ export class Tiling {
       set.memory +
       set.unalignedMemory * unaligned +
       set.fewBlocks / (1 + waves) +
-      this.#missed(splits);
+      this.#missed(splits) +
+      this.#scattered(splits);
     return (
       set.start + overlapped(busy, waiting, times.memory * (1 + slower)) + this.#passes(splits)
     );
@@ -143,7 +144,8 @@ export class Tiling {
         ? mean
         : this.#spentOn(Math.min(m, this.rows), Math.min(n, this.columns));
     const { multiplied, longer, shorter } = this.tile;
-    return (multiplied * (mean + (first - mean) / turns)) / (longer * shorter);
+    const uneven = (first - mean) / (1 + (turns - 1) / this.#set.evening);
+    return (multiplied * (mean + uneven)) / (longer * shorter);
   }
 
   /** The sums that the kernel spends time on, to make so many rows and columns. */
@@ -185,12 +187,41 @@ export class Tiling {
   #missed(splits: number): number {
     const { a, b, problem } = this.times;
     const { batch, m, n, k } = problem;
-    const again = ({ own }: Operand, rows: number, readers: number): number =>
-      own || batch === 1 ? rows * (readers - 1) : 0;
+    const again = ({ own, alignment }: Operand, rows: number, readers: number): number =>
+      own || batch === 1
+        ? rows * (readers - 1) * (1 + this.#set.crossing * Number(alignment < 128))
+        : 0;
     const rows = again(a, m, this.#across) + again(b, n, this.#down);
     const elements = (rows * k * this.#tiles) / (this.#down * this.#across);
     const share = this.#set.missed / (1 + (DRIFT_BYTES * splits) / (k * this.#size));
     return (share * elements) / (a.elements + b.elements + batch * m * n);
+  }
+
+  /** The share by which memory is slower, as it is read and written in short pieces. */
+  #scattered(splits: number): number {
+    const { a, b, problem } = this.times;
+    const { batch, m, n, k } = problem;
+    const { alongK, acrossK, depth } = this.tile;
+    const read = ({ elements, alongRows }: Operand, parts: number): number =>
+      elements * (alongRows ? alongK * Number(k > depth) : acrossK * Number(parts > 1));
+    const parted = this.#endsWithinSectors(splits)
+      ? (this.#set.parted * 512) / (this.columns * this.#size)
+      : 0;
+    const outputs = batch * m * n;
+    const written = outputs * (this.#set.written + parted);
+    return (
+      (read(a, this.#down) + read(b, this.#across) + written) / (a.elements + b.elements + outputs)
+    );
+  }
+
+  /** Whether tiles part the result's rows there. In cuda/matmul/portions.cc, some overlap instead. */
+  #endsWithinSectors(splits: number): boolean {
+    const { n, k, symmetric } = this.times.problem;
+    const [size, across] = [this.#size, this.#across];
+    if (across === 1 || (n * size) % SECTOR_BYTES === 0) return false;
+    const cheap = across >= 6 || across * this.columns - ((across - 1) * SECTOR_BYTES) / size >= n;
+    const able = splits === 1 && !symmetric && !(this.#flexible && this.#turned);
+    return !(able && cheap && k * size <= 768 && this.columns * size >= 256);
   }
 
   /** Of the other launches, which align operands and add the parts of splits. */

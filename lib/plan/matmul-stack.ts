@@ -1,7 +1,7 @@
 // Narrow members that share one operand may be made as one product, as in cuda/matmul/stack.cc.
 import { sizeOf } from '../dtype.js';
 import { ProductTimes, type Cut } from './matmul-cost.js';
-import { PER_MOVED_ELEMENT, FURTHER_LAUNCH } from './matmul-tiles.js';
+import { FURTHER_LAUNCH } from './matmul-tiles.js';
 
 /** The least tile that means a stack of members with this side. */
 const leastTileFor = (side: number): number | undefined =>
@@ -18,7 +18,7 @@ export interface Stack {
   isMeantBy(cut: Cut): boolean;
 }
 
-export function stackOf({ problem, facts, a, b, type }: ProductTimes): Stack | undefined {
+export function stackOf({ problem, facts, a, b, type, costs }: ProductTimes): Stack | undefined {
   const { batch, m, n, k, layout, dtypes } = problem;
   if (layout?.a.batch.length !== 1 || batch === 1 || k === 0 || dtypes?.residual) return undefined;
   const across = b.own;
@@ -39,7 +39,7 @@ export function stackOf({ problem, facts, a, b, type }: ProductTimes): Stack | u
     times: new ProductTimes({ ...problem, batch: 1, ...one }, facts),
     nanoseconds:
       copies.length * FURTHER_LAUNCH +
-      (batch * moved * PER_MOVED_ELEMENT[type]) / facts.multiprocessors,
+      (batch * moved * (costs.moved[0] + costs.moved[1] / side)) / facts.multiprocessors,
     memberBytes: (side * k + moved) * sizeOf(type),
     isMeantBy: (cut) => (across ? cut.tileColumns : cut.tileRows) >= leastTile,
   };

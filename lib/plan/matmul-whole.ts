@@ -1,6 +1,12 @@
 // The tiles of route 'whole', which may have any sides that fit shared memory, and their times.
 import { sizeOf } from '../dtype.js';
-import { overlapped, SECTOR_BYTES, type ProductTimes, type TimedCut } from './matmul-cost.js';
+import {
+  overlapped,
+  SECTOR_BYTES,
+  type Operand,
+  type ProductTimes,
+  type TimedCut,
+} from './matmul-cost.js';
 
 /** The limits of cuda/matmul/whole.cu. */
 const MOST_SIDE = 2 ** 14;
@@ -66,7 +72,14 @@ export function wholeTime(times: ProductTimes, tileRows: number, tileColumns: nu
   const loaded = bytesOf(times, { members, rows, columns });
   const outputs = members * rows * columns;
   const lines = across > 1 ? rows : 0;
-  // Of a block. The last counts again the loads of operands that are not both along their rows.
+  const { a, b } = times;
+  // float16 is picked by words, by pairs, or by elements.
+  const picks = ({ alignment, alongRows }: Operand, side: number): number =>
+    Math.ceil(side / 8) * (alignment >= 16 ? 0 : alongRows && alignment >= 4 ? 1 : 2);
+  const again =
+    (a.own || down * across === 1 ? 0 : rows * k * size) +
+    (b.own || down * across === 1 ? 0 : columns * k * size);
+  // Of a block. The eighth counts again the loads of operands that are not both along their rows.
   const amounts = [
     1,
     patches,
@@ -75,10 +88,14 @@ export function wholeTime(times: ProductTimes, tileRows: number, tileColumns: nu
     loaded,
     outputs,
     lines,
-    (loaded * (1 - Number(times.a.alongRows && times.b.alongRows))) / 100,
+    (loaded * (1 - Number(a.alongRows && b.alongRows))) / 100,
+    patches * steps * (picks(a, Math.min(rows, high)) + picks(b, Math.min(columns, wide))),
+    patches * groups * (n % 2 === 1 || mirrors ? groups : 0),
+    batch > 1 ? again : 0,
   ];
   const costs = times.costs.whole;
-  const [blockLatency, stepLatency, always, ofRagged, ofShortLines] = costs.slice(amounts.length);
+  const [blockLatency, stepLatency, always, ofRagged, ofShortLines, ofShortReads, ofWrites] =
+    costs.slice(amounts.length);
   const each = amounts.reduce((sum, amount, at) => sum + amount * costs[at], 0);
 
   const byRegisters = (high * wide * size) / 32 > 64 ? 4 : (high * wide * size) / 32 > 32 ? 5 : 7;
@@ -90,8 +107,12 @@ export function wholeTime(times: ProductTimes, tileRows: number, tileColumns: nu
   const latency = blockLatency + (turns * (steps + 2) * stepLatency * (high * wide + 256)) / 512;
   // Memory is slow to take parts of sectors, and short lines.
   const ragged = (n * size) % SECTOR_BYTES === 0 ? 0 : ofRagged;
-  const slower =
-    always + (across > 1 ? ((ragged + ofShortLines) * LINE_BYTES[0]) / (columns * size) : 0);
+  const cutLines = ({ elements, alongRows }: Operand, parts: number, side: number): number =>
+    alongRows || parts === 1 ? 0 : (elements * ofShortReads * 128) / (side * size);
+  const writes =
+    ofWrites + (across > 1 ? ((ragged + ofShortLines) * LINE_BYTES[0]) / (columns * size) : 0);
+  const scattered = cutLines(a, down, rows) + cutLines(b, across, columns) + batch * m * n * writes;
+  const slower = always + scattered / (a.elements + b.elements + batch * m * n);
   return overlapped(own * each, Math.ceil(own / resident) * latency, times.memory * (1 + slower));
 }
 

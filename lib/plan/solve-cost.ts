@@ -10,7 +10,7 @@ import type { DeviceFacts } from './types.js';
 const COSTS = {
   vector: {
     float32: { chain: 54, unknown: 0.5, term: 0.0068, inverse: { unknown: 0.5, term: 0.0026 } },
-    float64: { chain: 61, unknown: 0.93, term: 0.0125, inverse: { unknown: 0.8, term: 0.005 } },
+    float64: { chain: 61, unknown: 0.93, term: 0.0125, inverse: { unknown: 0.62, term: 0.007 } },
   },
   tiled: {
     float32: { chain: 100, unknown: 0.38, term: 0.0032, inverse: { unknown: 0.75, term: 0.0009 } },
