@@ -304,7 +304,6 @@ __global__ void BATCHLIN_CLUSTER_OF(Tile::kCluster) __launch_bounds__(Tile::kThr
         storePortion<__half>(p, all, portion, sums, ring.stages);
       }
     }
-    WarpRows<Tile>::finish();
   }
   if (paired) syncPair();
 #else

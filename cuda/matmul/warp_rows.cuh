@@ -1,12 +1,10 @@
 // The way from a warp's 16 rows of sums to a result that needs only scaling, with no barrier of the
-// block. A float16 result passes through shared memory, so that it leaves by whole sectors. Where
-// its rows start on words, the copy engine takes them from there while the warp goes on.
+// block. A float16 result passes through shared memory, so that it leaves by whole sectors.
 #pragma once
 
 #include "cuda/matmul/portion.cuh"
 #include "cuda/matmul/register_product.cuh"
 #include "cuda/product/half_slab.cuh"
-#include "cuda/product/packed_product.cuh"
 
 namespace batchlin::cuda {
 
@@ -55,7 +53,6 @@ class WarpRows {
         storeFloats(static_cast<float*>(p_.out) + first, lines, pairAt);
         continue;
       }
-      asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
       __syncwarp();
 #pragma unroll
       for (int c = 0; c < kWords; c += 4) {
@@ -65,17 +62,10 @@ class WarpRows {
         storeMatrices(&staging.words[laneId() % kLines][c + laneId() / kLines],
                       {word(0), word(1), word(2), word(3)});
       }
-      __half* const out = static_cast<__half*>(p_.out) + first;
-      if ((shiftOf(out) | pitch_ | columns_) % kHalvesInWord == 0) {
-        sendOut(out, lines, staging);
-      } else {
-        copyOut(out, lines, staging);
-      }
+      __syncwarp();
+      copyOut(static_cast<__half*>(p_.out) + first, lines, staging);
     }
   }
-
-  // A warp that has stored calls this before it ends.
-  __device__ static void finish() { asm volatile("cp.async.bulk.wait_group 0;" ::: "memory"); }
 
  private:
   template <class PairAt>
@@ -95,41 +85,34 @@ class WarpRows {
     }
   }
 
-  __device__ static unsigned shiftOf(const __half* out) {
-    return static_cast<unsigned>(reinterpret_cast<uintptr_t>(out) / sizeof(__half));
-  }
-
-  // The elements of a line before its first whole sector.
-  __device__ int headOf(const __half* out, int line) const {
-    return -(shiftOf(out) + line * static_cast<unsigned>(pitch_)) % kSector;
-  }
-
-  // A lane starts the copy of a line.
-  __device__ void sendOut(__half* out, int lines, const Staging& staging) const {
-    HopperEngine::fenceShared();
-    __syncwarp();
-    const int line = laneId(), head = headOf(out, line);
-    const int begin = opens_ ? 0 : head, end = closes_ ? columns_ : columns_ - kSector + head;
-    if (line < min(lines, kLines) && begin < end) {
-      asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;" ::"l"(
-                       out + line * pitch_ + begin),
-                   "r"(sharedAddress(staging.words[line] + begin / kHalvesInWord)),
-                   "r"((end - begin) * 2)
-                   : "memory");
-    }
-    asm volatile("cp.async.bulk.commit_group;" ::: "memory");
-  }
-
   __device__ void copyOut(__half* out, int lines, const Staging& staging) const {
-    __syncwarp();
+    const auto shift = static_cast<unsigned>(reinterpret_cast<uintptr_t>(out) / sizeof(__half));
+    const auto pitch = static_cast<unsigned>(pitch_);
     const int firstLine = laneId() / kLanes, word = laneId() % kLanes;
     __half* to = out + firstLine * pitch_ + word * kHalvesInWord;
     const uint4* const from = &staging.words[firstLine][word];
+    // The elements of a line before its first whole sector.
+    const auto headOf = [&](int line) -> int { return -(shift + line * pitch) % kSector; };
+    if ((shift | pitch | columns_) % kHalvesInWord == 0) {
+      // Every other line then starts alike.
+      const auto endOf = [&](int line) {
+        const int at = word * kHalvesInWord, head = headOf(line);
+        const bool own =
+            (opens_ || at >= head) && at < (closes_ ? columns_ : columns_ - kSector + head);
+        return own ? lines - firstLine : 0;
+      };
+      const int ends[] = {endOf(firstLine), endOf(firstLine + 1)};
+#pragma unroll
+      for (int i = 0; i < kLines; i += kApart, to += kApart * pitch_) {
+        if (i < ends[i % 2]) *reinterpret_cast<uint4*>(to) = from[i * (kWords + 1)];
+      }
+      return;
+    }
     const int mostHead =
         columns_ - (word / 2 + 1) * kSector - (closes_ || word < kWords - 2 ? 0 : 1);
 #pragma unroll
     for (int i = 0; i < kLines; i += kApart, to += kApart * pitch_) {
-      const int head = headOf(out, firstLine + i);
+      const int head = headOf(firstLine + i);
       if (firstLine + i >= lines || head > mostHead) continue;
       const uint4* const words = from + i * (kWords + 1) + head / kHalvesInWord;
       *reinterpret_cast<uint4*>(to + head) = shiftedWord(words[0], words[1], head % kHalvesInWord);
@@ -139,7 +122,7 @@ class WarpRows {
     for (int i = 0; i < kLines; i += kWarpSize / kSector) {
       const int line = i + laneId() / kSector, own = laneId() % kSector;
       const auto* const sums = reinterpret_cast<const __half*>(staging.words[line]);
-      const int head = min(headOf(out, line), columns_);
+      const int head = min(headOf(line), columns_);
       const int tail = head + ((columns_ - head) & -kSector) + own;
       if (opens_ && line < lines && own < head) out[line * pitch_ + own] = sums[own];
       if (closes_ && line < lines && tail < columns_) out[line * pitch_ + tail] = sums[tail];

@@ -187,10 +187,9 @@ export class Tiling {
   #missed(splits: number): number {
     const { a, b, problem } = this.times;
     const { batch, m, n, k } = problem;
+    const crossing = this.#set.crossing + this.#set.mirrored * Number(this.#diagonal > 0);
     const again = ({ own, alignment }: Operand, rows: number, readers: number): number =>
-      own || batch === 1
-        ? rows * (readers - 1) * (1 + this.#set.crossing * Number(alignment < 128))
-        : 0;
+      own || batch === 1 ? rows * (readers - 1) * (1 + crossing * Number(alignment < 128)) : 0;
     const rows = again(a, m, this.#across) + again(b, n, this.#down);
     const elements = (rows * k * this.#tiles) / (this.#down * this.#across);
     const share = this.#set.missed / (1 + (DRIFT_BYTES * splits) / (k * this.#size));

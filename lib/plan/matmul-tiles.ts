@@ -48,6 +48,8 @@ export interface TileSet {
   readonly start: number;
   /** The share by which more loads miss L2 where lines cross those of the cache. */
   readonly crossing: number;
+  /** The same again in a mirrored product, whose diagonal tiles then run ahead. */
+  readonly mirrored: number;
   /** The shares by which memory is slower to take the result, and lines that end within sectors. */
   readonly written: number;
   readonly parted: number;
@@ -71,6 +73,7 @@ const SET_FIELDS = [
   'written',
   'parted',
   'evening',
+  'mirrored',
 ] as const;
 const TILE_FIELDS = [
   'longer',
@@ -118,7 +121,7 @@ export const TILES: Record<TileKernel, Partial<Record<MatmulProblem['dtype'], Ti
     float16: tileSet(
       [
         0.134, 0.00196, 0.911, 0.107, 4440, 0.00284, 0.656, 8.53, 0.0514, 0.00619, 0, 0.36, 0.0289,
-        0.58, 1.5,
+        0.58, 1.5, 0.5,
       ],
       [
         [32, 32, 16, 16, 12, 80.2, 88.9, 1.23, 15.8, 99.1, 483, 0.0261, 0.032],
@@ -132,7 +135,7 @@ export const TILES: Record<TileKernel, Partial<Record<MatmulProblem['dtype'], Ti
     float16: tileSet(
       [
         15.8, 6.63, 7.99, 0.0569, 2950, 0.00209, 0.832, 0.0685, 1.74, 0.00187, 0, 0.317, 0.0248,
-        0.135, 1.77,
+        0.135, 1.77, 0.5,
       ],
       [
         [128, 128, 32, 2, 80, 1780, 92.9, 78.5, 326, 48.6, 977, 0.0304, 0.0282],
@@ -149,7 +152,7 @@ export const TILES: Record<TileKernel, Partial<Record<MatmulProblem['dtype'], Ti
     float32: tileSet(
       [
         4.15, 1.86, 3.87, 0.0147, 2720, 0.000804, 0.582, 0.254, 0.00508, 0.0212, 0, 0.259, 0.0224,
-        0.189, 8.63,
+        0.189, 8.63, 0.5,
       ],
       [
         [128, 128, 32, 1, 102, 3790, 385, 1610, 946, 176, 1010, 0.03, 0.03],
@@ -166,7 +169,7 @@ export const TILES: Record<TileKernel, Partial<Record<MatmulProblem['dtype'], Ti
     float64: tileSet(
       [
         0.884, 0.0697, 1.34, 0.237, 1970, 0.00698, 0.346, 0.106, 0.00192, 0.0277, 0, 3.43, 0.0269,
-        0.159, 3.15,
+        0.159, 3.15, 0.5,
       ],
       [
         [128, 128, 32, 1, 198, 6580, 322, 1480, 1010, 978, 664, 0.0289, 0.0256],
@@ -184,7 +187,7 @@ export const TILES: Record<TileKernel, Partial<Record<MatmulProblem['dtype'], Ti
     float16: tileSet(
       [
         3.94, 1.01, 2.12, 0.0169, 29.3, 0.00558, 0.366, 0.561, 0.0144, 0.0177, 2700, 0.289, 0.0278,
-        0.176, 1.85,
+        0.176, 1.85, 0.5,
       ],
       [
         [128, 128, 64, 1, 217, 1960, 425, 355, 239, 123, 697, 0.0203, 0.0163],
@@ -196,7 +199,7 @@ export const TILES: Record<TileKernel, Partial<Record<MatmulProblem['dtype'], Ti
     float32: tileSet(
       [
         4.27, 0.928, 1.54, 0.00605, 11.3, 0.000452, 0.0145, 0.0109, 0.00708, 0.00204, 2470, 0.303,
-        0.0255, 0.103, 2.08,
+        0.0255, 0.103, 2.08, 0.5,
       ],
       [
         [128, 128, 32, 1, 217, 1990, 403, 1250, 157, 37.8, 141, 0.0279, 0.0265],
@@ -211,7 +214,7 @@ export const TILES: Record<TileKernel, Partial<Record<MatmulProblem['dtype'], Ti
     float16: tileSet(
       [
         0.0252, 0.232, 5.41, 0.1, 23.9, 0.0977, 0.0835, 0.142, 0.045, 0.108, 1940, 0.731, 0.161,
-        0.178, 2.2,
+        0.178, 2.2, 0.5,
       ],
       [
         [256, 256, 64, 0.5, 227, 961, 409, 344, 178, 296, 222, 0.0211, 0.0125],
@@ -225,7 +228,7 @@ export const TILES: Record<TileKernel, Partial<Record<MatmulProblem['dtype'], Ti
     float64: tileSet(
       [
         0.287, 0.00175, 2.3, 0.634, 2240, 0.0972, 0.00251, 0.00483, 0.244, 0.0172, 2900, 0.297,
-        0.274, 1.43, 3.13,
+        0.274, 1.43, 3.13, 0.5,
       ],
       [[128, 128, 32, 1, 224, 491, 757, 365, 2180, 1230, 15.2, 0.0152, 0.0208]],
     ),
