@@ -226,11 +226,13 @@ export class Tiling {
   /** Of the other launches, which align operands and add the parts of splits. */
   #passes(splits: number): number {
     const { a, b, costs, problem, facts } = this.times;
-    const copying = ({ alignment, elements }: Operand): number =>
-      this.#boxed && alignment < 16 && elements > 0
-        ? FURTHER_LAUNCH + (this.#size * elements * PER_ALIGNED_BYTE) / facts.multiprocessors
-        : 0;
-    const aligning = copying(a) + copying(b);
+    const copying = ({ alignment, alongRows, elements }: Operand, rows: number): number => {
+      if (!this.#boxed || alignment >= 16 || elements === 0) return 0;
+      const line = alongRows ? problem.k : rows;
+      const bytes = (this.#size * elements * (line + roundUp(line, 16))) / (2 * line);
+      return FURTHER_LAUNCH + (bytes * PER_ALIGNED_BYTE) / facts.multiprocessors;
+    };
+    const aligning = copying(a, problem.m) + copying(b, problem.n);
     if (splits === 1) return aligning;
     const partBytes = splits * problem.batch * problem.m * problem.n * Math.max(this.#size, 4);
     return aligning + FURTHER_LAUNCH + (partBytes * costs.perPartByte) / facts.multiprocessors;
