@@ -14,7 +14,8 @@ namespace batchlin::cuda {
 namespace {
 
 // The most warps that a multiprocessor holds, which sets the registers that each may use: 96, or 80
-// for many small matrices. Fewer would spill. 18 strips are all that any card's shared memory takes.
+// for many small matrices. Fewer would spill. 18 strips are all that any card's shared memory
+// takes.
 constexpr int kRoomyWarps = 20;
 constexpr int kLeanWarps = 24;
 constexpr int kNoFailure = INT32_MAX;
@@ -29,8 +30,10 @@ constexpr size_t sharedBytes(int strips) {
          sizeof(int);
 }
 
-template <int Parts, Layout Of>
+template <int Parts, Layout Of, int Warps>
 struct ResidentIo {
+  static constexpr int kUnroll = Warps == kLeanWarps ? 1 : 2;
+
   StripWriter<Of> writer;
   const float* scales;
   Scratch<Of>& scratch;
@@ -59,7 +62,7 @@ struct ResidentIo {
 };
 
 // Returns info.
-template <int Parts, Layout Of>
+template <int Parts, Layout Of, int Warps>
 __device__ __forceinline__ int factorMatrix(const Batch& one) {
   extern __shared__ Cell cells[];
   const int strips = blockDim.x / kWarpSize;
@@ -83,7 +86,7 @@ __device__ __forceinline__ int factorMatrix(const Batch& one) {
   __syncthreads();
   awaitCopies();
 
-  ResidentIo<Parts, Of> io{{one.factor, n, row, 0}, scales, scratch, firstFailure, row, n};
+  ResidentIo<Parts, Of, Warps> io{{one.factor, n, row, 0}, scales, scratch, firstFailure, row, n};
   Fragment diagonal = mine[strip].input.load();
   io.prepare(diagonal, strip);
   factorStrip<Parts>(square, strip, diagonal, io);
@@ -100,10 +103,10 @@ template <int Parts, Layout Of, int Warps>
 __global__ void __launch_bounds__(Warps* kWarpSize, 1) choleskyResident(Batch batch) {
   const Batch one = batch.slice(blockIdx.x, 1);
   awaitEarlierKernels();
-  int info = factorMatrix<Parts, Of>(one);
+  int info = factorMatrix<Parts, Of, Warps>(one);
   if (Parts == kHalf && info != 0) {
     __syncthreads();
-    info = factorMatrix<kSplit, Of>(one);
+    info = factorMatrix<kSplit, Of, Warps>(one);
   }
   if (threadIdx.x == 0) *one.info = info;
   if (info != 0) {

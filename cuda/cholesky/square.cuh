@@ -93,7 +93,7 @@ __device__ __forceinline__ void factorStrip(const Square& square, int strip, Fra
       above += Square::cellsIn(block - 1);
       scales += kBlock;
       ProductSum<Parts> update;
-#pragma unroll 2
+#pragma unroll Io::kUnroll
       for (int k = block - 1; k >= 0; --k) {
         update.add(mine[k].solved.load<Parts, Side::Left>(), above[k].solved.load<Parts>());
       }

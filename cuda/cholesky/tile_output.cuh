@@ -43,6 +43,8 @@ class StripOutput {
   }
 
   // The rest is what factorStrip asks of a diagonal tile.
+  static constexpr int kUnroll = 2;
+
   __device__ void prepare(Fragment&, int) const {}
   __device__ bool shares() const { return task_.row + 1 < job_.rows(); }
 
