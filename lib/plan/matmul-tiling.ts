@@ -29,7 +29,7 @@ export class Tiling {
     readonly rows: number,
     readonly columns: number,
   ) {
-    const { batch, m, n, symmetric } = times.problem;
+    const { batch, m, n, symmetric = false } = times.problem;
     this.set = TILES[kernel][times.type] as TileSet;
     this.size = sizeOf(times.type);
     this.boxed = kernel === 'bulk' && times.type === 'float16';
