@@ -273,9 +273,9 @@ function forced(route: MatmulRoute, problem: MatmulProblem, facts: DeviceFacts):
   return { ...quickest(candidates), reason };
 }
 
-/** The most members whose copied operands stay within the workspace. */
+/** The most members whose copied operands and partial sums stay within the workspace. */
 function groupSize(
-  { route, memberBytes }: Choice,
+  { route, memberBytes, cut = UNCUT }: Choice,
   { batch, m, n, k, dtype, layout, gated }: MatmulProblem,
 ): number {
   const fitting = (bytes: number): number =>
@@ -288,7 +288,8 @@ function groupSize(
   // An operand that all members share is copied once.
   const isOwn = (strides?: OperandStrides): boolean => strides?.batch.some(Boolean) ?? true;
   const rows = (gated || isOwn(layout?.a) ? padded(m) : 0) + (isOwn(layout?.b) ? padded(n) : 0);
-  return fitting(rows * padded(k) * bytes);
+  const parts = cut.splits > 1 ? cut.splits * m * n * sizeOf('float32') : 0;
+  return fitting(rows * padded(k) * bytes + parts);
 }
 
 export function planGpuMatmul(

@@ -100,6 +100,10 @@ describe.each(Object.entries(cards))('the GPU planner on %s', (_, card) => {
     expect(plan(4096, 128, 256, { batch: 1e6, layout, route: 'tensor' }).groupSize).toBe(
       2 ** 29 / (128 * 256 * 4),
     );
+    const long = layOut({ a: [65536, 40_000], b: [64, 40_000, 160] });
+    const split = plan(65536, 160, 40_000, { batch: 64, layout: long, dtype: 'float16' });
+    const parts = split.splits > 1 ? split.splits * 65536 * 160 * 4 : 0;
+    expect(split.groupSize * parts).toBeLessThanOrEqual(2 ** 29);
     expect(plan(32768, 32768, 32768, { batch: 2 }).groupSize).toBe(1);
   });
 
