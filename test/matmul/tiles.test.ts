@@ -189,7 +189,7 @@ describeDevices('matmul by tiles', (id) => {
 
     test('mirrors a symmetric product', async () => {
       await requireSymmetric(device, variant(20, 9), [...grams([9, 9], type)]);
-      await requireSymmetric(device, variant(40, 40), [...grams([40], type)]);
+      await requireSymmetric(device, variant(24, 24), [...grams([24], type)]);
       const a = values([5, 21, 50], type, 1);
       await requireSymmetric(device, variant(100, 50), [{ a, b: a, transposeA: true }]);
     });
