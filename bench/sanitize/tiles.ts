@@ -24,6 +24,7 @@ function launchesOf({ facts }: Device, dtype: Float): Launch[] {
     { route: 'shallow', sizes: [301, 7, 12], form: 'transposed' },
     { route: 'shallow', sizes: [37, 13, 37], form: 'gram' },
     { route: 'thin', cut: { splits: 3 }, sizes: [3, 999, 2], form: 'transposed' },
+    { route: 'thin', sizes: [7, 1301, 5], form: 'plain' },
     {
       route: 'whole',
       cut: { tileRows: 48, tileColumns: 128 },

@@ -8,6 +8,7 @@
 
 #include "cuda/matmul/member.cuh"
 #include "cuda/matmul/splits.h"
+#include "cuda/matmul/thin_few.h"
 #include "cuda/runtime/grid_steps.h"
 #include "cuda/runtime/plan_check.h"
 
@@ -84,6 +85,7 @@ int bitsToCover(int64_t count) { return std::bit_width<uint64_t>(std::max<int64_
 }  // namespace
 
 void multiplyThin(const Context& context, const MatmulParams& p, Members members) {
+  if (tryFewSums(context, p, members)) return;
   ThinJob job{members, Splits(p, kWarpSize), p.m > p.n, 0, 0, 0};
   const int64_t longSide = std::max(p.m, p.n);
   if ((job.tall ? p.a : p.b).columnStride != 1) {

@@ -10,6 +10,7 @@ import {
   type Cut,
 } from './matmul-cost.js';
 import { cutsOf } from './matmul-cuts.js';
+import { fewCut } from './matmul-few.js';
 import { withSlowFloat64 } from './matmul-float64.js';
 import { stackOf } from './matmul-stack.js';
 import { KERNEL_PLANS, TILE_KERNELS, TILES, type TileKernel } from './matmul-tiles.js';
@@ -157,9 +158,9 @@ function candidatesOf(times: ProductTimes, only?: MatmulRoute): Candidate[] {
   if (only) return all;
   if (Math.max(m, n, k) <= TINY_LIMIT) add('tiny', times.tiny());
   if (k <= SHALLOW_LIMIT) add('shallow', times.shallow());
-  if (Math.min(m, n) <= THIN_ESTIMATED.side || m * n <= THIN_ESTIMATED.outputs) {
-    add('thin', times.thin());
-  }
+  const thin = Math.min(m, n) <= THIN_ESTIMATED.side || m * n <= THIN_ESTIMATED.outputs;
+  const ofThin = fewCut(times)?.nanoseconds ?? (thin ? times.thin() : undefined);
+  if (ofThin !== undefined) add('thin', ofThin);
   if (times.type === 'float32' && !whyNotNarrowed(times.problem)) {
     add('tensor', times.tensor());
   }
@@ -273,6 +274,11 @@ function forced(route: MatmulRoute, problem: MatmulProblem, facts: DeviceFacts):
   return { ...quickest(candidates), reason };
 }
 
+function cutThinly(problem: MatmulProblem, facts: DeviceFacts): Cut {
+  const few = whyNotBare(problem) ? undefined : fewCut(new ProductTimes(problem, facts));
+  return few ?? thinCut(problem, facts);
+}
+
 /** The most members whose copied operands and partial sums stay within the workspace. */
 function groupSize(
   { route, memberBytes, cut = UNCUT }: Choice,
@@ -305,7 +311,7 @@ export function planGpuMatmul(
     : choose(problem, facts, switches);
   const { route, reason, cut, hopper } = choice;
   const { tileRows, tileColumns, splits } =
-    route === 'thin' ? thinCut(problem, facts) : (cut ?? UNCUT);
+    route === 'thin' ? cutThinly(problem, facts) : (cut ?? UNCUT);
   const asked = problem.precision === 'float16';
   const reduced = asked && route === 'tensor';
   const flops = 2 * m * n * k;

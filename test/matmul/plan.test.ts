@@ -128,8 +128,8 @@ describe('where FP64 is slow', () => {
     );
 
   test.each([
-    [3, 3, 256],
-    [4, 4, 1000],
+    [3, 3, 100],
+    [2, 9, 1000],
     [256, 1, 256],
   ])('members of %i × %i with k = %i are not padded to tiles', (m, n, k) => {
     const [slow, fast] = plans(m, n, k, { batch: 20_000 });

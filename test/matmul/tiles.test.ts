@@ -119,6 +119,41 @@ describeDevices('matmul by tiles', (id) => {
     requireSymmetric(device, { name: route, route }, [...grams([7, 130, 301], 'float32')]),
   );
 
+  describe.each(['float32', 'float64'] as const)("route 'thin' with few sums in %s", (type) => {
+    const types = [type, type] as const;
+    const thin = { name: 'thin', route: 'thin' } as const;
+
+    test('takes any sides up to 8, and any orientation', () => {
+      const trials = Array.from({ length: 64 }, (_, turn): Trial => {
+        const [m, n, k] = [1 + (turn % 8), 1 + (turn >> 3), [128, 161, 255, 1031, 4100][turn % 5]];
+        const batch = turn % 3 === 0 ? [5] : [];
+        const ending = turn % 7 === 4 && { residual: values([n], type, 1), alpha: -0.75 };
+        const transposes = TRANSPOSES[(turn + (turn >> 3)) % 4];
+        return {
+          ...trialOf([m, n, k], { ...transposes, batch, types }),
+          ...ending,
+          shift: turn % 2,
+        };
+      });
+      trials.push({ a: values([3, 300], type, 1), b: values([6, 300, 7], type, 2) });
+      return requireAccurate(device, thin, trials);
+    });
+
+    test('makes a symmetric product exactly so', () =>
+      requireSymmetric(device, thin, [...grams([2, 3, 4, 5, 8], type)]));
+
+    test('keeps long sums, any scales, Inf and NaN within the bound', () => {
+      const long = [SCALED.constant, SCALED.positive].flatMap((recipe) =>
+        [1024, 4096, 300_001].map((k) => trialOf([3, 6, k], { ...recipe, batch: [2], types })),
+      );
+      const odd = Object.entries({ ...NOT_FINITE, ...SCALED, ...WIDE }).map(([label, recipe]) => ({
+        label,
+        ...trialOf([7, 6, 150], { ...recipe, types }),
+      }));
+      return requireAccurate(device, thin, [...long, ...odd]);
+    });
+  });
+
   test.each(TYPES)("route 'shallow' takes any sides and each k up to 16 in %s", (type) => {
     const sides = [
       [1, 1],
