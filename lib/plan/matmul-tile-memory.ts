@@ -19,9 +19,13 @@ export function unalignedShare(tiling: Tiling): number {
 function missed(tiling: Tiling, splits: number): number {
   const { a, b, problem } = tiling.times;
   const { batch, m, n, k } = problem;
-  const crossing = tiling.set.crossing + tiling.set.mirrored * Number(tiling.diagonal > 0);
+  const { crossing, lopsided } = tiling.set;
+  // A pair of blocks keeps in step.
+  const apart = problem.symmetric === true && tiling.tile.resident >= 1;
+  const drift = (alignment: number): number =>
+    1 + crossing * Number(alignment < 128) + lopsided * Number(apart && alignment === 16);
   const again = ({ own, alignment }: Operand, rows: number, readers: number): number =>
-    own || batch === 1 ? rows * (readers - 1) * (1 + crossing * Number(alignment < 128)) : 0;
+    own || batch === 1 ? rows * (readers - 1) * drift(alignment) : 0;
   const rows = again(a, m, tiling.across) + again(b, n, tiling.down);
   const elements = (rows * k * tiling.tiles) / (tiling.down * tiling.across);
   const share = tiling.set.missed / (1 + (DRIFT_BYTES * splits) / (k * tiling.size));

@@ -48,8 +48,8 @@ export interface TileSet {
   readonly start: number;
   /** The share by which more loads miss L2 where lines cross those of the cache. */
   readonly crossing: number;
-  /** The same again in a mirrored product, whose diagonal tiles then run ahead. */
-  readonly mirrored: number;
+  /** More in a symmetric product whose lines start on half sectors: its diagonal tiles run ahead. */
+  readonly lopsided: number;
   /** The shares by which memory is slower to take the result, and lines that end within sectors. */
   readonly written: number;
   readonly parted: number;
@@ -79,7 +79,7 @@ const SET_FIELDS = [
   'written',
   'parted',
   'evening',
-  'mirrored',
+  'lopsided',
   'diagonal',
   'mirroring',
   'hot',
@@ -223,7 +223,7 @@ export const TILES: Record<TileKernel, Partial<Record<MatmulProblem['dtype'], Ti
     float16: tileSet(
       [
         0.0527, 0.168, 46.3, 0.1, 4.66, 0.00857, 0.104, 0.0799, 0.517, 0.00636, 2040, 2.49, 0.14,
-        0.123, 6.78, 0.739, 1.43, 2950, 0.162,
+        0.123, 6.78, 4, 1.43, 2950, 0.162,
       ],
       [
         [256, 256, 64, 0.5, 227, 1510, 36.3, 101, 376, 503, 50.8, 0.026, 0.00221],
