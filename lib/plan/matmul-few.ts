@@ -17,7 +17,7 @@ const LEAST_TERMS_OF_A_RUN = 512;
  */
 const COSTS = {
   float32: [40, 1.2, 0.008, 0.025, 0.05, 2500, 500, 0.1],
-  float64: [40, 2, 0.016, 0.035, 0.08, 2500, 500, 0.1],
+  float64: [40, 10, 0.035, 0.035, 0.08, 2500, 500, 0.1],
 };
 
 /** For operands of one type, without a gate. */
