@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <cstring>
+
 #include "cuda/host/streaming.h"
 #include "native/cpu/runtime/machine.h"
 
@@ -9,10 +11,12 @@ namespace batchlin::cuda {
 namespace {
 
 // These fill the memory bus.
-constexpr int kMostThreads = 14;
+constexpr int kMostThreads = 12;
 // A piece takes less time than waking the threads does, so they stay awake from one to the next.
 constexpr std::chrono::microseconds kSpin{600};
 constexpr size_t kShareBytes = 32 * 1024;
+// A piece that fits a core's cache is copied faster through it than past it.
+constexpr size_t kMostCachedBytes = 512 * 1024;
 constexpr double kBytesPerCycle = 2;
 constexpr size_t kPage = 4096;
 constexpr size_t kHugePage = size_t{2} << 20;
@@ -21,8 +25,8 @@ constexpr size_t kPrefetchBytes = 1024;
 
 }  // namespace
 
-// Some cores are left for the event loop.
-HostCopier::HostCopier() : pool_(std::clamp(cpu::usableCores() * 7 / 8, 1, kMostThreads), kSpin) {}
+// Some cores are left for the event loop, and for the threads that collect its garbage.
+HostCopier::HostCopier() : pool_(std::clamp(cpu::usableCores() * 3 / 4, 1, kMostThreads), kSpin) {}
 
 template <class Visit>
 void HostCopier::forRanges(size_t bytes, size_t step, Visit visit) {
@@ -51,7 +55,11 @@ void HostCopier::forRows(const Piece& piece, Visit visit) {
 void HostCopier::copy(const Piece& piece, std::byte* to, const std::byte* from, Rest rest) {
   if (piece.region == Region::Whole) {
     return forRanges(piece.bytes, kShareBytes, [&](ByteRange range) {
-      streaming::copy(to + range.begin, from + range.begin, range.size(), kPrefetchBytes);
+      if (piece.bytes <= kMostCachedBytes) {
+        std::memcpy(to + range.begin, from + range.begin, range.size());
+      } else {
+        streaming::copy(to + range.begin, from + range.begin, range.size(), kPrefetchBytes);
+      }
     });
   }
   // Whole rows ahead, where those are short, so that nothing is fetched from the gaps.
