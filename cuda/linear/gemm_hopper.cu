@@ -6,7 +6,7 @@
 #include "cuda/common/launch.cuh"
 #include "cuda/linear/gemm_staging.cuh"
 #include "cuda/linear/whole_weights.cuh"
-#include "cuda/matmul/bulk_operand.h"
+#include "cuda/matmul/tensor_map.h"
 #include "cuda/product/packed_product.cuh"
 
 namespace batchlin::cuda {

@@ -4,7 +4,7 @@
 // The warps meet only at the ring, so one's stores go on beside another's products. Each slab's
 // products are summed from zero, which keeps the error within the root of k roundings.
 #include "cuda/matmul/chains.cuh"
-#include "cuda/matmul/cover.cuh"
+#include "cuda/matmul/engine_slabs.cuh"
 #include "cuda/runtime/plan_check.h"
 
 namespace batchlin::cuda {
@@ -14,6 +14,10 @@ namespace {
 using Tile = SumTile<double, 128, 128, 32, 64>;
 using Ring = CoveredRing<double, Tile, 3>;
 using Slab = Ring::Left;
+
+struct Engine {
+  EngineSlabs<Slab> left, right;
+};
 
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
 constexpr int kSector = kSectorBytes / sizeof(double);
@@ -240,29 +244,39 @@ __device__ __forceinline__ void addLeading(Tile::Sums& sums, A left, B right, in
   }
 }
 
+// As addEightTerms twice, with which ptxas would spill the counters of the loop around it.
+__device__ __forceinline__ void addSixteenTerms(double* sum, const double (&early)[4],
+                                                const double (&late)[4], const double* b) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, "
+      "{%4, %5, %6, %7, %8, %9, %10, %11}, {%12, %13, %14, %15}, {%0, %1, %2, %3};"
+      : "+d"(sum[0]), "+d"(sum[1]), "+d"(sum[2]), "+d"(sum[3])
+      : "d"(early[0]), "d"(early[1]), "d"(early[2]), "d"(early[3]), "d"(late[0]), "d"(late[1]),
+        "d"(late[2]), "d"(late[3]), "d"(b[0]), "d"(b[1]), "d"(b[2]), "d"(b[3]));
+}
+
 template <int Down, class A, class B>
 __device__ __forceinline__ void addSlab(Tile::Sums& sums, A left, B right, int across) {
-  double a[Slab::kSteps][Down][4];
+  constexpr int kFours = Slab::kDepth / 4;
+  double a[Slab::kSteps][Down][4], b[kFours];
 #pragma unroll
   for (int i = 0; i < Slab::kSteps * Down; ++i) {
     left.left(a[i / Down][i % Down], i % Down, i / Down * Slab::kStep);
   }
-  // The first terms of the next columns are loaded before the branch that leads to them.
-  Pair<double> first{right(0, 0), right(0, 4)};
+#pragma unroll
+  for (int i = 0; i < kFours; ++i) b[i] = right(0, 4 * i);
 #pragma unroll
   for (int c = 0; c < Tile::kAcross; ++c) {
     if (c > 0 && c >= across) break;
     double run[Down][4] = {};
 #pragma unroll
-    for (int s = 0; s < Slab::kSteps; ++s) {
-      const int column = c * kMmaColumns, term = s * Slab::kStep;
-      const Pair<double> b =
-          s == 0 ? first : Pair<double>{right(column, term), right(column, term + 4)};
-      if (s == Slab::kSteps - 1 && c < Tile::kAcross - 1 && c + 1 < across) {
-        first = {right.now(column + kMmaColumns, 0), right.now(column + kMmaColumns, 4)};
-      }
+    for (int s = 0; s < Slab::kSteps; s += 2) {
 #pragma unroll
-      for (int r = 0; r < Down; ++r) addEightTerms(run[r], a[s][r], b.x, b.y);
+      for (int r = 0; r < Down; ++r) addSixteenTerms(run[r], a[s][r], a[s + 1][r], b + 2 * s);
+      // The next columns are loaded before the branch that leads to them.
+      if (c < Tile::kAcross - 1 && c + 1 < across) {
+#pragma unroll
+        for (int i = 2 * s; i < 2 * s + 4; ++i) b[i] = right.now((c + 1) * kMmaColumns, 4 * i);
+      }
     }
 #pragma unroll
     for (int i = 0; i < 4 * Down; ++i) sums[i / 4][c].v[i % 4] += run[i / 4][i % 4];
@@ -334,7 +348,8 @@ __device__ __forceinline__ void multiplyPortions(const MatmulParams& p, const Po
 template <bool LeftAlongRows, bool RightAlongRows>
 __global__ void __launch_bounds__(Tile::kThreads + kFetchers, 1)
     multiplyFromRing(const __grid_constant__ MatmulParams p, const __grid_constant__ Portions all,
-                     const __grid_constant__ Coverings coverings, int chain) {
+                     const __grid_constant__ Coverings coverings,
+                     const __grid_constant__ Engine engine, int chain) {
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
   extern __shared__ __align__(128) std::byte memory[];
   Ring& ring = *reinterpret_cast<Ring*>(memory);
@@ -342,7 +357,11 @@ __global__ void __launch_bounds__(Tile::kThreads + kFetchers, 1)
   awaitEarlierKernels();
   if (warpId() >= Tile::kThreads / kWarpSize) {
     shrinkRegisters<kFetcherRegisters>();
-    ring.fill(p, all, coverings, [&](const auto& portion) { prefetchResidual(p, all, portion); });
+    const auto byEngine = [&](Side side, auto&... slab) {
+      return (side == Side::Left ? engine.left : engine.right).fetch(slab...);
+    };
+    ring.fill(p, all, coverings, byEngine,
+              [&](const auto& portion) { prefetchResidual(p, all, portion); });
   } else {
     growRegisters<232>();
     multiplyPortions<LeftAlongRows, RightAlongRows>(p, all, chain, ring);
@@ -368,11 +387,12 @@ void multiplyBulkFloat64(const Context& context, const MatmulParams& p, Members 
   const LaunchShape shape{std::min<int64_t>(all.blocks(), context.facts.multiprocessors),
                           Tile::kThreads + kFetchers, sizeof(Ring)};
   const int chain = std::bit_floor(static_cast<unsigned>(std::max(std::sqrt(p.k), 32.0)));
+  const Engine engine{{p, all, Side::Left}, {p, all, Side::Right}};
   multiplyInSplits(context, p, members, out, all.splits, [&](const MatmulParams& params) {
     withFlag(all.left.alongRows, [&]<bool Left>() {
       withFlag(all.right.alongRows, [&]<bool Right>() {
         launch<multiplyFromRing<Left, Right>>(context, shape, params, all,
-                                              Ring::coveringsOf(p, all), chain);
+                                              Ring::coveringsOf(p, all), engine, chain);
       });
     });
   });

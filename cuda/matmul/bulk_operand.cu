@@ -49,55 +49,12 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-decltype(&cuTensorMapEncodeTiled) findEncoder() {
-  void* function = nullptr;
-  constexpr const char* kName = "cuTensorMapEncodeTiled";
-#if CUDART_VERSION >= 13000
-  const cudaError_t status =
-      cudaGetDriverEntryPointByVersion(kName, &function, 12000, cudaEnableDefault);
-#else
-  const cudaError_t status = cudaGetDriverEntryPoint(kName, &function, cudaEnableDefault);
-#endif
-  check(status, "finding the driver's tensor maps");
-  requirePlan(function != nullptr, "the driver has no tensor maps");
-  return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
-}
-
 }  // namespace
-
-CUtensorMap mapOf(const HalfLines& lines, unsigned boxLines) {
-  static const auto encode = findEncoder();
-  const auto count = [](int64_t x) { return static_cast<cuuint64_t>(x); };
-  const cuuint64_t sizes[] = {count(lines.length), count(lines.count), count(lines.members)};
-  // The stride of an axis of one must be valid too.
-  const int64_t pitch = lines.count > 1 ? lines.pitch : ceilDiv(lines.length, kBox) * kBox;
-  const cuuint64_t strides[] = {
-      count(2 * pitch), count(2 * (lines.members > 1 ? lines.memberPitch : lines.count * pitch))};
-  const cuuint32_t box[] = {kBox, boxLines, 1}, steps[] = {1, 1, 1};
-  CUtensorMap map;
-  const CUresult status =
-      encode(&map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, 3, const_cast<__half*>(lines.first), sizes,
-             strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-             CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  requirePlan(status == CUDA_SUCCESS, "the copy engine cannot address an operand");
-  return map;
-}
 
 BulkOperand describeForBulk(const Context& context, const MatmulParams& p, Members members,
                             const LinedOperand& operand, Workspace& copy) {
-  const int64_t rows = operand.rows;
-  const bool alongRows = operand.alongRows, shared = isShared(operand);
-  const int64_t memberPitch = shared ? 0 : operand.batchStrides[0];
-  HalfLines lines{static_cast<const __half*>(operand.data) + members.first * memberPitch,
-                  alongRows ? p.k : rows,
-                  alongRows ? rows : p.k,
-                  shared ? 1 : members.count,
-                  operand.pitch,
-                  memberPitch};
-  const bool ready = (shared || (p.batchRank == 1 && memberPitch > 0)) &&
-                     (lines.pitch | memberPitch) % kHalvesInWord == 0 &&
-                     reinterpret_cast<uintptr_t>(lines.first) % 16 == 0;
-  if (!ready) {
+  HalfLines lines = linesOf<__half>(p, members, operand);
+  if (!suitsEngine(p, operand, lines)) {
     // Lines start on whole sectors, and long ones where a box's lines are those of the cache.
     const int unit = lines.length >= kLongLine ? kBox : 2 * kHalvesInWord;
     const int64_t words = ceilDiv(lines.length, unit) * unit / kHalvesInWord;
@@ -117,7 +74,7 @@ BulkOperand describeForBulk(const Context& context, const MatmulParams& p, Membe
     lines.pitch = words * kHalvesInWord;
     lines.memberPitch = lines.count * lines.pitch;
   }
-  return {mapOf(lines, kBox), shared};
+  return {mapOf(lines, kBox), isShared(operand)};
 }
 
 }  // namespace batchlin::cuda

@@ -109,7 +109,8 @@ struct CoveredSlab {
   // A warp that shifts its float64 columns reads a few rows too many, for sums that it drops.
   static constexpr int kRoom = Rows + (sizeof(T) == 8 ? 3 : 0);
 
-  alignas(16) T elements[std::max(kRoom * kRowPitch, kDepth* kTermPitch)];
+  // The copy engine, which brings some float64 slabs, needs the larger alignment.
+  alignas(sizeof(T) == 8 ? 128 : 16) T elements[std::max(kRoom * kRowPitch, kDepth* kTermPitch)];
 };
 
 // A portion, and the first elements of its operands.
@@ -152,9 +153,10 @@ struct CoveredRing {
   }
 
   // The fetchers' whole work. They call then(portion) once a portion's copies have all started.
-  template <class Then>
+  // A whole slab is first offered to takes(side, slab, portion, term, barrier), which may fetch it.
+  template <class Takes, class Then>
   __device__ void fill(const MatmulParams& p, const Portions& all, const Coverings& coverings,
-                       Then then) {
+                       Takes takes, Then then) {
     Cursor at;
 #pragma unroll 1
     for (Rounds rounds(all); rounds.any(); rounds.advance()) {
@@ -172,9 +174,14 @@ struct CoveredRing {
         const int terms = next == 0 ? leadingTerms(portion) : kDepth;
         const int term = next == 0 ? portion.terms - terms : next - kDepth;
         free[at.index].wait(at.parity ^ 1);
-        stages[at.index].left.fetch(a + term * all.left.columnStride, all.left, coverings.left,
-                                    portion.rows, terms);
-        if (!isShared(portion)) {
+        const auto taken = [&](Side side, auto& slab) {
+          return terms == kDepth && takes(side, slab, portion, term, full[at.index]);
+        };
+        if (!taken(Side::Left, stages[at.index].left)) {
+          stages[at.index].left.fetch(a + term * all.left.columnStride, all.left, coverings.left,
+                                      portion.rows, terms);
+        }
+        if (!isShared(portion) && !taken(Side::Right, stages[at.index].right)) {
           stages[at.index].right.fetch(b + term * all.right.columnStride, all.right,
                                        coverings.right, portion.columns, terms);
         }

@@ -234,7 +234,8 @@ __global__ void __launch_bounds__(Tile::kThreads + kFetchers, Tile::kBlocks)
   awaitEarlierKernels();
   if (warpId() >= kWarps) {
     shrinkRegisters<kFetcherRegisters>();
-    memory.ring.fill(p, all, coverings, [](const Cut&) {});
+    memory.ring.fill(
+        p, all, coverings, [](const auto&...) { return false; }, [](const Cut&) {});
   } else {
     growRegisters<Tile::kRegisters>();
     alignas(16) float room[Tile::kSums];  // As in tiled.cuh.

@@ -309,6 +309,31 @@ describeDevices('matmul by tiles', (id) => {
     await requireAccurate(device, variant, ragged(tileRows, Math.max(tileColumns, 32), 'float64'));
   });
 
+  test("route 'bulk' takes float64 operands that the copy engine brings, or nearly", async ({
+    skip,
+  }) => {
+    if (!device.facts.hopper) skip();
+    const types = ['float64', 'float64'] as const;
+    // Around the shortest line and the emptiest box that it takes, with even and odd pitches.
+    const all: Sizes[] = [
+      [47, 48, 64],
+      [49, 50, 70],
+      [128 + 64, 128 + 65, 32],
+      [51, 128, 161],
+    ];
+    const trials = all.flatMap((sizes) =>
+      TRANSPOSES.map((transposes, turn) => {
+        const trial = trialOf(sizes, { ...transposes, batch: [3], types });
+        const single = trialOf(sizes, { ...transposes, types });
+        return { ...trial, ...[{}, { a: single.a }, { b: single.b }, { shift: 1 }][turn] };
+      }),
+    );
+    for (const splits of [1, 2]) {
+      const plan = { tileRows: 128, tileColumns: 128, splits, groupSize: 2 };
+      await requireAccurate(device, { name: `${splits} splits`, route: 'bulk', plan }, trials);
+    }
+  });
+
   describe.each(CASES)('$kernel, $type, $longer × $shorter', (tile) => {
     const { kernel, type, longer, shorter } = tile;
     const { route, hopper } = KERNEL_PLANS[kernel];
