@@ -1,5 +1,5 @@
 // Estimates how long memory takes over a product in tiles, which is more than its bytes need.
-import { SECTOR_BYTES, type Operand } from './matmul-cost.js';
+import type { Operand } from './matmul-cost.js';
 import { KERNEL_PLANS } from './matmul-tiles.js';
 import type { Tiling } from './matmul-tiling.js';
 
@@ -47,16 +47,6 @@ function queueing(tiling: Tiling): number {
   return of(a, m, tiling.across) + of(b, n, tiling.down);
 }
 
-/** Whether tiles part the result's rows there. In cuda/matmul/portions.cc, some overlap instead. */
-function endsWithinSectors(tiling: Tiling, splits: number): boolean {
-  const { n, k, symmetric } = tiling.times.problem;
-  const [size, across] = [tiling.size, tiling.across];
-  if (across === 1 || (n * size) % SECTOR_BYTES === 0) return false;
-  const cheap = across >= 6 || across * tiling.columns - ((across - 1) * SECTOR_BYTES) / size >= n;
-  const able = splits === 1 && !symmetric && !(tiling.flexible && tiling.turned);
-  return !(able && cheap && k * size <= 768 && tiling.columns * size >= 256);
-}
-
 /** The share by which memory is slower, as it is read and written in short pieces. */
 function scattered(tiling: Tiling, splits: number): number {
   const { a, b, problem } = tiling.times;
@@ -64,9 +54,8 @@ function scattered(tiling: Tiling, splits: number): number {
   const { alongK, acrossK, depth } = tiling.tile;
   const read = ({ elements, alongRows }: Operand, parts: number): number =>
     elements * (alongRows ? alongK * Number(k > depth) : acrossK * Number(parts > 1));
-  const parted = endsWithinSectors(tiling, splits)
-    ? (tiling.set.parted * 512) / (tiling.columns * tiling.size)
-    : 0;
+  const endsWithinSectors = tiling.ragged && tiling.across > 1 && !tiling.overlaps(splits);
+  const parted = endsWithinSectors ? (tiling.set.parted * 512) / (tiling.columns * tiling.size) : 0;
   const outputs = batch * m * n;
   const written = outputs * (tiling.set.written + parted);
   return (

@@ -1,5 +1,5 @@
 // Estimates the time of a product in tiles.
-import { overlapped, roundUp, SECTOR_BYTES, type Operand } from './matmul-cost.js';
+import { overlapped, roundUp, type Operand } from './matmul-cost.js';
 import { memoryTime, unalignedShare } from './matmul-tile-memory.js';
 import { FURTHER_LAUNCH, PER_ALIGNED_BYTE } from './matmul-tiles.js';
 import type { Tiling } from './matmul-tiling.js';
@@ -56,10 +56,12 @@ function loading(tiling: Tiling): number {
 }
 
 /** For a portion. */
-function storing(tiling: Tiling): number {
+function storing(tiling: Tiling, splits: number): number {
   const { batch, m, n } = tiling.times.problem;
   const { stored, longer, shorter } = tiling.tile;
-  const ragged = (n * tiling.size) % SECTOR_BYTES === 0 ? 0 : tiling.set.ragged;
+  // Hopper's float64 kernel shifts its sums into words only where it neither turns nor overlaps.
+  const spared = tiling.flexible && (tiling.turned || tiling.overlaps(splits));
+  const ragged = tiling.ragged && !spared ? tiling.set.ragged : 0;
   const effort = 1 + ragged + (tiling.turned ? tiling.set.turned : 0);
   return (stored * effort * batch * m * n) / (tiling.tiles * longer * shorter);
 }
@@ -107,7 +109,7 @@ export function tilingTime(tiling: Tiling, splits: number): number {
   const roundOf = (pieces: number): number => {
     const work = overlapped(ofSums / pieces, (ofLoads * (pieces + 1)) / (2 * pieces));
     const ofSlabs = slabs * (perSlab + (work * terms) / (allSlabs * tile.depth));
-    return tile.perPortion + mirroring + storing(tiling) / pieces + ofSlabs;
+    return tile.perPortion + mirroring + storing(tiling, splits) / pieces + ofSlabs;
   };
   const busy = (turns - 1) * roundOf(1) + roundOf(lastPieces(tiling, portions));
   const latency = set.portionLatency + slabs * tile.slabLatency;

@@ -1,6 +1,6 @@
 // How a product lies in the tiles of a kernel.
 import { sizeOf } from '../dtype.js';
-import type { ProductTimes } from './matmul-cost.js';
+import { SECTOR_BYTES, type ProductTimes } from './matmul-cost.js';
 import { TILES, type ProductTile, type TileKernel, type TileSet } from './matmul-tiles.js';
 
 /** As in cuda/matmul/portions.cc. */
@@ -14,6 +14,8 @@ export class Tiling {
   readonly boxed: boolean;
   readonly flexible: boolean;
   readonly turned: boolean;
+  /** The result's rows start within sectors. */
+  readonly ragged: boolean;
   /** Its tiles are stored twice. */
   readonly mirrors: boolean;
   readonly down: number;
@@ -37,6 +39,7 @@ export class Tiling {
     this.turned = this.flexible
       ? rows % 64 !== 0 && columns % 64 === 0
       : !this.boxed && rows < columns;
+    this.ragged = (n * this.size) % SECTOR_BYTES !== 0;
     this.down = Math.ceil(m / rows);
     this.across = Math.ceil(n / columns);
     const mirrors = symmetric && rows === columns && rows <= MOST_MIRRORED_SIDE;
@@ -44,5 +47,14 @@ export class Tiling {
     this.tiles = batch * this.down * (mirrors ? (this.down + 1) / 2 : this.across);
     this.diagonal =
       mirrors || (symmetric && this.tiles === batch) ? (batch * this.down) / this.tiles : 0;
+  }
+
+  /** Whether its tiles overlap so as to store whole sectors, as in cuda/matmul/portions.cc. */
+  overlaps(splits: number): boolean {
+    const { across, columns, size } = this;
+    const { n, k, symmetric } = this.times.problem;
+    const cheap = across >= 6 || across * columns - ((across - 1) * SECTOR_BYTES) / size >= n;
+    const able = splits === 1 && !symmetric && !(this.flexible && this.turned);
+    return this.ragged && across > 1 && able && cheap && k * size <= 768 && columns * size >= 256;
   }
 }
