@@ -15,8 +15,6 @@ constexpr int kMostThreads = 12;
 // A piece takes less time than waking the threads does, so they stay awake from one to the next.
 constexpr std::chrono::microseconds kSpin{600};
 constexpr size_t kShareBytes = 32 * 1024;
-// A piece that fits a core's cache is copied faster through it than past it.
-constexpr size_t kMostCachedBytes = 512 * 1024;
 constexpr double kBytesPerCycle = 2;
 constexpr size_t kPage = 4096;
 constexpr size_t kHugePage = size_t{2} << 20;
@@ -54,12 +52,10 @@ void HostCopier::forRows(const Piece& piece, Visit visit) {
 
 void HostCopier::copy(const Piece& piece, std::byte* to, const std::byte* from, Rest rest) {
   if (piece.region == Region::Whole) {
+    // So little is quicker through the cache than past it.
+    if (piece.bytes <= kShareBytes) return void(std::memcpy(to, from, piece.bytes));
     return forRanges(piece.bytes, kShareBytes, [&](ByteRange range) {
-      if (piece.bytes <= kMostCachedBytes) {
-        std::memcpy(to + range.begin, from + range.begin, range.size());
-      } else {
-        streaming::copy(to + range.begin, from + range.begin, range.size(), kPrefetchBytes);
-      }
+      streaming::copy(to + range.begin, from + range.begin, range.size(), kPrefetchBytes);
     });
   }
   // Whole rows ahead, where those are short, so that nothing is fetched from the gaps.
