@@ -67,7 +67,8 @@ class EngineSlabs {
     constexpr int kApart = kFetchers / Slab::kDepth;
     const int thread = threadIdx.x % kFetchers, line = thread / kApart;
     if (thread % kApart != 0) return;
-    // Every other line starts equally far into its word.
+    // Whole words, whose spare halves reach only sums that are dropped. Every other line starts
+    // equally far into its first.
     const auto bytesOf = [&](int i) {
       return ceilDiv(rows + Slab::shiftOf(first, operand_, i), Slab::kWord) * 16;
     };
