@@ -5,6 +5,11 @@ import type { Steps, Wait } from './steps.js';
 const BUDGET_BYTES = 256 * 2 ** 20;
 /** What a small call is charged, which keeps the calls in flight to 64. */
 const LEAST_BYTES = BUDGET_BYTES / 64;
+/**
+ * All the calls in flight may end in one turn of the event loop, and start as many from the line.
+ * This many keep a device busy, and that turn short.
+ */
+const MOST_BESIDE_A_LINE = 16;
 
 interface Applicant {
   readonly bytes: number;
@@ -14,6 +19,7 @@ interface Applicant {
 
 export class Admission {
   #inFlight = 0;
+  #calls = 0;
   /** In call order. */
   readonly #line = new Set<Applicant>();
 
@@ -48,15 +54,20 @@ export class Admission {
   #admit(applicant: Applicant): void {
     this.#line.delete(applicant);
     this.#inFlight += applicant.bytes;
+    this.#calls++;
     applicant.admitted = true;
     applicant.wake?.();
   }
 
   #leave(applicant: Applicant): void {
-    if (applicant.admitted) this.#inFlight -= applicant.bytes;
-    else this.#line.delete(applicant);
+    if (applicant.admitted) {
+      this.#inFlight -= applicant.bytes;
+      this.#calls--;
+    } else {
+      this.#line.delete(applicant);
+    }
     for (const next of this.#line) {
-      if (!this.#hasRoom(next)) break;
+      if (this.#calls >= MOST_BESIDE_A_LINE || !this.#hasRoom(next)) break;
       this.#admit(next);
     }
   }

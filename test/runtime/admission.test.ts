@@ -23,6 +23,21 @@ describe('admission', () => {
     expect(admitted).toEqual([2, 2, 3, 5]);
   });
 
+  it('starts 64 small calls at once, and those that waited only beside 15 others', async () => {
+    const admission = new Admission();
+    const leaves: (() => void)[] = [];
+    for (let i = 0; i < 100; i++) void runAsync(admission.enter(1)).then((one) => leaves.push(one));
+    const inFlight: number[] = [];
+    for (let ended = 0; ended < 100; ended++) {
+      await setImmediate();
+      inFlight.push(leaves.length - ended);
+      leaves[ended]();
+    }
+    expect([0, 47, 48, 49, 84, 85, 99].map((at) => inFlight[at])).toEqual([
+      64, 17, 16, 16, 16, 15, 1,
+    ]);
+  });
+
   it('lets the next call in when the one before it is aborted', async () => {
     const admission = new Admission();
     const controller = new AbortController();
